@@ -1,0 +1,65 @@
+"""The report: one HTML page that needs no network and no scripts."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from lapwave.report.drawing import to_svg
+from lapwave.report.section import Cell, Chart, Section, Shaded, Table
+from lapwave.report.summary import headline, summary_sections
+
+__all__ = ["REPORT_FILE", "Chart", "Section", "Shaded", "Table", "render"]
+
+REPORT_FILE = "report.html"
+
+_LONGEST_CELL = 120
+
+
+def render(summary: Mapping[str, Any], notes: Iterable[str] = (), sections: Iterable[Section] = ()) -> bytes:
+    """The page, in UTF-8, for an estimator's `summary_`, the `notes` on what was read, and a task's own `sections`.
+
+    It shows the summary's score, interval, verdict, warnings, baselines and leaderboard by itself, and leaves out
+    whichever is missing. `lapwave.report.diagnostics` has sections that suit any task.
+
+    >>> b"91.0%" in render({"task": "node_classification", "model": "gcn", "metric": "accuracy", "test": 0.91})
+    True
+    """
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("lapwave.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(chart=_as_chart, address=_address, cell=_cell_text)
+    templates.tests["shaded"] = lambda cell: isinstance(cell, Shaded)
+    page = templates.get_template("page.html").render(
+        headline=headline(summary),
+        warnings=summary.get("warnings", ()),
+        notes=list(notes),
+        sections=[*summary_sections(summary), *sections],
+    )
+    # A file's name may hold bytes that are not UTF-8.
+    return page.encode(errors="backslashreplace")
+
+
+def _as_chart(figure: Chart | Figure) -> Chart:
+    return figure if isinstance(figure, Chart) else Chart(figure)
+
+
+def _address(figure: Figure) -> str:
+    # Inside an image, one figure's ids and styles cannot reach another's.
+    return "data:image/svg+xml;base64," + b64encode(to_svg(figure)).decode()
+
+
+def _cell_text(cell: Cell) -> str:
+    if cell is None:
+        return "–"
+    if isinstance(cell, Shaded):
+        return cell.text
+    if isinstance(cell, str):
+        return cell if len(cell) <= _LONGEST_CELL else cell[: _LONGEST_CELL - 1] + "…"
+    return f"{cell:,.4g}" if isinstance(cell, float) else f"{cell:,}"
