@@ -142,12 +142,6 @@ def test_labels(cells, labels):
     assert read_labels(table(y=cells), "y", []).to_list() == labels
 
 
-@pytest.mark.parametrize("cells", [["a", "b", "c", "a;b", "b; c"], ['["a", "b"]', '["a"]']])
-def test_several_labels_a_node_are_refused(cells):
-    with pytest.raises(InputError, match="several labels each"):
-        read_labels(table(y=cells), "y", [])
-
-
 def test_split_columns():
     assert read_parts(table(s=["Train", "val", None, "TEST"]), "s").to_list() == [
         "train",

@@ -9,14 +9,12 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.dates import date_order, parse_dates
 from lapwave.io.ids import id_keys
-from lapwave.io.numbers import decimal_mark, parse_numbers, parse_truths, without_gaps
+from lapwave.io.numbers import MOSTLY, decimal_mark, parse_numbers, parse_truths, without_gaps
 from lapwave.io.rules import Rules
 from lapwave.io.table import Table, count, listing, name_key
 from lapwave.io.targets import holds_split
 from lapwave.learn.encoders import is_prose
 
-# A column of which this share reads as numbers or dates holds numbers or dates; the other cells are strays.
-_MOSTLY = 0.8
 _ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|zip|zipcode|postcode)|key|index")
 _VECTOR = r"^\[[\s\"]*-?\d+\.\d[-+\d.eE\s,\"]*\]$"
 _PARSED_KINDS = ("number", "boolean", "date")
@@ -94,17 +92,17 @@ def _infer(table: Table, column: str, rules: Rules) -> tuple[str, pl.Series | No
         return "no values", None
     # F and M, or yes, no and maybe, are categories, however rare the other words are.
     is_category = numbers.count() < filled < 2 * parse_truths(cells).count()
-    if numbers.count() >= _MOSTLY * filled and not is_category:
+    if numbers.count() >= MOSTLY * filled and not is_category:
         if is_unique and _counts_rows(numbers):
             return "like an id", None
         return "boolean" if numbers.is_in([0.0, 1.0]).all() else "number", numbers
     dates = _parse(table, column, "date", rules)
-    if dates.count() >= _MOSTLY * filled:
+    if dates.count() >= MOSTLY * filled:
         return "date", dates
     text = id_keys(cells)
     if holds_split(text):
         return "a split, which is used only if named with --split", None
-    if text.str.contains(_VECTOR).sum() >= _MOSTLY * filled:
+    if text.str.contains(_VECTOR).sum() >= MOSTLY * filled:
         return "vectors; give each number a column", None
     if is_prose(text):
         return "text", text

@@ -16,7 +16,7 @@ from lapwave.io.readers import read_table
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sparse_features import read_sparse_features
 from lapwave.io.table import Table, count
-from lapwave.io.targets import read_labels, read_parts
+from lapwave.io.targets import read_parts, read_target
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,20 @@ class GraphTables:
     edges: np.ndarray  # (2, edges)
     weights: np.ndarray | None
     features: tuple[pl.DataFrame | sp.csr_array, ...]
-    labels: np.ndarray | None
+    # Classes as text or None; a quantity as float64 with NaN; or a frame with 0, 1 or null for each label.
+    labels: np.ndarray | pl.DataFrame | None
     parts: np.ndarray | None
     rules: Rules
     notes: list[str]  # what was read and cleaned, a sentence each
+    target_type: str | None = None  # "classes", "labels" or "quantity"
 
 
 def read_graph_tables(
     files: Files,
     rules: Rules,
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
+    target_type: str | None = None,
     split: str | None = None,
     ignore: Sequence[str] = (),
 ) -> GraphTables:
@@ -50,15 +53,16 @@ def read_graph_tables(
         read_table(files.edges, files.encodings.get("edges"), notes),
         read_table(files.nodes, files.encodings.get("nodes"), notes),
     )
-    if known_name := target or rules.id:
+    targets = [target] if isinstance(target, str) else list(target or ())
+    if known_name := targets[0] if targets else rules.id:
         nodes = nodes.with_header_that_has(known_name)
-    target = nodes.require(target, "the target") if target else None
+    targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
     split = nodes.require(split, "the split") if split else None
     ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not edge_table.find(name)]
     edges = read_edges(edge_table, nodes, files.endpoints, rules, ignore, notes)
-    id_column = _id_column(nodes, edges, files.id, rules, (target, split))
-    if id_column == target:
-        raise InputError(f"Column {target!r} cannot be both the id and the target. Check --id and --target.")
+    id_column = _id_column(nodes, edges, files.id, rules, (*targets, split))
+    if id_column in targets:
+        raise InputError(f"Column {id_column!r} cannot be both the id and the target. Check --id and --target.")
     nodes = one_row_per_node(nodes, id_column, edges.ids, notes)
     notes.append(f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {id_column!r}.")
 
@@ -70,7 +74,7 @@ def read_graph_tables(
     rows = pl.Series(order).set(pl.Series(order >= len(nodes)), None)
 
     if rules.columns is None:
-        frame, kinds = infer_columns(nodes, set(nodes.columns) - {id_column, target, split, *ignored}, rules, notes)
+        frame, kinds = infer_columns(nodes, set(nodes.columns) - {id_column, *targets, split, *ignored}, rules, notes)
         rules = with_spellings(rules, nodes, kinds)
     else:
         frame, kinds = read_columns(nodes, rules.columns, rules, notes), dict(rules.columns)
@@ -79,6 +83,12 @@ def read_graph_tables(
     if files.features:
         matrix, names = read_sparse_features(files.features, files.encodings.get("features"), keys, rules, notes)
         features.append(matrix)
+    labels = None
+    if targets:
+        values, target_type = read_target(nodes, targets, target_type, rules.decimal, notes)
+        labels = (
+            values.gather(rows).to_numpy() if isinstance(values, pl.Series) else values.select(pl.all().gather(rows))
+        )
     return GraphTables(
         ids=ids,
         numbers=numbers,
@@ -86,7 +96,7 @@ def read_graph_tables(
         edges=numbers[pairs],
         weights=weights,
         features=tuple(features),
-        labels=read_labels(nodes, target, notes).gather(rows).to_numpy() if target else None,
+        labels=labels,
         parts=read_parts(nodes, split).gather(rows).to_numpy() if split else None,
         rules=replace(
             rules,
@@ -97,6 +107,7 @@ def read_graph_tables(
             sparse_features=names,
         ),
         notes=notes,
+        target_type=target_type if targets else None,
     )
 
 

@@ -3,8 +3,11 @@
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.io.ids import id_keys
 from lapwave.io.table import Table
 
+# A column of which this share reads as numbers or dates holds numbers or dates; the other cells are strays.
+MOSTLY = 0.8
 _GAP = r"(?i)^(n/?a|n\.a\.|nan|null|none|nil|missing|<na>|\\n|[-–—.?]+|#n/a)$"
 _TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _UNIT = r"[\d.]\s?([\p{L}%°/]{1,4})$"
@@ -22,6 +25,14 @@ def parse_truths(cells: pl.Series) -> pl.Series:
     """1 for true or yes, 0 for false or no, and null for anything else."""
     words = cells.cast(pl.String).str.to_lowercase()
     return words.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
+
+
+def parse_flags(cells: pl.Series) -> pl.Series:
+    """As `parse_truths`, with the numbers 1 and 0 as well."""
+    if cells.dtype.is_nested():
+        return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+    numbers = id_keys(cells).replace_strict({"0": 0.0, "1": 1.0}, default=None, return_dtype=pl.Float64)
+    return numbers.fill_null(parse_truths(cells))
 
 
 def parse_numbers(table: Table, column: str, decimal: str | None) -> pl.Series:

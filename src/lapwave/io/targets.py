@@ -1,12 +1,19 @@
 """Read the target and split columns of a node table."""
 
+from collections.abc import Sequence
+from typing import Literal, get_args
+
 import polars as pl
 
-from lapwave.errors import InputError
+from lapwave.errors import InputError, check_choice
 from lapwave.io.ids import id_keys
-from lapwave.io.numbers import parse_truths, without_gaps
+from lapwave.io.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
+from lapwave.io.numbers import MOSTLY, parse_flags, parse_numbers, parse_truths, without_gaps
 from lapwave.io.table import Table, count, listing
 
+TargetType = Literal["classes", "labels", "quantity"]
+
+_FEW_CLASSES = 20
 _PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -15,15 +22,68 @@ _PARTS = {
 _CLASS_WORDS = ["none", "nil", "missing"]
 
 
+def read_target(
+    table: Table, columns: Sequence[str], kind: str | None, decimal: str | None, notes: list[str]
+) -> tuple[pl.Series | pl.DataFrame, str]:
+    """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given."""
+    check_choice("target_type", kind, [None, *get_args(TargetType)])
+    column = columns[0]
+    if len(columns) > 1:
+        if kind not in (None, "labels"):
+            raise InputError(f"With --target-type {kind}, name one target column, not {listing(columns)}.")
+        notes.append(f"Read the target as {count(len(columns), 'label')}, of which a node can have several.")
+        return read_flags(table, columns), "labels"
+    if table[column].dtype.is_nested() and kind not in (None, "labels"):
+        raise InputError(f"{table.file}: column {column!r} holds lists. Leave out --target-type, or choose labels.")
+    kind = kind or _find_type(table, column, decimal, notes)
+    if kind == "labels":
+        return _read_label_sets(table, column, notes), kind
+    return _read_quantity(table, column, decimal, notes) if kind == "quantity" else read_labels(
+        table, column, notes
+    ), kind
+
+
+def _find_type(table: Table, column: str, decimal: str | None, notes: list[str]) -> str:
+    """Values are classes unless they are too many, or too rare, to be learnt as such."""
+    cells, change = table[column], "To change that, pass --target-type"
+    if holds_lists(cells):
+        notes.append(f"Read the target {column!r} as lists of labels. {change} classes.")
+        return "labels"
+    # Classes such as 1.234 need no decimal mark, so none is asked for yet.
+    numbers = parse_numbers(table, column, decimal or ".").drop_nulls()
+    are_codes = cells.cast(pl.String).str.contains(r"^0\d+$").any()
+    if (distinct := numbers.n_unique()) < 3 or are_codes or len(numbers) < MOSTLY * without_gaps(cells).count():
+        if cells.cast(pl.String).str.contains("[;|]").any():
+            notes.append(f"Read each whole cell of the target {column!r} as a class. {change} labels.")
+        return "classes"
+    each, is_fractional = len(numbers) / distinct, (numbers % 1 != 0).any()
+    if (is_fractional or each < 10) if distinct > _FEW_CLASSES else (is_fractional and each < 2):
+        notes.append(f"Read the target {column!r} as a quantity, with {distinct:,} distinct values. {change} classes.")
+        return "quantity"
+    notes.append(f"Read the {distinct:,} distinct numbers in the target {column!r} as classes. {change} quantity.")
+    return "classes"
+
+
+def _read_quantity(table: Table, column: str, decimal: str | None, notes: list[str]) -> pl.Series:
+    numbers, is_filled = parse_numbers(table, column, decimal), without_gaps(table[column]).is_not_null()
+    if (strays := numbers.is_null() & is_filled).any():
+        fault = f"{table.first(column, strays)}, which is not a number"
+        if numbers.count() < MOSTLY * is_filled.sum():
+            raise InputError(f"{fault}. Correct such cells, or pass --target-type classes.")
+        notes.append(f"{fault}; such nodes count as unlabelled ({count(int(strays.sum()), 'node')}).")
+    return numbers
+
+
+def _read_label_sets(table: Table, column: str, notes: list[str]) -> pl.DataFrame:
+    if parse_flags(table[column]).count() == without_gaps(table[column]).count():
+        return read_flags(table, [column])
+    lists = read_lists(table, column)
+    return as_flags(lists, _one_spelling(list_items(lists), column, notes), table.file)
+
+
 def read_labels(table: Table, column: str, notes: list[str]) -> pl.Series:
     """The class of each row as text, or null where it has none."""
-    cells = table[column]
-    if cells.dtype.is_nested() or _holds_lists(cells.cast(pl.String)):
-        raise InputError(
-            f"{table.first(column, cells.is_not_null())} and seems to give nodes several labels each. "
-            "lapwave predicts one class a node: make a yes/no column for each label, and train on each."
-        )
-    labels = id_keys(cells)
+    labels = id_keys(table[column])
     filled = without_gaps(labels)
     is_gap = filled.is_null() & labels.is_not_null()
     is_doubtful = labels.eq_missing("-1") & (filled.drop_nulls().n_unique() > 2)
@@ -54,18 +114,6 @@ def holds_split(cells: pl.Series) -> bool:
     """Whether a column of text names training nodes, and nothing but the parts of a split."""
     parts = {_PARTS.get(word.lower()) for word in without_gaps(cells.unique()).drop_nulls()}
     return "train" in parts and None not in parts
-
-
-def _holds_lists(labels: pl.Series) -> bool:
-    """Whether cells are bracketed lists, or join values that are classes in their own right."""
-    distinct = labels.drop_nulls().unique()
-    if distinct.str.contains(r"^\[.*,.*\]$").any():
-        return True
-    parts = distinct.str.extract_all(r"[^,;|\s][^,;|]*")
-    joined = parts.filter(parts.list.len() > 1)
-    is_decimal = distinct.str.contains(r"^-?\d+(,\d+)?$").all()
-    known = set(distinct)
-    return not is_decimal and sum(all(part.strip() in known for part in row) for row in joined.to_list()) >= 2
 
 
 def _one_spelling(labels: pl.Series, column: str, notes: list[str]) -> pl.Series:
