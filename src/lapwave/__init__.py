@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from lapwave.errors import InputError as InputError
     from lapwave.graph import Block as Block
     from lapwave.graph import Graph as Graph
+    from lapwave.graph import GraphBatch as GraphBatch
     from lapwave.graph import graclus as graclus
     from lapwave.learn import NodeClassifier as NodeClassifier
+    from lapwave.learn import NodeRegressor as NodeRegressor
     from lapwave.learn import load as load
     from lapwave.report import plots
     from lapwave.spectral import fourier_basis as fourier_basis
@@ -27,8 +29,10 @@ _PACKAGES = ["filters", "graph", "io", "learn", "models", "nn", "signal", "spars
 _NAMES = {
     "Block": "graph",
     "Graph": "graph",
+    "GraphBatch": "graph",
     "InputError": "errors",
     "NodeClassifier": "learn",
+    "NodeRegressor": "learn",
     "graclus": "graph",
     "fourier_basis": "spectral",
     "lambda_max": "spectral",

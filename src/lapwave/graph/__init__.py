@@ -1,9 +1,22 @@
 """The immutable graph and its operators."""
 
+from lapwave.graph.batch import GraphBatch
 from lapwave.graph.block import Block
 from lapwave.graph.coarsening import Coarsening, graclus
 from lapwave.graph.graph import Graph
 from lapwave.graph.makers import block_model, grid, path, ring, scale_free
 from lapwave.graph.operators import Laplacian
 
-__all__ = ["Block", "Coarsening", "Graph", "Laplacian", "block_model", "graclus", "grid", "path", "ring", "scale_free"]
+__all__ = [
+    "Block",
+    "Coarsening",
+    "Graph",
+    "GraphBatch",
+    "Laplacian",
+    "block_model",
+    "graclus",
+    "grid",
+    "path",
+    "ring",
+    "scale_free",
+]

@@ -3,9 +3,11 @@
 from lapwave.models.chebnet import ChebNet
 from lapwave.models.decoupled import APPNP, GPRGNN, SGC, BernNet, ChebNetII, Decoupled
 from lapwave.models.gcn2 import GCNII
+from lapwave.models.joined import Joined
 from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
 from lapwave.models.spatial import GAT, GCN, GIN, SAGE
+from lapwave.models.whole_graph import GraphNetwork
 
 __all__ = [
     "APPNP",
@@ -21,5 +23,7 @@ __all__ = [
     "ChebNet",
     "ChebNetII",
     "Decoupled",
+    "GraphNetwork",
+    "Joined",
     "Network",
 ]

@@ -13,6 +13,7 @@ from lapwave.nn.linear import Linear
 from lapwave.nn.norms import BatchNorm, PairNorm
 from lapwave.nn.pagerank import PageRankConv
 from lapwave.nn.pyg import from_pyg
+from lapwave.nn.readout import readout
 from lapwave.nn.sage import SAGEConv
 
 __all__ = [
@@ -33,4 +34,5 @@ __all__ = [
     "SpectralConv",
     "cluster_pool",
     "from_pyg",
+    "readout",
 ]

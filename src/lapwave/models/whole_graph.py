@@ -1,0 +1,62 @@
+"""The network that gives one output for each graph of a batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+import torch
+from torch import Tensor, nn
+
+from lapwave.errors import InputError, check_choice
+from lapwave.graph import Graph
+from lapwave.models.network import Network
+from lapwave.nn import BatchNorm, Linear
+from lapwave.nn.readout import Reduction, readout
+from lapwave.sparse import Activation
+
+
+class GraphNetwork(nn.Module):
+    """A stack of graph layers, a read-out, and a perceptron: `(nodes, in_features)` to `(graphs, out_features)`.
+
+    In evaluation mode a graph's output does not depend on the rest of its batch. In training, batch norms use
+    the batch's statistics, so a batch needs two graphs.
+
+    Args:
+        stack: a kind of `Network`, such as `GIN` or `GCN`. It makes `layers` hidden blocks, with the other `options`.
+        readouts: one or more of "sum", "mean" and "max". Their results are joined, and standardised by a batch norm,
+            since a sum grows with the graphs.
+        dropout: the rate in the perceptron.
+
+    >>> import lapwave as lw
+    >>> both = lw.GraphBatch.from_graphs([lw.graph.path(2), lw.graph.ring(3)])
+    >>> GraphNetwork(lw.models.GIN, 4, hidden=16, out_features=3)(torch.ones(5, 4), both).shape
+    torch.Size([2, 3])
+    """
+
+    def __init__(
+        self,
+        stack: Callable[..., Network],
+        in_features: int,
+        hidden: int,
+        out_features: int,
+        layers: int = 4,
+        dropout: float = 0.0,
+        *,
+        readouts: Reduction | Sequence[Reduction] = "sum",
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        self.readouts = [readouts] if isinstance(readouts, str) else list(readouts)
+        for reduce in self.readouts or [None]:
+            check_choice("readouts", reduce, get_args(Reduction))
+        if options.get("norm") == "pair":
+            raise InputError('PairNorm would make a graph\'s output depend on its batch. Use norm "batch" or "layer".')
+        self.stack, self.dropout = stack(in_features, hidden, hidden, layers, 0.0, head=True, **options), dropout
+        width = self.stack.head.weight.shape[1] * len(self.readouts)
+        # The stack's linear head costs far less after the read-out, on a row for each graph.
+        self.stack.head = nn.Identity()
+        self.norm, self.first, self.second = BatchNorm(width), Linear(width, hidden), Linear(hidden, out_features)
+
+    def forward(self, x: Any, graphs: Graph) -> Tensor:
+        h = self.stack(x, graphs)
+        pooled = torch.cat([readout(h, graphs, reduce) for reduce in self.readouts], -1)
+        return self.second(self.first(self.norm(pooled), Activation("relu", self.dropout if self.training else 0.0)))
