@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from lapwave.learn.metrics import format_score, metric_name
 from lapwave.report.drawing import ACCENT, GREY, INK, new_axes
 from lapwave.report.section import Chart, Section, Table
 
-_NAMES = {"roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²", "micro_f1": "micro-F1", "macro_f1": "macro-F1"}
 _PARTS = ("validation", "test")
 
 
@@ -19,16 +19,6 @@ class Headline(NamedTuple):
     meaning: str
     detail: str
     verdict: str
-
-
-def metric_name(metric: str) -> str:
-    return _NAMES.get(metric, metric.replace("_", " "))
-
-
-def format_score(metric: str, value: float | None) -> str:
-    if value is None or math.isnan(value):
-        return "–"
-    return f"{value:.1%}" if metric.endswith("accuracy") else f"{value:#.4g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
 def headline(summary: Mapping[str, Any]) -> Headline:
