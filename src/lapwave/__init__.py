@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from lapwave.graph import Block as Block
     from lapwave.graph import Graph as Graph
     from lapwave.graph import GraphBatch as GraphBatch
+    from lapwave.graph import NeighborLoader as NeighborLoader
+    from lapwave.graph import NeighborSampler as NeighborSampler
     from lapwave.graph import graclus as graclus
     from lapwave.learn import NodeClassifier as NodeClassifier
     from lapwave.learn import NodeRegressor as NodeRegressor
@@ -31,6 +33,8 @@ _NAMES = {
     "Graph": "graph",
     "GraphBatch": "graph",
     "InputError": "errors",
+    "NeighborLoader": "graph",
+    "NeighborSampler": "graph",
     "NodeClassifier": "learn",
     "NodeRegressor": "learn",
     "graclus": "graph",

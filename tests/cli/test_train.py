@@ -11,7 +11,7 @@ from lapwave.cli import main
 
 STORED = Path(__file__).parent / "stored_runs"
 TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
-TRAIN = ["train", *TABLES, "--target", "team", "--device", "cpu"]
+TRAIN = ["train", *TABLES, "--target", "team", "--device", "cpu", "--model", "gcn", "--no-baselines"]
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_what_the_user_could_miss_is_said(lapwave, tables):
     edges, nodes = tables
     nodes = pl.concat([nodes, nodes[:1].with_columns(user=pl.lit("-Nx3"), team=pl.lit("rare"))])
     write(edges, nodes.with_columns(part=pl.Series(["train"] * 150 + ["test"])))
-    said = lapwave(*TRAIN, "--out", "run", "--split", "part", "--model", "auto", "--epochs", 1)
+    said = lapwave(*TRAIN, "--out", "run", "--split", "part", "--epochs", 1)
     for line in ("Trained gcn", "No training node has the label 'rare'", "1 id, such as '-Nx3', as a formula"):
         assert line in said
     write(edges, nodes.with_columns(city=pl.lit("Aix")))
@@ -140,8 +140,7 @@ def test_without_features_inputs_come_from_the_graph_and_reach_new_nodes(lapwave
     [
         (["--nodes", "gone\x1b[31m.csv"], "gone\\x1b[31m.csv does not exist"),
         (["--target", "colour"], "nodes.csv has no column 'colour'"),
-        (["--target", "views"], "looks like a quantity"),
-        (["--target", ""], "--target"),
+        (["--metric", "r2"], "Choose from: accuracy"),
         (["--encoding", "nodes=utf-16"], "is not utf-16 text"),
         (["--dataset", "cora"], "Leave out the options for tables"),
         (["--out", "nodes.csv"], "is a file"),
@@ -197,7 +196,9 @@ def test_the_demo_learns_and_replaces_only_its_own_files(lapwave):
 
 
 def test_a_public_data_set(lapwave, data_dir):
-    result = json.loads(lapwave("train", "--dataset", data_dir / "planetoid_cora", "--out", "run", "--json"))
+    result = json.loads(
+        lapwave("train", "--dataset", data_dir / "planetoid_cora", "--out", "run", "--json", *TRAIN[-3:])
+    )
     assert result["nodes"] == {"train": 140, "validation": 500, "test": 1000}
     assert result["test"] > 0.78
     assert "not trained on tables" in lapwave("predict", "run", *TABLES, "--out", "p.csv", status=1)
@@ -208,7 +209,7 @@ def test_a_public_data_set(lapwave, data_dir):
 def test_twitch_as_it_lies_is_not_hurt_by_its_raw_columns(lapwave, data_dir):
     files = {"--edges": "ENGB_edges.csv", "--nodes": "ENGB_target.csv", "--features": "ENGB.json"}
     tables = [part for flag, name in files.items() for part in (flag, data_dir / "musae_twitch_engb" / name)]
-    result = json.loads(lapwave("train", *tables, "--target", "mature", "--out", "run", "--json"))
+    result = json.loads(lapwave("train", *tables, "--target", "mature", "--out", "run", "--json", *TRAIN[-3:]))
     assert "Columns read as number: 'days', 'views'." in result["notes"]
     assert result["scores"]["test"]["roc_auc"] > 0.62
 
@@ -219,7 +220,7 @@ def test_the_network_options_are_saved_and_serve_to_predict(lapwave, tables):
     saved = json.loads(Path("run/run.json").read_bytes())
     expected = {"layers": 3, "hidden": 16, "heads": 2, "dropout": 0.1, "residual": True, "norm": "layer"}
     expected |= {"drop_edge": 0.2, "jumping_knowledge": "max"}
-    assert expected.items() <= saved["networks"][0]["arguments"].items() and saved["summary"]["epochs"] == 5
+    assert expected.items() <= saved["ensemble"]["networks"][0]["arguments"].items() and saved["summary"]["epochs"] == 5
     lapwave("predict", "run", *TABLES, "--out", "again.csv", "--device", "cpu")
     assert predictions("again.csv").equals(predictions("run/predictions.csv"))
     assert "These have: sage." in lapwave(*TRAIN, "--out", "other", "--aggregator", "max", status=1)

@@ -6,10 +6,13 @@ import pytest
 
 from lapwave.errors import InputError
 from lapwave.io.predictions import check_output, prediction_table, to_bytes
+from lapwave.learn.targets import Classes
 
 
 def test_columns_and_their_order():
-    table = prediction_table(pl.Series("prediction", ["a", "b"]), ["10", "2"], np.array([[0.75, 0.25], [0, 1]]))
+    table = prediction_table(
+        pl.Series("prediction", ["a", "b"]), Classes.fit(np.array(["10", "2"])), np.array([[0.75, 0.25], [0, 1]])
+    )
     assert table.columns == ["id", "prediction", "probability_2", "probability_10"]
     assert table.rows() == [("a", "10", 0.25, 0.75), ("b", "2", 1, 0)]
 

@@ -20,12 +20,12 @@ GRAPH = lw.graph.block_model([30] * 3, 0.01 + 0.2 * np.eye(3))
     ],
 )
 def test_a_model_learns_and_is_saved_with_its_options(name, options, tmp_path):
-    model = lw.NodeClassifier(name, hidden=16, epochs=40, device="cpu", **options).fit(GRAPH, X, Y)
+    model = lw.NodeClassifier(name, hidden=16, epochs=40, baselines=False, device="cpu", **options).fit(GRAPH, X, Y)
     assert model.summary_["test"] > 0.8
     model.save(tmp_path)
     loaded = lw.load(tmp_path, device="cpu")
     assert loaded.get_params() == model.get_params()
-    assert options.items() <= loaded.networks_[0].arguments.items()
+    assert options.items() <= loaded.ensemble_.networks[0].arguments.items()
     assert np.array_equal(loaded.predict_proba(GRAPH, X), model.predict_proba(GRAPH, X))
 
 

@@ -78,12 +78,12 @@ def test_a_truncated_run_is_named_and_can_be_replaced(tmp_path, pattern):
     with pytest.raises(InputError, match=f"{path.name} is truncated or damaged"):
         read_run(tmp_path)
     save(tmp_path, 1, overwrite=True)
-    assert read_run(tmp_path)["version"] == 1
+    assert read_run(tmp_path)["version"] == 2
 
 
 def test_a_missing_run_and_a_newer_format_are_named(tmp_path):
     with pytest.raises(InputError, match="is not a saved run"):
         read_run(tmp_path)
-    (tmp_path / "run.json").write_text(json.dumps({"format": "lapwave-run", "version": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    (tmp_path / "run.json").write_text(json.dumps({"format": "lapwave-run", "version": 3}))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         read_run(tmp_path)

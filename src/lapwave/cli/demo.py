@@ -37,5 +37,5 @@ def demo(
             "",
             f"$ {shlex.join([*command, '--out', str(run)])}",
         )
-        train(out=run, edges=edges, nodes=nodes, target="digit", split="split", overwrite=overwrite)
+        train(out=run, edges=edges, nodes=nodes, target=["digit"], split="split", overwrite=overwrite)
     say("", "For your own data, write two such tables and run that command. More: lapwave train --help")

@@ -52,6 +52,8 @@ Id = Annotated[
     str | None,
     reading("--id", "The node table's id column. By default, the one that the edges use.", "COLUMN"),
 ]
+GraphId = Annotated[str | None, reading("--graph-id", "For whole graphs: the column that names each.", "COLUMN")]
+Graphs = Annotated[Path | None, reading("--graphs", "For whole graphs: a table with a row for each.", "FILE")]
 Endpoints = Annotated[tuple[str, str] | None, reading("--endpoints", "The edge table's two id columns.", "FROM TO")]
 UnknownIds = Annotated[Unknown | None, reading("--unknown-ids", "What to do with an edge whose id has no node.")]
 Encoding = Annotated[

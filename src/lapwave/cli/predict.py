@@ -1,5 +1,6 @@
 """`lapwave predict`: from a saved run and tables to predictions."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
+from lapwave.jobs.source import Source
 
 
 def predict(
@@ -16,8 +18,14 @@ def predict(
     nodes: options.Nodes = None,
     features: options.Features = None,
     dataset: options.Dataset = None,
+    pairs: Annotated[Path | None, typer.Option(help="For links: a table of pairs to score.", metavar="FILE")] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, help="For links: name this many new neighbours of each node.", metavar="K")
+    ] = None,
     device: options.Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file named by --out.")] = False,
+    graph_id: options.GraphId = None,
+    graphs: options.Graphs = None,
     id_column: options.Id = None,
     endpoints: options.Endpoints = None,
     unknown_ids: options.UnknownIds = None,
@@ -25,22 +33,24 @@ def predict(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
 ) -> None:
-    """Predict a class for every node of a graph, which may have new nodes, from a saved run."""
-    from lapwave.io.graph_tables import read_graph_tables
-    from lapwave.io.jobs import Job, saved_rules
+    """Predict from a saved run, on a graph that may be new or have new nodes."""
     from lapwave.io.predictions import check_output, write_predictions
     from lapwave.io.table import count
+    from lapwave.jobs import job_for
+    from lapwave.jobs.job import saved_rules
     from lapwave.learn import load
 
-    check_output(out, overwrite, [edges, nodes, features])
-    classifier = load(run, device=device)
+    check_output(out, overwrite, [edges, nodes, features, pairs, graphs])
+    estimator = load(run, device=device)
     given = options.given_rules(unknown_ids, decimal, dates)
+    source = Source(dataset=dataset, graph_id=graph_id, graphs=graphs, pairs=pairs, top=top)
     if dataset:
-        options.refuse_beside_dataset(edges, nodes, features, id_column, endpoints, encoding, given)
-        job = Job.from_dataset(dataset)
+        options.refuse_beside_dataset(edges, nodes, features, id_column, endpoints, encoding, given, graph_id, graphs)
     else:
         files = options.table_files(edges, nodes, features, id_column, endpoints, encoding)
-        job = Job.from_tables(read_graph_tables(files, saved_rules(classifier, run, given)))
+        source = replace(source, files=files, rules=saved_rules(estimator, run, given))
+    job = job_for(estimator.task).read(source)
     say(*job.notes)
-    write_predictions(job.predict(classifier), out)
-    say(*job.describe_unknown(classifier), f"Wrote predictions for {count(len(job.ids), 'node')} to {out}")
+    table = job.predict(estimator)
+    write_predictions(table, out)
+    say(*job.cautions(estimator), f"Wrote {count(len(table), 'row')} of predictions to {out}")

@@ -2,18 +2,28 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
-from lapwave.errors import InputError
 from lapwave.io.rules import Rules
+from lapwave.jobs.source import Source
 
-_SCORES = {"accuracy": "accuracy {:.1%}", "roc_auc": "ROC AUC {:.3f}"}
+
+class Task(StrEnum):
+    node = "node"
+    graph = "graph"
+    link = "link"
+
+
+class TargetType(StrEnum):
+    classes = "classes"
+    labels = "labels"
+    quantity = "quantity"
 
 
 def train(
@@ -21,26 +31,38 @@ def train(
     edges: options.Edges = None,
     nodes: options.Nodes = None,
     target: Annotated[
-        str | None,
-        typer.Option(help="The column to predict. An empty cell is an unlabelled node.", metavar="COLUMN"),
+        list[str] | None,
+        typer.Option(
+            help="The column to predict; empty where unknown. Repeat it for several labels.", metavar="COLUMN"
+        ),
     ] = None,
     features: options.Features = None,
     dataset: options.Dataset = None,
+    task: Annotated[
+        Task | None, typer.Option(help="Predict something of each node (the default) or graph, or predict links.")
+    ] = None,
     model: Annotated[
-        str, typer.Option(help="The network to train, such as gcn, sage or gat. auto is gcn.", metavar="NAME")
-    ] = "gcn",
+        str | None,
+        typer.Option(help="auto (the default) searches. Or name one network: gcn, sage, gat, ...", metavar="NAME"),
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="The leading score. By default one that suits the target.", metavar="NAME")
+    ] = None,
     split: Annotated[
         str | None,
         typer.Option(help="A column of train, validation or test. By default 60/20/20.", metavar="COLUMN"),
     ] = None,
     time_limit: Annotated[
         float | None,
-        typer.Option(min=0, help="Stop training after this long, and keep the best.", metavar="SECONDS"),
+        typer.Option(min=0, help="Shorten or extend the search to this long.", metavar="SECONDS"),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the split and the training.", metavar="N")] = 0,
     device: options.Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in RUN.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+    no_baselines: Annotated[bool, typer.Option("--no-baselines", help="Do not score simpler methods too.")] = False,
+    batch_size: Annotated[int | None, options.network("--batch-size", "Train by batches of this size.", "N")] = None,
+    resume: Annotated[bool, options.network("--resume", "Go on from the checkpoint in RUN.")] = False,
     layers: Annotated[int | None, options.network("--layers", "The number of graph layers.", "N")] = None,
     hidden: Annotated[int | None, options.network("--hidden", "Their width.", "N")] = None,
     dropout: Annotated[float | None, options.network("--dropout", "The dropout rate after each.", "RATE")] = None,
@@ -64,6 +86,11 @@ def train(
     ] = None,
     learning_rate: Annotated[float | None, options.network("--learning-rate", "Adam's step size.", "RATE")] = None,
     epochs: Annotated[int | None, options.network("--epochs", "The most epochs to train.", "N")] = None,
+    target_type: Annotated[
+        TargetType | None, options.reading("--target-type", "How to read the target. By default, by its cells.")
+    ] = None,
+    graph_id: options.GraphId = None,
+    graphs: options.Graphs = None,
     id_column: options.Id = None,
     endpoints: options.Endpoints = None,
     weight: Annotated[
@@ -79,81 +106,61 @@ def train(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
 ) -> None:
-    """Train a network on an edge table and a node table, and predict a class for every node."""
-    from lapwave.io.graph_tables import read_graph_tables
-    from lapwave.io.predictions import PREDICTIONS_FILE
-    from lapwave.learn.runs import check_destination
-
-    check_destination(out, [PREDICTIONS_FILE], overwrite)
+    """Train on an edge table and a node table, predict, and write a report."""
     given = options.given_rules(unknown_ids, decimal, dates)
     if dataset:
-        options.refuse_beside_dataset(
-            edges,
-            nodes,
-            target,
-            features,
-            split,
-            id_column,
-            endpoints,
-            weight,
-            directed,
-            ignore,
-            encoding,
-            given,
-        )
-    else:
-        files = options.table_files(edges, nodes, features, id_column, endpoints, encoding)
-        if not target:
-            raise InputError("Name the column to predict with --target.")
-        rules = Rules(directed=directed, weight=weight, **given)
-        tables = read_graph_tables(files, rules, target=target, split=split, ignore=ignore or ())
-
-    # Only now PyTorch, so that a fault in the tables is reported without the wait.
-    from lapwave.io.jobs import Job
-    from lapwave.learn import NodeClassifier
-
-    job = Job.from_dataset(dataset) if dataset else Job.from_tables(tables)
-    say(*job.notes, aside=as_json)
-    classifier = NodeClassifier(
-        model,
-        layers=layers,
-        hidden=hidden,
-        dropout=dropout,
-        residual=residual,
-        norm=norm,
-        drop_edge=drop_edge,
-        jumping_knowledge=jumping_knowledge,
-        aggregator=aggregator,
-        heads=heads,
-        degree=degree,
-        learning_rate=learning_rate,
-        epochs=epochs,
-        time_limit=time_limit,
-        seed=seed,
-        device=device,
-        progress=sys.stderr.isatty(),
+        reading = edges, nodes, target, features, split, id_column, endpoints, weight, directed, ignore, encoding, given
+        options.refuse_beside_dataset(*reading, target_type, graph_id, graphs)
+    source = Source(
+        files=None if dataset else options.table_files(edges, nodes, features, id_column, endpoints, encoding),
+        dataset=dataset,
+        rules=Rules(directed=directed, weight=weight, **given),
+        target=[name for name in target or () if name],
+        target_type=target_type and str(target_type),
+        split=split,
+        ignore=ignore or (),
+        graph_id=graph_id,
+        graphs=graphs,
     )
-    job.train(classifier, out, overwrite)
+    settings = {
+        "model": model,
+        "metric": metric,
+        "layers": layers,
+        "hidden": hidden,
+        "dropout": dropout,
+        "residual": residual,
+        "norm": norm,
+        "drop_edge": drop_edge,
+        "jumping_knowledge": jumping_knowledge,
+        "aggregator": aggregator,
+        "heads": heads,
+        "degree": degree,
+        "learning_rate": learning_rate,
+        "epochs": epochs,
+        "time_limit": time_limit,
+        "baselines": False if no_baselines else None,
+        "batch_size": batch_size,
+        "resume": resume or None,
+        "seed": seed,
+        "device": device,
+        "progress": sys.stderr.isatty(),
+    }
+
+    from lapwave.io.predictions import PREDICTIONS_FILE
+    from lapwave.jobs import job_for
+    from lapwave.jobs.job import REPORT_FILE, describe_scores
+    from lapwave.learn.runs import check_destination
+
+    check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite)
+    job = job_for(task or (Task.graph if graph_id or graphs else Task.node)).read(source)
+    say(*job.notes, aside=as_json)
+    estimator = job.fit({name: value for name, value in settings.items() if value is not None})
+    job.save(estimator, source, out, overwrite)
     say(
-        *_describe(classifier.summary_),
-        f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}",
+        *job.describe(estimator),
+        *describe_scores(estimator.summary_),
+        f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}",
         aside=as_json,
     )
     if as_json:
-        print(json.dumps(classifier.summary_ | {"run": str(out), "notes": job.notes}))
-
-
-def _describe(summary: dict[str, Any]) -> Iterator[str]:
-    from lapwave.io.table import count, listing
-
-    if summary["inputs_from_graph"]:
-        yield "With no features, the nodes' inputs come from their position in the graph and their degree."
-    yield f"Classes: {listing([str(label) for label in summary['classes']])}."
-    if untrained := [str(label) for label in summary["untrained_classes"]]:
-        yield f"No training node has the label {listing(untrained)}, so it cannot be learnt. Label more such nodes."
-    yield ("Labelled nodes: " + ", ".join(f"{size:,} for {part}" for part, size in summary["nodes"].items()) + ".")
-    epochs = count(summary["epochs"], "epoch")
-    yield f"Trained {summary['model']} on {summary['device']} for {epochs}, and kept the best."
-    for part, scores in summary["scores"].items():
-        shown = [_SCORES[name].format(value) for name, value in scores.items() if value is not None]
-        yield f"{part.capitalize()}: {', '.join(shown) or 'no labelled nodes'}"
+        print(json.dumps(estimator.summary_ | {"run": str(out), "notes": job.notes}))

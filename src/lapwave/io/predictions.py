@@ -2,8 +2,8 @@
 
 import io
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.ids import canonical_order
 from lapwave.learn.runs import write_files
+from lapwave.learn.targets import Classes, LabelSets, Target
 
 PREDICTIONS_FILE = "predictions.csv"
 
@@ -19,13 +20,23 @@ _FORMULA = r"^[=+\-@\t\r]"
 _HARMLESS = r"^([-+]?\d*\.?\d+|@\w+)$"
 
 
-def prediction_table(ids: pl.Series, classes: Sequence[Any], probabilities: np.ndarray) -> pl.DataFrame:
-    """A row for each id: the id, `prediction`, and `probability_<class>` for each class."""
-    names = pl.Series("prediction", [str(label) for label in classes])
-    columns = [pl.Series(f"probability_{name}", column) for name, column in zip(names, probabilities.T, strict=True)]
-    if names.str.contains(r"^\d+$").all():
-        columns = [columns[index] for index in canonical_order(names)]
-    columns.insert(0, names.gather(probabilities.argmax(axis=1)))
+def prediction_table(ids: pl.Series, target: Target, predictions: np.ndarray) -> pl.DataFrame:
+    """A row for each id: the id, `prediction`, and `probability_<class>` for each class or label.
+
+    Several labels are joined by semicolons.
+    """
+    if not isinstance(target, Classes | LabelSets):
+        columns = [pl.Series("prediction", target.decide(predictions))]
+    else:
+        names = pl.Series("prediction", [str(label) for label in target.names])
+        columns = [pl.Series(f"probability_{name}", column) for name, column in zip(names, predictions.T, strict=True)]
+        if names.str.contains(r"^\d+$").all():
+            columns = [columns[index] for index in canonical_order(names)]
+        if isinstance(target, Classes):
+            columns.insert(0, names.gather(target.choose(predictions)))
+        else:
+            chosen = [";".join(map(str, compress(target.names, row))) for row in target.decide(predictions).tolist()]
+            columns.insert(0, pl.Series("prediction", chosen))
     is_taken = any(ids.name == column.name for column in columns)
     return pl.DataFrame([ids.alias("id" if is_taken else ids.name), *columns])
 

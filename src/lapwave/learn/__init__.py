@@ -4,13 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lapwave.learn.classifier import NodeClassifier, load
+    from lapwave.learn.loading import load as load
+    from lapwave.learn.nodes.estimators import NodeClassifier as NodeClassifier
+    from lapwave.learn.nodes.estimators import NodeRegressor as NodeRegressor
 
-__all__ = ["NodeClassifier", "load"]
+_MODULES = {
+    "NodeClassifier": "nodes.estimators",
+    "NodeRegressor": "nodes.estimators",
+    "load": "loading",
+}
+__all__ = [*_MODULES]
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that reading tables does not wait for PyTorch.
-    if name in __all__:
-        return getattr(import_module("lapwave.learn.classifier"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"lapwave.learn.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

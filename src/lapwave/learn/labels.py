@@ -1,42 +1,113 @@
-"""Check a classification target, and score predictions against it."""
+"""Check the `y` that an estimator is given, and choose the kind of target."""
 
 import re
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 import torch
-from sklearn.metrics import roc_auc_score
 
 from lapwave.errors import InputError
+from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
 
 _NUMBER = re.compile(r"[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?")
 _FEW_CLASSES = 20
+_MOST_OUTPUTS = 5000
 
 
-def read_target(y: Any, num_nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """`y` as an array, and a mask of the nodes whose label is not None, NaN, "" or the number −1.
+@dataclass(frozen=True)
+class Labels:
+    """The user's `values`, a row for each case, and a mask of those that are `known`.
 
-    Where the only other label is 1, −1 is a class.
+    `unit` is "node" or "graph", for messages. `names` are those of the columns, if a case has several labels.
     """
-    labels = (
-        y.detach().cpu().numpy()
-        if isinstance(y, torch.Tensor)
-        else np.asarray(y, None if hasattr(y, "dtype") else object)
-    )
-    if labels.shape != (num_nodes,):
-        raise InputError(
-            f"y has shape {labels.shape}, but needs one label for each of the {num_nodes:,} nodes. "
-            "For several labels a node, train a model for each."
-        )
-    labelled = np.array(list(map(_is_label, labels.tolist())), bool)
-    if set(labels[labelled].tolist()) == {1}:
-        labelled |= np.array([isinstance(label, Real) and label == -1 for label in labels.tolist()])
-    if not labelled.any():
-        raise InputError("No node has a label. Fill in the target for the nodes whose class is known.")
-    if len({isinstance(label, str) for label in labels[labelled].tolist()}) > 1:
-        raise InputError("The labels mix text and numbers. Use one or the other.")
-    return labels, labelled
+
+    values: np.ndarray
+    known: np.ndarray
+    kind: str
+    unit: str
+    names: list[Any]
+
+    @classmethod
+    def of_classes(cls, y: Any, count: int, unit: str = "node") -> Self:
+        """One class for each case, or a row of 0 and 1 with a column for each label.
+
+        None, NaN, "" and the number −1 are unknown. Where the only other label is 1, −1 is a class.
+        """
+        values = _as_array(y, count, unit)
+        if values.ndim == 2:
+            values = _as_numbers(values, "Several labels are given as columns of 0 and 1")
+            if not (np.isin(values, (0, 1)) | np.isnan(values)).all():
+                raise InputError("y has several columns, so each must be a label: 0, 1, or NaN for unknown.")
+            names = [str(name) for name in y.columns] if hasattr(y, "columns") else list(range(values.shape[1]))
+            return cls(values, ~np.isnan(values).all(axis=1), LabelSets.kind, unit, names)
+        if values.dtype.kind in "biuf":
+            known, is_minus_one = ~np.isnan(values) & (values != -1), values == -1
+        else:
+            cells = values.tolist()
+            known = np.array(list(map(_is_label, cells)), bool)
+            is_minus_one = np.array([isinstance(cell, Real) and cell == -1 for cell in cells], bool)
+            if len({isinstance(label, str) for label in values[known].tolist()}) > 1:
+                raise InputError("The labels mix text and numbers. Use one or the other.")
+        if set(values[known].tolist()) == {1}:
+            known |= is_minus_one
+        return cls(values, known, Classes.kind, unit, [])
+
+    @classmethod
+    def of_quantity(cls, y: Any, count: int, unit: str = "node") -> Self:
+        """A number for each case. None and NaN are unknown."""
+        values = _as_numbers(_as_array(y, count, unit), "A quantity is a number, or NaN for unknown")
+        if values.ndim == 2:
+            raise InputError(f"y has {values.shape[1]} columns, and a model predicts one quantity. Fit one for each.")
+        if np.isinf(values).any():
+            raise InputError(f"The target of {unit} {np.isinf(values).argmax()} is infinite. Make it a number or NaN.")
+        return cls(values, ~np.isnan(values), Quantity.kind, unit, [])
+
+    def __post_init__(self) -> None:
+        if not self.known.any():
+            raise InputError(f"No {self.unit} has a label. Fill in the target wherever it is known.")
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The groups that a split keeps in proportion: the classes, or else a single one."""
+        return self.values if self.kind == Classes.kind else np.zeros(len(self.values))
+
+    def target(self, cases: np.ndarray) -> Target:
+        """The target that the labels of these cases imply."""
+        values = self.values[cases]
+        if self.kind == Quantity.kind:
+            return Quantity.fit(values)
+        target = Classes.fit(values) if self.kind == Classes.kind else LabelSets.fit(values, self.names)
+        if isinstance(target, Classes):
+            _check_classes(target.names, len(values), self.unit)
+        if target.width > _MOST_OUTPUTS:
+            raise InputError(
+                f"The target has {target.width:,} {self.kind}; the limit is {_MOST_OUTPUTS:,}. Group them."
+            )
+        return target
+
+
+def _as_array(y: Any, count: int, unit: str) -> np.ndarray:
+    if isinstance(y, torch.Tensor):
+        y = y.numpy(force=True)
+    values = y.toarray() if sp.issparse(y) else np.asarray(y, None if hasattr(y, "shape") else object)
+    if values.ndim not in (1, 2) or len(values) != count or not values.size:
+        raise InputError(f"y has shape {values.shape}, but needs a row for each of the {count:,} {unit}s.")
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _as_numbers(values: np.ndarray, rule: str) -> np.ndarray:
+    try:
+        if values.dtype == object:
+            # pandas marks a gap with a value of its own.
+            values = np.where(
+                np.frompyfunc(lambda cell: isinstance(cell, str | Real | np.bool_), 1, 1)(values), values, np.nan
+            )
+        return values.astype(np.float64)
+    except ValueError as error:
+        raise InputError(f"{rule}, but y holds something else ({error}).") from None
 
 
 def _is_label(value: Any) -> bool:
@@ -44,39 +115,25 @@ def _is_label(value: Any) -> bool:
     return isinstance(value, str | Real | np.bool_) and value == value and value not in ("", "nan", -1)
 
 
-def find_classes(labels: np.ndarray) -> np.ndarray:
-    """The sorted classes among `labels`. Refuses labels that are plainly not classes."""
-    classes = np.unique(labels.tolist())
-    names = [str(label).removesuffix(".0") for label in classes.tolist()]
+def _check_classes(classes: list[Any], count: int, unit: str) -> None:
+    names = [str(label).removesuffix(".0") for label in classes]
     examples = ", ".join(map(repr, names[:3]))
     if len(classes) < 2:
         raise InputError(
-            f"The nodes to learn from all have the label {examples}. Label several nodes of each class: "
+            f"The {unit}s to learn from all have the label {examples}. Label several {unit}s of each class: "
             "some are held back for validation and for the test."
         )
-    labels_each = len(labels) / len(classes)
+    labels_each = count / len(classes)
     numbers = [match for match in map(_NUMBER.fullmatch, names) if match]
     is_fractional = any(number[1] for number in numbers)
     is_continuous = len(numbers) > 0.9 * len(names) and (is_fractional or labels_each < 10)
     if (len(classes) > _FEW_CLASSES and (is_continuous or labels_each < 2)) or (is_fractional and labels_each < 2):
-        kind = "a quantity" if is_continuous else "a name or an id"
+        kind, way_out = (
+            ("a quantity", f"Predict it with `{unit.title()}Regressor` or --target-type quantity")
+            if is_continuous
+            else ("a name or an id", "Choose another target")
+        )
         raise InputError(
             f"The target has {len(classes):,} distinct values, such as {examples}, so it looks like {kind}. "
-            "lapwave predicts classes: group the values into a few, or choose another target."
+            f"{way_out}, or group the values into a few classes."
         )
-    return classes
-
-
-def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The position of each label in `classes`, or −1."""
-    positions = {label: position for position, label in enumerate(classes.tolist())}
-    return np.array([positions.get(label, -1) for label in labels.tolist()], np.int64)
-
-
-def score(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, float | None]:
-    """Accuracy and, for two classes, the area under the ROC curve; None where a score is undefined."""
-    scores = {"accuracy": float(np.mean(probabilities.argmax(axis=1) == truth)) if len(truth) else None}
-    if probabilities.shape[1] == 2:
-        has_both = set(truth.tolist()) == {0, 1}
-        scores["roc_auc"] = float(roc_auc_score(truth, probabilities[:, 1])) if has_both else None
-    return scores

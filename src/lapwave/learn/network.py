@@ -1,91 +1,55 @@
-"""One network of an estimator: how it is built, fitted to a whole graph, and saved."""
+"""One network of an estimator: how it is built and saved."""
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from lapwave.graph import Graph
-from lapwave.learn.recipes import Recipe, find_recipe
-from lapwave.learn.splits import Split
-from lapwave.learn.training import History, Patience, Validation, train
-from lapwave.sparse import SparseMatrix
+from lapwave.learn.recipes import find_recipe
+from lapwave.models import Joined
 
 
 @dataclass(frozen=True)
 class NamedNetwork:
-    """A module, with the recipe's name and the arguments from which it can be built again."""
+    """A module, with the recipe's name and the arguments from which it can be built again.
+
+    `inputs` names the inputs of a `Joined` network, with their widths. Without any, the module reads the features.
+    """
 
     model: str
     arguments: Mapping[str, Any]
     module: torch.nn.Module
+    inputs: Mapping[str, int]
 
     @classmethod
-    def build(cls, model: str, arguments: Mapping[str, Any]) -> Self:
-        return cls(model, arguments, find_recipe(model).build(**arguments).float().eval())
+    def build(cls, model: str, arguments: Mapping[str, Any], inputs: Mapping[str, int] | None = None) -> Self:
+        build = find_recipe(model).build
+        if not inputs:
+            return cls(model, arguments, build(**arguments).float().eval(), {})
+        body = build(**{**arguments, "in_features": arguments["hidden"], "input_dropout": 0.0})
+        rates = arguments["dropout"], arguments["input_dropout"]
+        return cls(
+            model, arguments, Joined([*inputs.values()], arguments["hidden"], body, *rates).float().eval(), inputs
+        )
+
+    def __call__(self, inputs: Mapping[str, Any], g: Graph) -> Tensor:
+        """The outputs, from inputs by name."""
+        return self.module([inputs[name] for name in self.inputs] if self.inputs else inputs["features"], g)
 
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()}
-        return {"model": self.model, "arguments": self.arguments, "weights": weights}
+        return {"model": self.model, "arguments": self.arguments, "inputs": self.inputs, "weights": weights}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         with seeded(0, torch.device("cpu")):
-            network = cls.build(state["model"], state["arguments"])
+            network = cls.build(state["model"], state["arguments"], state["inputs"])
         network.module.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
         return network
-
-
-@dataclass(frozen=True)
-class _PatienceUntil(Patience):
-    deadline: float | None = None
-
-    def stops(self, history: History) -> bool:
-        return super().stops(history) or (self.deadline is not None and time.monotonic() >= self.deadline)
-
-
-def fit_network(
-    module: torch.nn.Module,
-    recipe: Recipe,
-    g: Graph,
-    x: Tensor | SparseMatrix,
-    truth: np.ndarray,
-    split: Split,
-    *,
-    deadline: float | None,
-    progress: bool,
-) -> History:
-    """Minimise cross-entropy on the training nodes, and keep the epoch that is best on the validation nodes."""
-    classes, fitted, held_out = (
-        torch.from_numpy(array).to(g.device) for array in (truth, split.train, split.validation)
-    )
-
-    def loss(nodes: Tensor) -> Tensor:
-        return cross_entropy(module(x, g)[nodes], classes[nodes])
-
-    def validate() -> Validation:
-        logits, expected = module(x, g)[held_out], classes[held_out]
-        return Validation(cross_entropy(logits, expected).item(), (logits.argmax(1) == expected).float().mean().item())
-
-    decay = 1 / len(fitted) if recipe.weight_decay is None else recipe.weight_decay
-    optimizer = torch.optim.Adam(module.parameters(), recipe.learning_rate, weight_decay=decay, fused=True)
-    stopping = _PatienceUntil(recipe.patience, "loss", deadline)
-    return train(
-        module,
-        optimizer,
-        [fitted],
-        loss,
-        validate,
-        epochs=recipe.epochs,
-        stopping=stopping,
-        progress=progress,
-    )
 
 
 @contextmanager

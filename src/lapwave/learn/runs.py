@@ -19,7 +19,7 @@ import safetensors.numpy
 
 from lapwave.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "lapwave-run"
 MANIFEST = "run.json"
 _TENSOR_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
@@ -67,9 +67,9 @@ def write_run(folder: Path, state: Mapping[str, Any], reports: Mapping[str, byte
 def read_run(folder: Path) -> dict[str, Any]:
     """The state that `write_run` saved. Nothing in the folder is executed."""
     manifest = _read_manifest(folder)
-    if manifest.get("version") != FORMAT_VERSION:
+    if manifest.get("version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{folder} is saved in format {manifest.get('version')!r}, and this lapwave reads format "
+            f"{folder} is saved in format {manifest.get('version')!r}, and this lapwave reads up to format "
             f"{FORMAT_VERSION}. Upgrade lapwave."
         )
     with understanding(folder):

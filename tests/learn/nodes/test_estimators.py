@@ -25,7 +25,9 @@ def graph(**options):
 
 
 def fit(x=X, y=Y, g=None, split=None, **parameters):
-    return lw.NodeClassifier(**{"epochs": 30, "device": "cpu"} | parameters).fit(g or graph(), x, y, split=split)
+    return lw.NodeClassifier(**{"model": "gcn", "baselines": False, "epochs": 30, "device": "cpu"} | parameters).fit(
+        g or graph(), x, y, split=split
+    )
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +128,7 @@ def test_two_classes_get_an_auc_and_a_time_limit_stops_training():
     [
         ({"y": X[:, 0]}, "looks like a quantity"),
         ({"y": [f"name {node}" for node in range(NODES)]}, "looks like a name or an id"),
-        ({"y": np.eye(3)[Y]}, "several labels a node"),
+        ({"y": 2 * np.eye(3)[Y]}, "each must be a label"),
         ({"y": np.zeros(NODES)}, "all have the label '0'"),
         ({"y": np.full(NODES, np.nan)}, "No node has a label"),
         ({"split": ([0, 1], [], [])}, "No class has two labelled nodes"),
@@ -154,7 +156,7 @@ def test_faults_in_predicting_are_named(model, x, message):
 def test_an_edited_run_is_reported_as_damaged(model, tmp_path):
     model.save(tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_text())
-    manifest["networks"][0]["arguments"]["hidden"] = 5
+    manifest["ensemble"]["networks"][0]["arguments"]["hidden"] = 5
     (tmp_path / "run.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=r"run\.json is damaged"):
         lw.load(tmp_path)

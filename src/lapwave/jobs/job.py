@@ -1,0 +1,102 @@
+"""The steps that `lapwave train` and `lapwave predict` take for every task."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.io.predictions import PREDICTIONS_FILE, to_bytes
+from lapwave.io.rules import Rules
+from lapwave.jobs.source import Source
+from lapwave.learn.estimator import Estimator
+from lapwave.learn.metrics import format_score, metric_name
+from lapwave.learn.runs import understanding
+from lapwave.report.page import render
+from lapwave.report.section import Section
+
+REPORT_FILE = "report.html"
+Model = TypeVar("Model", bound=Estimator)
+
+
+class Job(ABC):
+    """Data that have been read for one task, and the way back to the user's ids."""
+
+    notes: list[str]  # what was read and cleaned, a sentence each
+    rules: Rules | None  # how the tables were read; None for a data set
+
+    @classmethod
+    @abstractmethod
+    def read(cls, source: Source) -> Self:
+        """Read the data: for training, or for prediction if the source has a run's settled rules."""
+
+    @abstractmethod
+    def fit(self, settings: Mapping[str, Any]) -> Any:
+        """An estimator with these settings (see `configured`), fitted to the data."""
+
+    @abstractmethod
+    def predict(self, estimator: Any) -> pl.DataFrame:
+        """The table of predictions, by the user's ids."""
+
+    def sections(self, estimator: Any) -> Iterable[Section]:
+        """The task's own part of the report."""
+        return ()
+
+    def describe(self, estimator: Any) -> Iterable[str]:
+        """What to say after training, before the scores."""
+        return ()
+
+    def cautions(self, estimator: Any) -> Iterable[str]:
+        """What to say after predicting from a saved run."""
+        return ()
+
+    def save(self, estimator: Estimator, source: Source, out: Path, overwrite: bool) -> None:
+        """Save a fitted estimator with the rules for reading tables, its predictions and its report."""
+        estimator.tables_, estimator.source_ = self.rules and asdict(self.rules), source.state()
+        reports = {
+            PREDICTIONS_FILE: to_bytes(self.predict(estimator)),
+            REPORT_FILE: render(estimator.summary_, self.notes, self.sections(estimator)),
+        }
+        estimator.save(out, overwrite=overwrite, reports=reports)
+
+
+def configured(estimator: type[Model], settings: Mapping[str, Any]) -> Model:
+    """An estimator with the settings that the user gave. Refuses one that it does not have."""
+    if foreign := sorted(settings.keys() - inspect.signature(estimator).parameters.keys()):
+        raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to this task. Leave it out.")
+    return estimator(**settings)
+
+
+def saved_rules(estimator: Estimator, run: Path, changes: Mapping[str, Any]) -> Rules:
+    """The rules by which the run's tables were read, with the user's changes."""
+    if estimator.tables_ is None:
+        raise InputError(
+            f"{run} was not trained on tables, so it has no rules for reading them. "
+            "Use --dataset, or lapwave.load in Python."
+        )
+    learnt = {"decimal": "decimals", "date_order": "date_orders"}
+    forgotten: dict[str, Any] = {learnt[name]: {} for name in changes if name in learnt}
+    with understanding(run):
+        return replace(Rules(**estimator.tables_), **changes, **forgotten)
+
+
+def describe_scores(summary: Mapping[str, Any]) -> Iterator[str]:
+    """The scores, baselines, verdict and warnings of any summary, a line each."""
+    metric = summary["metric"]
+    for part, scores in summary["scores"].items():
+        shown = [
+            f"{metric_name(name)} {format_score(name, value)}" for name, value in scores.items() if value is not None
+        ]
+        if part == "test" and shown and summary["interval"]:
+            shown[0] += " (95% interval {} to {})".format(*(format_score(metric, end) for end in summary["interval"]))
+        yield f"{part.capitalize()}: {', '.join(shown) or 'nothing labelled'}"
+    part = "validation" if summary["test"] is None else "test"
+    if rivals := [f"{name} {format_score(metric, scores[part])}" for name, scores in summary["baselines"].items()]:
+        yield f"Baselines, {part} {metric_name(metric)}: {', '.join(rivals)}"
+    if summary["verdict"]:
+        yield summary["verdict"]
+    yield from (f"Warning: {warning}" for warning in summary["warnings"])

@@ -1,0 +1,79 @@
+"""Scores of predictions, and how sure they are."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.stats import binomtest, rankdata
+
+Score = float | None  # None where the data leave a score undefined
+
+_NAMES = {
+    "roc_auc": "ROC AUC",
+    "macro_f1": "macro F1",
+    "micro_f1": "micro F1",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+_RESAMPLES = 400
+_MOST_RESAMPLED = 20_000
+
+
+def metric_name(metric: str) -> str:
+    """The name by which people know a metric."""
+    return _NAMES.get(metric, metric.replace("_", " "))
+
+
+def format_score(metric: str, value: Score) -> str:
+    """A score as people write it.
+
+    >>> format_score("accuracy", 0.9517), format_score("roc_auc", 0.9517), format_score("rmse", 12345.6)
+    ('95.2%', '0.952', '12,346')
+    """
+    if value is None:
+        return "undefined"
+    if metric in ("rmse", "mae"):
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    return f"{value:.1%}" if "accuracy" in metric or metric.startswith("hits") else f"{value:.3f}"
+
+
+def roc_auc(scores: np.ndarray, is_positive: np.ndarray) -> Score:
+    """The chance that a positive case outranks a negative one; a tie counts half.
+
+    scikit-learn's gives the same, but its checks take longer than an epoch on a small graph.
+
+    >>> roc_auc(np.array([0.1, 0.4, 0.35, 0.8]), np.array([False, False, True, True]))
+    0.75
+    """
+    positives = int(is_positive.sum())
+    if not 0 < positives < len(scores):
+        return None
+    wins = rankdata(scores.astype(np.float64))[is_positive].sum() - positives * (positives + 1) / 2
+    return float(wins / (positives * (len(scores) - positives)))
+
+
+def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> Score:
+    """The mean of 2 hits / (predicted + actual) over the classes that occur, from their counts."""
+    occurs = actual > 0
+    return float(np.mean(2 * hits[occurs] / (predicted + actual)[occurs])) if occurs.any() else None
+
+
+def interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
+    """A 95% bootstrap interval for a score over `count` cases. `score` takes the numbers of the cases to use.
+
+    Beyond 20,000 cases, smaller samples are drawn and their spread is scaled by the square root of the sizes.
+    """
+    if count < 2 or (center := score(np.arange(count))) is None:
+        return None
+    rng, size = np.random.default_rng(0), min(count, _MOST_RESAMPLED)
+    drawn = [value for _ in range(_RESAMPLES) if (value := score(rng.integers(count, size=size))) is not None]
+    return (center + (np.quantile(drawn, [0.025, 0.975]) - center) * np.sqrt(size / count)).tolist()
+
+
+def share_interval(share: float, count: int) -> list[float]:
+    """Wilson's 95% interval for a share of `count` cases. Unlike the bootstrap's, it has width at 0 and 1.
+
+    >>> [round(end, 3) for end in share_interval(1.0, 10)]
+    [0.722, 1.0]
+    """
+    return [float(end) for end in binomtest(round(share * count), count).proportion_ci(method="wilson")]

@@ -1,0 +1,1 @@
+"""Predicting something of each node: the estimators, and the search behind them."""

@@ -1,0 +1,299 @@
+"""Node classification and regression with scikit-learn's habits."""
+
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+
+from lapwave.errors import InputError
+from lapwave.graph import Graph
+from lapwave.graph.checks import check_graph
+from lapwave.learn.devices import choose_device, explaining_memory
+from lapwave.learn.estimator import Estimator
+from lapwave.learn.inputs import Inputs
+from lapwave.learn.labels import Labels
+from lapwave.learn.leaks import find_leaks
+from lapwave.learn.network import seeded
+from lapwave.learn.nodes.baselines import baseline_predictions
+from lapwave.learn.nodes.ensemble import Ensemble, combine
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
+from lapwave.learn.nodes.memory import Memory
+from lapwave.learn.nodes.search import search
+from lapwave.learn.nodes.summary import describe_members, judge
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.recipes import RECIPES, Recipe, find_recipe
+from lapwave.learn.splits import Split, split_nodes
+from lapwave.learn.targets import Classes, LabelSets, target_from_state
+
+_ARCHITECTURE = [
+    "hidden",
+    "layers",
+    "dropout",
+    "residual",
+    "norm",
+    "drop_edge",
+    "jumping_knowledge",
+    "aggregator",
+    "heads",
+    "degree",
+]
+
+
+class NodeEstimator(Estimator):
+    """Predicts something of each node from its features and its neighbours'.
+
+    Args:
+        model: "auto" searches over networks on the validation nodes and blends the best. A name in
+            `lapwave.learn.recipes.RECIPES` trains that one network. The options from `hidden` to `weight_decay`
+            change its recipe; beside "auto" they describe a "gcn". `lapwave.models.Network` explains them.
+        epochs: the most epochs for any network.
+        metric: the score that leads the summary, such as "macro_f1". By default one that suits the target.
+        time_limit: the seconds that fitting may take. The search is planned to fit them, and stops with the best
+            so far if it runs late. By default it is sized from the data.
+        baselines: also score simpler methods, and say whether the graph helped.
+        batch_size: train on sampled neighbourhoods of this many nodes. By default only if memory requires it.
+        checkpoint, resume: a folder for checkpoints of sampled training, and whether to go on from the one there.
+        seed: seeds the split, the first weights and dropout.
+        device: "cpu", "cuda" or "cuda:N". None is a GPU if PyTorch sees one.
+        progress: show a progress bar on a terminal.
+
+    Attributes:
+        summary_: the scores on validation and test nodes, and how they came about.
+        target_, inputs_, ensemble_, memory_: the target, the preprocessing, the networks, and what is
+            remembered of the training graph.
+        split_, histories_: the nodes of each part and the curves of training. They are not saved.
+    """
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        hidden: int | None = None,
+        layers: int | None = None,
+        dropout: float | None = None,
+        residual: bool | str | None = None,
+        norm: str | None = None,
+        drop_edge: float | None = None,
+        jumping_knowledge: str | None = None,
+        aggregator: str | None = None,
+        heads: int | None = None,
+        degree: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        epochs: int | None = None,
+        metric: str | None = None,
+        time_limit: float | None = None,
+        baselines: bool = True,
+        batch_size: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        resume: bool = False,
+        seed: int = 0,
+        device: str | torch.device | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.model = model
+        self.hidden = hidden
+        self.layers = layers
+        self.dropout = dropout
+        self.residual = residual
+        self.norm = norm
+        self.drop_edge = drop_edge
+        self.jumping_knowledge = jumping_knowledge
+        self.aggregator = aggregator
+        self.heads = heads
+        self.degree = degree
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.epochs = epochs
+        self.metric = metric
+        self.time_limit = time_limit
+        self.baselines = baselines
+        self.batch_size = batch_size
+        self.checkpoint = checkpoint
+        self.resume = resume
+        self.seed = seed
+        self.device = device
+        self.progress = progress
+
+    def fit(self, g: Graph, x: Any, y: Any, *, split: Any = None, ids: Iterable[Any] | None = None) -> Self:
+        """Train on the training nodes, choose on the validation nodes, and score on the test nodes.
+
+        Ctrl-C ends the training, and keeps the best so far.
+
+        Args:
+            x: a row for each node: an array, a tensor, a sparse matrix, a pandas or Polars frame, or a tuple of these.
+                It is scaled and its gaps are imputed. With None, inputs come from the graph.
+            y: the target of each node, with None or NaN where it is unknown.
+            split: "train", "validation", "test" or None for each node, or a tuple of three masks or arrays
+                of node numbers. By default the labelled nodes are cut 60/20/20.
+            ids: a name for each node, by which the model knows it in a later graph. By default its number,
+                so new nodes must come last.
+        """
+        started = time.monotonic()
+        self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size")
+        named, device, keys = self._named_candidate(), choose_device(self.device), _keys(g, ids)
+        labels = self._read_labels(y, g.num_nodes)
+        parts = split_nodes(labels.strata, labels.known, split, self.seed)
+        seen = np.concatenate([parts.train, parts.validation])
+        target = labels.target(seen).led_by(self.metric)
+        if not len(parts.validation):
+            raise InputError("No class has two labelled nodes, so none can be held back. Label more nodes.")
+        truth = target.encode(labels.values)
+        inputs = Inputs.fit(g, x, keys)
+        with explaining_memory(device), seeded(self.seed, device):
+            # SAMPLING: training by batches branches off here.
+            graph, features = inputs.transform(g, x, keys, device)
+            memory = None if named else Memory.fit(graph, keys, parts.train, truth)
+            problem = Problem(Views(graph, features, keys, target, memory), _only(truth, seen), parts)
+            rivals = _baselines(problem, inputs, self.seed) if self.baselines else {}
+            members = self._fit_members(named, problem, started)
+            ensemble, weights = combine(members, problem)
+            with torch.no_grad():
+                predictions = ensemble.predict(problem.views).numpy(force=True)
+
+        self.target_ = target.tuned(predictions[parts.validation], truth[parts.validation])
+        self.inputs_, self.ensemble_, self.split_ = inputs, ensemble, parts
+        self.memory_ = problem.views.memory if ensemble.familiar_blend else None
+        self.histories_ = {member.candidate.name: member.history for member in members}
+        self.tables_ = self.source_ = None
+        self.summary_ = {
+            "task": self.task,
+            **describe_members(members, weights),
+            **judge(predictions, rivals, truth, parts, self.target_),
+            "warnings": find_leaks(x, problem.truth, parts, target),
+            "untrained_classes": _untrained_classes(labels, parts),
+            "inputs_from_graph": inputs.from_graph,
+            "temperature": (ensemble.familiar_blend or ensemble.blend).temperature,
+            "device": str(device),
+        }
+        return self
+
+    def predict(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
+        """The prediction for each node. The graph may differ from that in training."""
+        predictions = self.estimate(g, x, ids=ids)
+        return self.target_.decide(predictions)
+
+    def estimate(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
+        """`(nodes, width)`: the probabilities of the classes, or the values of a quantity."""
+        # SAMPLING: prediction layer by layer branches off here.
+        with explaining_memory(choose_device(self.device)), torch.no_grad():
+            views = self.views(g, x, ids)
+            return self.ensemble_.predict(views).numpy(force=True)
+
+    def views(self, g: Graph, x: Any = None, ids: Iterable[Any] | None = None) -> Views:
+        """The graph and the inputs as the networks see them."""
+        check_is_fitted(self)
+        keys = _keys(g, ids)
+        graph, features = self.inputs_.transform(g, x, keys, choose_device(self.device))
+        return Views(graph, features, keys, self.target_, self.memory_)
+
+    def _read_labels(self, y: Any, count: int) -> Labels:
+        raise NotImplementedError
+
+    def _fit_members(self, named: Candidate | None, problem: Problem, started: float) -> Sequence[Member]:
+        deadline = math.inf if self.time_limit is None else started + self.time_limit
+        if named:
+            return [fit_candidate(named, problem, deadline, self.progress)]
+        return search(problem, self.time_limit, deadline, self.epochs, self.progress)
+
+    def _named_candidate(self) -> Candidate | None:
+        """The one network that the parameters describe, or None for a search."""
+        architecture, training = self._given(_ARCHITECTURE), self._given(["learning_rate", "weight_decay"])
+        if self.model == "auto" and not architecture and not training:
+            return None
+        name = "gcn" if self.model == "auto" else self.model
+        recipe: Recipe = find_recipe(name)
+        if foreign := sorted(architecture.keys() - recipe.architecture.keys()):
+            takers = ", ".join(name for name, other in RECIPES.items() if foreign[0] in other.architecture)
+            raise InputError(f"The model {name!r} has no `{foreign[0]}` to set. These have: {takers}.")
+        changes = {"architecture": {**recipe.architecture, **architecture}, **training, **self._given(["epochs"])}
+        return Candidate(name, name, replace(recipe, **changes))
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "target": self.target_.state(),
+            "inputs": self.inputs_.state(),
+            "ensemble": self.ensemble_.state(),
+            "memory": self.memory_ and self.memory_.state(),
+        }
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self.target_, self.inputs_ = target_from_state(state["target"]), Inputs.from_state(state["inputs"])
+        self.ensemble_ = Ensemble.from_state(state["ensemble"])
+        self.memory_ = state["memory"] and Memory(**state["memory"])
+
+
+class NodeClassifier(NodeEstimator):
+    """Predicts a class for each node, or a set of labels. `NodeEstimator` describes the arguments.
+
+    `y` holds a class for each node: None, NaN, "" and the number −1 mean unlabelled, except that labels of only −1
+    and 1 are two classes. For several labels a node, it is an array or a frame with a 0/1 column for each label.
+
+    >>> triangles = Graph.from_edges([0, 1, 2, 3, 4, 5], [1, 2, 0, 4, 5, 3])
+    >>> y = ["a", "a", None, "b", "b", None]
+    >>> NodeClassifier("gcn").fit(triangles, None, y, split=([0, 3], [1, 4], [])).predict(triangles).tolist()
+    ['a', 'a', 'a', 'b', 'b', 'b']
+    """
+
+    task = "node_classification"
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes or labels, in the order of the columns of `predict_proba`."""
+        assert isinstance(self.target_, Classes | LabelSets)
+        return np.array(self.target_.names)
+
+    def predict_proba(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
+        """(nodes, classes) probabilities. The graph may differ from that in training."""
+        return self.estimate(g, x, ids=ids)
+
+    def _read_labels(self, y: Any, count: int) -> Labels:
+        return Labels.of_classes(y, count)
+
+
+class NodeRegressor(NodeEstimator):
+    """Predicts a number for each node. `y` is NaN where it is unknown. `NodeEstimator` describes the arguments.
+
+    >>> import lapwave as lw
+    >>> ring, height = lw.graph.ring(60), np.sin(np.arange(60) * np.pi / 30)
+    >>> NodeRegressor("gcn", baselines=False).fit(ring, None, height).summary_["test"] > 0.9
+    True
+    """
+
+    task = "node_regression"
+
+    def _read_labels(self, y: Any, count: int) -> Labels:
+        return Labels.of_quantity(y, count)
+
+
+def _baselines(problem: Problem, inputs: Inputs, seed: int) -> dict[str, np.ndarray]:
+    x = problem.views.features
+    own = None if inputs.from_graph else x.numpy(force=True) if isinstance(x, torch.Tensor) else x.to_scipy()
+    return baseline_predictions(problem.views.graph, own, problem.truth, problem.split, problem.target, seed)
+
+
+def _only(truth: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The truth of these nodes, and zeros elsewhere: what is never handed on cannot leak."""
+    kept = np.zeros_like(truth)
+    kept[nodes] = truth[nodes]
+    return kept
+
+
+def _untrained_classes(labels: Labels, split: Split) -> list[Any]:
+    if labels.kind != Classes.kind:
+        return []
+    return sorted(set(labels.values[labels.known].tolist()) - set(labels.values[split.train].tolist()))
+
+
+def _keys(g: Graph, ids: Iterable[Any] | None) -> list[str]:
+    check_graph(g)
+    keys = list(map(str, range(g.num_nodes) if ids is None else ids.tolist() if isinstance(ids, torch.Tensor) else ids))
+    if not len(keys) == len(set(keys)) == g.num_nodes:
+        raise InputError(f"`ids` must hold a different name for each of the {g.num_nodes:,} nodes.")
+    return keys

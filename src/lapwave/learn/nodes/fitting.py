@@ -1,0 +1,177 @@
+"""Fit one network to a whole graph."""
+
+import math
+import time
+from collections import ChainMap
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lapwave.learn.network import NamedNetwork
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.recipes import Recipe
+from lapwave.learn.splits import Split
+from lapwave.learn.targets import Target
+from lapwave.learn.training import History, Patience, Validation, train
+
+# At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
+_HIDDEN_SHARE = 0.3
+_SHARPENING = 2.0
+_TEMPERATURES = (0.7, 1.0, 1.4, 2.0, 3.0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A graph with its inputs and a split. `truth` is blank outside the training and validation nodes."""
+
+    views: Views
+    truth: np.ndarray
+    split: Split
+
+    @property
+    def target(self) -> Target:
+        return self.views.target
+
+    @cached_property
+    def training(self) -> tuple[Tensor, Tensor]:
+        """The training nodes and their truth."""
+        return self._part(self.split.train)
+
+    @cached_property
+    def validation(self) -> tuple[Tensor, Tensor]:
+        """The validation nodes and their truth."""
+        return self._part(self.split.validation)
+
+    def score(self, predictions: Tensor) -> float:
+        """The leading score of predictions for the validation nodes; 0 if it is undefined."""
+        return self.target.score(predictions.numpy(force=True), self.truth[self.split.validation]) or 0.0
+
+    def calibration(self, outputs: Tensor) -> tuple[float, float]:
+        """The lowest loss of outputs for the validation nodes at any of a few temperatures, and that temperature."""
+        losses = [self.target.loss(outputs / temperature, self.validation[1]).item() for temperature in _TEMPERATURES]
+        return min(zip(losses, _TEMPERATURES, strict=True))
+
+    def _part(self, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
+        device = self.views.graph.device
+        return torch.from_numpy(nodes).to(device), torch.from_numpy(self.truth[nodes]).to(device)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A network to try: the recipe `model` with some changes.
+
+    Attributes:
+        inputs: the `Views` that it reads. With none it reads the features, and is the model as `lw.models` has it.
+        stride: the epochs from one validation to the next.
+        anneal: warm the learning rate up, and let it fall to zero over the second half.
+        consistency: the weight of a pull, on all nodes, towards the network's own sharpened predictions without
+            dropout (after Feng et al. 2020). It helps where labels are few.
+    """
+
+    name: str
+    model: str
+    recipe: Recipe
+    inputs: tuple[str, ...] = ()
+    stride: int = 1
+    anneal: bool = False
+    consistency: float = 0.0
+
+
+@dataclass
+class Member:
+    """A fitted candidate, with its outputs for all nodes."""
+
+    candidate: Candidate
+    network: NamedNetwork
+    history: History = field(default_factory=History)
+    outputs: Tensor = field(default_factory=Tensor)
+    is_interrupted: bool = False
+
+
+def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progress: bool) -> Member:
+    """Lower the loss on the training nodes, and keep the epoch that is best on the validation nodes.
+
+    Ctrl-C and the `deadline`, a `time.monotonic`, end training with the best epoch so far.
+    """
+    views, recipe = problem.views, candidate.recipe
+    sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
+    widths = {name: views[name].shape[1] for name in candidate.inputs}
+    member = Member(candidate, NamedNetwork.build(candidate.model, {**sizes, **recipe.architecture}, widths))
+    module, objective = member.network.module.to(views.graph.device), _Objective(member, problem)
+    decay = 1 / len(problem.split.train) if recipe.weight_decay is None else recipe.weight_decay
+    optimizer = torch.optim.Adam(module.parameters(), recipe.learning_rate, weight_decay=decay, fused=True)
+
+    def rate(epoch: int) -> float:
+        return min(20 * (epoch + 1) / recipe.epochs, 1, 2 - 2 * epoch / recipe.epochs)
+
+    try:
+        train(
+            module,
+            optimizer,
+            [None],
+            objective.loss,
+            objective.validate,
+            epochs=recipe.epochs,
+            stopping=_Until(Patience(recipe.patience, "loss"), deadline, member),
+            scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, rate) if candidate.anneal else None,
+            progress=progress,
+        )
+    except KeyboardInterrupt:
+        if not member.history.losses:
+            raise
+        member.is_interrupted = True
+    with torch.no_grad():
+        member.outputs = member.network(views, views.graph)
+    return member
+
+
+class _Objective:
+    def __init__(self, member: Member, problem: Problem) -> None:
+        self.network, self.candidate, self.problem = member.network, member.candidate, problem
+        self.epoch, self.latest = 0, Validation(math.inf, 0.0)
+        self.guesses: Tensor | None = None
+
+    def loss(self, _: None) -> Tensor:
+        views, target, (nodes, truth) = self.problem.views, self.problem.target, self.problem.training
+        changed: dict[str, Any] = {}
+        if "labels" in self.network.inputs:
+            hidden = torch.randperm(len(nodes), device=nodes.device)[: math.ceil(_HIDDEN_SHARE * len(nodes))]
+            nodes, truth = nodes[hidden], truth[hidden]
+            changed["labels"] = (views.labels / (1 - _HIDDEN_SHARE)).index_fill_(0, nodes, 0)
+        outputs = self.network(ChainMap(changed, views), views.graph)  # type: ignore[arg-type]
+        loss = target.loss(outputs.index_select(0, nodes), truth)
+        if self.guesses is None:
+            return loss
+        weight = self.candidate.consistency * min(1, 3 * self.epoch / self.candidate.recipe.epochs)
+        return loss + weight * (target.activate(outputs) - self.guesses).square().sum(1).mean()
+
+    def validate(self) -> Validation:
+        self.epoch += 1
+        if self.epoch == 1 or self.epoch % self.candidate.stride == 0 or self.epoch == self.candidate.recipe.epochs:
+            problem = self.problem
+            outputs = self.network(problem.views, problem.views.graph)
+            if self.candidate.consistency:
+                self.guesses = problem.target.activate(outputs * _SHARPENING)
+            held_out = outputs[problem.validation[0]]
+            self.latest = Validation(problem.calibration(held_out)[0], problem.score(problem.target.activate(held_out)))
+        return self.latest
+
+
+@dataclass(frozen=True)
+class _Until:
+    """A rule of patience with a deadline. It hands the history to `member`, so that an interrupt loses none."""
+
+    patience: Patience
+    deadline: float
+    member: Member
+
+    def keeps(self, history: History) -> bool:
+        return self.patience.keeps(history)
+
+    def stops(self, history: History) -> bool:
+        self.member.history = history
+        return self.patience.stops(history) or time.monotonic() >= self.deadline

@@ -1,0 +1,54 @@
+"""The account of a fitted node estimator. Only here are test labels read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lapwave.learn.nodes.baselines import verdict
+from lapwave.learn.nodes.fitting import Member
+from lapwave.learn.splits import Split
+from lapwave.learn.targets import Target
+
+
+def describe_members(members: Sequence[Member], weights: Sequence[float]) -> dict[str, Any]:
+    """What was tried, and what was chosen."""
+    leaderboard: list[dict[str, Any]] = [
+        {
+            "model": member.candidate.name,
+            "validation": member.history.validations[member.history.best_epoch].score,
+            "epochs": len(member.history.losses),
+            "weight": weight,
+        }
+        for member, weight in zip(members, weights, strict=True)
+    ]
+    used = [row["model"] for row in leaderboard if row["weight"]]
+    return {
+        "model": used[0] if len(used) == 1 else f"ensemble of {len(used)} networks",
+        "leaderboard": sorted(leaderboard, key=lambda row: (row["weight"], row["validation"]), reverse=True),
+        "epochs": sum(row["epochs"] for row in leaderboard),
+        "interrupted": any(member.is_interrupted for member in members),
+    }
+
+
+def judge(
+    predictions: np.ndarray, baselines: Mapping[str, np.ndarray], truth: np.ndarray, split: Split, target: Target
+) -> dict[str, Any]:
+    """The scores of predictions for all nodes, beside those of the baselines."""
+    held_out = {"validation": split.validation, "test": split.test}
+    scores = {part: target.scores(predictions[nodes], truth[nodes]) for part, nodes in held_out.items()}
+
+    def rival(guesses: np.ndarray) -> dict[str, float | None]:
+        rule = target.tuned(guesses[split.validation], truth[split.validation])
+        return {part: rule.score(guesses[nodes], truth[nodes]) for part, nodes in held_out.items()}
+
+    return {
+        "metric": target.metric,
+        **{part: scores[part][target.metric] for part in scores},
+        "interval": target.interval(predictions[split.test], truth[split.test]),
+        "scores": scores,
+        "baselines": {name: rival(guesses) for name, guesses in baselines.items()},
+        "verdict": verdict(predictions, baselines, truth, split, target) if baselines else "",
+        "classes": getattr(target, "names", []),
+        "nodes": {part: len(nodes) for part, nodes in split._asdict().items()},
+    }
