@@ -36,11 +36,11 @@ class Graph(Derived):
     array([1.3165, 2.2997, 2.3165])
     """
 
-    def __init__(self, incoming: SparseMatrix, listed: Tensor, degrees: Tensor | None = None) -> None:
+    def __init__(self, incoming: SparseMatrix, listed: Tensor | None, degrees: Tensor | None = None) -> None:
         super().__init__()
         self._incoming = incoming
         # The entry of each edge as the user listed it, and degrees that do not follow from the edges.
-        self._listed, self._given_degrees = listed, degrees
+        self._given_listing, self._given_degrees = listed, degrees
 
     @staticmethod
     def from_edges(
@@ -133,7 +133,7 @@ class Graph(Derived):
 
     @property
     def directed(self) -> bool:
-        return self._incoming.pattern.mirror is None
+        return not self._incoming.pattern.symmetric
 
     @property
     def device(self) -> torch.device:
@@ -152,6 +152,13 @@ class Graph(Derived):
     def degrees(self) -> Tensor:
         """The summed weight of the edges into each node, a self-loop counted once."""
         return (self._row_sums() if self._given_degrees is None else self._given_degrees).clone()
+
+    @property
+    def _listed(self) -> Tensor:
+        """With no list from the user, the edges count as listed in the order of the entries."""
+        if self._given_listing is None:
+            return torch.arange(self._incoming.pattern.num_entries, dtype=torch.int32, device=self.device)
+        return self._given_listing
 
     def _row_sums(self) -> Tensor:
         matrix = self._incoming
@@ -210,7 +217,7 @@ class Graph(Derived):
 
     def _with_values(self, values: Tensor, degrees: Tensor | None = None) -> Self:
         matrix = SparseMatrix(self._incoming.pattern, values, symmetric=not self.directed, keeps=True)
-        return type(self)(matrix, self._listed, degrees)
+        return type(self)(matrix, self._given_listing, degrees)
 
     def to_undirected(self, symmetrize: Rule = "max") -> "Graph":
         """The graph with each edge in both directions; see `from_edges` for `symmetrize`."""

@@ -38,11 +38,12 @@ class Pattern(Derived):
         shape: tuple[int, int],
         mirror: Tensor | None = None,
         num_loops: int = 0,
+        symmetric: bool = False,
     ) -> None:
         super().__init__()
         self.csr, self.shape = csr, shape
-        # For a symmetric pattern, the position of (j, i) for each entry (i, j), and the number of entries (i, i).
-        self.mirror, self.num_loops = mirror, num_loops
+        # A symmetric pattern counts its entries (i, i). It needs no `mirror` if all rows and columns are in order.
+        self.symmetric, self._mirror, self.num_loops = symmetric or mirror is not None, mirror, num_loops
 
     @classmethod
     def from_pairs(
@@ -78,6 +79,13 @@ class Pattern(Derived):
     @property
     def device(self) -> torch.device:
         return self.csr[1].device
+
+    @property
+    def mirror(self) -> Tensor | None:
+        """For a symmetric pattern, the position of (j, i) for each entry (i, j)."""
+        if self.symmetric and self._mirror is None:
+            return self.cached("mirror", lambda: self._transpose()[1])
+        return self._mirror
 
     @property
     def rows(self) -> Tensor:
