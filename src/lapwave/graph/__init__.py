@@ -4,8 +4,10 @@ from lapwave.graph.batch import GraphBatch
 from lapwave.graph.block import Block
 from lapwave.graph.coarsening import Coarsening, graclus
 from lapwave.graph.graph import Graph
+from lapwave.graph.loader import NeighborLoader
 from lapwave.graph.makers import block_model, grid, path, ring, scale_free
 from lapwave.graph.operators import Laplacian
+from lapwave.graph.sampling import NeighborSampler
 
 __all__ = [
     "Block",
@@ -13,6 +15,8 @@ __all__ = [
     "Graph",
     "GraphBatch",
     "Laplacian",
+    "NeighborLoader",
+    "NeighborSampler",
     "block_model",
     "graclus",
     "grid",

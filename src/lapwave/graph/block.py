@@ -38,9 +38,7 @@ class Block(Graph):
         """The block of some edges of `graph` into `receivers`, with their weights, and the id of each of its nodes."""
 
         def build() -> tuple[Block, Tensor]:
-            wanted = checked_ids(receivers, "receivers").to(graph.device, torch.int64)
-            if len(wanted.unique()) < len(wanted) or ((wanted < 0) | (wanted >= graph.num_nodes)).any():
-                raise InputError(f"The receivers must be distinct node ids from 0 to {graph.num_nodes - 1}.")
+            wanted = checked_receivers(receivers, graph)
             senders, targets, _ = checked_edges(source, target, graph.num_nodes)
             if not torch.isin(targets, wanted).all():
                 raise InputError("Every edge of a block must end at one of its receivers.")
@@ -66,6 +64,14 @@ class Block(Graph):
 
     def laplacian(self, kind: Any = None) -> NoReturn:
         raise InputError("A block holds only one hop of a graph, so it has no Laplacian. Pass the whole graph.")
+
+
+def checked_receivers(receivers: Any, graph: Graph) -> Tensor:
+    """Distinct nodes of the graph, as int64 on its device."""
+    wanted = checked_ids(receivers, "receivers").to(graph.device, torch.int64)
+    if len(wanted.unique()) < len(wanted) or ((wanted < 0) | (wanted >= graph.num_nodes)).any():
+        raise InputError(f"The receivers must be distinct node ids from 0 to {graph.num_nodes - 1}.")
+    return wanted
 
 
 def _weights_of(graph: Graph, source: Tensor, target: Tensor) -> Tensor:

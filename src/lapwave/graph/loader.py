@@ -1,0 +1,134 @@
+"""Mini-batches of nodes with their sampled blocks and features, each prepared while the one before is used."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lapwave.errors import InputError
+from lapwave.graph.block import Block, checked_receivers
+from lapwave.graph.checks import check_count
+from lapwave.graph.sampling import NeighborSampler, matrix_of_rows, stored_places
+from lapwave.kernels.cpu.sampling import gather, sample_rows
+from lapwave.sparse import SparseMatrix
+from lapwave.sparse.conversion import is_sparse
+from lapwave.sparse.pattern import LIMIT
+from lapwave.sparse.signals import as_tensor
+
+
+class Batch(NamedTuple):
+    """`network(batch.features, batch.blocks)` has a row for each of `batch.receivers`.
+
+    `nodes` are the ids of the features' rows. `share` is this process's fraction of the whole batch.
+    """
+
+    features: Any
+    blocks: list[Block]
+    receivers: Tensor
+    nodes: Tensor
+    share: float
+
+
+class NeighborLoader:
+    """Goes through `nodes` in batches. Each pass is an epoch, with a new order and new samples.
+
+    Args:
+        features: a row for each node of the graph: a tensor, an array (which may be mapped from a file) or a
+            sparse matrix. Only the rows that a batch needs are read. To learn them, index by `batch.nodes` instead.
+        shuffle: without it, the order and the samples are the same in every epoch.
+        device: where the features and blocks go. Ids stay on the CPU.
+        rank, world_size: cut each batch into `world_size` parts, and give part `rank`. The parts together are the
+            batch of one process, with the same edges. If a batch has too few nodes to go round, a process gets
+            one of them again, with a `share` of 0.
+
+    >>> import lapwave as lw
+    >>> sampler = NeighborSampler(lw.graph.ring(100), [2, 2])
+    >>> loader = NeighborLoader(sampler, range(50), batch_size=32, features=torch.ones(100, 4))
+    >>> network = lw.models.SAGE(4, 16, 3)
+    >>> [tuple(network(batch.features, batch.blocks).shape) for batch in loader]
+    [(32, 3), (18, 3)]
+    """
+
+    def __init__(
+        self,
+        sampler: NeighborSampler,
+        nodes: Any,
+        batch_size: int = 1024,
+        *,
+        features: Any = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        device: torch.device | str = "cpu",
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        if not isinstance(sampler, NeighborSampler):
+            raise InputError(f"Expected a `NeighborSampler(graph, fanouts)`, but got a {type(sampler).__name__}.")
+        check_count("batch_size", batch_size)
+        check_count("seed", seed, least=0)
+        if not 0 <= rank < world_size:
+            raise InputError(f"`rank` must be from 0 to `world_size` − 1, but they are {rank} and {world_size}.")
+        self.sampler, self.nodes = sampler, checked_receivers(nodes, sampler.graph).int()
+        self.features = None if features is None else checked_rows(features, sampler.graph.num_nodes)
+        self.batch_size, self.shuffle, self.seed, self.device = batch_size, shuffle, seed, torch.device(device)
+        self.rank, self.world_size, self.epoch = rank, world_size, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that of this epoch, counted from 0, as when training is resumed."""
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.nodes) / self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        epoch, nodes = self.epoch if self.shuffle else 0, self.nodes
+        self.epoch += 1
+        if self.shuffle:
+            nodes = nodes[torch.from_numpy(np.random.default_rng([self.seed, epoch]).permutation(len(nodes)))]
+        # The kernels release the interpreter's lock, so a thread will do, and nothing is copied between processes.
+        with ThreadPoolExecutor(1) as worker:
+            coming = worker.submit(self._prepare, nodes, epoch, 0) if len(self) else None
+            for step in range(1, len(self) + 1):
+                assert coming is not None
+                batch = coming.result()
+                coming = worker.submit(self._prepare, nodes, epoch, step) if step < len(self) else None
+                yield batch
+
+    def _prepare(self, nodes: Tensor, epoch: int, step: int) -> Batch:
+        whole = nodes[step * self.batch_size : (step + 1) * self.batch_size]
+        own = whole.tensor_split(self.world_size)[self.rank]
+        receivers = (own if len(own) else whole[:1]).contiguous()
+        blocks, needed = self.sampler.draw(receivers, [self.seed, epoch, step])
+        features = None if self.features is None else read_rows(self.features, needed, self.device)
+        blocks = [block.to(self.device) for block in blocks]
+        return Batch(features, blocks, receivers.long(), needed.long(), len(own) / len(whole))
+
+
+def checked_rows(x: Any, count: int) -> Any:
+    """Features in a form that `read_rows` takes. Dense ones are not copied."""
+    if isinstance(x, SparseMatrix) and x.diagonal is not None:
+        x = x.to_scipy()
+    if is_sparse(x):
+        x = SparseMatrix.from_matrix(x)
+    elif not isinstance(x, Tensor | SparseMatrix):
+        x = np.asarray(x)
+    if len(x.shape) != 2 or x.shape[0] != count:
+        raise InputError(f"The graph has {count} nodes, so features are ({count}, features), not {tuple(x.shape)}.")
+    return x.to("cpu") if isinstance(x, SparseMatrix) and x.device.type != "cpu" else x
+
+
+def read_rows(x: Any, rows: Tensor, device: torch.device) -> Tensor | SparseMatrix:
+    """`x[rows]` on `device`, for int32 rows that are in range. No gradient flows back."""
+    if isinstance(x, SparseMatrix):
+        offsets, columns, entries, _ = sample_rows(x.pattern.csr, stored_places(x.pattern), rows, LIMIT)
+        return matrix_of_rows(offsets, columns, x.values.detach().index_select(0, entries), x.shape[1]).to(device)
+    if isinstance(x, Tensor):
+        if not x.is_cpu or x.dtype != torch.float32:
+            return x.detach().index_select(0, rows.to(x.device)).to(device)
+        x = x.numpy(force=True)
+    plain = x.dtype == np.float32 and x.flags.c_contiguous
+    return (gather(x, rows) if plain else as_tensor(x[rows.numpy()])).to(device)

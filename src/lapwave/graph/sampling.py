@@ -1,0 +1,120 @@
+"""Neighbour sampling: the blocks that a network needs for a few nodes, at a cost that the graph's size does not set."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lapwave.errors import InputError
+from lapwave.graph.block import Block, checked_receivers
+from lapwave.graph.checks import check_count, check_graph
+from lapwave.graph.graph import Graph
+from lapwave.kernels.cpu.sampling import renumber, sample_rows
+from lapwave.sparse import Pattern, SparseMatrix
+from lapwave.sparse.cache import outside_inference_mode
+from lapwave.sparse.pattern import LIMIT, inverse_permutation
+
+
+class Sample(NamedTuple):
+    """One block for each layer, outermost first, and the id in the graph of each node that the first one reads."""
+
+    blocks: list[Block]
+    nodes: Tensor
+
+
+class NeighborSampler:
+    """Draws at most `fanouts[i]` of the edges into each receiver of layer i (Hamilton et al. 2017).
+
+    Args:
+        graph: on the CPU. Its arrays are read where they lie, and may be mapped from files.
+        fanouts: one for each layer, the input layer's first. None or −1 takes every edge.
+        weighted: draw edges with chances in proportion to their weights, and not all alike.
+        rescale: divide each drawn edge's weight by its chance, so that sums over a sample, such as GCN's, are
+            unbiased. Turn it off for the aggregators that do not sum: "max", "max_pool" and "lstm".
+
+    No edge is drawn twice. Degrees are those of the full graph, so fan-outs that take every edge give exactly the
+    full result. What is drawn for a node depends only on the node, the layer and the seed: not on the other
+    receivers, nor on the number of threads.
+
+    >>> star = Graph.from_edges([0, 0, 0, 0], [1, 2, 3, 4])
+    >>> (block,), nodes = NeighborSampler(star, [2]).sample([0], seed=1)
+    >>> block.num_edges, block.incoming() @ [1.0, 1.0, 1.0]
+    (2, array([4.]))
+    """
+
+    def __init__(
+        self, graph: Graph, fanouts: Sequence[int | None], *, weighted: bool = False, rescale: bool = True
+    ) -> None:
+        check_graph(graph)
+        if isinstance(graph, Block) or graph.device.type != "cpu":
+            raise InputError("Sample from a whole graph on the CPU. A loader's `device` moves each batch to a GPU.")
+        if not np.iterable(fanouts):
+            raise InputError(f"`fanouts` must list a number for each layer, such as [10, 10], but is {fanouts!r}.")
+        self.graph, self.weighted, self.rescale = graph, weighted, rescale
+        self.fanouts = [LIMIT if fanout is None or fanout == -1 else fanout for fanout in fanouts]
+        for fanout in self.fanouts:
+            check_count("fanouts", fanout, least=0)
+        self._weight = graph.cached("shared weight", lambda: _shared_weight(graph))
+
+    def sample(self, receivers: Any, seed: int = 0) -> Sample:
+        """The blocks that give a row for each of the distinct `receivers`, in their order."""
+        check_count("seed", seed, least=0)
+        blocks, nodes = self.draw(checked_receivers(receivers, self.graph).int().contiguous(), [seed])
+        return Sample(blocks, nodes.long())
+
+    def draw(self, nodes: Tensor, seeds: Sequence[int]) -> Sample:
+        """`sample` for int32 nodes that have been checked. Its nodes are int32 as well."""
+
+        def build() -> Sample:
+            keys = np.random.SeedSequence(seeds).generate_state(len(self.fanouts), np.uint64).tolist()
+            reached, matrices = nodes, []
+            for fanout, key in zip(reversed(self.fanouts), keys, strict=True):
+                matrix, reached = self._hop(reached, int(min(fanout, LIMIT)), key)
+                matrices.append(matrix)
+            degrees = self._degrees().index_select(0, reached)
+            return Sample([Block(matrix, None, degrees[: matrix.shape[1]]) for matrix in matrices[::-1]], reached)
+
+        return outside_inference_mode(build)
+
+    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Tensor]:
+        whole = self.graph.incoming()
+        chances = whole.values if self.weighted and self._weight is None else None
+        offsets, senders, entries, factors = sample_rows(
+            whole.pattern.csr, stored_places(whole.pattern), receivers, fanout, chances, key
+        )
+        nodes = renumber(receivers, senders, self.graph.num_nodes)
+        values = factors if self.rescale else factors.fill_(1)
+        if self._weight != 1:
+            values = values * (whole.values.index_select(0, entries) if self._weight is None else self._weight)
+        return matrix_of_rows(offsets, senders, values, len(nodes)), nodes
+
+    def _degrees(self) -> Tensor:
+        def build() -> Tensor:
+            if self._weight is None:
+                return self.graph.degrees
+            pattern = self.graph.incoming().pattern
+            return pattern.csr[0].diff().index_select(0, stored_places(pattern)).double() * self._weight
+
+        return self.graph.cached("sampled degrees", build)
+
+
+def _shared_weight(graph: Graph) -> float | None:
+    """The weight of every edge, if they all have one. Then no weight need ever be read."""
+    values = graph.incoming().values
+    if graph.requires_grad or not len(values):
+        return None
+    lowest, highest = (values[:1] if values.stride(0) == 0 else values).aminmax()
+    return float(lowest) if lowest == highest else None
+
+
+def stored_places(pattern: Pattern) -> Tensor:
+    """Where each row is stored."""
+    return pattern.cached("stored places", lambda: inverse_permutation(pattern.csr[2]))
+
+
+def matrix_of_rows(offsets: Tensor, columns: Tensor, values: Tensor, width: int) -> SparseMatrix:
+    """The matrix with these compressed rows, which are trusted and not copied."""
+    order = torch.arange(len(offsets) - 1, dtype=torch.int32)
+    return SparseMatrix(Pattern((offsets, columns, order), (len(order), width)), values, keeps=True)
