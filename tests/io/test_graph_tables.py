@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -54,6 +55,28 @@ def test_a_first_row_of_text_is_data_if_the_other_table_names_it(read):
     assert named_edges(tables) == [("ann", "bob"), ("cy", "dee")]
     assert len(read("caller,callee\ncy,dee\n", "who,team\ncy,p\ndee,q\n").keys) == 2
     assert len(named_edges(read("a,b\n10,20\n"))) == 1
+
+
+@pytest.mark.parametrize("edges", ["from,to\nb,12.0\n12,aa\n", "b 12\n12 aa\n", ",who,whom\n0,b,12\n1,12,aa\n"])
+def test_with_no_node_table_the_nodes_are_those_of_the_edges(tmp_path, edges):
+    (tmp_path / "e.csv").write_text(edges)
+    tables = read_graph_tables(Files(tmp_path / "e.csv"), Rules())
+    assert (tables.keys, named_edges(tables)) == (["b", "12", "aa"], [("b", "12"), ("12", "aa")])
+    assert read_graph_tables(Files(tmp_path / "e.csv"), tables.rules).keys == tables.keys
+    with pytest.raises(InputError, match=r"'y' must come from a node table.*with --nodes"):
+        read_graph_tables(Files(tmp_path / "e.csv"), Rules(), target="y")
+
+
+def test_every_type_of_target_follows_the_nodes(read):
+    nodes, edges, adding = (
+        "id,a,b,c\n20,1,no,0.5\n10,0,,1.5\n30,1,yes,2.5\n",
+        EDGES + "30,40\n",
+        Rules(unknown_ids="add"),
+    )
+    flags = read(edges, nodes, rules=adding, target=["a", "B"])
+    assert flags.labels.rows() == [(0, None), (1, 0), (1, 1), (None, None)]
+    assert (flags.target_type, list(flags.rules.columns)) == ("labels", ["c"])
+    np.testing.assert_array_equal(read(edges, nodes, rules=adding, target="c").labels, [1.5, 0.5, 2.5, np.nan])
 
 
 def test_typed_ids_match_text(tmp_path):

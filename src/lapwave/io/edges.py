@@ -36,7 +36,7 @@ class EdgeList:
 
 def read_edges(
     table: Table,
-    nodes: Table,
+    nodes: Table | None,
     endpoints: Sequence[str] | None,
     rules: Rules,
     ignore: Sequence[str],
@@ -93,7 +93,7 @@ def number_edges(
     return pl.concat([ids, added]), pairs, edges.weights
 
 
-def _find_ends(table: Table, nodes: Table, columns: list[str], rules: Rules) -> tuple[str, str]:
+def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rules) -> tuple[str, str]:
     if rules.endpoints and (start := table.find(rules.endpoints[0])) and (end := table.find(rules.endpoints[1])):
         return start, end
     if len(columns) < 2:
@@ -106,8 +106,9 @@ def _find_ends(table: Table, nodes: Table, columns: list[str], rules: Rules) -> 
         if len(starts) == len(ends) == 1:
             return starts[0], ends[0]
     if len(columns) > 2 and table.has_names:
-        keys = [id_keys(cells) for cells in id_candidates(nodes)]
-        columns = [column for column in columns if _holds_ids(table[column], keys)]
+        if nodes is not None:
+            keys = [id_keys(cells) for cells in id_candidates(nodes)]
+            columns = [column for column in columns if _holds_ids(table[column], keys)]
         if len(columns) == 3 and table.index_column in columns:
             columns.remove(table.index_column)
         if len(columns) != 2:

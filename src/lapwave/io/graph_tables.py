@@ -1,6 +1,6 @@
 """From an edge table and a node table to numbered nodes, edges, features and labels."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +9,13 @@ import scipy.sparse as sp
 
 from lapwave.errors import InputError
 from lapwave.io.columns import infer_columns, read_columns, with_spellings
-from lapwave.io.edges import EdgeList, number_edges, read_edges
-from lapwave.io.ids import canonical_order, id_keys
-from lapwave.io.nodes import find_id_column, id_candidates, one_row_per_node
-from lapwave.io.readers import read_table
+from lapwave.io.edges import number_edges, read_edges
+from lapwave.io.ids import canonical_order, id_keys, locate, number_ids
+from lapwave.io.nodes import find_id_column, one_row_per_node
 from lapwave.io.rules import Files, Rules
+from lapwave.io.sources import Sources, open_sources
 from lapwave.io.sparse_features import read_sparse_features
-from lapwave.io.table import Table, count
+from lapwave.io.table import count
 from lapwave.io.targets import read_parts, read_target
 
 
@@ -49,18 +49,16 @@ def read_graph_tables(
     """Read and join the tables: by open rules for training, or by a run's settled rules for prediction."""
     _check_features_file(files, rules)
     notes: list[str] = []
-    edge_table, nodes = _settle_headers(
-        read_table(files.edges, files.encodings.get("edges"), notes),
-        read_table(files.nodes, files.encodings.get("nodes"), notes),
-    )
     targets = [target] if isinstance(target, str) else list(target or ())
-    if known_name := targets[0] if targets else rules.id:
-        nodes = nodes.with_header_that_has(known_name)
+    sources = open_sources(files, rules, [*targets, *filter(None, [split])], notes)
+    if sources.nodes is None:
+        return _without_node_table(sources, files, rules, ignore, notes)
+    nodes = sources.nodes
     targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
     split = nodes.require(split, "the split") if split else None
-    ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not edge_table.find(name)]
-    edges = read_edges(edge_table, nodes, files.endpoints, rules, ignore, notes)
-    id_column = _id_column(nodes, edges, files.id, rules, (*targets, split))
+    ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not sources.edges.find(name)]
+    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, notes)
+    id_column = sources.id or find_id_column(nodes, edges.ids, (*targets, split))
     if id_column in targets:
         raise InputError(f"Column {id_column!r} cannot be both the id and the target. Check --id and --target.")
     nodes = one_row_per_node(nodes, id_column, edges.ids, notes)
@@ -79,10 +77,10 @@ def read_graph_tables(
     else:
         frame, kinds = read_columns(nodes, rules.columns, rules, notes), dict(rules.columns)
     features: list[pl.DataFrame | sp.csr_array] = [frame.select(pl.all().gather(rows))] if kinds else []
-    names = None
-    if files.features:
-        matrix, names = read_sparse_features(files.features, files.encodings.get("features"), keys, rules, notes)
-        features.append(matrix)
+    if (graph := sources.graph) and graph.features is not None and sources.graph_ids is not None:
+        features.append(graph.features_at(locate(keys, id_keys(sources.graph_ids))))
+        notes.append(f"Read a matrix of {count(graph.features.shape[1], 'feature')} from {graph.nodes.file}.")
+    sparse, names = _sparse_features(files, keys, rules, notes)
     labels = None
     if targets:
         values, target_type = read_target(nodes, targets, target_type, rules.decimal, notes)
@@ -95,7 +93,7 @@ def read_graph_tables(
         keys=keys.to_list(),
         edges=numbers[pairs],
         weights=weights,
-        features=tuple(features),
+        features=(*features, *sparse),
         labels=labels,
         parts=read_parts(nodes, split).gather(rows).to_numpy() if split else None,
         rules=replace(
@@ -111,31 +109,33 @@ def read_graph_tables(
     )
 
 
+def _without_node_table(
+    sources: Sources, files: Files, rules: Rules, ignore: Sequence[str], notes: list[str]
+) -> GraphTables:
+    for name in ignore:
+        sources.edges.require(name, "to ignore")
+    edges = read_edges(sources.edges, None, sources.endpoints, rules, ignore, notes)
+    keys, numbers = number_ids(edges.ids)
+    notes.append(f"The edges name {count(len(keys), 'node')}.")
+    features, names = _sparse_features(files, keys, rules, notes)
+    rules = replace(rules, weight=edges.weight, endpoints=edges.ends, columns={}, sparse_features=names)
+    ids, pairs = keys.alias("id"), numbers.reshape(2, -1)
+    return GraphTables(
+        ids, np.arange(len(ids)), ids.to_list(), pairs, edges.weights, features, None, None, rules, notes
+    )
+
+
+def _sparse_features(
+    files: Files, keys: pl.Series, rules: Rules, notes: list[str]
+) -> tuple[tuple[sp.csr_array, ...], list[str] | None]:
+    if files.features is None:
+        return (), None
+    matrix, names = read_sparse_features(files.features, files.encodings.get("features"), keys, rules, notes)
+    return (matrix,), names
+
+
 def _check_features_file(files: Files, rules: Rules) -> None:
-    if rules.sparse_features is not None and not files.features:
+    if rules.sparse_features is not None and files.features is None:
         raise InputError("This run was trained with a file of sparse features. Pass one with --features.")
-    if rules.settled and rules.sparse_features is None and files.features:
+    if rules.settled and rules.sparse_features is None and files.features is not None:
         raise InputError("This run was trained without sparse features. Leave out --features, or train again.")
-
-
-def _settle_headers(edges: Table, nodes: Table) -> tuple[Table, Table]:
-    """A first row that could be a header is data after all if the other table uses its cells as ids."""
-    if edges.doubtful_header:
-        known = [*id_candidates(nodes), pl.Series(nodes.columns[:1] if nodes.doubtful_header else [])]
-        # An id may also be missing from the node table, but then other edges are likely to name it.
-        known += edges.cells.get_columns()[:2]
-        if all(_occurs(cell, known) for cell in edges.doubtful_header[0][:2]):
-            edges = edges.with_header_as_data()
-    if nodes.doubtful_header and _occurs(nodes.doubtful_header[0][0], edges.cells.get_columns()[:2]):
-        nodes = nodes.with_header_as_data()
-    return edges, nodes
-
-
-def _occurs(cell: str, columns: Sequence[pl.Series]) -> bool:
-    return any(cell in column for column in columns if column.dtype == pl.String)
-
-
-def _id_column(nodes: Table, edges: EdgeList, name: str | None, rules: Rules, taken: Collection[str | None]) -> str:
-    if name:
-        return nodes.require(name, "the id")
-    return (rules.id and nodes.find(rules.id)) or find_id_column(nodes, edges.ids, taken)

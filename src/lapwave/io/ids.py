@@ -22,6 +22,13 @@ def canonical_order(keys: pl.Series) -> np.ndarray:
     return keys.to_frame("key").select(pl.arg_sort_by(key.str.len_bytes(), key)).to_series().to_numpy()
 
 
+def number_ids(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The distinct keys of `ids` in canonical order, and the position of each id among them."""
+    keys = id_keys(ids.unique()).unique()
+    keys = keys.gather(canonical_order(keys))
+    return keys, locate(ids, keys)
+
+
 def locate(ids: pl.Series, keys: pl.Series) -> np.ndarray:
     """The position in `keys` of each id, or -1."""
     ids = ids.cast(pl.String)

@@ -12,20 +12,22 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import polars as pl
-import polars.selectors as cs
 import webencodings
 
 from lapwave.errors import InputError
 from lapwave.io.delimited import read_delimited, trim
 from lapwave.io.layout import SAMPLE_ROWS, find_top, frame_table
-from lapwave.io.table import Table, column_names, count
+from lapwave.io.table import Table, count
+from lapwave.io.typed import cell_text, typed_table
 
 _FORMATS = "CSV or other delimited text, gzip, Parquet, JSON Lines or xlsx"
 _UNSUPPORTED = {".xls", ".ods", ".zip", ".npz", ".mat", ".mtx", ".graphml", ".gml", ".gexf"}
 
 
-def read_table(path: Path, encoding: str | None, notes: list[str]) -> Table:
+def read_table(path: Path | Table, encoding: str | None, notes: list[str]) -> Table:
     """Read the table at `path`, by its extension, and add what was skipped or repaired to `notes`."""
+    if isinstance(path, Table):
+        return path
     kind = extension(path)
     if kind in _UNSUPPORTED:
         raise InputError(f"{path}: {kind} files are not read as tables. Save it as {_FORMATS}.")
@@ -55,7 +57,7 @@ def read_text(path: Path, encoding: str | None) -> str:
     encoding = encoding or "utf-8"
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding nodes=gbk."
-    with _reading(path, "gzip"), opener(path, "rb") as stream:
+    with reading(path, "gzip"), opener(path, "rb") as stream:
         content = stream.read()
     try:
         text, _ = webencodings.decode(content, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")
@@ -77,7 +79,8 @@ def parse_json(path: Path, text: str, first_line: int = 1) -> Any:
 
 
 @contextmanager
-def _reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
+def reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
+    """Report a failure to open `path`, or any of `faults`, as a fault of the file, which should be of this `kind`."""
     damage: tuple[type[Exception], ...] = (gzip.BadGzipFile, EOFError, zlib.error, *faults)
     try:
         yield
@@ -92,11 +95,9 @@ def _reading(path: Path, kind: str, *faults: type[Exception]) -> Iterator[None]:
 
 
 def _read_parquet(path: Path) -> Table:
-    with _reading(path, "Parquet", pl.exceptions.PolarsError), path.open("rb") as stream:
+    with reading(path, "Parquet", pl.exceptions.PolarsError), path.open("rb") as stream:
         frame = pl.read_parquet(stream)
-    frame = frame.with_columns(cs.binary().bin.encode("hex"), cs.duration().dt.total_seconds())
-    frame = frame.with_columns((~(cs.numeric() | cs.nested())).cast(pl.String))
-    return _named(path, frame.fill_nan(None), pl.int_range(1, frame.height + 1, eager=True), "row")
+    return typed_table(str(path), frame)
 
 
 def _from_records(path: Path, records: dict[int, Any]) -> Table:
@@ -104,29 +105,22 @@ def _from_records(path: Path, records: dict[int, Any]) -> Table:
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {line} is not a JSON object, such as {{"id": 1, "label": "a"}}.')
     names = dict.fromkeys(name for record in records.values() for name in record)
-    columns = {name: [_cell_text(record.get(name)) for record in records.values()] for name in names}
+    columns = {name: [cell_text(record.get(name)) for record in records.values()] for name in names}
     frame = pl.DataFrame(columns, dict.fromkeys(names, pl.String))
-    return _named(path, frame, pl.Series(list(records), dtype=pl.Int64), "line")
-
-
-def _named(path: Path, frame: pl.DataFrame, lines: pl.Series, unit: str) -> Table:
-    if frame.is_empty():
-        raise InputError(f"{path} has no rows of data.")
-    frame.columns = column_names(frame.columns)
-    return Table(str(path), *trim(frame, lines), unit, has_names=True)
+    return typed_table(str(path), frame, pl.Series(list(records), dtype=pl.Int64), "line")
 
 
 def _read_workbook(path: Path, notes: list[str]) -> Table:
     import openpyxl  # Slow to import, and needed for this format alone.
 
     faults = (zipfile.BadZipFile, KeyError, ValueError, ParseError)
-    with _reading(path, "an xlsx workbook", *faults), path.open("rb") as stream:
+    with reading(path, "an xlsx workbook", *faults), path.open("rb") as stream:
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         sheets = {}
         for sheet in book.worksheets:
             if sheet.sheet_state == "visible":
                 sheet.reset_dimensions()  # Some programs record a wrong size.
-                sheets[sheet.title] = [list(map(_cell_text, row)) for row in sheet.iter_rows(values_only=True)]
+                sheets[sheet.title] = [list(map(cell_text, row)) for row in sheet.iter_rows(values_only=True)]
     sizes = {title: sum(map(any, rows)) for title, rows in sheets.items()}
     if not any(sizes.values()):
         raise InputError(f"{path} is empty.")
@@ -141,9 +135,3 @@ def _read_workbook(path: Path, notes: list[str]) -> Table:
     schema = {str(position): pl.String for position in range(width)}
     grid = pl.DataFrame([row + [""] * (width - len(row)) for row in rows[top:]], schema, orient="row")
     return frame_table(str(path), *trim(grid, pl.int_range(top + 1, len(rows) + 1, eager=True)), "row", None)
-
-
-def _cell_text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return "" if value is None else str(value).strip()

@@ -3,15 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lapwave.io.table import Table
 
 
 @dataclass(frozen=True)
 class Files:
-    """Where the tables are. Columns that are not named here are found."""
+    """Where the tables are. Columns that are not named here are found.
 
-    edges: Path
-    nodes: Path
-    features: Path | None = None
+    `edges` may be a graph file. With no node table, the nodes are that file's, or those that the edges name.
+    """
+
+    edges: "Path | Table"
+    nodes: "Path | Table | None" = None
+    features: "Path | Table | None" = None
     id: str | None = None
     endpoints: Sequence[str] | None = None
     encodings: Mapping[str, str] = field(default_factory=dict)  # by "edges", "nodes" and "features"

@@ -12,7 +12,7 @@ from lapwave.io.ids import canonical_order, id_keys, locate
 from lapwave.io.numbers import parse_numbers
 from lapwave.io.readers import extension, parse_json, read_table, read_text
 from lapwave.io.rules import Rules
-from lapwave.io.table import count, listing, name_key
+from lapwave.io.table import Table, count, listing, name_key
 
 _ROLES = {
     "node": r"(node_?)?(id)?",
@@ -22,11 +22,14 @@ _ROLES = {
 
 
 def read_sparse_features(
-    path: Path, encoding: str | None, keys: pl.Series, rules: Rules, notes: list[str]
+    source: Path | Table, encoding: str | None, keys: pl.Series, rules: Rules, notes: list[str]
 ) -> tuple[sp.csr_array, list[str]]:
     """A matrix with a row for each of `keys`, and the names of its columns: those in `rules`, or all."""
-    is_json = extension(path) == ".json"
-    entries = _read_lists(path, encoding) if is_json else _read_rows(path, encoding, rules.decimal, notes)
+    if isinstance(source, Table) or extension(source) != ".json":
+        table = read_table(source, encoding, notes)
+        path, entries = table.file, _read_rows(table, rules.decimal, notes)
+    else:
+        path, entries = str(source), _read_lists(source, encoding)
     features = id_keys(entries["feature"])
     if (names := rules.sparse_features) is None:
         distinct = features.unique()
@@ -72,8 +75,7 @@ def _read_lists(path: Path, encoding: str | None) -> pl.DataFrame:
     return entries.with_columns(value=1.0)
 
 
-def _read_rows(path: Path, encoding: str | None, decimal: str | None, notes: list[str]) -> pl.DataFrame:
-    table = read_table(path, encoding, notes)
+def _read_rows(table: Table, decimal: str | None, notes: list[str]) -> pl.DataFrame:
     roles = {}
     for role, pattern in _ROLES.items() if table.has_names else ():
         if len(named := [column for column in table.columns if re.fullmatch(pattern, name_key(column))]) == 1:
@@ -93,11 +95,11 @@ def _read_rows(path: Path, encoding: str | None, decimal: str | None, notes: lis
     roles |= zip([role for role in _ROLES if role not in roles], others, strict=False)
     if is_unclear or not {"node", "feature"} <= roles.keys():
         raise InputError(
-            f"{path} has the columns {listing(table.columns)}, but sparse features need node, feature and "
+            f"{table.file} has the columns {listing(table.columns)}, but sparse features need node, feature and "
             "(optionally) value. Name them so; features with a column each belong in the node table."
         )
     if guessed := [f"{column!r} as the {role}" for role, column in roles.items() if column in others]:
-        notes.append(f"{path}: read {', '.join(guessed)}.")
+        notes.append(f"{table.file}: read {', '.join(guessed)}.")
     entries = {role: table[column].cast(pl.String) for role, column in roles.items()}
     entries["value"] = (
         parse_numbers(table, roles["value"], decimal) if "value" in roles else pl.ones(len(table), eager=True)

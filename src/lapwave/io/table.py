@@ -16,7 +16,7 @@ _POSITION = re.compile(r"-?[1-9]\d*")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are trimmed text, or null when empty. Only Parquet's numbers and lists keep their own types."""
+    """Cells are trimmed text, or null when empty. Numbers and lists that came with types keep them."""
 
     file: str
     cells: pl.DataFrame
@@ -49,12 +49,15 @@ class Table:
             return name
         return next((column for column in self.columns if name_key(column) == name_key(name)), None)
 
+    def at(self, position: str) -> str | None:
+        """The column at a position: 1 is the first, and -1 the last."""
+        is_position = _POSITION.fullmatch(position) and abs(int(position)) <= len(self.columns)
+        return self.columns[int(position) - (int(position) > 0)] if is_position else None
+
     def require(self, name: str, role: str) -> str:
-        """As `find`, but a number means a position (1 is the first, -1 the last), and a miss is an error."""
-        if column := self.find(name):
+        """The column with this name, or at this position. A miss is an error."""
+        if column := self.find(name) or self.at(name):
             return column
-        if _POSITION.fullmatch(name) and abs(int(name)) <= len(self.columns):
-            return self.columns[int(name) - (int(name) > 0)]
         advice = "" if self.has_names else " It seems to have no header: name a column by its number."
         raise InputError(
             f"{self.file} has no column {name!r} ({role}). Its columns are {listing(self.columns)}.{advice}"

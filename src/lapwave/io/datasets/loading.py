@@ -1,37 +1,27 @@
 """Chooses the reader for a name or a path."""
 
 import os
-import pickle
-import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 from lapwave.errors import InputError
+from lapwave.io.datasets.arrays import read_arrays
 from lapwave.io.datasets.catalog import fetch, find_entry
 from lapwave.io.datasets.geom_gcn import read_geom_gcn
+from lapwave.io.datasets.linqs import read_linqs
 from lapwave.io.datasets.node_dataset import NodeDataset
-from lapwave.io.datasets.npz import read_npz
 from lapwave.io.datasets.planetoid import read_planetoid
 from lapwave.io.datasets.tabular import read_tables
+from lapwave.io.matrices import DAMAGE
 
 # A layout is known by one of its files. Geom-GCN comes before npz because its splits are npz files.
 _READERS: dict[str, Callable[[Path, int], NodeDataset]] = {
     "ind.*.graph": read_planetoid,
     "out1_graph_edges.txt": read_geom_gcn,
-    "*.npz": read_npz,
+    "*.npz": read_arrays,
+    "*.mat": read_arrays,
+    "*.cites": read_linqs,
 }
-_DAMAGE = (
-    pickle.UnpicklingError,
-    zipfile.BadZipFile,
-    zlib.error,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    TypeError,
-    ValueError,
-)
 
 
 def load_dataset(source: str | os.PathLike[str], split: int = 0) -> NodeDataset:
@@ -61,9 +51,9 @@ def _read_files(files: list[Path], split: int, source: str) -> NodeDataset:
         if matches:
             try:
                 return read(matches[0], split)
-            except _DAMAGE as error:
+            except DAMAGE as error:
                 raise InputError(f"Cannot read the data set {source}: {error}") from error
     raise InputError(
         f"{source} is not a node classification data set in a known layout: "
-        f"it has no file named like {' or '.join(_READERS)}. For tables, use --edges and --nodes."
+        f"it has no file named like {' or '.join(_READERS)}. For tables and graph files, use --edges."
     )

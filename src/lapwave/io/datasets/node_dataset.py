@@ -22,7 +22,8 @@ class Masks(NamedTuple):
 class NodeDataset:
     """An undirected graph with `features` (nodes, features) in float32 and `labels` (nodes,) in int64.
 
-    A label of −1 marks an unlabelled node. `split` is None where the data set comes with none.
+    A label of −1 marks an unlabelled node. Where nodes have several labels, `labels` is (nodes, labels) and
+    holds 0 or 1. `split` is None where the data set comes with none.
     """
 
     graph: Graph
@@ -39,7 +40,7 @@ class NodeDataset:
 
     @property
     def num_classes(self) -> int:
-        return int(self.labels.max()) + 1
+        return self.labels.shape[1] if self.labels.ndim == 2 else int(self.labels.max()) + 1
 
 
 def check_split(index: int, count: int) -> None:

@@ -16,8 +16,8 @@ def read_tables(paths: list[Path], columns: dict[str, str], split: int) -> NodeD
     check_split(split, 0)
     edges, nodes, *sparse = paths
     files = Files(edges, nodes, sparse[0] if sparse else None, id=columns["id"])
-    tables = read_graph_tables(files, Rules(), target=columns["target"])
-    assert tables.labels is not None
+    tables = read_graph_tables(files, Rules(), target=columns["target"], target_type="classes")
+    assert isinstance(tables.labels, np.ndarray)
     labels = np.unique(tables.labels, return_inverse=True)[1]
     features = next(
         (block.astype(np.float32) for block in tables.features if isinstance(block, scipy.sparse.csr_array)), None

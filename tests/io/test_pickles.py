@@ -9,7 +9,7 @@ import scipy.sparse
 
 from lapwave.errors import InputError
 from lapwave.io.datasets import load_dataset
-from lapwave.io.datasets.pickles import read_pickle
+from lapwave.io.pickles import read_pickle
 
 
 class MakesFolder:
