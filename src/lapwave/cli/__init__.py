@@ -6,6 +6,7 @@ import sys
 import typer
 
 from lapwave.cli.demo import demo
+from lapwave.cli.explain import explain
 from lapwave.cli.output import say
 from lapwave.cli.predict import predict
 from lapwave.cli.reproduce import reproduce
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, train, predict, reproduce):
+for command in (demo, train, predict, explain, reproduce):
     app.command()(command)
 
 

@@ -17,6 +17,8 @@ from lapwave.io.table import count, listing
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
+from lapwave.report.nodes import sections
+from lapwave.report.section import Section
 
 
 @dataclass
@@ -84,6 +86,9 @@ class NodeJob(Job):
     def predict(self, estimator: NodeEstimator) -> pl.DataFrame:
         predictions = estimator.estimate(self.graph, self.features, ids=self.keys)
         return prediction_table(self.ids, estimator.target_, predictions[self.numbers])
+
+    def sections(self, estimator: NodeEstimator) -> list[Section]:
+        return sections(estimator, self.graph, self.features, self.labels, self.keys)
 
     def describe(self, estimator: NodeEstimator) -> Iterator[str]:
         summary = estimator.summary_

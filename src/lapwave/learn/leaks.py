@@ -60,6 +60,7 @@ class _Judge:
     def __init__(self, truth: np.ndarray, trained: int, target: Target) -> None:
         self.target, self.trained = target, trained
         y, known = target.as_predictions(truth).astype(float), ~np.isnan(truth.reshape(len(truth), -1))
+        self.known = known.astype(float)
         differing = np.count_nonzero((y != np.median(y, axis=0)) & known, axis=0)
         self.y = (y - y.sum(axis=0) / np.maximum(known.sum(axis=0), 1)) * known
         self.variations = self._by_part(self.y**2)
@@ -76,10 +77,13 @@ class _Judge:
         # A node is predicted by the others of its value or, if there are none, by those just below and above it.
         reach = (stops - starts == 1) * (1 + len(values) // 2000)
         starts, stops = np.maximum(starts - reach, 0), np.minimum(stops + reach, len(values))
-        y = self.y[order]
-        sums = np.vstack([np.zeros_like(y[:1]), y.cumsum(axis=0)])
-        errors = np.empty_like(y)
-        errors[order] = (y - (sums[stops] - sums[starts] - y) / np.maximum(stops - starts - 1, 1)[:, None]) ** 2
+
+        def sum_of_others(rows: np.ndarray) -> np.ndarray:
+            sums = np.vstack([np.zeros_like(rows[:1]), rows.cumsum(axis=0)])
+            return sums[stops] - sums[starts] - rows
+
+        y, known, errors = self.y[order], self.known[order], np.empty_like(self.y)
+        errors[order] = known * (y - sum_of_others(y) / np.maximum(sum_of_others(known), 1)) ** 2
         left = self._by_part(errors)
 
         needed = _OF_ONE_OUTPUT if self.target.kind == "quantity" else _OF_ALL_CLASSES
@@ -92,7 +96,7 @@ class _Judge:
     def possible(self, x: sp.csc_array) -> np.ndarray:
         """The columns worth a look. A leak's zeros must agree on the target, and one product shows if they do."""
         filled = (x != 0).T.astype(float)
-        zeros = np.maximum(len(self.y) - filled.sum(axis=1), 1)[:, None]
+        zeros = np.maximum(self.known.sum(axis=0) - filled @ self.known, 1)
         total = self.variations.sum(axis=0)
         left = total - filled @ self.y**2 - (filled @ self.y) ** 2 / zeros
         return np.flatnonzero((left < (1 - _OF_ALL_CLASSES) * total).any(axis=1))
@@ -103,9 +107,9 @@ def _columns(block: Block, nodes: np.ndarray, judge: _Judge) -> Iterator[tuple[s
     if isinstance(block, pl.DataFrame):
         for cells in block[nodes]:
             if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-                yield repr(cells.name), _codes(cells.cast(pl.String), judge)
+                yield repr(cells.name), _codes(cells.alias("").cast(pl.String), judge)
             elif not cells.dtype.is_nested():
-                yield repr(cells.name), cells.to_physical().cast(pl.Float64, strict=False).to_numpy()
+                yield repr(cells.name), cells.alias("").to_physical().cast(pl.Float64, strict=False).to_numpy()
         return
     x = sp.csc_array(block[nodes])
     for column in judge.possible(x):

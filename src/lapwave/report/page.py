@@ -11,9 +11,7 @@ from lapwave.report.drawing import to_svg
 from lapwave.report.section import Cell, Chart, Section, Shaded, Table
 from lapwave.report.summary import headline, summary_sections
 
-__all__ = ["REPORT_FILE", "Chart", "Section", "Shaded", "Table", "render"]
-
-REPORT_FILE = "report.html"
+__all__ = ["Chart", "Section", "Shaded", "Table", "render"]
 
 _LONGEST_CELL = 120
 

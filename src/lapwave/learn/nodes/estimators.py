@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
+from lapwave.learn.columns import user_columns
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.inputs import Inputs
@@ -22,6 +23,7 @@ from lapwave.learn.leaks import find_leaks
 from lapwave.learn.network import seeded
 from lapwave.learn.nodes.baselines import baseline_predictions
 from lapwave.learn.nodes.ensemble import Ensemble, combine
+from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
 from lapwave.learn.nodes.memory import Memory
 from lapwave.learn.nodes.search import search
@@ -185,6 +187,28 @@ class NodeEstimator(Estimator):
         with explaining_memory(choose_device(self.device)), torch.no_grad():
             views = self.views(g, x, ids)
             return self.ensemble_.predict(views).numpy(force=True)
+
+    def explain(
+        self,
+        g: Graph,
+        x: Any,
+        node: Any,
+        *,
+        y: Any = None,
+        ids: Iterable[Any] | None = None,
+        feature_names: Sequence[str] | None = None,
+        label: Any = None,
+        top: int = 5,
+    ) -> Explanation:
+        """The `top` neighbours and columns behind the prediction for `node`, which is one of `ids` or a number.
+
+        `y` supplies the labels that are shown, and `feature_names` the names of a matrix's columns. `label` is the
+        class or label to explain, by default the predicted one.
+        """
+        views, labels = self.views(g, x, ids), None if y is None else self._read_labels(y, g.num_nodes)
+        columns = user_columns(self.inputs_, x, feature_names)
+        with explaining_memory(views.graph.device):
+            return explain_node(self.ensemble_, views, columns, node, labels, label, top)
 
     def views(self, g: Graph, x: Any = None, ids: Iterable[Any] | None = None) -> Views:
         """The graph and the inputs as the networks see them."""

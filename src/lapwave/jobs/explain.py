@@ -1,0 +1,117 @@
+"""Explain one node's prediction from a saved run, on the run's own tables or on others."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.io.ids import id_keys
+from lapwave.io.predictions import PREDICTIONS_FILE
+from lapwave.io.rules import Files, Rules
+from lapwave.io.table import count
+from lapwave.jobs.job import saved_rules
+from lapwave.jobs.nodes import NodeJob
+from lapwave.jobs.source import Source
+from lapwave.learn import load
+from lapwave.learn.nodes.estimators import NodeEstimator
+from lapwave.learn.nodes.explanation import Explanation
+
+
+def explain_run(
+    run: Path, node: str, given: Mapping[str, Path], dataset: str | None, device: str | None, **options: Any
+) -> tuple[Explanation, list[str]]:
+    """The explanation and any warnings. `given` holds the tables, by role, that replace those of training."""
+    estimator = load(run, device=device)
+    if not isinstance(estimator, NodeEstimator):
+        raise InputError(f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes can be explained.")
+    source = Source(dataset=dataset) if dataset else _source(estimator, run, given)
+    try:
+        job = NodeJob.read(source)
+    except InputError:
+        if not source.target:
+            raise
+        # Labels are only shown, and newer tables need not have any.
+        job = NodeJob.read(replace(source, target=()))
+    explanation = estimator.explain(
+        job.graph,
+        job.features,
+        id_keys(pl.Series([node.strip()]))[0],
+        y=job.labels,
+        ids=job.keys,
+        feature_names=job.rules and job.rules.sparse_features,
+        **options,
+    )
+    warnings = job.cautions(estimator)
+    if not given and not dataset and _has_changed(job.predict(estimator), run / PREDICTIONS_FILE):
+        warnings.append(
+            f"The data have changed since training: they no longer give {run / PREDICTIONS_FILE}. "
+            "This explains the prediction from the data as they are now."
+        )
+    return explanation, warnings
+
+
+def _source(estimator: NodeEstimator, run: Path, given: Mapping[str, Any]) -> Source:
+    source = Source.from_state(estimator.source_, Rules()) if estimator.source_ else Source()
+    if source.dataset and not given:
+        return source
+    if source.files is None and not {"edges", "nodes"} <= given.keys():
+        raise InputError(f"{run} does not say where its tables are. Give --edges and --nodes, or --dataset.")
+    files = Files(**given) if source.files is None else replace(source.files, **given)
+    for role in ("edges", "nodes", "features"):
+        if role not in given and (path := getattr(files, role)) and not path.is_file():
+            raise InputError(f"{run} was trained on {path}, which is no longer there. Say where it is with --{role}.")
+    return replace(source, files=files, dataset=None, rules=saved_rules(estimator, run, {}))
+
+
+def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
+    """Whether the numbers in the saved predictions differ by more than rounding. The order of rows may differ."""
+    numbers = now.select(pl.selectors.float())
+    try:
+        before = pl.read_csv(saved, infer_schema=False, glob=False).select(numbers.columns).cast(pl.Float64)
+    except (OSError, pl.exceptions.PolarsError):
+        return False
+    old, new = (np.sort(table.to_numpy(), axis=0) for table in (before, numbers))
+    return old.shape != new.shape or not np.allclose(old, new, rtol=1e-4, atol=1e-3 * new.std())
+
+
+def describe(explanation: Explanation) -> Iterator[str]:
+    """The explanation as lines of text."""
+    is_quantity, name = explanation.explained is None, _written(explanation.explained)
+    value = _written if is_quantity else "{:.1%}".format
+    known = "" if explanation.label is None else f" Its known label is {_written(explanation.label)}."
+    chance = "" if is_quantity else f" The probability of {name} is {value(explanation.value)}."
+    yield f"Node {explanation.node}: predicted {_written(explanation.prediction)}.{chance}{known}"
+    if is_quantity:
+        yield "An effect is what a thing adds to the prediction; 'without' is the prediction once it is taken away."
+    else:
+        yield f"An effect above 0 speaks for {name}, in log-odds; 'without' is the probability once it is taken away."
+
+    def table(title: str, header: Sequence[str], rows: list[tuple[str, str, Any]]) -> Iterator[str]:
+        yield ""
+        yield title if rows else f"{title} none has an effect."
+        width = max((len(row[0]) for row in [header, *rows]), default=0)
+        if rows:
+            yield f"  {'effect':>10}  {'without':>10}  {header[0]:{width}}  {header[1]}"
+        for first, second, finding in rows:
+            effect = f"{finding.effect:+.4g}" if is_quantity else f"{finding.effect:+.3f}"
+            yield f"  {effect:>10}  {value(finding.without):>10}  {first:{width}}  {second}".rstrip()
+
+    own = [(cause.column, cause.value, cause) for cause in explanation.columns]
+    yield from table("Its own columns:", ["column", "value"], own)
+    if not explanation.degree:
+        yield from ("", "It has no neighbours.")
+        return
+    neighbors = [(each.id, _written(each.label), each) for each in explanation.neighbors]
+    yield from table(f"Its {count(explanation.degree, 'neighbour')}:", ["id", "known label"], neighbors)
+    around = [(cause.column, cause.value, cause) for cause in explanation.neighbor_columns]
+    yield from table("Columns of the nodes around it:", ["column", "among its neighbours"], around)
+
+
+def _written(label: Any) -> str:
+    if isinstance(label, list):
+        return ", ".join(map(str, label)) or "no label"
+    return "" if label is None else f"{label:.7g}" if isinstance(label, float) else str(label)

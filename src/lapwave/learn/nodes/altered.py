@@ -1,0 +1,60 @@
+"""A fitted model's inputs with something cut out or changed, to see what the model makes of that."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lapwave.graph import Graph
+from lapwave.learn.nodes.views import Views
+from lapwave.sparse import SparseMatrix
+
+
+class Altered(Views):
+    """The views of some `nodes` of `whole`, by default all, with another graph or other features between them.
+
+    What the model remembers of each node stays as in `whole`, except the labels of the `forgotten` nodes.
+    """
+
+    def __init__(
+        self,
+        whole: Views,
+        *,
+        graph: Graph | None = None,
+        features: Tensor | SparseMatrix | None = None,
+        nodes: np.ndarray | None = None,
+        forgotten: np.ndarray | None = None,
+    ) -> None:
+        ids = whole.ids if nodes is None else [whole.ids[node] for node in nodes]
+        features = whole.features if features is None else features
+        super().__init__(graph or whole.graph, features, ids, whole.target, whole.memory)
+        self.whole, self.forgotten = whole, forgotten
+        self.nodes = np.arange(len(ids)) if nodes is None else nodes
+
+    @classmethod
+    def within(cls, whole: Views, nodes: np.ndarray) -> Self:
+        """The part of `whole` that consists of these nodes and the edges between them."""
+        g, x = whole.graph, whole.features
+        graph = Graph.from_adjacency(g.to_scipy()[nodes][:, nodes], g.directed).to(g.device)
+        features = x[nodes] if isinstance(x, Tensor) else SparseMatrix.from_matrix(x.to_scipy()[nodes]).to(g.device)
+        return cls(whole, graph=graph, features=features, nodes=nodes)
+
+    @cached_property
+    def known(self) -> tuple[Tensor, Tensor]:
+        numbers = np.full(self.whole.graph.num_nodes, -1)
+        numbers[self.nodes] = np.arange(len(self.nodes))
+        if self.forgotten is not None:
+            numbers[self.forgotten] = -1
+        nodes, values = self.whole.known
+        nodes = torch.from_numpy(numbers).to(nodes.device)[nodes]
+        return nodes[nodes >= 0], values[nodes >= 0]
+
+    @cached_property
+    def position(self) -> Tensor:
+        return self.whole.position[self.nodes]
+
+    @cached_property
+    def is_familiar(self) -> Tensor:
+        return self.whole.is_familiar[self.nodes]

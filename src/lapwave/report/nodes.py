@@ -1,0 +1,183 @@
+"""The report's sections on a node estimator."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from matplotlib.ticker import MaxNLocator
+from torch import Tensor
+
+from lapwave.graph import Graph
+from lapwave.learn.labels import Labels
+from lapwave.learn.network import NamedNetwork
+from lapwave.learn.nodes.altered import Altered
+from lapwave.learn.nodes.estimators import NodeEstimator
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
+from lapwave.report import diagnostics
+from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
+from lapwave.report.frequencies import BAND_EDGES, Bands
+from lapwave.report.layers import cosine_distance, trace
+from lapwave.report.section import Chart, Section
+from lapwave.sparse import SparseMatrix
+
+_MOST_NODES, _MOST_EDGES = 50_000, 2_000_000
+_MOST_CELLS = 5_000_000
+_PROBED_NETWORKS = 2
+_PROBED_COLUMNS = 4
+_NUDGE = 0.02
+_LABEL_COLUMNS = 8
+_FREQUENCY = "frequency λ (0: neighbours agree; 2: they differ)"
+
+
+def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[Any] | None = None) -> list[Section]:
+    """The sections on an estimator that has just been fitted to these data.
+
+    The networks are looked into on at most 50,000 nodes and about two million edges, in whole communities.
+    """
+    ids = None if ids is None else list(ids)
+    target, split = estimator.target_, estimator.split_
+    labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, g.num_nodes)
+    truth, held_out = target.encode(labels.values), split.test if len(split.test) else split.validation
+    ranked = [row["model"] for row in estimator.summary_["leaderboard"]]
+    histories = {name: estimator.histories_[name] for name in ranked if name in estimator.histories_}
+    judged = held_out[:: 1 + len(held_out) * target.width // _MOST_CELLS]
+    found = [
+        *_quality(target, estimator.estimate(g, x, ids=ids)[judged], truth[judged]),
+        diagnostics.training_curves(histories),
+    ]
+
+    views, nodes = _sampled(estimator.views(g, x, ids))
+    ensemble, truth = estimator.ensemble_, truth[nodes]
+    order = np.argsort(-np.array(ensemble.weights), kind="stable")[:_PROBED_NETWORKS]
+    networks = [ensemble.networks[i] for i in order if ensemble.weights[i]]
+    for network in networks:
+        network.module.to(views.graph.device)
+    scope = f" Measured on {len(nodes):,} of the nodes, in whole communities." if len(nodes) < g.num_nodes else ""
+    if views.graph.num_edges:
+        signal = _label_signal(target, truth, labels.known[nodes])
+        found.append(_frequencies(networks, views, signal, labels.known[nodes], scope))
+    found.extend(_inside(networks[0], views, truth, np.flatnonzero(np.isin(nodes, held_out)), scope))
+    return found
+
+
+def _quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
+    if isinstance(target, Classes):
+        yield diagnostics.confusion_matrix(target.choose(predictions), truth, target.names)
+        yield diagnostics.calibration(predictions, truth)
+    elif isinstance(target, LabelSets):
+        known = ~np.isnan(truth)
+        yield diagnostics.label_scores(target.decide(predictions) * known, truth, target.names)
+        yield diagnostics.calibration(predictions[known], truth[known])
+    else:
+        yield diagnostics.predicted_against_true(predictions, truth)
+
+
+def _sampled(views: Views) -> tuple[Views, np.ndarray]:
+    g = views.graph
+    size = min(_MOST_NODES, g.num_nodes * _MOST_EDGES // max(g.num_edges, 1))
+    if g.num_nodes <= size:
+        return views, np.arange(g.num_nodes)
+    order = g.incoming().localized()[1].numpy(force=True).astype(np.int64)
+    # Several stretches of an order that goes community by community: one alone might hold a single class.
+    nodes = np.sort(np.concatenate([stretch[: size // 8] for stretch in np.array_split(order, 8)]))
+    return Altered.within(views, nodes), nodes
+
+
+def _label_signal(target: Target, truth: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The commonest classes' or labels' indicators, or the quantity: centred, and zero where unknown."""
+    values = target.as_predictions(truth[known])
+    values = values[:, np.argsort(-values.sum(axis=0), kind="stable")[:_LABEL_COLUMNS]]
+    signal = np.zeros((len(known), values.shape[1]), np.float32)
+    signal[known] = values - values.sum(axis=0) / max(len(values), 1)
+    return signal / (abs(signal).max() or 1)
+
+
+def _frequencies(networks: list[NamedNetwork], views: Views, y: np.ndarray, known: np.ndarray, scope: str) -> Section:
+    bands, charts = Bands(views.graph), []
+    if y.any():
+        shuffled = y.copy()
+        shuffled[known] = np.random.default_rng(0).permutation(y[known])
+        figure, ax = new_axes(_FREQUENCY, "share of the variation")
+        centres, width = (BAND_EDGES[1:] + BAND_EDGES[:-1]) / 2, 0.4 * BAND_EDGES[1]
+        ax.bar(centres - width / 2, bands.energy_shares(y), width, color=ACCENT)
+        ax.bar(centres + width / 2, bands.energy_shares(shuffled), width, color=GREY)
+        ax.set_xlim(0, 2)
+        ax.yaxis.set_major_formatter("{x:.0%}")
+        charts.append(Chart(figure, "The labels' spectrum", [(ACCENT, "labels"), (GREY, "the same labels, shuffled")]))
+
+    figure, ax = new_axes(_FREQUENCY, "gain, relative to its peak")
+    for network, colour in zip(networks, COLOURS, strict=False):
+        frequencies, gains = _response(network, views, y, bands)
+        ax.plot(frequencies, gains / (gains.max() or 1), "o-", color=colour, markersize=4, linewidth=1.4)
+    ax.set(xlim=(0, 2), ylim=(0, 1.05))
+    charts.append(Chart(figure, "The learned response", list(zip(COLOURS, map(_name, networks), strict=False))))
+    text = (
+        "Where the labels' bars stand above the shuffled ones, the graph holds a pattern: on the left, neighbours "
+        "are alike, and on the right they are opposites. The response shows which of those frequencies the "
+        "weightiest networks pass on from their features to their predictions."
+    )
+    return Section("Labels and model by frequency", text + scope, charts)
+
+
+@torch.no_grad()
+def _response(network: NamedNetwork, views: Views, y: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
+    """A network is no linear filter, so its gain is measured: by faint noise on the inputs that go with the labels."""
+    name = next(iter(network.inputs), "features")
+    x = views[name].numpy(force=True) if isinstance(views[name], Tensor) else views[name].to_scipy()
+    probed = np.argsort(-np.square(x.T @ y).sum(axis=1), kind="stable")[:_PROBED_COLUMNS]
+    placing = sp.eye_array(x.shape[1], dtype=np.float32, format="csr")[probed]
+    plain = network(views, views.graph)
+
+    def respond(noise: np.ndarray) -> np.ndarray:
+        nudged = x + sp.csr_array(_NUDGE * noise) @ placing
+        changed = torch.from_numpy(nudged) if isinstance(nudged, np.ndarray) else SparseMatrix.from_matrix(nudged)
+        inputs: Any = ChainMap({name: changed.to(views.graph.device)}, views)  # type: ignore[arg-type]
+        return (network(inputs, views.graph) - plain).numpy(force=True)
+
+    return bands.gains(respond, len(probed))
+
+
+def _inside(
+    network: NamedNetwork, views: Views, truth: np.ndarray, held_out: np.ndarray, scope: str
+) -> Iterator[Section]:
+    source, target = (ends.numpy(force=True) for ends in views.graph.edges()[:2])
+    edges = np.flatnonzero(source != target)
+    edges = edges[diagnostics.sample(len(edges))]
+    mapped, pairs = held_out[diagnostics.sample(len(held_out))], len(edges)
+    stages, embedding = trace(network, views, np.concatenate([source[edges], target[edges], mapped]))
+
+    if pairs and len(stages) > 1:
+        figure, ax = new_axes("graph layers passed", "mean cosine distance")
+        # The edges are in random order, so the next edge's end is a stranger.
+        for shift, colour in ((0, ACCENT), (1, GREY)):
+            others = pairs + np.roll(np.arange(pairs), shift)
+            ax.plot([cosine_distance(x[:pairs], x[others]) for x in stages], "o-", color=colour, markersize=4)
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        ax.set_ylim(bottom=0)
+        text = (
+            "How unlike the nodes are as they pass through the weightiest network. Neighbours may well grow alike; "
+            "if random pairs do so too, the network has smoothed away the differences that it needs."
+        )
+        legend = [(ACCENT, "neighbours"), (GREY, "random pairs")]
+        yield Section("Smoothness by layer", text + scope, [Chart(figure, _name(network), legend)])
+
+    if len(mapped) > 2 and (embedding is not None or views.target.width > 1):
+        vectors = (stages[-1] if embedding is None else embedding)[2 * pairs :]
+        yield diagnostics.embedding_map(vectors, *_colouring(views.target, truth[mapped]))
+
+
+def _colouring(target: Target, truth: np.ndarray) -> tuple[np.ndarray, list[Any] | None]:
+    if isinstance(target, LabelSets):
+        # A node with several labels takes the colour of its commonest.
+        weighted = (truth == 1) * (truth == 1).sum(axis=0)
+        return np.where(weighted.any(axis=1), weighted.argmax(axis=1), -1), target.names
+    return truth, target.names if isinstance(target, Classes) else None
+
+
+def _name(network: NamedNetwork) -> str:
+    layers = network.arguments.get("layers")
+    return network.model + f", {layers} layer{'s' * (layers != 1)}" * bool(layers)
