@@ -86,8 +86,25 @@ def cora() -> Pairs:
     return dataset.graph.to_scipy().nonzero()
 
 
+def nci1() -> Pairs:
+    """4,110 molecules side by side. The whole collection is stored beside the edges, for the peers to read."""
+    from lapwave.io.datasets import load_graphs
+
+    dataset = load_graphs("nci1")
+    assert dataset.features is not None and dataset.labels is not None
+    source, target = dataset.graphs.to_scipy().nonzero()
+    np.savez(
+        CACHE / "nci1-collection.npz",
+        edges=np.stack([source, target]).astype(np.int64),
+        sizes=dataset.graphs.sizes,
+        features=dataset.features.to_dummies().to_numpy(order="c").astype(np.float32),
+        labels=dataset.labels,
+    )
+    return source, target
+
+
 GENERATED: dict[str, Callable[..., Pairs]] = {"social": social, "sensor": sensor}
-GRAPHS = GENERATED | {"tolokers": tolokers, "slashdot": slashdot, "actors": actors, "cora": cora}
+GRAPHS = GENERATED | {"tolokers": tolokers, "slashdot": slashdot, "actors": actors, "cora": cora, "nci1": nci1}
 
 
 def is_graph(name: str) -> bool:

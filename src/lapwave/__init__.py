@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lapwave.graph import NeighborLoader as NeighborLoader
     from lapwave.graph import NeighborSampler as NeighborSampler
     from lapwave.graph import graclus as graclus
+    from lapwave.learn import GraphClassifier as GraphClassifier
+    from lapwave.learn import GraphRegressor as GraphRegressor
     from lapwave.learn import NodeClassifier as NodeClassifier
     from lapwave.learn import NodeRegressor as NodeRegressor
     from lapwave.learn import load as load
@@ -32,6 +34,8 @@ _NAMES = {
     "Block": "graph",
     "Graph": "graph",
     "GraphBatch": "graph",
+    "GraphClassifier": "learn",
+    "GraphRegressor": "learn",
     "InputError": "errors",
     "NeighborLoader": "graph",
     "NeighborSampler": "graph",

@@ -30,7 +30,7 @@ class GraphBatch(Graph):
     (tensor([2, 3, 4]), tensor([1., 2., 1.], dtype=torch.float64))
     """
 
-    def __init__(self, incoming: SparseMatrix, listed: Tensor, sizes: np.ndarray) -> None:
+    def __init__(self, incoming: SparseMatrix, listed: Tensor | None, sizes: np.ndarray) -> None:
         # The stored rows of each graph, and so its entries, are one run.
         super().__init__(incoming, listed)
         self._sizes = sizes
@@ -136,7 +136,6 @@ class _Selection(GraphBatch):
     def __init__(self, whole: GraphBatch, layout: _Layout, chosen: np.ndarray) -> None:
         nodes, sizes, node_shift = _runs(layout.node_starts, chosen)
         entries, lengths, entry_shift = _runs(layout.entry_starts, chosen)
-        listed, listings, _ = _runs(layout.listed_starts, chosen)
         check_size(max(len(nodes), len(entries)), "nodes or stored edges")
 
         def moved(numbers: np.ndarray, shift: np.ndarray, counts: np.ndarray) -> Tensor:
@@ -154,7 +153,14 @@ class _Selection(GraphBatch):
             int(layout.loops[chosen].sum()),
         )
         self._whole, self._nodes, self._entries = whole, _tensor(nodes, whole.device), _tensor(entries, whole.device)
-        super().__init__(self._cut(whole._incoming), moved(layout.listed[listed], entry_shift, listings), sizes)
+        self._layout, self._chosen, self._entry_shift = layout, chosen, entry_shift
+        super().__init__(self._cut(whole._incoming), None, sizes)
+
+    @property
+    def _listed(self) -> Tensor:
+        """Layers never ask for the order of the user's edges, so it is cut only on demand."""
+        places, counts, _ = _runs(self._layout.listed_starts, self._chosen)
+        return _tensor((self._layout.listed[places] - self._entry_shift.repeat(counts)).astype(np.int32), self.device)
 
     def _cut(self, matrix: SparseMatrix) -> SparseMatrix:
         values = matrix.values.index_select(0, self._entries)

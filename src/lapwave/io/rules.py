@@ -42,6 +42,8 @@ class Rules:
     decimals: Mapping[str, str] = field(default_factory=dict)  # by column; these go before `decimal`
     date_orders: Mapping[str, str] = field(default_factory=dict)  # likewise
     sparse_features: Sequence[str] | None = None
+    graph_id: str | None = None  # For whole graphs: the column that names each,
+    graph_columns: Mapping[str, str] | None = None  # and the kind of each feature column in the table of graphs.
 
     @property
     def settled(self) -> bool:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 # The module and class for each `--task`, and for each task of a saved run.
 _JOBS = {
     ("node", "node_classification", "node_regression"): ("nodes", "NodeJob"),
+    ("graph", "graph_classification", "graph_regression"): ("graphs", "GraphJob"),
 }
 
 

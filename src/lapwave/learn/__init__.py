@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lapwave.learn.graphs.estimators import GraphClassifier as GraphClassifier
+    from lapwave.learn.graphs.estimators import GraphRegressor as GraphRegressor
     from lapwave.learn.loading import load as load
     from lapwave.learn.nodes.estimators import NodeClassifier as NodeClassifier
     from lapwave.learn.nodes.estimators import NodeRegressor as NodeRegressor
 
 _MODULES = {
+    "GraphClassifier": "graphs.estimators",
+    "GraphRegressor": "graphs.estimators",
     "NodeClassifier": "nodes.estimators",
     "NodeRegressor": "nodes.estimators",
     "load": "loading",

@@ -14,6 +14,8 @@ from lapwave.learn.runs import read_run, understanding
 _ESTIMATORS = {
     "node_classification": "NodeClassifier",
     "node_regression": "NodeRegressor",
+    "graph_classification": "GraphClassifier",
+    "graph_regression": "GraphRegressor",
 }
 
 

@@ -20,6 +20,7 @@ EXPERIMENTS = {
     "gat": "The graph attention network on Cora and Citeseer",
     "depth": "2 to 64 layers on Cora: the GCN, DropEdge and GCNII",
     "minesweeper": "A deep residual GCN on a graph whose neighbours differ in class",
+    "nci1": "Classifying molecules, with the model chosen inside each of ten folds",
 }
 
 

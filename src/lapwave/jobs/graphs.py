@@ -1,0 +1,93 @@
+"""Predicting something of each of many graphs, from tables or a data set in the TU layout."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.io.datasets import load_graphs
+from lapwave.io.predictions import prediction_table
+from lapwave.io.rules import Rules
+from lapwave.io.table import count, listing
+from lapwave.io.whole_graphs import WholeGraphs, read_whole_graphs
+from lapwave.jobs.job import Job, configured
+from lapwave.jobs.source import Source
+from lapwave.learn.graphs.estimators import GraphClassifier, GraphEstimator, GraphRegressor
+from lapwave.report.graphs import sections
+from lapwave.report.section import Section
+
+
+@dataclass
+class GraphJob(Job):
+    """Graphs with all that an estimator of whole graphs needs."""
+
+    data: WholeGraphs
+    rules: Rules | None
+    notes: list[str]
+
+    @classmethod
+    def read(cls, source: Source) -> Self:
+        if source.files is None:
+            data = _from_dataset(str(source.dataset))
+        elif source.target or source.rules.settled:
+            names = "graph_id", "graphs", "target", "target_type", "split", "ignore"
+            data = read_whole_graphs(source.files, source.rules, **{name: getattr(source, name) for name in names})
+        else:
+            raise InputError("Name the column to predict with --target.")
+        graphs, sizes = data.graphs, data.graphs.sizes
+        edges = count(graphs.num_edges, "directed edge" if graphs.directed else "undirected edge")
+        note = (
+            f"Found {count(graphs.num_graphs, 'graph')} of {int(sizes.min()):,} to {count(sizes.max(), 'node')}, "
+            f"with {edges} in all."
+        )
+        return cls(data, data.rules, [*data.notes, note])
+
+    def fit(self, settings: Mapping[str, Any]) -> GraphEstimator:
+        data = self.data
+        if data.labels is None:
+            raise InputError(
+                "The data set has neither graph labels nor graph attributes, so there is nothing to learn."
+            )
+        estimator = configured(GraphRegressor if data.target_type == "quantity" else GraphClassifier, settings)
+        return estimator.fit(data.graphs, data.features, data.labels, split=data.parts)
+
+    def predict(self, estimator: GraphEstimator) -> pl.DataFrame:
+        predictions = estimator.estimate(self.data.graphs, self.data.features)
+        return prediction_table(self.data.ids, estimator.target_, predictions[self.data.numbers])
+
+    def sections(self, estimator: GraphEstimator) -> list[Section]:
+        return sections(estimator, self.data.graphs, self.data.features, self.data.labels)
+
+    def describe(self, estimator: GraphEstimator) -> Iterator[str]:
+        summary = estimator.summary_
+        if not self.data.features:
+            yield "With no features, each node's input is its degree."
+        if summary["classes"]:
+            yield f"{estimator.target_.kind.capitalize()}: {listing([str(label) for label in summary['classes']])}."
+        yield "Labelled graphs: " + ", ".join(f"{size:,} for {part}" for part, size in summary["graphs"].items()) + "."
+        trained = ", ".join(f"{row['model']} for {count(row['epochs'], 'epoch')}" for row in summary["leaderboard"])
+        yield f"Trained on {summary['device']}: {trained}. Chose: {summary['model']}."
+
+    def cautions(self, estimator: GraphEstimator) -> list[str]:
+        return [
+            f"In {column!r}, the run has not learnt {listing(values, 3)}; such cells count as empty."
+            for column, values in estimator.inputs_.unknown_categories(self.data.features).items()
+        ]
+
+
+def _from_dataset(source: str) -> WholeGraphs:
+    data = load_graphs(source)
+    numbers = np.arange(data.graphs.num_graphs)
+    features = () if data.features is None else (data.features,)
+    notes = [f"Read {source}, with {count(sum(frame.width for frame in features), 'column')} of node features."]
+    notes += [f"Not used: the {', '.join(data.unused)}."] if data.unused else []
+    is_quantity = data.labels is not None and data.labels.dtype.kind == "f"
+    # As a number, −1 would mean "unlabelled".
+    labels = data.labels if data.labels is None or is_quantity else data.labels.astype(str)
+    ids = pl.Series("graph", numbers + 1).cast(pl.String)
+    return WholeGraphs(
+        data.graphs, features, labels, "quantity" if is_quantity else "classes", None, ids, numbers, None, notes
+    )
