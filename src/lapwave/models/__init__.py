@@ -4,6 +4,7 @@ from lapwave.models.chebnet import ChebNet
 from lapwave.models.decoupled import APPNP, GPRGNN, SGC, BernNet, ChebNetII, Decoupled
 from lapwave.models.gcn2 import GCNII
 from lapwave.models.joined import Joined
+from lapwave.models.layerwise import layer_by_layer
 from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
 from lapwave.models.spatial import GAT, GCN, GIN, SAGE
@@ -26,4 +27,5 @@ __all__ = [
     "GraphNetwork",
     "Joined",
     "Network",
+    "layer_by_layer",
 ]

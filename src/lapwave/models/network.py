@@ -87,15 +87,23 @@ class Network(nn.Module):
     def forward(self, x: Any, graph: Graph | Sequence[Graph]) -> Tensor:
         graphs = graph_of_each_layer(graph, len(self.convs), self.drop_edge if self.training else 0.0)
         h: Any = drop_features(as_features(x), self.input_dropout if self.training else 0.0)
-        activation = Activation(self.activation, self.dropout if self.training else 0.0)
         outputs = []
-        for i in range(self.blocks):
-            h = self._block(i, h, graphs[i], activation)
+        for i, edges in enumerate(graphs):
+            h = self.layer(i, h, edges)
             if self.jumping_knowledge:
                 outputs.append(h[..., : graphs[-1].num_receivers, :])
-        if self.head is None:
-            return self.convs[-1](h, graphs[-1])
-        return self.head(self._join(outputs) if outputs else h)
+        return self.finish(outputs or [h])
+
+    def layer(self, i: int, x: Features, graph: Graph) -> Tensor:
+        """Graph layer `i` alone, with all that follows it in its hidden block."""
+        if i == self.blocks:
+            return self.convs[i](x, graph)
+        return self._block(i, x, graph, Activation(self.activation, self.dropout if self.training else 0.0))
+
+    def finish(self, outputs: list[Tensor]) -> Tensor:
+        """The result, from the last layer's output or, with jumping knowledge, from every layer's."""
+        h = self._join(outputs) if self.jumping_knowledge else outputs[-1]
+        return h if self.head is None else self.head(h)
 
     def _block(self, i: int, x: Features, graph: Graph, activation: Activation) -> Tensor:
         conv = self.convs[i]

@@ -1,0 +1,137 @@
+"""Exact inference on a graph of any size: one layer at a time, and one chunk of receivers at a time."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from lapwave.errors import InputError
+from lapwave.graph import Graph, NeighborSampler
+from lapwave.graph.loader import checked_rows, read_rows
+from lapwave.models.chebnet import ChebNet
+from lapwave.models.mlp import MLP
+from lapwave.models.network import Network
+from lapwave.nn.norms import PairNorm
+from lapwave.sparse import SparseMatrix
+
+CHUNK_BYTES = 1 << 28
+# An edge's index and weight in a block, and in the operator that a layer derives from it.
+_EDGE_BYTES = 64
+
+
+def works_by_blocks(network: nn.Module) -> bool:
+    """Whether each layer reads one hop and no more, so that blocks give the same result as the whole graph."""
+    is_global = isinstance(network, ChebNet) or any(isinstance(part, PairNorm) for part in network.modules())
+    return isinstance(network, Network) and not is_global
+
+
+@torch.no_grad()
+def layer_by_layer(
+    network: nn.Module,
+    x: Any,
+    graph: Graph,
+    *,
+    chunk_bytes: int = CHUNK_BYTES,
+    folder: str | os.PathLike[str] | None = None,
+    group: "dist.ProcessGroup | None" = None,
+) -> Tensor:
+    """`network(x, graph)` in evaluation mode, from every edge, with each edge used once in each layer.
+
+    Args:
+        network: a `Network` such as `GCN`, `SAGE`, `GAT` or `GIN`, on any device. The result is on the CPU.
+        x: a tensor, an array or a sparse matrix. Like the graph, it may be mapped from a file.
+        chunk_bytes: the working memory for one chunk. A node that needs more gets a chunk to itself.
+        folder: keep the layers' outputs in nameless files here. Otherwise two of them are in memory at a time,
+            or all with jumping knowledge.
+        group: share the chunks among these processes. Each makes the same call, and gets the whole result.
+
+    >>> import lapwave as lw
+    >>> network, x, ring = lw.models.GAT(4, 8, 2).eval(), torch.randn(100, 4), lw.graph.ring(100)
+    >>> torch.allclose(layer_by_layer(network, x, ring, chunk_bytes=10_000), network(x, ring), atol=1e-6)
+    True
+    """
+    if not (isinstance(network, Network) and works_by_blocks(network)):
+        raise InputError(
+            f"This {type(network).__name__} reads more than one hop at a time, so it needs the whole graph at once. "
+            "GCN, SAGE, GAT and GIN can run layer by layer, unless they have pair norm."
+        )
+    if network.training:
+        raise InputError("The network is in training mode. Call `.eval()` on it first.")
+    sampler = NeighborSampler(graph, [0 if isinstance(network, MLP) else None])
+    if not graph.num_nodes:
+        raise InputError("The graph has no nodes, so there is nothing to infer.")
+    weight, last = next(network.parameters()), len(network.convs) - 1
+    h = checked_rows(x, graph.num_nodes)
+    joined: list[Tensor] = []
+
+    def compute(layer: int, inputs: Any, receivers: Tensor) -> Tensor:
+        (block,), nodes = sampler.draw(receivers, [0])
+        out = network.layer(layer, read_rows(inputs, nodes, weight.device), block.to(weight.device))
+        if layer < last:
+            return out
+        return network.finish([*(read_rows(earlier, receivers, weight.device) for earlier in joined), out])
+
+    for layer, conv in enumerate(network.convs):
+        widest = max(len(parameter) for parameter in conv.parameters() if parameter.dim())
+        chunks = _chunks(sampler, _row_bytes(h) + widest * weight.itemsize, chunk_bytes, group)
+        h = _fill(graph.num_nodes, chunks, partial(compute, layer, h), folder, group)
+        joined += [h] * bool(network.jumping_knowledge)
+    return h
+
+
+def _row_bytes(x: Any) -> int:
+    if isinstance(x, SparseMatrix):
+        return _EDGE_BYTES * math.ceil(x.pattern.num_entries / x.shape[0])
+    return x.shape[1] * x.itemsize
+
+
+def _chunks(sampler: NeighborSampler, row_bytes: int, chunk_bytes: int, group: Any) -> list[Tensor]:
+    """Runs of receivers of about equal cost. They follow the stored order, in which neighbours share senders."""
+    offsets, _, order = sampler.graph.incoming().pattern.csr
+    reads = torch.arange(len(offsets)) + (offsets if sampler.fanouts[0] else 0)
+    total, processes = int(reads[-1]), 1 if group is None else group.size()
+    # Each edge may bring a row of its own, but no chunk has more rows than the graph.
+    most = max(chunk_bytes // (row_bytes + _EDGE_BYTES), (chunk_bytes - len(order) * row_bytes) // _EDGE_BYTES, 1)
+    count = math.ceil(total / most / processes) * processes
+    cuts = torch.searchsorted(reads, torch.arange(1, count) * total // count)
+    return [chunk for chunk in order.tensor_split(cuts) if len(chunk)]
+
+
+def _fill(count: int, chunks: list[Tensor], compute: Callable[[Tensor], Tensor], folder: Any, group: Any) -> Tensor:
+    """A table of each chunk's rows. In each round the processes compute a chunk each, and send it to the others."""
+    rank, processes = (0, 1) if group is None else (group.rank(), group.size())
+    table = None
+    for start in range(0, len(chunks), processes):
+        turn = chunks[start : start + processes]
+        own = compute(turn[rank] if rank < len(turn) else turn[0][:1]).contiguous()
+        table = _table((count, own.shape[1]), own.dtype, folder) if table is None else table
+        for sender, receivers in enumerate(turn):
+            rows = own if sender == rank else own.new_empty(len(receivers), own.shape[1])
+            if group is not None:
+                dist.broadcast(rows, group=group, group_src=sender)
+            table.index_copy_(0, receivers.long(), rows.cpu())
+    assert table is not None
+    return table
+
+
+def _table(shape: tuple[int, int], dtype: torch.dtype, folder: Any) -> Tensor:
+    size = shape[0], shape[1] * dtype.itemsize
+    if folder is None:
+        # NumPy asks for huge pages, which scattered reads need.
+        return torch.from_numpy(np.empty(size, np.uint8)).view(dtype)
+    # Writing to a mapped file on a full disk would end the process without a word.
+    if (free := shutil.disk_usage(folder).free) < math.prod(size):
+        raise InputError(
+            f"A layer's output takes {math.prod(size) / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free. "
+            "Make room there."
+        )
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(dtype)

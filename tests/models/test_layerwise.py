@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+
+import lapwave as lw
+from lapwave.models import GAT, GCN, GIN, MLP, SAGE, layer_by_layer, layerwise
+
+RANDOM = np.random.default_rng(0)
+# Node 0 is a hub, and the last two nodes have no edges.
+EDGES = np.hstack([RANDOM.integers(0, 58, (2, 150)), [np.arange(58), np.zeros(58, int)]])
+GRAPH = lw.Graph.from_edges(*EDGES, RANDOM.random(208), 60, directed=True)
+X = RANDOM.random((60, 5), np.float32).round(0)
+
+
+@pytest.mark.parametrize(
+    ("build", "options"),
+    [
+        (GCN, {}),
+        (GCN, {"norm": "batch", "residual": True, "head": True}),
+        (SAGE, {"aggregator": "max", "jumping_knowledge": "concat"}),
+        (SAGE, {"jumping_knowledge": "max", "layers": 1}),
+        (GAT, {"residual": "identity"}),
+        (GIN, {}),
+        (MLP, {"residual": True}),
+    ],
+)
+@pytest.mark.parametrize("chunk_bytes", [3000, 10**9])
+def test_the_result_is_that_of_the_whole_graph(build, options, chunk_bytes):
+    network = build(5, 8, 3, **{"layers": 3} | options).eval()
+    result = layer_by_layer(network, X, GRAPH, chunk_bytes=chunk_bytes)
+    torch.testing.assert_close(result, network(torch.tensor(X), GRAPH))
+
+
+@pytest.mark.parametrize("form", ["mapped", "sparse"])
+def test_features_and_outputs_may_stay_on_disk(form, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    x = np.load(tmp_path / "x.npy", mmap_mode="r") if form == "mapped" else scipy.sparse.csr_array(X)
+    network = SAGE(5, 8, 3).eval()
+    result = layer_by_layer(network, x, GRAPH, chunk_bytes=3000, folder=tmp_path)
+    torch.testing.assert_close(result, network(torch.tensor(X), GRAPH))
+    assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
+
+
+def test_a_chunk_reads_no_more_rows_than_its_memory_holds(monkeypatch):
+    read, sizes = layerwise.read_rows, []
+    monkeypatch.setattr(
+        layerwise, "read_rows", lambda x, rows, device: sizes.append(len(rows)) or read(x, rows, device)
+    )
+    layer_by_layer(GCN(5, 8, 3).eval(), torch.ones(5000, 5), lw.graph.ring(5000), chunk_bytes=50_000)
+    assert max(sizes) * 4 * (5 + 8) < 50_000
+
+
+@pytest.mark.parametrize(
+    ("network", "message"),
+    [
+        (lw.models.APPNP(5, 8, 3).eval(), "APPNP reads more than one hop"),
+        (lw.models.ChebNet(5, 8, 3).eval(), "needs the whole graph"),
+        (GCN(5, 8, 3, norm="pair").eval(), "pair norm"),
+        (GCN(5, 8, 3), r"Call `.eval\(\)`"),
+    ],
+)
+def test_what_cannot_be_exact_is_refused(network, message):
+    with pytest.raises(lw.InputError, match=message):
+        layer_by_layer(network, X, GRAPH)
