@@ -1,10 +1,10 @@
 """The one training loop, and the rules for when it stops."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import torch
 from rich.console import Console
@@ -12,6 +12,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from torch import Tensor, nn
 
 from lapwave.errors import InputError, check_choice
+from lapwave.learn.checkpoints import Checkpoint
+from lapwave.learn.distributed import Group, add_up, copy_from_first, from_first, place_in
+from lapwave.learn.network import seeded
+from lapwave.learn.runs import understanding
 
 Batch = TypeVar("Batch")
 
@@ -100,39 +104,60 @@ def train(
     stopping: Stopping | None = None,
     scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
     progress: bool = False,
+    checkpoint: Checkpoint | None = None,
+    group: Group = None,
 ) -> History:
     """Train `model`, and leave it in evaluation mode with the weights that `stopping` chose.
 
     `batches` is gone through once in each epoch; for a whole graph it is a list of one item. `validate` is
     called after each epoch, in evaluation mode and without gradients, and then the scheduler steps. Without
     `stopping`, all epochs run and the last weights stay. `progress` shows a bar on a terminal's stderr.
+
+    A `checkpoint` is saved after each epoch, and training that resumes from it ends as it would have without the
+    break. For that, `batches` that change by epoch must draw on torch's generator or have `set_epoch`.
+
+    The processes of a `group` each make this call. Their losses and gradients are added up, so each weighs its
+    loss by its share of the batch. The first one's starting weights, validation and stopping rule hold for all.
     """
-    history = History()
-    with _progress_bar(progress) as bar, _restoring(model) as keep:
-        task = bar.add_task("", total=epochs)
-        for epoch in range(epochs):
-            history.losses.append(_run_epoch(model, optimizer, batches, loss))
-            if not math.isfinite(history.losses[-1]):
+    state, rule, is_first = _State(model, optimizer, scheduler), stopping if validate else None, not place_in(group)[0]
+    copy_from_first(state.live, group)
+    if checkpoint is not None and (saved := from_first(checkpoint.load() if is_first else None, group)):
+        with understanding(checkpoint.folder):
+            state.restore(saved)
+    history = state.history
+
+    def is_over() -> bool:
+        stops = bool(history.losses) and rule is not None and rule.stops(history)
+        return from_first(stops, group) or len(history.losses) >= epochs
+
+    with _progress_bar(progress and is_first) as bar, state.ending_with_the_kept():
+        task = bar.add_task("", total=epochs, completed=len(history.losses))
+        while not is_over():
+            epoch = len(history.losses)
+            if hasattr(batches, "set_epoch"):
+                batches.set_epoch(epoch)
+            mean_loss = _run_epoch(model, optimizer, batches, loss, group)
+            if not math.isfinite(mean_loss):
                 raise InputError(
-                    f"The training loss became {history.losses[-1]} in epoch {epoch + 1}. Check the features "
+                    f"The training loss became {mean_loss} in epoch {epoch + 1}. Check the features "
                     "for NaN or huge values, or lower the learning rate."
                 )
-            status = f"loss {history.losses[-1]:.3f}"
+            history.losses.append(mean_loss)
+            status = f"loss {mean_loss:.3f}"
             if validate is not None:
                 with torch.no_grad():
-                    history.validations.append(Validation(*map(float, validate())))
+                    history.validations.append(from_first(Validation(*map(float, validate())), group))
                 if any(map(math.isnan, history.validations[-1])):
                     raise InputError(f"Epoch {epoch + 1} gave {history.validations[-1]}, so epochs cannot be compared.")
                 status += f", validation {history.validations[-1].score:.3f}"
             if scheduler is not None:
                 scheduler.step()
             bar.update(task, advance=1, description=status)
-            rule = stopping if validate is not None else None
             if rule is None or epoch == 0 or rule.keeps(history):
                 history.best_epoch = epoch
-                keep()
-            if rule is not None and rule.stops(history):
-                break
+                _copy(state.kept, state.live)
+            if checkpoint is not None and is_first:
+                checkpoint.save(state.saved())
     return history
 
 
@@ -141,32 +166,95 @@ def _run_epoch(
     optimizer: torch.optim.Optimizer,
     batches: Iterable[Batch],
     loss: Callable[[Batch], Tensor],
+    group: Group,
 ) -> float:
     model.train()
     losses = []
-    with torch.enable_grad():
+    with torch.enable_grad(), nullcontext() if group is None else _drawing_apart(model, group):
         for batch in batches:
             optimizer.zero_grad()
             value = loss(batch)
             value.backward()
-            optimizer.step()
             losses.append(value.detach())
+            if group is not None:
+                add_up([losses[-1], *_gradients(optimizer)], group)
+            optimizer.step()
     model.eval()
     if not losses:
         raise InputError("An epoch had no batches. Pass a list or a loader: a generator is empty after one pass.")
+    if group is not None:
+        copy_from_first(list(model.buffers()), group)
     return float(torch.stack(losses).mean())
 
 
-@contextmanager
-def _restoring(model: nn.Module) -> Iterator[Callable[[], None]]:
-    """Give a function that keeps the model's weights, and put the last kept back however the block ends."""
-    live = list(model.state_dict().values())  # These share memory with the model.
-    kept = [tensor.clone() for tensor in live]
-    try:
-        yield lambda: _copy(kept, live)
-    finally:
-        _copy(live, kept)
-        model.eval()
+def _drawing_apart(model: nn.Module, group: Group) -> AbstractContextManager[None]:
+    """Give each process its own dropout for an epoch, from a seed that the first one's generator alone decides."""
+    return seeded(from_first(int(torch.randint(2**62, ())), group) + place_in(group)[0], _device_of(model))
+
+
+def _gradients(optimizer: torch.optim.Optimizer) -> Iterator[Tensor]:
+    """Every process must send as many, so a parameter that this batch did not reach has zeros."""
+    for parameter in (each for group in optimizer.param_groups for each in group["params"] if each.requires_grad):
+        if parameter.grad is None:
+            parameter.grad = torch.zeros_like(parameter)
+        yield parameter.grad
+
+
+def _device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters()).device
+
+
+class _State:
+    """All that training changes."""
+
+    def __init__(
+        self, model: nn.Module, optimizer: torch.optim.Optimizer, scheduler: torch.optim.lr_scheduler.LRScheduler | None
+    ) -> None:
+        self.model, self.optimizer, self.scheduler, self.history = model, optimizer, scheduler, History()
+        self.live = list(model.state_dict().values())  # These share memory with the model.
+        self.kept = [tensor.clone() for tensor in self.live]
+
+    @contextmanager
+    def ending_with_the_kept(self) -> Iterator[None]:
+        """Put the kept weights back however the block ends."""
+        try:
+            yield
+        finally:
+            _copy(self.live, self.kept)
+            self.model.eval()
+
+    def saved(self) -> dict[str, Any]:
+        history = self.history
+        return {
+            "weights": self.live,
+            "kept": self.kept,
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": self.scheduler and self.scheduler.state_dict(),
+            "generators": [generator.get_state() for generator in self._generators()],
+            "losses": history.losses,
+            "validations": torch.tensor(history.validations, dtype=torch.float64),
+            "best_epoch": history.best_epoch,
+        }
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        _copy(self.live, saved["weights"])
+        _copy(self.kept, saved["kept"])
+        # JSON has made text of the parameters' numbers.
+        moments = {int(number): each for number, each in saved["optimizer"]["state"].items()}
+        self.optimizer.load_state_dict(saved["optimizer"] | {"state": moments})
+        if self.scheduler is not None:
+            self.scheduler.load_state_dict(saved["scheduler"])
+        for generator, position in zip(self._generators(), saved["generators"], strict=False):
+            generator.set_state(position)
+        validations = [Validation(*each) for each in saved["validations"].tolist()]
+        self.history = History(saved["losses"], validations, saved["best_epoch"])
+
+    def _generators(self) -> list[torch.Generator]:
+        device = _device_of(self.model)
+        return [
+            torch.default_generator,
+            *([torch.cuda.default_generators[device.index]] if device.type == "cuda" else []),
+        ]
 
 
 def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:

@@ -1,0 +1,87 @@
+"""The state of training after an epoch, kept on disk as a run is, and so replaced whole or not at all."""
+
+import contextlib
+import json
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from lapwave.errors import InputError
+from lapwave.learn.runs import MANIFEST, check_destination, read_run, understanding, write_run
+
+_PIECE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A folder for `train` to keep its state in.
+
+    Attributes:
+        identity: JSON that tells this training from any other, such as its settings and checksums of its data.
+            A checkpoint that differs in any item is refused, by the item's name.
+        resume: go on from the checkpoint in the folder, if there is one. Otherwise one that is there is refused.
+    """
+
+    folder: Path
+    identity: Mapping[str, Any]
+    resume: bool = False
+
+    def load(self) -> dict[str, Any] | None:
+        """What `save` was last given, or None to start from the beginning."""
+        check_destination(self.folder, (), overwrite=True)
+        if not (self.folder / MANIFEST).exists():
+            return None
+        saved = read_run(self.folder)
+        if "training" not in saved:
+            raise InputError(f"{self.folder} holds a finished run. Choose another folder for checkpoints.")
+        if not self.resume:
+            raise InputError(
+                f"{self.folder} holds a checkpoint. Go on from it with --resume, or start again with --overwrite. "
+                "In Python, pass `resume=True` or delete the folder."
+            )
+        with understanding(self.folder):
+            if names := differences(saved["identity"], json.loads(json.dumps(self.identity))):
+                raise InputError(
+                    f"The checkpoint in {self.folder} is from another training, which differs in: {', '.join(names)}. "
+                    "Resume with the same data and settings, or start again with --overwrite and without --resume."
+                )
+            return tree_map_only(np.ndarray, torch.tensor, saved["training"])
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        """Replace the checkpoint by `state`, which is JSON with tensors in it."""
+        arrays = tree_map_only(Tensor, lambda tensor: tensor.numpy(force=True), state)
+        write_run(self.folder, {"identity": self.identity, "training": arrays}, {}, overwrite=True)
+
+
+def discard_checkpoint(folder: Path) -> None:
+    """Delete a checkpoint's own files, and its folder if that leaves it empty."""
+    if not folder.is_dir():
+        return
+    # The manifest goes first, so that what an interruption leaves is no checkpoint.
+    names = sorted(check_destination(folder, (), overwrite=True), key=lambda name: name != MANIFEST)
+    for name in names:
+        (folder / name).unlink()
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """The names of the items in which two identities differ."""
+    return [name for name in {**one, **other} if one.get(name) != other.get(name)]
+
+
+def checksum(tensors: Iterable[Tensor]) -> int:
+    """CRC-32 of the values, read piece by piece, since they may be mapped from a file or be one value expanded."""
+    crc = 0
+    for tensor in tensors:
+        values = tensor[:1] if tensor.stride() == (0,) else tensor.detach()
+        for piece in values.split(max(1, _PIECE // max(1, values.shape[1:].numel()))):
+            crc = zlib.crc32(piece.contiguous().numpy(force=True), crc)
+    return crc

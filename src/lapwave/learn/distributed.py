@@ -1,0 +1,109 @@
+"""Working as one of several processes, on `torch.distributed`. Each holds all the data, and does a share of the work.
+
+A group of None stands for one process, for which every exchange here does nothing.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, TypeAlias, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from lapwave.errors import InputError
+
+Group: TypeAlias = "dist.ProcessGroup | None"
+T = TypeVar("T")
+
+# A process that dies is noticed at once. A host that falls silent is given this long, as one that reads slowly needs.
+_PATIENCE = timedelta(minutes=10)
+_group: ContextVar[Group] = ContextVar("group", default=None)
+
+
+@contextmanager
+def cooperating() -> Iterator[Group]:
+    """Within this block, node estimators share their work among the processes that `torchrun` started.
+
+    Every process must then make the same calls with the same data. The default group is used if there is one.
+    Otherwise one is set up for the block, with gloo for the CPU and NCCL for GPUs, of which each process takes
+    the one with its local rank. Without `torchrun` nothing changes.
+
+    >>> with cooperating() as group:
+    ...     place_in(group)
+    (0, 1)
+    """
+    joined = dist.is_available() and dist.is_initialized()
+    if not joined and not (dist.is_available() and dist.is_torchelastic_launched()):
+        yield None
+        return
+    gpus, local_rank = torch.cuda.device_count(), int(os.environ.get("LOCAL_RANK", 0))
+    with _explaining_loss(), torch.cuda.device(local_rank if not joined and local_rank < gpus else -1):
+        if not joined:
+            dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_PATIENCE)
+        token = _group.set(dist.group.WORLD if dist.get_world_size() > 1 else None)
+        try:
+            yield _group.get()
+        finally:
+            _group.reset(token)
+            if not joined:
+                dist.destroy_process_group()
+
+
+@contextmanager
+def _explaining_loss() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # gloo raises a plain RuntimeError, which names its own source file.
+        if not isinstance(error, dist.DistError) and "gloo" not in str(error):
+            raise
+        raise InputError(
+            "Another process has stopped or cannot be reached; its own output may say why. Start them all again "
+            f"with --resume to go on from the last checkpoint. ({' '.join(str(error).split())[:200]})"
+        ) from None
+
+
+def current_group() -> Group:
+    """The group of the enclosing `cooperating` block."""
+    return _group.get()
+
+
+def place_in(group: Group) -> tuple[int, int]:
+    """This process's rank, and the number of processes."""
+    return (0, 1) if group is None else (group.rank(), group.size())
+
+
+def from_each(value: T, group: Group) -> list[T]:
+    """Every process's small `value`, by rank."""
+    values: list[Any] = [value] * place_in(group)[1]
+    if group is not None:
+        dist.all_gather_object(values, value, group)
+    return values
+
+
+def from_first(value: T, group: Group) -> T:
+    """The first process's `value`."""
+    values = [value]
+    if group is not None:
+        dist.broadcast_object_list(values, group=group, group_src=0)
+    return values[0]
+
+
+def copy_from_first(tensors: Sequence[Tensor], group: Group) -> None:
+    """Give `tensors` the first process's values."""
+    for tensor in tensors if group is not None else ():
+        dist.broadcast(tensor, group=group, group_src=0)
+
+
+def add_up(tensors: Sequence[Tensor], group: Group) -> None:
+    """Replace each tensor by its sum over the processes, in one exchange."""
+    if group is None:
+        return
+    joined = torch.cat([tensor.flatten() for tensor in tensors])
+    dist.all_reduce(joined, group=group)
+    for tensor, total in zip(tensors, joined.split([tensor.numel() for tensor in tensors]), strict=True):
+        tensor.copy_(total.view(tensor.shape))
