@@ -1,7 +1,9 @@
 import errno
 import json
 import os
-from pathlib import Path
+import shutil
+from contextlib import suppress
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -57,17 +59,74 @@ def test_a_full_disk_leaves_the_earlier_run_whole(tmp_path, monkeypatch, written
     assert contents(tmp_path) == before
 
 
-def test_a_whole_model_is_on_disk_at_every_step_of_saving(tmp_path, monkeypatch):
-    save(tmp_path, 1)
-    seen, replace = [], Path.replace
+def visible(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.exists()}
 
-    def watched(source, target):
-        replace(source, target)
-        seen.append(read_run(tmp_path)["a"][0]["w"][0, 0])
 
-    monkeypatch.setattr(Path, "replace", watched)
+def watch(monkeypatch, action):
+    """Call `action` before each change to a folder, other than those that it makes itself."""
+    busy = []
+    for name in "mkdir", "symlink", "link", "replace", "unlink", "rmdir":
+
+        def watched(*arguments, change=getattr(os, name), **options):  # noqa: B008
+            if not busy:
+                busy.append(True)
+                action()
+                busy.clear()
+            return change(*arguments, **options)
+
+        monkeypatch.setattr(os, name, watched)
+
+
+def save_other_reports(folder):
+    write_run(folder, {"w": np.ones(2)}, {"report.csv": b"new", "report.html": b"new"}, overwrite=True)
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+def test_a_kill_at_any_step_leaves_one_whole_run_and_the_next_save_tidies_up(tmp_path, monkeypatch, has_run):
+    run, killed = tmp_path / "run", []
+    run.mkdir()
+    if has_run:
+        write_run(run, {"w": np.zeros(2)}, {"report.csv": b"old", "dropped.txt": b"old"}, overwrite=False)
+    old = contents(run)
+    with monkeypatch.context() as patch:
+        watch(patch, lambda: killed.append(shutil.copytree(run, tmp_path / str(len(killed)), symlinks=True)))
+        save_other_reports(run)
+    new = contents(run)
+    assert [key for key, _ in groupby(map(visible, killed))] == [old, new]
+    for folder in killed:
+        save_other_reports(folder)
+        assert contents(folder) == new and not any(path.is_symlink() for path in folder.iterdir())
+
+
+def test_a_disk_that_fills_at_any_step_leaves_one_whole_run(tmp_path, monkeypatch):
+    save_other_reports(tmp_path / "new")
+    outcomes = []
+    while True:
+        run, steps = tmp_path / str(len(outcomes)), iter(range(len(outcomes)))
+        save(run, 1)
+        old = contents(run)
+
+        def fail(steps=steps):
+            if next(steps, None) is None:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch, suppress(InputError):
+            watch(patch, fail)
+            save_other_reports(run)
+            break
+        outcomes.append(visible(run))
+    assert [key for key, _ in groupby(outcomes)] == [old, contents(tmp_path / "new")]
+
+
+def test_a_file_system_with_no_links_serves_too(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    save_other_reports(tmp_path)
     save(tmp_path, 2, overwrite=True)
-    assert seen == [1, 2, 2]
+    assert len(contents(tmp_path)) == 3 and read_run(tmp_path)["reports"] == ["report.csv"]
 
 
 @pytest.mark.parametrize("pattern", ["*.json", "*.safetensors"])

@@ -1,14 +1,12 @@
 """The saved run: a folder with `run.json`, one safetensors file and reports such as the predictions.
 
-`run.json` names the tensor file by its checksum, so a new run's tensors never replace those of the earlier
-one, and renaming `run.json` into place switches from one whole model to the other.
+`run.json` names the tensor file by its checksum. A new run takes the place of an earlier one at one stroke.
 """
 
 import hashlib
 import json
 import os
 import re
-import secrets
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,23 +16,23 @@ import numpy as np
 import safetensors.numpy
 
 from lapwave.errors import InputError
+from lapwave.learn.switching import Content, replace_files, settle_interrupted
 
 FORMAT_VERSION = 2
 _FORMAT = "lapwave-run"
 MANIFEST = "run.json"
 _TENSOR_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
-_PARTIAL_FILE = re.compile(r"\.lapwave-[0-9a-f]{16}\.partial")
 
 
 def check_destination(folder: Path, reports: Collection[str], overwrite: bool) -> set[str]:
     """Refuse a folder in which saving would lose something. Returns the names of the earlier run's files."""
-    with _writing(folder):
+    with writing(folder):
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not existing.is_dir():
             raise InputError(f"{existing} is a file, and a run is a folder. Choose another name.")
         if not os.access(existing, os.W_OK):
             raise InputError(f"Cannot write in {existing}: permission denied. Choose another folder.")
-        names = {path.name for path in folder.iterdir()} if folder.exists() else set()
+        names = {path.name for path in folder.iterdir() if path.exists()} if folder.exists() else set()
     tensors = set(filter(_TENSOR_FILE.fullmatch, names))
     try:
         owned = tensors | {MANIFEST} | (names & set(_read_manifest(folder)["reports"]))
@@ -45,10 +43,12 @@ def check_destination(folder: Path, reports: Collection[str], overwrite: bool) -
         raise InputError(f"{folder / foreign[0]} is not part of a saved run. Move it, or choose another folder.")
     if owned and not overwrite:
         raise InputError(f"{folder} already holds a run. Choose another folder, or ask to overwrite it (--overwrite).")
-    return owned | set(filter(_PARTIAL_FILE.fullmatch, names))
+    with writing(folder):
+        settle_interrupted(folder)
+    return owned
 
 
-def write_run(folder: Path, state: Mapping[str, Any], reports: Mapping[str, bytes], overwrite: bool) -> None:
+def write_run(folder: Path, state: Mapping[str, Any], reports: Mapping[str, Content], overwrite: bool) -> None:
     """Save `state`, which is JSON with NumPy arrays in it, beside the files in `reports`."""
     earlier = check_destination(folder, reports, overwrite)
     arrays: dict[str, np.ndarray] = {}
@@ -58,10 +58,7 @@ def write_run(folder: Path, state: Mapping[str, Any], reports: Mapping[str, byte
     header = {"format": _FORMAT, "version": FORMAT_VERSION, "sha256": checksum, "reports": sorted(reports)}
     text = json.dumps(header | manifest, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
     files = {_tensor_file(checksum): tensors, MANIFEST: text.encode(), **reports}
-    write_files(folder, files)
-    with _writing(folder):
-        for name in earlier - files.keys():
-            (folder / name).unlink(missing_ok=True)
+    write_files(folder, files, earlier - files.keys())
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -97,26 +94,14 @@ def understanding(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write every file to the disk under a passing name, and only then rename them, in order."""
-    partial = {name: folder / f".lapwave-{secrets.token_hex(8)}.partial" for name in files}
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            for name, content in files.items():
-                with partial[name].open("xb") as stream:
-                    stream.write(content)
-                    stream.flush()
-                    os.fsync(stream.fileno())
-            for name in files:
-                partial[name].replace(folder / name)
-        finally:
-            for path in partial.values():
-                path.unlink(missing_ok=True)
+def write_files(folder: Path, files: Mapping[str, Content], removed: Collection[str] = ()) -> None:
+    """Write `files` and delete `removed`: all of that or, after a kill or a failure, none."""
+    with writing(folder):
+        replace_files(folder, files, removed)
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
