@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import json
 import zipfile
 import zlib
@@ -21,6 +22,9 @@ from lapwave.io.table import Table, count
 from lapwave.io.typed import cell_text, typed_table
 
 _FORMATS = "CSV or other delimited text, gzip, Parquet, JSON Lines or xlsx"
+PARQUET = (".parquet", ".pq")
+_WORKBOOK = (".xlsx", ".xlsm")
+_JSON_LINES = (".jsonl", ".ndjson")
 _UNSUPPORTED = {".xls", ".ods", ".zip", ".npz", ".mat", ".mtx", ".graphml", ".gml", ".gexf"}
 
 
@@ -31,11 +35,11 @@ def read_table(path: Path | Table, encoding: str | None, notes: list[str]) -> Ta
     kind = extension(path)
     if kind in _UNSUPPORTED:
         raise InputError(f"{path}: {kind} files are not read as tables. Save it as {_FORMATS}.")
-    if kind in (".parquet", ".pq"):
+    if kind in PARQUET:
         table = _read_parquet(path)
-    elif kind in (".xlsx", ".xlsm"):
+    elif kind in _WORKBOOK:
         table = _read_workbook(path, notes)
-    elif kind in (".jsonl", ".ndjson"):
+    elif kind in _JSON_LINES:
         lines = enumerate(read_text(path, encoding).split("\n"), 1)
         records = {number: parse_json(path, line, number) for number, line in lines if line.strip()}
         table = _from_records(path, records)
@@ -48,25 +52,37 @@ def read_table(path: Path | Table, encoding: str | None, notes: list[str]) -> Ta
     return table
 
 
+def is_delimited(path: Path) -> bool:
+    return extension(path) not in {*PARQUET, *_WORKBOOK, *_JSON_LINES, ".json", *_UNSUPPORTED}
+
+
 def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_text(path: Path, encoding: str | None) -> str:
     """The text of a plain or gzipped file, in UTF-8 unless `encoding` or a byte-order mark says otherwise."""
+    return "".join(filter(None, text_blocks(path, encoding, -1)))
+
+
+def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[str]:
+    """As `read_text`, `size` bytes at a time. Every line ends in a line feed."""
     encoding = encoding or "utf-8"
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding nodes=gbk."
+    line, newlines = 1, io.IncrementalNewlineDecoder(None, translate=True)
     with reading(path, "gzip"), opener(path, "rb") as stream:
-        content = stream.read()
-    try:
-        text, _ = webencodings.decode(content, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line} is not {encoding} text. {advice}") from None
-    except (LookupError, TypeError, ValueError):
-        raise InputError(f"{encoding!r} is not a text encoding. Try utf-8, cp1252, utf-16 or gbk.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        try:
+            codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+            for block in webencodings.iter_decode(iter(lambda: stream.read(size), b""), codec, "strict")[0]:
+                yield (block := newlines.decode(block))
+                line += block.count("\n")
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise InputError(f"{path}, line {line} is not {encoding} text. {advice}") from None
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"{encoding!r} is not a text encoding. Try utf-8, cp1252, utf-16 or gbk.") from None
+    yield newlines.decode("", final=True)
 
 
 def parse_json(path: Path, text: str, first_line: int = 1) -> Any:
