@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from lapwave.graph import NeighborLoader as NeighborLoader
     from lapwave.graph import NeighborSampler as NeighborSampler
     from lapwave.graph import graclus as graclus
+    from lapwave.io.graph_data import read_graph as read_graph
     from lapwave.learn import GraphClassifier as GraphClassifier
     from lapwave.learn import GraphRegressor as GraphRegressor
+    from lapwave.io.store import open_store as open_store
     from lapwave.learn import NodeClassifier as NodeClassifier
     from lapwave.learn import NodeRegressor as NodeRegressor
     from lapwave.learn import load as load
@@ -45,6 +47,8 @@ _NAMES = {
     "fourier_basis": "spectral",
     "lambda_max": "spectral",
     "load": "learn",
+    "open_store": "io.store",
+    "read_graph": "io.graph_data",
 }
 __all__ = [*_PACKAGES, *_NAMES, "plot"]
 

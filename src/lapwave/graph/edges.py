@@ -25,8 +25,8 @@ def checked_ids(ids: Any, name: str) -> Tensor:
         values = as_tensor(ids)
     except InputError as error:
         raise InputError(
-            f"`{name}` must hold node numbers, counted from 0. {error} Number the nodes first, for example "
-            "with `numpy.unique(..., return_inverse=True)`."
+            f"`{name}` must hold node numbers, counted from 0. {error} Number the nodes first, or pass a frame "
+            "of edges to `lapwave.read_graph`."
         ) from None
     if values.dim() != 1:
         raise InputError(

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 
 import polars as pl
@@ -22,22 +23,47 @@ _SAMPLE_CHARACTERS = 1 << 21
 Grid = tuple[pl.DataFrame, pl.Series]
 
 
+@dataclass(frozen=True)
+class Dialect:
+    file: str
+    separator: str
+    width: int
+    top: int  # the number of lines above the table
+
+
 def read_delimited(file: str, text: str, notes: list[str]) -> Table:
     """Read a table from text whose lines end in a line feed."""
+    dialect, body = find_dialect(file, text, notes)
+    short: list[int] = []
+    grid = split_rows(dialect, body, dialect.top, short)
+    notes += describe_short(file, short)
+    return frame_table(file, *grid, "line", dialect.separator)
+
+
+def find_dialect(file: str, text: str, notes: list[str]) -> tuple[Dialect, str]:
+    """How the table at the start of `text` is written, and the text from its first row on."""
     sample = text[:_SAMPLE_CHARACTERS].split("\n")[:SAMPLE_ROWS]
     separator = _find_separator(sample)
     if separator == " ":
-        text, sample = text.replace("\t", " "), [line.replace("\t", " ") for line in sample]
+        sample = [line.replace("\t", " ") for line in sample]
     rows = _sample_rows(sample, separator)
     if not any(map(any, rows.values())):
         raise InputError(f"{file} is empty.")
     top = list(rows)[find_top(list(rows.values()))]
     if titles := sum(any(row) for start, row in rows.items() if start < top):
         notes.append(f"{file}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
-    body = text[sum(len(line) + 1 for line in sample[:top]) :]
-    width = len(rows[top])
-    grid = _split_plain(body, separator, width, top) or _split_any(file, body, separator, width, top, notes)
-    return frame_table(file, *grid, "line", separator)
+    return Dialect(file, separator, len(rows[top]), top), text[sum(len(line) + 1 for line in sample[:top]) :]
+
+
+def split_rows(dialect: Dialect, text: str, skipped: int, short: list[int]) -> Grid:
+    """The cells of whole rows that follow `skipped` lines. Lines with too few cells are added to `short`."""
+    text = text.replace("\t", " ") if dialect.separator == " " else text
+    return _split_plain(text, dialect.separator, dialect.width, skipped) or _split_any(dialect, text, skipped, short)
+
+
+def describe_short(file: str, lines: list[int]) -> list[str]:
+    note = "{}, line {} has too few cells ({} in all); the last cells count as empty."
+    return [note.format(file, lines[0], count(len(lines), "line"))] if lines else []
 
 
 def _sample_rows(lines: list[str], separator: str) -> dict[int, list[str]]:
@@ -86,10 +112,10 @@ def _split_plain(text: str, separator: str, width: int, skipped: int) -> Grid | 
     return (cells, lines) if is_whole and not has_remarks else None
 
 
-def _split_any(file: str, text: str, separator: str, width: int, skipped: int, notes: list[str]) -> Grid:
+def _split_any(dialect: Dialect, text: str, skipped: int, short: list[int]) -> Grid:
     """Split row by row, which copes with loose quoting and can name the line at fault."""
+    file, separator, width = dialect.file, dialect.separator, dialect.width
     lines: list[int] = []
-    short: list[int] = []
 
     def rows() -> Iterator[list[str]]:
         for line, row in _numbered_rows(file, text, separator, skipped):
@@ -98,7 +124,7 @@ def _split_any(file: str, text: str, separator: str, width: int, skipped: int, n
                     continue
                 if "".join(row[width:]).strip():
                     raise InputError(
-                        f"{file}, line {line} has {len(row)} cells, but line {skipped + 1} has {width}. "
+                        f"{file}, line {line} has {len(row)} cells, but line {dialect.top + 1} has {width}. "
                         f"Put quotes around a cell that contains {separator!r}, or remove the extra cells."
                     )
                 if len(row) < width:
@@ -110,13 +136,8 @@ def _split_any(file: str, text: str, separator: str, width: int, skipped: int, n
     # In batches, because Python's strings take many times the memory of a frame.
     stream, schema = rows(), {str(position): pl.String for position in range(width)}
     batches = iter(lambda: list(islice(stream, 50_000)), [])
-    grid = pl.concat([pl.DataFrame(batch, schema, orient="row") for batch in batches])
-    if short:
-        notes.append(
-            f"{file}, line {short[0]} has too few cells ({count(len(short), 'line')} in all); "
-            "the last cells count as empty."
-        )
-    return trim(grid, pl.Series(lines))
+    frames = [pl.DataFrame(batch, schema, orient="row") for batch in batches]
+    return trim(pl.concat(frames or [pl.DataFrame(schema=schema)]), pl.Series(lines, dtype=pl.Int64))
 
 
 def _numbered_rows(file: str, text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:

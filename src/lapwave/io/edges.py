@@ -33,6 +33,10 @@ class EdgeList:
     ids: pl.Series  # at the starts of all edges, and then at their ends
     weights: np.ndarray | None
 
+    def describe(self, rows: int) -> str:
+        weighted = f", weighted by {self.weight!r}" if self.weight else ""
+        return f"Read {count(rows, 'edge row')} from {self.table.file}: {self.ends[0]!r} to {self.ends[1]!r}{weighted}."
+
 
 def read_edges(
     table: Table,
@@ -63,13 +67,13 @@ def read_edges(
     if ends[0] == ends[1]:
         raise InputError(f"Both ends of each edge would be column {ends[0]!r}. Name two different columns.")
 
-    weighted = f", weighted by {weight!r}" if weight else ""
-    notes.append(f"Read {count(len(table), 'edge row')} from {table.file}: {ends[0]!r} to {ends[1]!r}{weighted}.")
+    ids = pl.concat([table[column].cast(pl.String) for column in ends])
+    edges = EdgeList(table, ends, weight, ids, _read_weights(table, weight, rules.decimal) if weight else None)
+    notes.append(edges.describe(len(table)))
     if unused := [column for column in table.columns if column not in (*ends, weight, *ignored)]:
         advice = "" if weight or rules.settled else " If one holds weights, name it with --weight."
         notes.append(f"Edge columns not used: {listing(unused)}.{advice}")
-    ids = pl.concat([table[column].cast(pl.String) for column in ends])
-    return EdgeList(table, ends, weight, ids, _read_weights(table, weight, rules.decimal) if weight else None)
+    return edges
 
 
 def number_edges(
@@ -84,13 +88,19 @@ def number_edges(
         raise _unknown_id(edges, unknown, keys, nodes_file)
     if rules.unknown_ids == "drop":
         kept = ~unknown.any(axis=0)
-        notes.append(f"Dropped {count(np.count_nonzero(~kept), 'edge')} with an unknown id.")
+        notes += describe_unknown(dropped=int((~kept).sum()))
         return ids, pairs[:, kept], None if edges.weights is None else edges.weights[kept]
     strangers = id_keys(edges.ids.filter(unknown.ravel()))
     added = strangers.unique().sort()
     pairs[unknown] = len(ids) + locate(strangers, added)
-    notes.append(f"Added {count(len(added), 'node')} that only the edges name.")
+    notes += describe_unknown(added=len(added))
     return pl.concat([ids, added]), pairs, edges.weights
+
+
+def describe_unknown(dropped: int = 0, added: int = 0) -> list[str]:
+    if added:
+        return [f"Added {count(added, 'node')} that only the edges name."]
+    return [f"Dropped {count(dropped, 'edge')} with an unknown id."] if dropped else []
 
 
 def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rules) -> tuple[str, str]:
@@ -143,6 +153,6 @@ def _unknown_id(edges: EdgeList, unknown: np.ndarray, keys: pl.Series, nodes_fil
     return InputError(
         f"{edges.table.where(row)}: node {name!r} is not in {nodes_file}"
         + (f", though {near[0]!r} is" if len(near) else "")
-        + f" ({count(len(faulty), 'edge')} with an unknown id). "
+        + f" ({'at least ' * edges.table.is_piece}{count(len(faulty), 'edge')} with an unknown id). "
         "Correct the ids, or pass --unknown-ids add or --unknown-ids drop."
     )

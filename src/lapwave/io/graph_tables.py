@@ -1,7 +1,8 @@
 """From an edge table and a node table to numbered nodes, edges, features and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,13 +10,13 @@ import scipy.sparse as sp
 
 from lapwave.errors import InputError
 from lapwave.io.columns import infer_columns, read_columns, with_spellings
-from lapwave.io.edges import number_edges, read_edges
+from lapwave.io.edges import EdgeList, number_edges, read_edges
 from lapwave.io.ids import canonical_order, id_keys, locate, number_ids
 from lapwave.io.nodes import find_id_column, one_row_per_node
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import Sources, open_sources
 from lapwave.io.sparse_features import read_sparse_features
-from lapwave.io.table import count
+from lapwave.io.table import Table, count
 from lapwave.io.targets import read_parts, read_target
 
 
@@ -37,6 +38,24 @@ class GraphTables:
     target_type: str | None = None  # "classes", "labels" or "quantity"
 
 
+@dataclass(frozen=True)
+class Roles:
+    """What each column of the edge table and of the node table is for."""
+
+    edges: EdgeList
+    id: str
+    targets: list[str]
+    split: str | None
+    features: set[str]
+
+    def settled(self, rules: Rules, kinds: Mapping[str, str], names: Sequence[str] | None) -> Rules:
+        found: dict[str, Any] = {"weight": self.edges.weight, "id": self.id, "endpoints": self.edges.ends}
+        return replace(rules, **found, columns=kinds, sparse_features=names)
+
+    def describe(self, nodes: Table) -> str:
+        return f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {self.id!r}."
+
+
 def read_graph_tables(
     files: Files,
     rules: Rules,
@@ -47,32 +66,21 @@ def read_graph_tables(
     ignore: Sequence[str] = (),
 ) -> GraphTables:
     """Read and join the tables: by open rules for training, or by a run's settled rules for prediction."""
-    _check_features_file(files, rules)
+    check_features_file(files, rules)
     notes: list[str] = []
     targets = [target] if isinstance(target, str) else list(target or ())
     sources = open_sources(files, rules, [*targets, *filter(None, [split])], notes)
     if sources.nodes is None:
         return _without_node_table(sources, files, rules, ignore, notes)
-    nodes = sources.nodes
-    targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
-    split = nodes.require(split, "the split") if split else None
-    ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not sources.edges.find(name)]
-    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, notes)
-    id_column = sources.id or find_id_column(nodes, edges.ids, (*targets, split))
-    if id_column in targets:
-        raise InputError(f"Column {id_column!r} cannot be both the id and the target. Check --id and --target.")
-    nodes = one_row_per_node(nodes, id_column, edges.ids, notes)
-    notes.append(f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {id_column!r}.")
+    roles = find_roles(sources, rules, targets, split, ignore, notes)
+    nodes = one_row_per_node(sources.nodes, roles.id, roles.edges.ids, notes)
+    notes.append(roles.describe(nodes))
 
-    ids, pairs, weights = number_edges(edges, nodes[id_column].cast(pl.String), nodes.file, rules, notes)
-    keys = id_keys(ids)
-    order = canonical_order(keys)
-    keys, numbers = keys.gather(order), np.argsort(order)
-    # Each node's row in the node table. A node that only the edges name has none, and so gaps everywhere.
-    rows = pl.Series(order).set(pl.Series(order >= len(nodes)), None)
+    ids, pairs, weights = number_edges(roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules, notes)
+    keys, numbers, rows = number_nodes(ids, len(nodes))
 
     if rules.columns is None:
-        frame, kinds = infer_columns(nodes, set(nodes.columns) - {id_column, *targets, split, *ignored}, rules, notes)
+        frame, kinds = infer_columns(nodes, roles.features, rules, notes)
         rules = with_spellings(rules, nodes, kinds)
     else:
         frame, kinds = read_columns(nodes, rules.columns, rules, notes), dict(rules.columns)
@@ -80,10 +88,10 @@ def read_graph_tables(
     if (graph := sources.graph) and graph.features is not None and sources.graph_ids is not None:
         features.append(graph.features_at(locate(keys, id_keys(sources.graph_ids))))
         notes.append(f"Read a matrix of {count(graph.features.shape[1], 'feature')} from {graph.nodes.file}.")
-    sparse, names = _sparse_features(files, keys, rules, notes)
+    sparse, names = sparse_features(files, keys, rules, notes)
     labels = None
     if targets:
-        values, target_type = read_target(nodes, targets, target_type, rules.decimal, notes)
+        values, target_type = read_target(nodes, roles.targets, target_type, rules.decimal, notes)
         labels = (
             values.gather(rows).to_numpy() if isinstance(values, pl.Series) else values.select(pl.all().gather(rows))
         )
@@ -95,18 +103,36 @@ def read_graph_tables(
         weights=weights,
         features=(*features, *sparse),
         labels=labels,
-        parts=read_parts(nodes, split).gather(rows).to_numpy() if split else None,
-        rules=replace(
-            rules,
-            weight=edges.weight,
-            id=id_column,
-            endpoints=edges.ends,
-            columns=kinds,
-            sparse_features=names,
-        ),
+        parts=read_parts(nodes, roles.split).gather(rows).to_numpy() if roles.split else None,
+        rules=roles.settled(rules, kinds, names),
         notes=notes,
         target_type=target_type if targets else None,
     )
+
+
+def find_roles(
+    sources: Sources, rules: Rules, targets: Sequence[str], split: str | None, ignore: Sequence[str], notes: list[str]
+) -> Roles:
+    nodes = sources.nodes
+    assert nodes is not None
+    targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
+    split = nodes.require(split, "the split") if split else None
+    ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not sources.edges.find(name)]
+    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, notes)
+    id_column = sources.id or find_id_column(nodes, edges.ids, (*targets, split))
+    if id_column in targets:
+        raise InputError(f"Column {id_column!r} cannot be both the id and the target. Check --id and --target.")
+    return Roles(edges, id_column, targets, split, set(nodes.columns) - {id_column, *targets, split, *ignored})
+
+
+def number_nodes(ids: pl.Series, listed: int) -> tuple[pl.Series, np.ndarray, pl.Series]:
+    """The key of each node, the node that each of `ids` names, and each node's row in the node table.
+
+    That table has the first `listed` ids. A node that only the edges name has no row, and so gaps everywhere.
+    """
+    keys = id_keys(ids)
+    order = canonical_order(keys)
+    return keys.gather(order), np.argsort(order), pl.Series(order).set(pl.Series(order >= listed), None)
 
 
 def _without_node_table(
@@ -117,7 +143,7 @@ def _without_node_table(
     edges = read_edges(sources.edges, None, sources.endpoints, rules, ignore, notes)
     keys, numbers = number_ids(edges.ids)
     notes.append(f"The edges name {count(len(keys), 'node')}.")
-    features, names = _sparse_features(files, keys, rules, notes)
+    features, names = sparse_features(files, keys, rules, notes)
     rules = replace(rules, weight=edges.weight, endpoints=edges.ends, columns={}, sparse_features=names)
     ids, pairs = keys.alias("id"), numbers.reshape(2, -1)
     return GraphTables(
@@ -125,7 +151,7 @@ def _without_node_table(
     )
 
 
-def _sparse_features(
+def sparse_features(
     files: Files, keys: pl.Series, rules: Rules, notes: list[str]
 ) -> tuple[tuple[sp.csr_array, ...], list[str] | None]:
     if files.features is None:
@@ -134,7 +160,7 @@ def _sparse_features(
     return (matrix,), names
 
 
-def _check_features_file(files: Files, rules: Rules) -> None:
+def check_features_file(files: Files, rules: Rules) -> None:
     if rules.sparse_features is not None and files.features is None:
         raise InputError("This run was trained with a file of sparse features. Pass one with --features.")
     if rules.settled and rules.sparse_features is None and files.features is not None:

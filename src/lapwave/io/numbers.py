@@ -6,8 +6,6 @@ from lapwave.errors import InputError
 from lapwave.io.ids import id_keys
 from lapwave.io.table import Table
 
-# A column of which this share reads as numbers or dates holds numbers or dates; the other cells are strays.
-MOSTLY = 0.8
 _GAP = r"(?i)^(n/?a|n\.a\.|nan|null|none|nil|missing|<na>|\\n|[-–—.?]+|#n/a)$"
 _TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _UNIT = r"[\d.]\s?([\p{L}%°/]{1,4})$"

@@ -1,9 +1,9 @@
 """What the user says about their tables, and what a saved run remembers of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lapwave.io.table import Table
@@ -48,3 +48,9 @@ class Rules:
     @property
     def settled(self) -> bool:
         return self.columns is not None
+
+    def changed(self, changes: Mapping[str, Any]) -> "Rules":
+        """These rules with the user's changes, which override what was learnt of each column's spelling."""
+        learnt = {"decimal": "decimals", "date_order": "date_orders"}
+        forgotten: dict[str, Any] = {learnt[name]: {} for name in changes if name in learnt}
+        return replace(self, **changes, **forgotten)

@@ -26,6 +26,7 @@ class Table:
     has_names: bool = False
     # The cells and line of a header that might be the first row of data.
     doubtful_header: tuple[Sequence[str], int] | None = None
+    is_piece: bool = False  # whether the file may have more rows
 
     @property
     def columns(self) -> list[str]:

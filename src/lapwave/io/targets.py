@@ -8,8 +8,9 @@ import polars as pl
 from lapwave.errors import InputError, check_choice
 from lapwave.io.ids import id_keys
 from lapwave.io.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
-from lapwave.io.numbers import MOSTLY, parse_flags, parse_numbers, parse_truths, without_gaps
+from lapwave.io.numbers import parse_flags, parse_numbers, parse_truths, without_gaps
 from lapwave.io.table import Table, count, listing
+from lapwave.learn.frames import MOSTLY
 
 TargetType = Literal["classes", "labels", "quantity"]
 

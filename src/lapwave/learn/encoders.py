@@ -3,6 +3,7 @@
 An encoder is fitted once and never changes. Its fields are part of the saved run's format.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,6 +41,12 @@ class Numbers:
             distances = abs(values[values != center[j]] - center[j])
             scale[j] = np.median(distances) if distances.size else 1
         return cls(center, scale, np.flatnonzero(~np.isfinite(x).all(axis=0)))
+
+    @classmethod
+    def joined(cls, columns: Sequence[Self]) -> Self:
+        """The encoder of several columns, from those that were fitted to one each."""
+        center, scale = (np.concatenate([getattr(one, name) for one in columns]) for name in ("center", "scale"))
+        return cls(center, scale, np.flatnonzero([len(one.flagged) for one in columns]))
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         z = np.arcsinh((x - self.center) / self.scale)

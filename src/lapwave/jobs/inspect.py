@@ -1,0 +1,193 @@
+"""The facts of a graph and its target, before any training."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lapwave.graph import Graph
+from lapwave.io.datasets import load_dataset
+from lapwave.io.graph_data import GraphData
+from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.table import count
+from lapwave.jobs.source import Source
+from lapwave.signal.homophily import assortativity, homophily, neighbors_of
+
+_FEWEST_EDGES = 30
+_SHOWN = 12
+# For likeness of neighbours from each value on, what it suggests.
+_SUGGESTIONS = {
+    0.4: "Neighbours are much alike, so the graph should help, and a model that averages over them suits it.",
+    0.1: "Neighbours are somewhat alike, so the graph may help, most of all a model that keeps a node's own features.",
+    -0.1: "Neighbours are hardly more alike than any two nodes, so averaging over them will not help. Their features "
+    "or the shape of the graph still may: compare with the baselines that training reports.",
+    -np.inf: "Neighbours tend to differ. Averaging over them would blur that, but a learned filter can use it.",
+}
+
+
+def find_facts(source: Source) -> dict[str, Any]:
+    """What was read, the graph's facts and the target's, as plain JSON. An undefined figure is None."""
+    if source.files is None:
+        data = _from_dataset(str(source.dataset))
+    else:
+        wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
+        data = GraphData.from_tables(read_graph_tables(source.files, source.rules, **wanted))
+    target = None if data.y is None else _target_facts(data)
+    return {
+        "notes": data.notes,
+        "graph": _graph_facts(data.graph),
+        "columns": data.rules.get("columns", {}),
+        "features": sum(block.shape[1] for block in data.x),
+        "split": None if data.split is None else dict(Counter(filter(None, data.split.tolist())).most_common()),
+        "target": target,
+        "suggestion": target and _suggestion(target),
+    }
+
+
+def _from_dataset(name: str) -> GraphData:
+    data = load_dataset(name)
+    labels: Any = np.where(data.labels < 0, None, data.labels.astype(str).astype(object))
+    if data.labels.ndim == 2:
+        labels = pl.DataFrame(data.labels, list(map(str, range(data.num_classes))), orient="row")
+    blocks: Any = () if data.features is None else (data.features,)
+    split = data.split and np.select(list(data.split), list(data.split._fields), "")
+    kind = "labels" if data.labels.ndim == 2 else "classes"
+    return GraphData(data.graph, blocks, labels, split, [], kind, {}, [f"Read the data set {name}."])
+
+
+def _graph_facts(graph: Graph) -> dict[str, Any]:
+    degrees, sizes = np.diff(neighbors_of(graph).indptr), np.bincount(graph.components().numpy())
+    entries = graph.to_scipy().tocoo()
+    weights = entries.data if graph.directed else entries.data[entries.row <= entries.col]
+    return {
+        "nodes": graph.num_nodes,
+        "edges": graph.num_edges,
+        "directed": graph.directed,
+        "self_loops": int(np.count_nonzero(entries.row == entries.col)),
+        "isolated_nodes": int(np.count_nonzero(degrees == 0)),
+        "components": len(sizes),
+        "largest_component": int(sizes.max()),
+        "degrees": _spread(degrees),
+        "weights": None if (weights == 1).all() else _spread(weights),
+    }
+
+
+def _target_facts(data: GraphData) -> dict[str, Any]:
+    graph, y = data.graph, data.y
+    assert y is not None
+    facts: dict[str, Any]
+    if isinstance(y, pl.DataFrame):
+        flags = y.cast(pl.Float64).to_numpy()
+        known, each = ~np.isnan(flags).all(axis=1), assortativity(graph, flags)
+        sizes = np.nansum(flags, axis=0)
+        facts = {
+            "labels": {
+                y.columns[j]: {"nodes": int(sizes[j]), "adjusted_homophily": _defined(each[j])}
+                for j in np.argsort(-sizes, kind="stable").tolist()
+            },
+            "adjusted_homophily": None if np.isnan(each).all() else float(np.nanmean(each)),
+        }
+    elif data.target_type == "quantity":
+        known = ~np.isnan(y)
+        facts = {
+            "values": _spread(y[known]) if known.any() else None,
+            "assortativity": _defined(assortativity(graph, y)),
+        }
+    else:
+        known, classes = np.not_equal(y, np.array(None)), np.full(len(y), -1)
+        names, classes[known], sizes = np.unique(y[known], return_inverse=True, return_counts=True)
+        edge, chance, adjusted = map(_defined, homophily(graph, classes))
+        facts = {
+            "classes": {names[j]: int(sizes[j]) for j in np.argsort(-sizes, kind="stable")},
+            "edge_homophily": edge,
+            "chance_homophily": chance,
+            "adjusted_homophily": adjusted,
+        }
+    edges = neighbors_of(graph)[known][:, known].nnz // 2
+    return {"type": data.target_type, "labelled_nodes": int(known.sum()), "labelled_edges": edges, **facts}
+
+
+def _suggestion(target: Mapping[str, Any]) -> str:
+    likeness = target.get("adjusted_homophily", target.get("assortativity"))
+    if target["labelled_edges"] < _FEWEST_EDGES:
+        return "Too few edges join two labelled nodes to tell whether neighbours are alike."
+    if likeness is None:
+        return "All labelled neighbours have the same target, so there is nothing to tell apart."
+    return next(sentence for least, sentence in _SUGGESTIONS.items() if likeness >= least)
+
+
+def _spread(values: np.ndarray) -> dict[str, float]:
+    figures = values.min(), np.median(values), values.mean(), values.max()
+    return dict(zip(("min", "median", "mean", "max"), map(float, figures), strict=True))
+
+
+def _defined(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def describe(facts: Mapping[str, Any]) -> Iterator[str]:
+    """The result of `find_facts`, as lines for a person."""
+    graph = facts["graph"]
+    largest = graph["largest_component"] / graph["nodes"]
+    rows = {
+        "Nodes": f"{graph['nodes']:,}, of which {graph['isolated_nodes']:,} isolated",
+        "Edges": f"{graph['edges']:,} {'' if graph['directed'] else 'un'}directed, "
+        f"of which {count(graph['self_loops'], 'self-loop')}",
+        "Components": f"{graph['components']:,}; the largest has {largest:.1%} of the nodes",
+        "Neighbours": _spread_text(graph["degrees"]),
+        "Weights": _spread_text(graph["weights"]),
+        "Features": f"{facts['features']:,}" if facts["features"] else "none",
+    }
+    if facts["split"]:
+        rows["Split"] = ", ".join(f"{size:,} for {part}" for part, size in facts["split"].items())
+    if target := facts["target"]:
+        rows |= _target_rows(target, graph["nodes"])
+    yield from [*facts["notes"], ""]
+    for name, text in rows.items():
+        yield f"{name:15}" + text.replace("\n", "\n" + " " * 15)
+    if facts["suggestion"]:
+        yield from ["", facts["suggestion"]]
+
+
+def _target_rows(target: Mapping[str, Any], nodes: int) -> dict[str, str]:
+    labelled, edges = target["labelled_nodes"], count(target["labelled_edges"], "edge")
+    rows = {"Labelled": f"{count(labelled, 'node')} ({labelled / nodes:.1%}), joined by {edges}"}
+    scale = "(0 is chance, 1 is all alike)"
+    if not labelled:
+        return rows
+    if target["type"] == "quantity":
+        return rows | {
+            "Values": _spread_text(target["values"]),
+            "Assortativity": f"{_text(target['assortativity'])} {scale}",
+        }
+    adjusted = f"{_text(target['adjusted_homophily'])} adjusted"
+    if target["type"] == "labels":
+        lines = [
+            f"{name!r}: {label['nodes']:,} ({label['nodes'] / labelled:.1%}), "
+            f"homophily {_text(label['adjusted_homophily'])}"
+            for name, label in target["labels"].items()
+        ]
+        return rows | {"Labels": _first(lines), "Homophily": f"{adjusted}, on average over the labels {scale}"}
+    lines = [f"{name!r}: {size:,} ({size / labelled:.1%})" for name, size in target["classes"].items()]
+    within, chance = (_text(target[f"{name}_homophily"], ".1%") for name in ("edge", "chance"))
+    return rows | {
+        "Classes": _first(lines),
+        "Homophily": f"{within} of those edges stay within a class, against {chance} by chance\n{adjusted} {scale}",
+    }
+
+
+def _first(lines: list[str]) -> str:
+    return "\n".join(lines if len(lines) <= _SHOWN + 1 else [*lines[:_SHOWN], f"and {len(lines) - _SHOWN:,} more"])
+
+
+def _spread_text(spread: Mapping[str, float] | None) -> str:
+    if spread is None:
+        return "none"
+    shown = {name: f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}" for name, value in spread.items()}
+    return "{min} to {max}; median {median}, mean {mean}".format(**shown)
+
+
+def _text(value: float | None, form: str = ".2f") -> str:
+    return "undefined" if value is None else format(value, f"z{form}")

@@ -1,0 +1,39 @@
+import pandas as pd
+import polars as pl
+import pytest
+
+from lapwave.errors import InputError
+from lapwave.learn.frames import as_polars, sort_columns
+
+
+def test_pandas_cells_keep_their_values():
+    columns = {
+        "long": pd.array([1234567890123456789, None], "Int64"),
+        "flag": [True, None],
+        "mixed": [7, "a"],
+        "kind": pd.Categorical(["a", None]),
+        "size": [0.5, float("nan")],
+        "tags": [["a", 1], None],
+    }
+    assert as_polars(pd.DataFrame(columns)).rows() == [
+        (1234567890123456789, True, "7", "a", 0.5, ["a", "1"]),
+        (None, None, "a", None, None, None),
+    ]
+    with pytest.raises(InputError, match="the same name"):
+        as_polars(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+
+
+def test_ids_are_left_out_and_stray_cells_named():
+    rows = range(10)
+    columns = {
+        "userId": [row**3 for row in rows],
+        "row": list(rows),
+        "zip": [75001, 69002] * 5,
+        "city": ["Lyon", "7"] * 5,
+        "age": [str(row**2) for row in rows[:-1]] + ["old"],
+        "paid": [True, False] * 5,
+    }
+    numeric, text, warnings = sort_columns(pl.DataFrame(columns))
+    assert (numeric, text) == (["age", "paid"], ["city", "zip"])
+    assert "Row 9 of column 'age' holds 'old'" in warnings[0]
+    assert "'row', which counts the rows" in warnings[1] and "'userId', which is like an id" in warnings[2]
