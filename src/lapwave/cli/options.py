@@ -26,6 +26,12 @@ class Order(StrEnum):
     month_first = "month-first"
 
 
+class Kind(StrEnum):
+    classes = "classes"
+    labels = "labels"
+    quantity = "quantity"
+
+
 def reading(name: str, text: str, metavar: str | None = None) -> Any:
     """An option listed under "Reading the tables"."""
     return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Reading the tables", show_default=False)
@@ -44,7 +50,17 @@ Features = Annotated[
     Path | None,
     typer.Option(help="Sparse features: node,feature,value rows, or JSON index lists.", metavar="FILE"),
 ]
-Dataset = Annotated[str | None, typer.Option(help="A public data set, in place of tables.", metavar="NAME_OR_PATH")]
+Dataset = Annotated[
+    str | None,
+    typer.Option(help="A public data set, or a store from lapwave import, in place of tables.", metavar="NAME_OR_PATH"),
+]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(help="The column to predict; empty where unknown. Repeat it for several labels.", metavar="COLUMN"),
+]
+Split = Annotated[
+    str | None, typer.Option(help="A column of train, validation or test. By default 60/20/20.", metavar="COLUMN")
+]
 Device = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N. By default a GPU, if there is one.", metavar="NAME")
 ]
@@ -55,6 +71,10 @@ Id = Annotated[
 GraphId = Annotated[str | None, reading("--graph-id", "For whole graphs: the column that names each.", "COLUMN")]
 Graphs = Annotated[Path | None, reading("--graphs", "For whole graphs: a table with a row for each.", "FILE")]
 Endpoints = Annotated[tuple[str, str] | None, reading("--endpoints", "The edge table's two id columns.", "FROM TO")]
+TargetType = Annotated[Kind | None, reading("--target-type", "How to read the target. By default, by its cells.")]
+Weight = Annotated[str | None, reading("--weight", "The edge weights. By default a column named weight.", "COLUMN")]
+Directed = Annotated[bool, reading("--directed", "Pass messages only from FROM to TO.")]
+Ignore = Annotated[list[str] | None, reading("--ignore", "A column to leave out. Repeatable.", "COLUMN")]
 UnknownIds = Annotated[Unknown | None, reading("--unknown-ids", "What to do with an edge whose id has no node.")]
 Encoding = Annotated[
     list[str] | None,

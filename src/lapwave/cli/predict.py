@@ -39,6 +39,7 @@ def predict(
     from lapwave.jobs import job_for
     from lapwave.jobs.job import saved_rules
     from lapwave.learn import load
+    from lapwave.learn.distributed import cooperating, place_in
 
     check_output(out, overwrite, [edges, nodes, features, pairs, graphs])
     estimator = load(run, device=device)
@@ -49,8 +50,12 @@ def predict(
     else:
         files = options.table_files(edges, nodes, features, id_column, endpoints, encoding)
         source = replace(source, files=files, rules=saved_rules(estimator, run, given))
-    job = job_for(estimator.task).read(source)
-    say(*job.notes)
-    table = job.predict(estimator)
+    with cooperating() as group:
+        job = job_for(estimator.task).read(source)
+        if is_first := not place_in(group)[0]:
+            say(*job.notes)
+        table = job.predict(estimator)
+    if not is_first:
+        return
     write_predictions(table, out)
     say(*job.cautions(estimator), f"Wrote {count(len(table), 'row')} of predictions to {out}")

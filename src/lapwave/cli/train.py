@@ -10,6 +10,7 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
+from lapwave.errors import InputError
 from lapwave.io.rules import Rules
 from lapwave.jobs.source import Source
 
@@ -20,22 +21,11 @@ class Task(StrEnum):
     link = "link"
 
 
-class TargetType(StrEnum):
-    classes = "classes"
-    labels = "labels"
-    quantity = "quantity"
-
-
 def train(
     out: Annotated[Path, typer.Option(help="The folder for the model and its predictions.", metavar="RUN")],
     edges: options.Edges = None,
     nodes: options.Nodes = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="The column to predict; empty where unknown. Repeat it for several labels.", metavar="COLUMN"
-        ),
-    ] = None,
+    target: options.Target = None,
     features: options.Features = None,
     dataset: options.Dataset = None,
     task: Annotated[
@@ -48,10 +38,7 @@ def train(
     metric: Annotated[
         str | None, typer.Option(help="The leading score. By default one that suits the target.", metavar="NAME")
     ] = None,
-    split: Annotated[
-        str | None,
-        typer.Option(help="A column of train, validation or test. By default 60/20/20.", metavar="COLUMN"),
-    ] = None,
+    split: options.Split = None,
     time_limit: Annotated[
         float | None,
         typer.Option(min=0, help="Shorten or extend the search to this long.", metavar="SECONDS"),
@@ -62,6 +49,9 @@ def train(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
     no_baselines: Annotated[bool, typer.Option("--no-baselines", help="Do not score simpler methods too.")] = False,
     batch_size: Annotated[int | None, options.network("--batch-size", "Train by batches of this size.", "N")] = None,
+    fanout: Annotated[
+        int | None, options.network("--fanout", "In a batch, the most neighbours drawn for a node and layer.", "N")
+    ] = None,
     resume: Annotated[bool, options.network("--resume", "Go on from the checkpoint in RUN.")] = False,
     layers: Annotated[int | None, options.network("--layers", "The number of graph layers.", "N")] = None,
     hidden: Annotated[int | None, options.network("--hidden", "Their width.", "N")] = None,
@@ -86,21 +76,14 @@ def train(
     ] = None,
     learning_rate: Annotated[float | None, options.network("--learning-rate", "Adam's step size.", "RATE")] = None,
     epochs: Annotated[int | None, options.network("--epochs", "The most epochs to train.", "N")] = None,
-    target_type: Annotated[
-        TargetType | None, options.reading("--target-type", "How to read the target. By default, by its cells.")
-    ] = None,
+    target_type: options.TargetType = None,
     graph_id: options.GraphId = None,
     graphs: options.Graphs = None,
     id_column: options.Id = None,
     endpoints: options.Endpoints = None,
-    weight: Annotated[
-        str | None,
-        options.reading("--weight", "The edge weights. By default a column named weight.", "COLUMN"),
-    ] = None,
-    directed: Annotated[bool, options.reading("--directed", "Pass messages only from FROM to TO.")] = False,
-    ignore: Annotated[
-        list[str] | None, options.reading("--ignore", "A column to leave out. Repeatable.", "COLUMN")
-    ] = None,
+    weight: options.Weight = None,
+    directed: options.Directed = False,
+    ignore: options.Ignore = None,
     unknown_ids: options.UnknownIds = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -109,8 +92,12 @@ def train(
     """Train on an edge table and a node table, predict, and write a report."""
     given = options.given_rules(unknown_ids, decimal, dates)
     if dataset:
-        reading = edges, nodes, target, features, split, id_column, endpoints, weight, directed, ignore, encoding, given
-        options.refuse_beside_dataset(*reading, target_type, graph_id, graphs)
+        from lapwave.io.store import is_store
+
+        # A store knows the columns of its target and split, and checks those that are named.
+        named = () if is_store(dataset) else (target, split)
+        reading = edges, nodes, features, id_column, endpoints, weight, directed, ignore, encoding, given
+        options.refuse_beside_dataset(*named, *reading, target_type, graph_id, graphs)
     source = Source(
         files=None if dataset else options.table_files(edges, nodes, features, id_column, endpoints, encoding),
         dataset=dataset,
@@ -122,7 +109,7 @@ def train(
         graph_id=graph_id,
         graphs=graphs,
     )
-    settings = {
+    settings: dict[str, object] = {
         "model": model,
         "metric": metric,
         "layers": layers,
@@ -140,6 +127,7 @@ def train(
         "time_limit": time_limit,
         "baselines": False if no_baselines else None,
         "batch_size": batch_size,
+        "fanout": fanout,
         "resume": resume or None,
         "seed": seed,
         "device": device,
@@ -149,13 +137,27 @@ def train(
     from lapwave.io.predictions import PREDICTIONS_FILE
     from lapwave.jobs import job_for
     from lapwave.jobs.job import REPORT_FILE, describe_scores
+    from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
+    from lapwave.learn.distributed import cooperating, place_in
     from lapwave.learn.runs import check_destination
 
-    check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite)
-    job = job_for(task or (Task.graph if graph_id or graphs else Task.node)).read(source)
-    say(*job.notes, aside=as_json)
-    estimator = job.fit({name: value for name, value in settings.items() if value is not None})
+    task, checkpoint = task or (Task.graph if graph_id or graphs else Task.node), out / CHECKPOINT_FOLDER
+    settings["checkpoint"] = checkpoint if task == Task.node else None
+    with cooperating() as group:
+        if group and task != Task.node:
+            raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
+        if is_first := not place_in(group)[0]:
+            check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite)
+        job = job_for(task).read(source)
+        if is_first:
+            say(*job.notes, aside=as_json)
+            if overwrite and not resume:
+                discard_checkpoint(checkpoint)
+        estimator = job.fit({name: value for name, value in settings.items() if value is not None})
+    if not is_first:
+        return
     job.save(estimator, source, out, overwrite)
+    discard_checkpoint(checkpoint)
     say(
         *job.describe(estimator),
         *describe_scores(estimator.summary_),

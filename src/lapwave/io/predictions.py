@@ -1,7 +1,7 @@
 """Write predictions as a table that is safe to open in a spreadsheet."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from lapwave.learn.runs import write_files
 from lapwave.learn.targets import Classes, LabelSets, Target
 
 PREDICTIONS_FILE = "predictions.csv"
+_PIECE_CELLS = 1 << 22
 
 # A spreadsheet evaluates a cell that starts like this. A signed number or a bare @handle calls nothing.
 _FORMULA = r"^[=+\-@\t\r]"
@@ -52,10 +53,17 @@ def check_output(path: Path, overwrite: bool, inputs: Sequence[Path | None]) -> 
 
 
 def write_predictions(table: pl.DataFrame, path: Path) -> None:
-    write_files(path.parent, {path.name: to_bytes(table, path.suffix)})
+    write_files(path.parent, {path.name: in_pieces(table, path.suffix)})
 
 
-def to_bytes(table: pl.DataFrame, suffix: str = ".csv") -> bytes:
+def in_pieces(table: pl.DataFrame, suffix: str = ".csv") -> Iterator[bytes]:
+    """As `to_bytes`, some rows at a time, since text takes several times the memory of the numbers."""
+    rows = max(len(table) if suffix.lower() == ".parquet" else _PIECE_CELLS // table.width, 1)
+    for start in range(0, max(len(table), 1), rows):
+        yield to_bytes(table.slice(start, rows), suffix, header=start == 0)
+
+
+def to_bytes(table: pl.DataFrame, suffix: str = ".csv", header: bool = True) -> bytes:
     """The table as Parquet or TSV if `suffix` says so, and otherwise as CSV.
 
     In text files, a cell that a spreadsheet would run as a formula gets an apostrophe in front.
@@ -69,7 +77,7 @@ def to_bytes(table: pl.DataFrame, suffix: str = ".csv") -> bytes:
     else:
         table = pl.DataFrame([_as_text(cells) if cells.dtype == pl.String else cells for cells in table])
         table.columns = _as_text(pl.Series(table.columns)).to_list()
-        table.write_csv(stream, separator="\t" if suffix.lower() == ".tsv" else ",")
+        table.write_csv(stream, include_header=header, separator="\t" if suffix.lower() == ".tsv" else ",")
     return stream.getvalue()
 
 

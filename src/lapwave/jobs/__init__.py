@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 _JOBS = {
     ("node", "node_classification", "node_regression"): ("nodes", "NodeJob"),
     ("graph", "graph_classification", "graph_regression"): ("graphs", "GraphJob"),
+    ("link", "link_prediction"): ("links", "LinkJob"),
+    ("node_embedding",): ("embeddings", "EmbeddingJob"),
 }
 
 

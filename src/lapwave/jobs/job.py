@@ -10,12 +10,13 @@ from typing import Any, Self, TypeVar
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.predictions import PREDICTIONS_FILE, to_bytes
+from lapwave.io.predictions import PREDICTIONS_FILE, in_pieces
 from lapwave.io.rules import Rules
 from lapwave.jobs.source import Source
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.metrics import format_score, metric_name
 from lapwave.learn.runs import understanding
+from lapwave.learn.switching import Content
 from lapwave.report.page import render
 from lapwave.report.section import Section
 
@@ -57,8 +58,8 @@ class Job(ABC):
     def save(self, estimator: Estimator, source: Source, out: Path, overwrite: bool) -> None:
         """Save a fitted estimator with the rules for reading tables, its predictions and its report."""
         estimator.tables_, estimator.source_ = self.rules and asdict(self.rules), source.state()
-        reports = {
-            PREDICTIONS_FILE: to_bytes(self.predict(estimator)),
+        reports: dict[str, Content] = {
+            PREDICTIONS_FILE: in_pieces(self.predict(estimator)),
             REPORT_FILE: render(estimator.summary_, self.notes, self.sections(estimator)),
         }
         estimator.save(out, overwrite=overwrite, reports=reports)

@@ -9,16 +9,23 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.io.columns import describe_unlearnt
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
 from lapwave.io.predictions import is_formula, prediction_table
 from lapwave.io.rules import Rules
-from lapwave.io.table import count, listing
+from lapwave.io.store import Store, is_store, open_store
+from lapwave.io.store.adjacency import Counts
+from lapwave.io.table import count, listing, name_key
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
+from lapwave.report.diagnostics import training_curves
 from lapwave.report.nodes import sections
 from lapwave.report.section import Section
+
+# Nodes plus edges. Looking into a network goes over the whole graph, which sampling set out to avoid.
+_MOST_PROBED = 2_000_000
 
 
 @dataclass
@@ -35,9 +42,13 @@ class NodeJob(Job):
     rules: Rules | None
     notes: list[str]
     target_type: str | None = None
+    store: str | None = None  # the folder, if that is where the data came from
+    fitted: NodeEstimator | None = None
 
     @classmethod
     def read(cls, source: Source) -> Self:
+        if source.dataset and is_store(source.dataset):
+            return cls.from_store(source)
         if source.files is None:
             return cls.from_dataset(str(source.dataset))
         wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
@@ -49,12 +60,8 @@ class NodeJob(Job):
     def from_tables(cls, tables: GraphTables) -> Self:
         source, target = tables.edges
         graph = Graph.from_edges(source, target, tables.weights, len(tables.keys), tables.rules.directed)
-        notes = [*tables.notes, *_describe_graph(graph, tables)]
-        if len(formulas := tables.ids.filter(is_formula(tables.ids))):
-            notes.append(
-                f"A spreadsheet would run {count(len(formulas), 'id')}, such as {formulas[0]!r}, as a formula. "
-                "In predictions they get an apostrophe in front, except in Parquet."
-            )
+        isolated = int((np.bincount(tables.edges.ravel(), minlength=graph.num_nodes) == 0).sum())
+        counts = Counts(len(source), len(np.unique(source[source == target])), isolated)
         return cls(
             graph,
             tables.features,
@@ -64,8 +71,26 @@ class NodeJob(Job):
             tables.ids,
             tables.numbers,
             tables.rules,
-            notes,
+            [*tables.notes, *_describe_graph(graph, counts, tables.ids)],
             tables.target_type,
+        )
+
+    @classmethod
+    def from_store(cls, source: Source) -> Self:
+        store = open_store(str(source.dataset))
+        _check_columns(store, source)
+        return cls(
+            store.graph,
+            store.features,
+            store.labels,
+            store.split,
+            store.ids.to_list(),
+            store.written_ids,
+            store.numbers,
+            store.rules,
+            [*store.notes, *_describe_graph(store.graph, store.counts, store.written_ids)],
+            store.target_type,
+            source.dataset,
         )
 
     @classmethod
@@ -80,14 +105,22 @@ class NodeJob(Job):
         return cls(data.graph, data.features, data.labels, data.split, ids.to_list(), ids, numbers, None, [note])
 
     def fit(self, settings: Mapping[str, Any]) -> NodeEstimator:
+        if self.store and self.labels is None:
+            raise InputError(f"The store {self.store} has no labels. Import the tables again, with --target.")
         estimator = configured(NodeRegressor if self.target_type == "quantity" else NodeClassifier, settings)
-        return estimator.fit(self.graph, self.features, self.labels, split=self.split, ids=self.keys)
+        self.fitted = estimator.fit(self.graph, self.features, self.labels, split=self.split, ids=self.keys)
+        return self.fitted
 
     def predict(self, estimator: NodeEstimator) -> pl.DataFrame:
-        predictions = estimator.estimate(self.graph, self.features, ids=self.keys)
+        if self.store and self.rules and estimator.tables_:
+            _check_rules(self.store, self.rules, estimator.tables_)
+        is_own = estimator is self.fitted
+        predictions = estimator.predictions_ if is_own else estimator.estimate(self.graph, self.features, ids=self.keys)
         return prediction_table(self.ids, estimator.target_, predictions[self.numbers])
 
     def sections(self, estimator: NodeEstimator) -> list[Section]:
+        if estimator.summary_["sampling"] and self.graph.num_nodes + self.graph.num_edges > _MOST_PROBED:
+            return [training_curves(estimator.histories_)]
         return sections(estimator, self.graph, self.features, self.labels, self.keys)
 
     def describe(self, estimator: NodeEstimator) -> Iterator[str]:
@@ -99,6 +132,8 @@ class NodeJob(Job):
         if untrained := [str(label) for label in summary["untrained_classes"]]:
             yield f"No training node has the label {listing(untrained)}, so it cannot be learnt. Label more such nodes."
         yield "Labelled nodes: " + ", ".join(f"{size:,} for {part}" for part, size in summary["nodes"].items()) + "."
+        if summary["sampling"]:
+            yield summary["sampling"]["note"]
         epochs, device = count(summary["epochs"], "epoch"), summary["device"]
         if len(summary["leaderboard"]) == 1:
             yield f"Trained {summary['model']} on {device} for {epochs}, and kept the best."
@@ -109,20 +144,39 @@ class NodeJob(Job):
             yield "Training was interrupted, so this is the best so far."
 
     def cautions(self, estimator: NodeEstimator) -> list[str]:
-        return [
-            f"In {column!r}, the run has not learnt {listing(values, 3)}; such cells count as empty."
-            for column, values in estimator.inputs_.unknown_categories(self.features).items()
-        ]
+        return describe_unlearnt(estimator.inputs_.unknown_categories(self.features))
 
 
-def _describe_graph(graph: Graph, tables: GraphTables) -> list[str]:
-    source, target = tables.edges
+def _check_columns(store: Store, source: Source) -> None:
+    """A store has one target and one split, which may be named again."""
+    split, own_split = ([name] if name else [] for name in (source.split, store.split_column))
+    for option, given, own in ("--target", source.target, store.target), ("--split", split, own_split):
+        if given and set(map(name_key, given)) != set(map(name_key, own)):
+            imported = f"with {option} {listing(own)}" if own else f"without {option}"
+            raise InputError(f"The store {source.dataset} was imported {imported}. Leave that out, or import it again.")
+
+
+def _check_rules(store: str, rules: Rules, trained: Mapping[str, Any]) -> None:
+    """What the encoded arrays cannot show: whether they mean what the run's inputs meant."""
+    if bool(rules.weight) != bool(trained["weight"]) or rules.sparse_features != trained["sparse_features"]:
+        raise InputError(
+            f"The store {store} has other edge weights or sparse features than the run was trained on. "
+            "Import the tables again with --run RUN, or predict from the tables."
+        )
+
+
+def _describe_graph(graph: Graph, counts: Counts, ids: pl.Series) -> list[str]:
     kind = "directed" if graph.directed else "undirected"
     notes = [f"The graph has {count(graph.num_nodes, 'node')} and {count(graph.num_edges, kind + ' edge')}."]
-    if merged := len(source) - graph.num_edges:
+    if merged := counts.listed - graph.num_edges:
         notes.append(f"Merged {count(merged, 'repeated edge row')}.")
-    if loops := len(np.unique(source[source == target])):
-        notes.append(f"Kept {count(loops, 'self-loop')}.")
-    if isolated := np.count_nonzero(np.bincount(tables.edges.ravel(), minlength=graph.num_nodes) == 0):
-        notes.append(f"No edge touches {count(isolated, 'node')}.")
+    if counts.loops:
+        notes.append(f"Kept {count(counts.loops, 'self-loop')}.")
+    if counts.isolated:
+        notes.append(f"No edge touches {count(counts.isolated, 'node')}.")
+    if len(formulas := ids.filter(is_formula(ids))):
+        notes.append(
+            f"A spreadsheet would run {count(len(formulas), 'id')}, such as {formulas[0]!r}, as a formula. "
+            "In predictions they get an apostrophe in front, except in Parquet."
+        )
     return notes

@@ -17,7 +17,7 @@ from lapwave.models import Joined
 class NamedNetwork:
     """A module, with the recipe's name and the arguments from which it can be built again.
 
-    `inputs` names the inputs of a `Joined` network, with their widths. Without any, the module reads the features.
+    `inputs` names what it reads, with the widths: by default the features. Several meet in a `Joined` network.
     """
 
     model: str
@@ -28,17 +28,17 @@ class NamedNetwork:
     @classmethod
     def build(cls, model: str, arguments: Mapping[str, Any], inputs: Mapping[str, int] | None = None) -> Self:
         build = find_recipe(model).build
-        if not inputs:
-            return cls(model, arguments, build(**arguments).float().eval(), {})
+        if len(inputs := inputs or {}) < 2:
+            return cls(model, arguments, build(**arguments).float().eval(), inputs)
         body = build(**{**arguments, "in_features": arguments["hidden"], "input_dropout": 0.0})
         rates = arguments["dropout"], arguments["input_dropout"]
-        return cls(
-            model, arguments, Joined([*inputs.values()], arguments["hidden"], body, *rates).float().eval(), inputs
-        )
+        module = Joined([*inputs.values()], arguments["hidden"], body, *rates)
+        return cls(model, arguments, module.float().eval(), inputs)
 
     def __call__(self, inputs: Mapping[str, Any], g: Graph) -> Tensor:
         """The outputs, from inputs by name."""
-        return self.module([inputs[name] for name in self.inputs] if self.inputs else inputs["features"], g)
+        given = [inputs[name] for name in self.inputs or ["features"]]
+        return self.module(given if len(given) > 1 else given[0], g)
 
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,9 +13,8 @@ from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.fitting import Member, Problem
 from lapwave.learn.nodes.views import REMEMBERED, Views
 
-_ROUNDS = 12
-_RESAMPLES = 16
-_MOST_JUDGES = 5000
+_ROUNDS = 8
+_RESAMPLES = 30
 _SMALLEST_WEIGHT = 0.03
 _SMOOTHING_STEPS = 10
 
@@ -107,27 +107,23 @@ def combine(members: Sequence[Member], problem: Problem) -> tuple[Ensemble, Sequ
 def choose_weights(members: Sequence[Member], problem: Problem) -> tuple[list[float], list[float]]:
     """Each member's weight and temperature.
 
-    Members are added greedily, with replacement, by their loss on the validation nodes. That is done on
+    Members are added greedily, with replacement, by the Brier score on the validation nodes. That is done on
     several resamples of those nodes, so that a few lucky ones do not decide (Caruana et al. 2004).
     """
     if len(members) == 1:
         return [1.0], [1.0]
-    target, (nodes, truth), generator = problem.target, problem.validation, torch.Generator().manual_seed(0)
+    target, nodes, rng = problem.target, problem.validation[0], np.random.default_rng(0)
     temperatures = [problem.calibration(member.outputs[nodes])[1] for member in members]
-    judges = torch.randperm(len(nodes), generator=generator)[:_MOST_JUDGES].to(nodes.device)
-    each = torch.stack(
-        [target.activate(member.outputs[nodes[judges]] / t) for member, t in zip(members, temperatures, strict=True)]
-    )
-    counts = torch.zeros(len(members), dtype=torch.float64)
+    predictions = (target.activate(member.outputs[nodes] / t) for member, t in zip(members, temperatures, strict=True))
+    residuals = torch.stack([problem.residuals(each) for each in predictions], 1)
+    products = (residuals @ residuals.mT).numpy(force=True)
+    counts = np.zeros(len(members))
     for _ in range(_RESAMPLES):
-        drawn = torch.randint(len(judges), (len(judges),), generator=generator).to(nodes.device)
-        options, expected = each[:, drawn], torch.cat([truth[judges[drawn]]] * len(members))
-        total = torch.zeros_like(options[0])
-        for size in range(1, _ROUNDS + 1):
-            losses = target.losses(target.outputs((total + options) / size).flatten(0, 1), expected)
-            best = int(losses.view(len(members), -1).mean(1).argmin())
-            total += options[best]
-            counts[best] += 1
+        # A blend's score is a quadratic form in its weights.
+        form, chosen = products[rng.integers(len(nodes), size=len(nodes))].mean(0, np.float64), np.zeros(len(members))
+        for _ in range(_ROUNDS):
+            chosen[np.argmin(2 * form @ chosen + form.diagonal())] += 1
+        counts += chosen
     counts[counts < min(_SMALLEST_WEIGHT * counts.sum(), counts.max())] = 0
     return (counts / counts.sum()).tolist(), temperatures
 
@@ -144,14 +140,13 @@ def _best_blend(members: Sequence[Member], allowed: Sequence[bool], problem: Pro
         return blend.apply(lambda index: members[index].outputs, problem.views)
 
     if may_smooth:
-        plain = predictions(blend)
-        options = {blend.smoothing: (blend, plain[nodes])}
+        plain, options = predictions(blend), {}
         for spread in (0.5, 0.8):
             diffused = _diffused(plain, problem.views, spread)[nodes]
-            for share in (0.3, 0.6, 1.0):
-                option = replace(blend, smoothing=share, spread=spread)
-                options[len(options)] = option, plain[nodes].lerp(diffused, share)
-        blend = min(options.values(), key=lambda option: _calibrated(target.outputs(option[1]), problem)[0].mean())[0]
+            for share in (0.0, 0.3, 0.6, 1.0):
+                options[share, spread] = problem.calibration(target.outputs(plain[nodes].lerp(diffused, share)))[0]
+        share, spread = min(options, key=options.__getitem__)
+        blend = replace(blend, smoothing=share, spread=spread)
     outputs = target.outputs(predictions(blend)[nodes])
     losses, temperature = _calibrated(outputs, problem)
     # One free number always lowers the loss a little. It must do so by more than chance.

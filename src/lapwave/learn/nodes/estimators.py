@@ -25,9 +25,12 @@ from lapwave.learn.nodes.baselines import baseline_predictions
 from lapwave.learn.nodes.ensemble import Ensemble, combine
 from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
+from lapwave.learn.nodes.footprint import CPU, Footprint
 from lapwave.learn.nodes.memory import Memory
+from lapwave.learn.nodes.plan import ladders
+from lapwave.learn.nodes.sampled import goes_by_layers, plan_sampling, predict_by_layers
 from lapwave.learn.nodes.search import search
-from lapwave.learn.nodes.summary import describe_members, judge
+from lapwave.learn.nodes.summary import describe_members, distinct_names, judge
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES, Recipe, find_recipe
 from lapwave.learn.splits import Split, split_nodes
@@ -60,6 +63,8 @@ class NodeEstimator(Estimator):
             so far if it runs late. By default it is sized from the data.
         baselines: also score simpler methods, and say whether the graph helped.
         batch_size: train on sampled neighbourhoods of this many nodes. By default only if memory requires it.
+            Then "auto" is one GraphSAGE, and the only baseline is a perceptron.
+        fanout: train on samples with at most this many neighbours of a node in each layer.
         checkpoint, resume: a folder for checkpoints of sampled training, and whether to go on from the one there.
         seed: seeds the split, the first weights and dropout.
         device: "cpu", "cuda" or "cuda:N". None is a GPU if PyTorch sees one.
@@ -69,7 +74,8 @@ class NodeEstimator(Estimator):
         summary_: the scores on validation and test nodes, and how they came about.
         target_, inputs_, ensemble_, memory_: the target, the preprocessing, the networks, and what is
             remembered of the training graph.
-        split_, histories_: the nodes of each part and the curves of training. They are not saved.
+        split_, histories_, predictions_: the nodes of each part, the curves of training, and `estimate` for the
+            training graph. They are not saved.
     """
 
     def __init__(
@@ -93,6 +99,7 @@ class NodeEstimator(Estimator):
         time_limit: float | None = None,
         baselines: bool = True,
         batch_size: int | None = None,
+        fanout: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
         seed: int = 0,
@@ -117,6 +124,7 @@ class NodeEstimator(Estimator):
         self.time_limit = time_limit
         self.baselines = baselines
         self.batch_size = batch_size
+        self.fanout = fanout
         self.checkpoint = checkpoint
         self.resume = resume
         self.seed = seed
@@ -138,7 +146,7 @@ class NodeEstimator(Estimator):
                 so new nodes must come last.
         """
         started = time.monotonic()
-        self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size")
+        self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size", "fanout")
         named, device, keys = self._named_candidate(), choose_device(self.device), _keys(g, ids)
         labels = self._read_labels(y, g.num_nodes)
         parts = split_nodes(labels.strata, labels.known, split, self.seed)
@@ -147,22 +155,31 @@ class NodeEstimator(Estimator):
         if not len(parts.validation):
             raise InputError("No class has two labelled nodes, so none can be held back. Label more nodes.")
         truth = target.encode(labels.values)
-        inputs = Inputs.fit(g, x, keys)
+        sampling = plan_sampling(self.get_params(), named, Footprint.of(g, x, target.width), device)
+        inputs, deadline = Inputs.fit(g, x, keys), math.inf if self.time_limit is None else started + self.time_limit
         with explaining_memory(device), seeded(self.seed, device):
-            # SAMPLING: training by batches branches off here.
-            graph, features = inputs.transform(g, x, keys, device)
-            memory = None if named else Memory.fit(graph, keys, parts.train, truth)
+            graph, features = inputs.transform(g, x, keys, CPU if sampling else device)
+            memory = (
+                None
+                if named or sampling
+                else Memory.fit(graph, features, keys, parts.train, truth, not inputs.from_graph)
+            )
             problem = Problem(Views(graph, features, keys, target, memory), _only(truth, seen), parts)
-            rivals = _baselines(problem, inputs, self.seed) if self.baselines else {}
-            members = self._fit_members(named, problem, started)
-            ensemble, weights = combine(members, problem)
-            with torch.no_grad():
-                predictions = ensemble.predict(problem.views).numpy(force=True)
+            if sampling:
+                members, ensemble, predictions = sampling.fit(problem, deadline)
+                weights = ensemble.weights
+                rivals = sampling.baselines(problem, not inputs.from_graph, deadline) if self.baselines else {}
+            else:
+                rivals = _baselines(problem, inputs, self.seed) if self.baselines else {}
+                members = self._fit_members(named, problem, deadline)
+                ensemble, weights = combine(members, problem)
+                with torch.no_grad():
+                    predictions = ensemble.predict(problem.views).numpy(force=True)
 
         self.target_ = target.tuned(predictions[parts.validation], truth[parts.validation])
-        self.inputs_, self.ensemble_, self.split_ = inputs, ensemble, parts
-        self.memory_ = problem.views.memory if ensemble.familiar_blend else None
-        self.histories_ = {member.candidate.name: member.history for member in members}
+        self.inputs_, self.ensemble_, self.split_, self.predictions_ = inputs, ensemble, parts, predictions
+        self.memory_ = memory
+        self.histories_ = {name: member.history for name, member in zip(distinct_names(members), members, strict=True)}
         self.tables_ = self.source_ = None
         self.summary_ = {
             "task": self.task,
@@ -173,6 +190,7 @@ class NodeEstimator(Estimator):
             "inputs_from_graph": inputs.from_graph,
             "temperature": (ensemble.familiar_blend or ensemble.blend).temperature,
             "device": str(device),
+            "sampling": sampling and sampling.summary(),
         }
         return self
 
@@ -183,10 +201,13 @@ class NodeEstimator(Estimator):
 
     def estimate(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
         """`(nodes, width)`: the probabilities of the classes, or the values of a quantity."""
-        # SAMPLING: prediction layer by layer branches off here.
-        with explaining_memory(choose_device(self.device)), torch.no_grad():
-            views = self.views(g, x, ids)
-            return self.ensemble_.predict(views).numpy(force=True)
+        check_is_fitted(self)
+        check_graph(g)
+        device, size = choose_device(self.device), Footprint.of(g, x, self.target_.width)
+        with explaining_memory(device), torch.no_grad():
+            if goes_by_layers(self.ensemble_, bool(self.summary_.get("sampling")), size, device):
+                return predict_by_layers(self.ensemble_, self.views(g, x, ids, CPU), device)
+            return self.ensemble_.predict(self.views(g, x, ids)).numpy(force=True)
 
     def explain(
         self,
@@ -210,21 +231,22 @@ class NodeEstimator(Estimator):
         with explaining_memory(views.graph.device):
             return explain_node(self.ensemble_, views, columns, node, labels, label, top)
 
-    def views(self, g: Graph, x: Any = None, ids: Iterable[Any] | None = None) -> Views:
+    def views(
+        self, g: Graph, x: Any = None, ids: Iterable[Any] | None = None, device: torch.device | None = None
+    ) -> Views:
         """The graph and the inputs as the networks see them."""
         check_is_fitted(self)
         keys = _keys(g, ids)
-        graph, features = self.inputs_.transform(g, x, keys, choose_device(self.device))
+        graph, features = self.inputs_.transform(g, x, keys, device or choose_device(self.device))
         return Views(graph, features, keys, self.target_, self.memory_)
 
     def _read_labels(self, y: Any, count: int) -> Labels:
         raise NotImplementedError
 
-    def _fit_members(self, named: Candidate | None, problem: Problem, started: float) -> Sequence[Member]:
-        deadline = math.inf if self.time_limit is None else started + self.time_limit
+    def _fit_members(self, named: Candidate | None, problem: Problem, deadline: float) -> Sequence[Member]:
         if named:
             return [fit_candidate(named, problem, deadline, self.progress)]
-        return search(problem, self.time_limit, deadline, self.epochs, self.progress)
+        return search(ladders(problem, self.epochs), problem, self.time_limit, deadline, self.progress)
 
     def _named_candidate(self) -> Candidate | None:
         """The one network that the parameters describe, or None for a search."""
@@ -237,7 +259,7 @@ class NodeEstimator(Estimator):
             takers = ", ".join(name for name, other in RECIPES.items() if foreign[0] in other.architecture)
             raise InputError(f"The model {name!r} has no `{foreign[0]}` to set. These have: {takers}.")
         changes = {"architecture": {**recipe.architecture, **architecture}, **training, **self._given(["epochs"])}
-        return Candidate(name, name, replace(recipe, **changes))
+        return Candidate(name, replace(recipe, **changes))
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -15,13 +15,14 @@ from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.splits import Split
-from lapwave.learn.targets import Target
+from lapwave.learn.targets import LabelSets, Target
 from lapwave.learn.training import History, Patience, Validation, train
 
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
 _HIDDEN_SHARE = 0.3
+_STRIDE = 5
 _SHARPENING = 2.0
-_TEMPERATURES = (0.7, 1.0, 1.4, 2.0, 3.0)
+_TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,26 @@ class Problem:
         """The leading score of predictions for the validation nodes; 0 if it is undefined."""
         return self.target.score(predictions.numpy(force=True), self.truth[self.split.validation]) or 0.0
 
+    def residuals(self, predictions: Tensor) -> Tensor:
+        """Predictions for the validation nodes less the truth. Their mean squared length is the Brier score.
+
+        Choices go by it: it is smoother than accuracy, and unlike the log loss not ruled by a few sure mistakes.
+        """
+        return ((predictions - self._expected) / getattr(self.target, "scale", 1)).nan_to_num().float()
+
     def calibration(self, outputs: Tensor) -> tuple[float, float]:
-        """The lowest loss of outputs for the validation nodes at any of a few temperatures, and that temperature."""
-        losses = [self.target.loss(outputs / temperature, self.validation[1]).item() for temperature in _TEMPERATURES]
-        return min(zip(losses, _TEMPERATURES, strict=True))
+        """The lowest Brier score of outputs for the validation nodes at a few temperatures, and that temperature."""
+        if not outputs.isfinite().all():
+            return math.inf, 1.0
+        tempered = self.target.activate(outputs / outputs.new_tensor(_TEMPERATURES)[:, None, None])
+        error, index = self.residuals(tempered).square().sum(2).mean(1).min(0)
+        return error.item(), _TEMPERATURES[index]
+
+    @cached_property
+    def _expected(self) -> Tensor:
+        truth = self.truth[self.split.validation]
+        values = truth if isinstance(self.target, LabelSets) else self.target.as_predictions(truth)
+        return torch.from_numpy(values).to(self.views.graph.device)
 
     def _part(self, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
         device = self.views.graph.device
@@ -66,19 +83,32 @@ class Candidate:
 
     Attributes:
         inputs: the `Views` that it reads. With none it reads the features, and is the model as `lw.models` has it.
-        stride: the epochs from one validation to the next.
-        anneal: warm the learning rate up, and let it fall to zero over the second half.
+        is_searched: validate every fifth epoch, warm the learning rate up, and let it fall to zero over the second
+            half. That gets the most from a fixed number of epochs.
         consistency: the weight of a pull, on all nodes, towards the network's own sharpened predictions without
             dropout (after Feng et al. 2020). It helps where labels are few.
     """
 
-    name: str
     model: str
     recipe: Recipe
     inputs: tuple[str, ...] = ()
-    stride: int = 1
-    anneal: bool = False
+    is_searched: bool = False
     consistency: float = 0.0
+
+    @property
+    def name(self) -> str:
+        """Such as "sage 4 × 32, batch norm, known labels"."""
+        if not self.is_searched:
+            return self.model
+        options = self.recipe.architecture
+        traits = {
+            f"{options.get('norm')} norm": options.get("norm"),
+            "known labels": "labels" in self.inputs,
+            "position": "position" in self.inputs,
+            "consistency": self.consistency,
+        }
+        size = f"{self.model} {options['layers']} × {options['hidden']}"
+        return ", ".join([size, *(trait for trait, has in traits.items() if has)])
 
 
 @dataclass
@@ -90,6 +120,11 @@ class Member:
     history: History = field(default_factory=History)
     outputs: Tensor = field(default_factory=Tensor)
     is_interrupted: bool = False
+
+    @property
+    def validation(self) -> Validation:
+        """Of the epoch that was kept."""
+        return self.history.validations[self.history.best_epoch]
 
 
 def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progress: bool) -> Member:
@@ -117,7 +152,7 @@ def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progr
             objective.validate,
             epochs=recipe.epochs,
             stopping=_Until(Patience(recipe.patience, "loss"), deadline, member),
-            scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, rate) if candidate.anneal else None,
+            scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, rate) if candidate.is_searched else None,
             progress=progress,
         )
     except KeyboardInterrupt:
@@ -151,7 +186,11 @@ class _Objective:
 
     def validate(self) -> Validation:
         self.epoch += 1
-        if self.epoch == 1 or self.epoch % self.candidate.stride == 0 or self.epoch == self.candidate.recipe.epochs:
+        if (
+            not self.candidate.is_searched
+            or self.epoch % _STRIDE == 0
+            or self.epoch in (1, self.candidate.recipe.epochs)
+        ):
             problem = self.problem
             outputs = self.network(problem.views, problem.views.graph)
             if self.candidate.consistency:

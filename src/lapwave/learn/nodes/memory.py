@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from torch import Tensor
 
 from lapwave.graph import Graph
 from lapwave.learn.position import Position
+from lapwave.sparse import SparseMatrix
 
 _WITNESSES = 2000
+_MOST_PLACED = 200_000
 
 
 @dataclass(frozen=True)
 class Memory:
-    """The `ids` of the training graph, the `truth` of its training `nodes`, and the nodes' `coordinates`.
+    """The `ids` of the training graph, the `truth` of its training `nodes`, the nodes' `coordinates` unless
+    those are the features, and the `center` of dense features.
 
     Two graphs often number their nodes alike without sharing any. So a sample of the edges is kept as
     `witnesses`, and ids count as the same nodes only in a graph that still has most of those between them.
@@ -24,14 +28,27 @@ class Memory:
     nodes: np.ndarray
     truth: np.ndarray
     witnesses: np.ndarray
-    coordinates: np.ndarray | None = None
+    coordinates: np.ndarray | None
+    center: np.ndarray | None
 
     @classmethod
-    def fit(cls, g: Graph, ids: Sequence[str], nodes: np.ndarray, truth: np.ndarray) -> Self:
-        edges = np.stack(g.to_scipy().sorted_indices().nonzero())
+    def fit(
+        cls,
+        g: Graph,
+        x: Tensor | SparseMatrix,
+        ids: Sequence[str],
+        nodes: np.ndarray,
+        truth: np.ndarray,
+        with_position: bool,
+    ) -> Self:
+        adjacency = g.to_scipy()
+        edges = np.stack(adjacency.sorted_indices().nonzero())
         edges = edges[:, edges[0] != edges[1]]
         chosen = np.random.default_rng(0).permutation(edges.shape[1])[:_WITNESSES]
-        return cls(list(ids), nodes, truth[nodes], edges[:, chosen])
+        is_placed = with_position and g.num_nodes <= _MOST_PLACED
+        coordinates = Position.fit(adjacency, ids).coordinates if is_placed else None
+        center = x.mean(0).numpy(force=True) if isinstance(x, Tensor) else None
+        return cls(list(ids), nodes, truth[nodes], edges[:, chosen], coordinates, center)
 
     @property
     def position(self) -> Position | None:

@@ -1,10 +1,100 @@
-"""Spend a budget on the networks that do best on the validation nodes."""
+"""Spend a budget on the families of networks that do best on the validation nodes."""
 
-from lapwave.learn.nodes.fitting import Member, Problem, fit_candidate
-from lapwave.learn.nodes.plan import ladders
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from lapwave.learn.nodes.ensemble import choose_weights
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
+from lapwave.learn.nodes.plan import Ladder, cost
+from lapwave.learn.nodes.views import REMEMBERED
+
+_NODES_PER_SECOND = 60
+_LEAST_BUDGET, _MOST_BUDGET = 4.0, 110.0
+# Of a time limit. The rest is for baselines, blending, and machines slower than the one that `cost` describes.
+_PLANNED_SHARE = 0.8
+_LEAST_MERIT = 0.12
+_REPEATS = 3
 
 
 def search(
-    problem: Problem, time_limit: float | None, deadline: float, epochs: int | None, progress: bool
+    plan: list[Ladder], problem: Problem, time_limit: float | None, deadline: float, progress: bool
 ) -> list[Member]:
-    return [fit_candidate(ladder[0], problem, deadline, progress) for ladder in ladders(problem)]
+    """Try the foot of each ladder, and then climb those that count most in the blend. The best rung is repeated.
+
+    Ctrl-C and the `deadline`, a `time.monotonic`, end the search with the members so far.
+    """
+    if time_limit is None:
+        sized = min(max(problem.views.graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET), _MOST_BUDGET)
+        budget = max(sized, 1.5 * sum(cost(ladder[0], problem) for ladder in plan[:2]))
+    else:
+        budget = _PLANNED_SHARE * time_limit
+    state = _Search(plan, problem, budget, deadline, progress)
+    state.fit(plan[0][0], 0)
+    with suppress(KeyboardInterrupt):
+        state.run()
+    return state.members
+
+
+class _Search:
+    def __init__(self, plan: list[Ladder], problem: Problem, budget: float, deadline: float, progress: bool) -> None:
+        self.plan, self.problem, self.deadline, self.progress = plan, problem, deadline, progress
+        self.left = budget
+        self.members: list[Member] = []
+        self.families: list[int] = []
+
+    def run(self) -> None:
+        # Trials leave some of the budget for climbing.
+        reserve = 0.3 * self.left
+        for family, ladder in enumerate(self.plan[1:], 1):
+            if self.affords(ladder[0], reserve * (family > 1)):
+                self.fit(ladder[0], family)
+        while (family := self.most_promising()) is not None:
+            self.fit(self.next_rung(family), family)
+        # The model must also serve graphs in which it remembers no node.
+        weights = choose_weights(self.members, self.problem)[0]
+        leader = weights.index(max(weights))
+        if twin := _forgetful(self.members[leader].candidate):
+            self.left = max(self.left, cost(twin, self.problem))
+            if self.affords(twin):
+                self.fit(twin, self.families[leader])
+
+    def fit(self, candidate: Candidate, family: int) -> None:
+        member = fit_candidate(candidate, self.problem, self.deadline, self.progress)
+        self.members.append(member)
+        self.families.append(family)
+        self.left -= cost(candidate, self.problem) * len(member.history.losses) / candidate.recipe.epochs
+
+    def affords(self, candidate: Candidate, reserve: float = 0.0) -> bool:
+        is_over = self.members[-1].is_interrupted or time.monotonic() >= self.deadline
+        return not is_over and cost(candidate, self.problem) + reserve <= self.left
+
+    def next_rung(self, family: int) -> Candidate:
+        """One above the family's best rung if that is untried and affordable; otherwise the best, afresh."""
+        ladder, tried = self.plan[family], self.tried(family)
+        best = min(tried, key=lambda member: member.validation.loss).candidate
+        above = ladder[min(ladder.index(best) + 1, len(ladder) - 1)]
+        is_new = all(member.candidate != above for member in tried)
+        return above if is_new and self.affords(above, self.twin_cost(above)) else best
+
+    def tried(self, family: int) -> list[Member]:
+        return [member for member, other in zip(self.members, self.families, strict=True) if other == family]
+
+    def twin_cost(self, candidate: Candidate) -> float:
+        return cost(twin, self.problem) if (twin := _forgetful(candidate)) else 0.0
+
+    def most_promising(self) -> int | None:
+        weights, scores = choose_weights(self.members, self.problem)[0], {}
+        for family in dict.fromkeys(self.families):
+            merit = sum(weight for weight, other in zip(weights, self.families, strict=True) if other == family)
+            tried, rung = self.tried(family), self.next_rung(family)
+            has_more = sum(member.candidate == rung for member in tried) < _REPEATS
+            if merit >= _LEAST_MERIT and has_more and self.affords(rung, self.twin_cost(rung)):
+                scores[family] = merit / len(tried)
+        return max(scores, key=scores.__getitem__, default=None)
+
+
+def _forgetful(candidate: Candidate) -> Candidate | None:
+    """The same network without its remembered inputs, or None if it has none."""
+    inputs = tuple(name for name in candidate.inputs if name not in REMEMBERED)
+    return None if inputs == candidate.inputs else replace(candidate, inputs=inputs)

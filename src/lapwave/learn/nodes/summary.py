@@ -11,16 +11,22 @@ from lapwave.learn.splits import Split
 from lapwave.learn.targets import Target
 
 
+def distinct_names(members: Sequence[Member]) -> list[str]:
+    """The members' names, with repeats numbered."""
+    names = [member.candidate.name for member in members]
+    return [f"{name} (run {run})" if (run := names[:i].count(name) + 1) > 1 else name for i, name in enumerate(names)]
+
+
 def describe_members(members: Sequence[Member], weights: Sequence[float]) -> dict[str, Any]:
     """What was tried, and what was chosen."""
     leaderboard: list[dict[str, Any]] = [
         {
-            "model": member.candidate.name,
-            "validation": member.history.validations[member.history.best_epoch].score,
+            "model": name,
+            "validation": member.validation.score,
             "epochs": len(member.history.losses),
             "weight": weight,
         }
-        for member, weight in zip(members, weights, strict=True)
+        for name, member, weight in zip(distinct_names(members), members, weights, strict=True)
     ]
     used = [row["model"] for row in leaderboard if row["weight"]]
     return {

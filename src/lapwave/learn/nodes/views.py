@@ -11,9 +11,10 @@ from torch import Tensor
 from lapwave.graph import Graph
 from lapwave.learn.nodes.memory import Memory
 from lapwave.learn.targets import Quantity, Target
+from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix
 
-_NAMES = ("features", "unit_features", "degree", "labels", "position")
+_NAMES = ("features", "centered_features", "unit_features", "degree", "labels", "position")
 # These describe a node by what training saw under its id, so they say nothing in another graph.
 REMEMBERED = frozenset({"labels", "position"})
 
@@ -36,6 +37,13 @@ class Views(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(_NAMES)
+
+    @cached_property
+    def centered_features(self) -> Tensor | SparseMatrix:
+        """Dense features less their mean in training. What all nodes share would take most of each step."""
+        assert self.memory is not None
+        center = self.memory.center
+        return self.features if center is None else as_dense(self.features, torch.float32) - self._tensor(center)
 
     @cached_property
     def unit_features(self) -> Tensor | SparseMatrix:

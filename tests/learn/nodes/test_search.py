@@ -1,0 +1,123 @@
+"""The default search, on small graphs with one planted cause each."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+import lapwave as lw
+from lapwave.learn.nodes import fitting, search
+from lapwave.learn.nodes.ensemble import Blend, choose_weights
+from lapwave.learn.nodes.fitting import Member, Problem
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.splits import Split
+from lapwave.learn.targets import Classes
+
+N = 240
+RNG = np.random.default_rng(0)
+Y = np.arange(N) // 80
+GRAPH = lw.graph.block_model([80] * 3, 0.004 + 0.1 * np.eye(3))
+NOISE = RNG.normal(size=(N, 3))
+X = np.eye(3)[Y] + NOISE
+QUICK = {"epochs": 30, "baselines": False, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def model():
+    """The features say nothing, so all depends on what is remembered of the graph."""
+    return lw.NodeClassifier(**QUICK).fit(GRAPH, NOISE, Y)
+
+
+def test_known_labels_help_and_survive_saving(model, tmp_path):
+    assert model.summary_["test"] > 0.9 and "known labels" in model.summary_["leaderboard"][0]["model"]
+    assert sum(row["weight"] for row in model.summary_["leaderboard"]) == pytest.approx(1)
+    model.save(tmp_path)
+    assert np.array_equal(lw.load(tmp_path).predict_proba(GRAPH, NOISE), model.predict_proba(GRAPH, NOISE))
+
+
+def test_test_labels_change_nothing_and_the_search_repeats(model):
+    changed = Y.copy()
+    changed[model.split_.test] = RNG.integers(3, size=len(model.split_.test))
+    other = lw.NodeClassifier(**QUICK).fit(GRAPH, NOISE, changed)
+    assert np.array_equal(other.predict_proba(GRAPH, NOISE), model.predict_proba(GRAPH, NOISE))
+
+
+def test_no_label_leaks_into_the_score():
+    summary = lw.NodeClassifier(**QUICK).fit(GRAPH, NOISE, RNG.integers(3, size=N)).summary_
+    assert summary["validation"] < 0.55 and summary["interval"][0] < 1 / 3
+
+
+def test_another_graph_with_the_same_numbers_gets_no_remembered_label(model):
+    order = RNG.permutation(N)
+    other = lw.Graph.from_edges(*(order[ends] for ends in GRAPH.edges()[:2]), num_nodes=N)
+    renamed = model.predict_proba(other, NOISE, ids=[f"new {node}" for node in range(N)])
+    assert np.array_equal(model.predict_proba(other, NOISE), renamed)
+
+
+def test_new_nodes_learn_from_their_known_neighbours(model):
+    source, target, _ = GRAPH.edges()
+    friends = np.concatenate([model.split_.train[Y[model.split_.train] == label][:4] for label in range(3)])
+    grown = lw.Graph.from_edges(np.r_[source, N + np.arange(12) // 4], np.r_[target, friends])
+    assert model.predict(grown, np.r_[NOISE, np.zeros((3, 3))])[N:].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("networks", [0, 2])
+def test_ctrl_c_keeps_the_best_so_far(monkeypatch, networks):
+    steps, loss = itertools.count(), fitting._Objective.loss
+
+    def interrupted(self, batch):
+        if next(steps) == 30 * networks + 20:
+            raise KeyboardInterrupt
+        return loss(self, batch)
+
+    monkeypatch.setattr(fitting._Objective, "loss", interrupted)
+    summary = lw.NodeClassifier(**QUICK).fit(GRAPH, X, Y).summary_
+    assert summary["interrupted"] and len(summary["leaderboard"]) == networks + 1 and summary["test"] > 0.8
+
+
+def test_a_time_limit_sizes_the_plan(monkeypatch):
+    monkeypatch.setattr(search, "cost", lambda candidate, problem: 1000.0)
+    tried = [
+        len(lw.NodeClassifier(**QUICK | {"epochs": 2}, time_limit=limit).fit(GRAPH, X, Y).summary_["leaderboard"])
+        for limit in (0, 3000, 15_000)
+    ]
+    assert tried[0] == 1 < tried[1] < tried[2]
+
+
+def test_a_quantity_keeps_its_unit(tmp_path):
+    y = 1e9 + 5 * (GRAPH.mean_operator() @ X[:, 0]) + X[:, 1]
+    model = lw.NodeRegressor(**QUICK | {"epochs": 60}).fit(GRAPH, X, np.where(np.arange(N) % 9, y, np.nan))
+    model.save(tmp_path)
+    assert model.summary_["metric"] == "r2" and model.summary_["test"] > 0.8
+    assert np.abs(lw.load(tmp_path).predict(GRAPH, X) - y)[::9].mean() < 0.5 * y.std()
+
+
+def test_several_labels_a_node():
+    y = pl.DataFrame({"first": Y == 0, "not last": Y < 2})
+    model = lw.NodeClassifier(**QUICK).fit(GRAPH, X, y)
+    assert model.classes_.tolist() == ["first", "not last"] and model.summary_["metric"] == "micro_f1"
+    assert np.mean(model.predict(GRAPH, X) == y.to_numpy()) > 0.95
+
+
+def test_two_members_that_err_apart_share_the_weight_and_a_bad_one_gets_none():
+    truth, nodes = np.arange(N) % 2, np.arange(N)
+    problem = Problem(Views(GRAPH, None, [], Classes.fit(truth), None), truth, Split(nodes[:0], nodes, nodes[:0]))
+    right = torch.eye(2)[truth] * 3
+    outputs = [right * torch.tensor(knows)[:, None] for knows in (nodes < N / 2, nodes >= N / 2)] + [-right]
+    weights, _ = choose_weights([Member(None, None, outputs=each) for each in outputs], problem)
+    assert weights == pytest.approx([0.5, 0.5, 0], abs=0.05)
+
+
+def test_a_blend_is_its_dense_formula(model):
+    views, logits = model.views(GRAPH, NOISE), torch.from_numpy(RNG.normal(size=(2, N, 3)))
+    start = 0.25 * (logits[0] / 2).softmax(1) + 0.75 * logits[1].softmax(1)
+    seeds, adjacency = start.clone(), GRAPH.adjacency().to_dense()
+    seeds[model.split_.train] = torch.eye(3, dtype=torch.float64)[Y[model.split_.train]]
+    spread = seeds
+    for _ in range(10):
+        spread = 0.2 * seeds + 0.8 * adjacency @ spread / adjacency.sum(1, keepdim=True)
+    expected = ((0.7 * start + 0.3 * spread).log() / 1.5).softmax(1)
+    found = Blend([0.25, 0.75], [2.0, 1.0], 0.3, 0.8, 1.5).apply(lambda i: logits[i].float(), views)
+    torch.testing.assert_close(found.double(), expected, atol=1e-5, rtol=0)
