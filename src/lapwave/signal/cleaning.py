@@ -1,0 +1,172 @@
+"""`fill` and `denoise`: readings from a network of sensors in, the same readings cleaned out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from lapwave.errors import InputError
+from lapwave.graph import Graph
+from lapwave.signal.gaps import fill_gaps
+from lapwave.signal.history import LONG_RECORD, Timeline
+from lapwave.signal.network import Locations, Network, sample
+from lapwave.signal.outliers import find_outliers
+from lapwave.signal.results import Cleaned
+from lapwave.signal.shrinking import shrink
+from lapwave.signal.unseen import fill_unseen
+from lapwave.sparse import as_signal
+from lapwave.sparse.signals import as_tensor
+
+MOST_CELLS = 50_000_000
+
+
+def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Any:
+    """`x` with its gaps filled and its readings untouched.
+
+    Interpolation in time, regression on the sensors that have moved with each one, kriging and smoothing on the
+    graph are tried on readings that are hidden in the pattern of the real gaps, and blended by their errors there.
+
+    Args:
+        graph: a `Graph` in which similar sensors are joined, or their `Locations`.
+        x: `(nodes,)` or `(nodes, times)`, with NaN or infinity for a gap. No gradient flows through the result.
+        mask: True or 1 where `x` was measured, in the shape of `x` or `(nodes,)`.
+        times: a rising number for each column of `x`, if they are not evenly spaced.
+
+    >>> fill(Graph.from_edges([0, 1, 2], [1, 2, 3]), [1.0, np.nan, np.nan, 4.0]).round(6)
+    array([1., 2., 3., 4.])
+    """
+    return fill_with_details(graph, x, mask, times=times).values
+
+
+def denoise(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, noise: Any = None) -> Any:
+    """`x` without its white noise, and with its outliers and gaps filled. Arguments are as for `fill`.
+
+    Each reading y becomes y − (σ²/v)(y − μ), where μ is predicted from its neighbours in space and time, v is the
+    variance of y − μ, and σ is the noise's standard deviation (Laine et al. 2019). σ is estimated on the low side,
+    unless `noise` gives it, as one number or one for each node.
+
+    >>> ring, wave = Graph.from_edges(range(400), [*range(1, 400), 0]), np.sin(np.arange(400) * np.pi / 100)
+    >>> noisy = wave + np.random.default_rng(0).normal(0, 0.2, 400)
+    >>> bool((denoise(ring, noisy) - wave).std() < 0.1)
+    True
+    """
+    return denoise_with_details(graph, x, mask, times=times, noise=noise).values
+
+
+def fill_with_details(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Cleaned:
+    """As `fill`, with the estimated error, the baselines' errors and the flags; see `Cleaned`."""
+    return _clean(Network.of(graph), x, mask, times, denoising=False, noise=None)
+
+
+def denoise_with_details(
+    graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, noise: Any = None
+) -> Cleaned:
+    """As `denoise`, with the estimated noise and error, the baselines' errors and the flags; see `Cleaned`."""
+    return _clean(Network.of(graph), x, mask, times, denoising=True, noise=noise)
+
+
+def _clean(network: Network, x: Any, mask: Any, times: Any, denoising: bool, noise: Any) -> Cleaned:
+    readings, restore = _readings(x, mask, len(network))
+    steps, noise = _steps(times, readings.shape[1]), _checked_noise(noise, len(network))
+    stuck = _stuck(readings)
+    trusted = np.where(stuck[:, None], np.nan, readings)
+    flagged, rejected = find_outliers(network, trusted, steps)
+    trusted[rejected] = np.nan
+    measured = np.isfinite(trusted)
+    seen = measured.any(1)
+
+    values, estimates = trusted.copy(), {}
+    gaps, unseen = ~measured & seen[:, None], np.flatnonzero(~seen & ~stuck)
+    if (gaps & (denoising | ~rejected)).any():
+        values[gaps], estimates["gaps"] = fill_gaps(network, trusted, steps, gaps)
+    else:  # They only serve to fill other sensors.
+        values[rejected] = Timeline(measured, steps).interpolate(trusted)[rejected]
+    if len(unseen):
+        values[unseen], estimates["sensors"] = fill_unseen(network, values, measured, unseen)
+    if denoising:
+        shrunk, noise, estimates["noise"] = shrink(network, trusted, steps, noise)
+        values = np.where(measured, shrunk, values)
+    values = values.clip(*_bounds(trusted[measured]))
+    values[stuck] = np.fmax.reduce(readings[stuck], axis=1, keepdims=True)
+    if not denoising:
+        values = np.where(np.isfinite(readings), readings, values)
+    fallback = network.cut_off(np.flatnonzero(seen)) & ~stuck
+    sigma = restore(noise[:, 0]) if denoising else None
+    return Cleaned(
+        restore(values), estimates, restore(flagged), restore(rejected), restore(fallback), restore(stuck), sigma
+    )
+
+
+def _readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+    """float64 `(nodes, times)` with NaN for each gap, and the function that gives arrays the form that `x` had."""
+    signal, restore = as_signal(x)
+    if signal.dim() > 2 or len(signal) != nodes:
+        advice = " Transpose a table that has a column for each sensor." if signal.shape[1:] == (nodes,) else ""
+        raise InputError(f"The signal must be ({nodes},) or ({nodes}, times), but is {tuple(signal.shape)}.{advice}")
+    if signal.numel() > MOST_CELLS:
+        raise InputError(
+            f"The signal has {signal.numel():,} cells, and the limit is {MOST_CELLS:,}. Clean a period at a time."
+        )
+    readings = signal.detach().cpu().double().numpy().reshape(nodes, -1 if signal.numel() else 0)
+    measured = np.isfinite(readings)
+    if np.ma.isMaskedArray(x):
+        measured &= ~np.ma.getmaskarray(x).reshape(readings.shape)
+    if mask is not None:
+        marks = _array(mask)
+        if marks.shape not in (signal.shape, (nodes,)) or not np.isin(marks, (0, 1)).all():
+            raise InputError(
+                f"The mask must hold 1 or True for each measured cell and 0 or False for the others, in the shape "
+                f"{tuple(signal.shape)} or ({nodes},). It has the shape {marks.shape} and values such as "
+                f"{np.unique(marks)[-3:].tolist()}."
+            )
+        measured &= marks.reshape(nodes, -1) == 1
+    if not measured.any():
+        raise InputError("The signal has no readings at all, so there is nothing to fill it from.")
+
+    def like_x(array: np.ndarray) -> Any:
+        result = torch.from_numpy(np.array(array.reshape(signal.shape) if array.ndim == 2 else array, order="C"))
+        return restore(result.to(signal.device, signal.dtype if result.is_floating_point() else None))
+
+    return np.where(measured, np.ascontiguousarray(readings), np.nan), like_x
+
+
+def _array(values: Any) -> np.ndarray:
+    return as_tensor(values).cpu().double().numpy(force=True)
+
+
+def _steps(times: Any, length: int) -> np.ndarray:
+    """The times from 0, in units of the usual step."""
+    if times is None:
+        return np.arange(length, dtype=float)
+    if not isinstance(times, torch.Tensor) and (moments := np.asarray(times)).dtype.kind in "mM":
+        times = (moments - moments[:1]) / np.timedelta64(1, "s")
+    steps = _array(times)
+    if steps.shape != (length,) or not np.isfinite(steps).all() or (np.diff(steps) <= 0).any():
+        raise InputError(f"`times` must hold a number for each of the {length} columns, each above the one before.")
+    return (steps - steps[0]) / (np.median(np.diff(steps)) if length > 1 else 1)
+
+
+def _checked_noise(noise: Any, nodes: int) -> np.ndarray | None:
+    if noise is None:
+        return None
+    levels = _array(noise)
+    if levels.shape not in ((), (1,), (nodes,)) or not (np.isfinite(levels) & (levels >= 0)).all():
+        raise InputError(f"The noise is a standard deviation of at least 0: one number, or {nodes}, one for each node.")
+    return np.broadcast_to(levels.reshape(-1, 1), (nodes, 1))
+
+
+def _stuck(readings: np.ndarray) -> np.ndarray:
+    counts = np.isfinite(readings).sum(1)
+    still = (np.fmax.reduce(readings, axis=1) == np.fmin.reduce(readings, axis=1)) & (counts >= LONG_RECORD)
+    return still & (4 * still.sum() <= np.count_nonzero(counts))
+
+
+def _bounds(readings: np.ndarray) -> tuple[float, float]:
+    """Where readings pile up at an end of their range, as rain does at 0, no estimate should pass it."""
+    lowest, low, high, highest = np.quantile(readings[sample(len(readings), 100_000)], (0.001, 0.01, 0.99, 0.999))
+    enough = len(readings) >= 1000
+    return (
+        readings.min() if enough and lowest == low else -np.inf,
+        readings.max() if enough and high == highest else np.inf,
+    )
