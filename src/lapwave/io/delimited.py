@@ -106,7 +106,10 @@ def _split_plain(text: str, separator: str, width: int, skipped: int) -> Grid | 
         grid = pl.read_csv(text.encode(), has_header=False, separator=separator, infer_schema=False)
     except pl.exceptions.ComputeError:
         return None
-    cells, lines = trim(grid, pl.int_range(skipped + 1, skipped + 1 + grid.height, eager=True))
+    # Searching the text takes a tenth of the time of stripping each cell.
+    is_bare = text.isascii() and not any(mark in text for mark in ' \t\v\f"' if mark != separator)
+    lines = pl.int_range(skipped + 1, skipped + 1 + grid.height, eager=True)
+    cells, lines = _without_empty_rows(grid, lines) if is_bare else trim(grid, lines)
     is_whole = grid.width == width and text.count(separator) >= (width - 1) * cells.height
     has_remarks = cells.to_series().str.starts_with("# ").any()
     return (cells, lines) if is_whole and not has_remarks else None
@@ -156,7 +159,10 @@ def _numbered_rows(file: str, text: str, separator: str, skipped: int) -> Iterat
 def trim(grid: pl.DataFrame, lines: pl.Series) -> Grid:
     """Strip padding from text, turn empty cells into nulls and drop empty rows."""
     text = pl.col(pl.String).str.strip_chars()
-    grid = grid.with_columns(pl.when(text != "").then(text))
+    return _without_empty_rows(grid.with_columns(pl.when(text != "").then(text)), lines)
+
+
+def _without_empty_rows(grid: pl.DataFrame, lines: pl.Series) -> Grid:
     if not all(column.has_nulls() for column in grid):
         return grid, lines
     filled = grid.select(pl.any_horizontal(pl.all().is_not_null())).to_series()

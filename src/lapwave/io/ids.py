@@ -1,12 +1,13 @@
 """Match the user's ids across tables."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 
 # An id recurs in many edges, and a small table stays in the cache.
-_HASHES_A_SLOT = 6
-# Odd, so that multiplying by it keeps different hashes different.
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_TEXTS_A_SLOT = 6
+_PIECE = 1 << 17
 
 
 def id_keys(ids: pl.Series) -> pl.Series:
@@ -23,8 +24,8 @@ def id_keys(ids: pl.Series) -> pl.Series:
 
 def canonical_order(keys: pl.Series) -> np.ndarray:
     """Sort by length and then by text, which puts whole numbers in numerical order."""
-    by_text = keys.arg_sort().to_numpy()
-    return by_text[np.argsort(keys.str.len_bytes().to_numpy()[by_text], kind="stable")]
+    key = pl.col("key")
+    return keys.to_frame("key").select(pl.arg_sort_by(key.str.len_bytes(), key)).to_series().to_numpy()
 
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -35,9 +36,9 @@ def number_ids(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
         keys, merged = _factorize(keys)
         codes = merged[codes]
     order = canonical_order(keys)
-    positions = np.empty(len(order), np.int64)
+    positions = np.empty(len(order), np.uint32)
     positions[order] = np.arange(len(order))
-    return keys.gather(order), positions[codes]
+    return keys.gather(order), positions.take(codes).astype(np.int64)
 
 
 def locate(ids: pl.Series, keys: pl.Series) -> np.ndarray:
@@ -55,29 +56,31 @@ def _look_up(ids: pl.Series, keys: pl.Series) -> np.ndarray:
     positions = np.full(len(distinct), -1)
     positions[codes[: len(keys)]] = np.arange(len(keys))
     positions[distinct.is_null().to_numpy()] = -1
-    return positions[codes[len(keys) :]]
+    return positions.take(codes[len(keys) :])
 
 
 def _factorize(texts: pl.Series, seed: int = 0) -> tuple[pl.Series, np.ndarray]:
     """The distinct texts, in no order, and the position of each text among them.
 
-    Grouping hashes and then comparing the texts once is several times faster than a join of the texts.
+    Each text hashes to a slot, which one of them wins. Those that differ from their slot's winner try again with
+    another seed. With no probing, these are a few passes over arrays, several times faster than a join.
     """
-    slots = _slots(texts.hash(seed).to_numpy())
-    rows = np.full(slots.max(initial=0) + 1, -1)
-    rows[slots] = np.arange(len(slots))
-    codes = (np.cumsum(rows >= 0, dtype=np.uint32) - 1)[slots]
-    distinct = texts.gather(rows[rows >= 0]).rechunk()
-    # Two texts with one hash are a chance in millions, and with another seed they part.
-    return (distinct, codes) if distinct.gather(codes).equals(texts) else _factorize(texts, seed + 1)
+    bits = max(len(texts) // _TEXTS_A_SLOT, 1024).bit_length()
+    slots = (texts.hash(seed).to_numpy() >> np.uint64(64 - bits)).view(np.int64)
+    rows = np.zeros(1 << bits, np.uint32)
+    rows[slots] = np.arange(1, len(slots) + 1, dtype=np.uint32)
+    winners, places = texts.gather(rows[rows > 0] - 1), np.cumsum(rows > 0, dtype=np.uint32) - 1
+    codes, has_lost = np.empty(len(texts), np.uint32), np.empty(len(texts), bool)
 
+    def compare(start: int) -> None:
+        piece = slice(start, start + _PIECE)
+        codes[piece] = places.take(slots[piece])
+        has_lost[piece] = winners.gather(codes[piece]).ne_missing(texts[piece]).to_numpy()
 
-def _slots(hashes: np.ndarray) -> np.ndarray:
-    """Small numbers that are equal where the hashes are: places in a table, or in the next for those crowded out."""
-    bits = max(len(hashes) // _HASHES_A_SLOT, 1024).bit_length()
-    slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
-    table = np.empty(1 << bits, np.uint64)
-    table[slots] = hashes
-    if len(crowded := np.flatnonzero(table[slots] != hashes)):
-        slots[crowded] = len(table) + _slots(hashes[crowded] * _SCRAMBLE)
-    return slots
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        list(pool.map(compare, range(0, len(texts), _PIECE)))
+    if not has_lost.any():
+        return winners, codes
+    losers, later = _factorize(texts.filter(has_lost), seed + 1)
+    codes[has_lost] = later + len(winners)
+    return pl.concat([winners, losers], rechunk=True), codes
