@@ -40,6 +40,7 @@ class NeighborLoader:
         features: a row for each node of the graph: a tensor, an array (which may be mapped from a file) or a
             sparse matrix. Only the rows that a batch needs are read. To learn them, index by `batch.nodes` instead.
         shuffle: without it, the order and the samples are the same in every epoch.
+        drop_last: leave out a last batch that is smaller than the others.
         device: where the features and blocks go. Ids stay on the CPU.
         rank, world_size: cut each batch into `world_size` parts, and give part `rank`. The parts together are the
             batch of one process, with the same edges. If a batch has too few nodes to go round, a process gets
@@ -61,6 +62,7 @@ class NeighborLoader:
         *,
         features: Any = None,
         shuffle: bool = True,
+        drop_last: bool = False,
         seed: int = 0,
         device: torch.device | str = "cpu",
         rank: int = 0,
@@ -74,15 +76,17 @@ class NeighborLoader:
             raise InputError(f"`rank` must be from 0 to `world_size` − 1, but they are {rank} and {world_size}.")
         self.sampler, self.nodes = sampler, checked_receivers(nodes, sampler.graph).int()
         self.features = None if features is None else checked_rows(features, sampler.graph.num_nodes)
-        self.batch_size, self.shuffle, self.seed, self.device = batch_size, shuffle, seed, torch.device(device)
-        self.rank, self.world_size, self.epoch = rank, world_size, 0
+        self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed
+        # With its index, since another thread has another current GPU.
+        self.device = torch.empty(0, device=device).device
+        self.drop_last, self.rank, self.world_size, self.epoch = drop_last, rank, world_size, 0
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of this epoch, counted from 0, as when training is resumed."""
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return math.ceil(len(self.nodes) / self.batch_size)
+        return (math.floor if self.drop_last else math.ceil)(len(self.nodes) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
         epoch, nodes = self.epoch if self.shuffle else 0, self.nodes

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ from torch.utils._pytree import tree_map_only
 from lapwave.errors import InputError
 from lapwave.learn.runs import MANIFEST, check_destination, read_run, understanding, write_run
 
+CHECKPOINT_FOLDER = "checkpoint"
 _PIECE = 1 << 20
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Checkpoint:
         """What `save` was last given, or None to start from the beginning."""
         check_destination(self.folder, (), overwrite=True)
         if not (self.folder / MANIFEST).exists():
+            if self.resume:
+                _log.warning("%s holds no checkpoint, so training starts from the beginning.", self.folder)
             return None
         saved = read_run(self.folder)
         if "training" not in saved:
@@ -52,6 +57,7 @@ class Checkpoint:
                     f"The checkpoint in {self.folder} is from another training, which differs in: {', '.join(names)}. "
                     "Resume with the same data and settings, or start again with --overwrite and without --resume."
                 )
+            _log.warning("Going on from the checkpoint in %s.", self.folder)
             return tree_map_only(np.ndarray, torch.tensor, saved["training"])
 
     def save(self, state: Mapping[str, Any]) -> None:

@@ -1,0 +1,250 @@
+"""Fit one network to sampled neighbourhoods and predict layer by layer: in bounded memory, in several processes."""
+
+import logging
+import math
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lapwave.errors import InputError
+from lapwave.graph import NeighborLoader, NeighborSampler
+from lapwave.graph.loader import Batch
+from lapwave.learn.capacity import room
+from lapwave.learn.checkpoints import Checkpoint, checksum, differences
+from lapwave.learn.distributed import add_up, current_group, from_each, place_in
+from lapwave.learn.network import NamedNetwork
+from lapwave.learn.nodes.baselines import NO_GRAPH
+from lapwave.learn.nodes.ensemble import Blend, Ensemble, combine
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem, _Until
+from lapwave.learn.nodes.footprint import CPU, SEARCHED, Footprint, check_room, shortfall
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.recipes import RECIPES
+from lapwave.learn.splits import Split
+from lapwave.learn.training import Patience, Validation, train
+from lapwave.models import MLP, layer_by_layer
+from lapwave.models.layerwise import works_by_blocks
+from lapwave.sparse import empty_cache
+
+BATCH_SIZE = 1024
+_DEFAULT = replace(RECIPES["sage"], architecture={**RECIPES["sage"].architecture, "hidden": 128})
+# Unless epochs are given, there are enough for this many steps.
+_STEPS, _FEWEST_EPOCHS = 600, 10
+# By default a node's sample has at most about this many paths, whatever the depth.
+_PATHS, _MOST_FANOUT = 1000, 15
+# Of a time limit. The rest is for inference and the baseline.
+_TRAINING_SHARE = 0.7
+_MOST_VALIDATED = 50_000
+_ROWS_AT_ONCE = 1 << 14
+_NOT_SUMMING = ("max", "max_pool", "lstm")
+_SMALLER = "Use a smaller network or --batch-size, keep the data on disk with lapwave import, or find a larger machine."
+
+
+def plan_sampling(
+    parameters: Mapping[str, Any], named: Candidate | None, size: Footprint, device: torch.device
+) -> "Sampling | None":
+    """How an estimator with these parameters is to sample, or None for the whole graph. Refuses what cannot fit."""
+    candidate, group = named or Candidate("sage", _DEFAULT), current_group()
+    architecture, folder = candidate.recipe.architecture, parameters["checkpoint"] and Path(parameters["checkpoint"])
+    if parameters["resume"] and not folder:
+        raise InputError("`resume` needs `checkpoint`, the folder to resume from.")
+    lack = shortfall(size.whole(architecture if named else SEARCHED, device, training=True))
+    is_asked = parameters["batch_size"] or parameters["fanout"] or (parameters["resume"] and folder.exists())
+    if not (lack or is_asked or group):
+        return None
+    why = "" if is_asked or group else f"The whole graph at once would take {lack}. "
+    with torch.device("meta"):
+        module = candidate.recipe.build(in_features=1, out_features=1, **architecture)
+    if not works_by_blocks(module):
+        raise InputError(
+            f"{why}The model {candidate.model!r}{' with pair norm' * (architecture.get('norm') == 'pair')} cannot "
+            "train on sampled neighbourhoods, as batches and torchrun need. Choose gcn, sage, gat, gatv2 or gin."
+        )
+    fanout = parameters["fanout"] or min(max(round(_PATHS ** (1 / architecture["layers"])), 2), _MOST_FANOUT)
+    batch_size = parameters["batch_size"] or BATCH_SIZE
+    check_room(size.sampled(architecture, device, batch_size, fanout), "Even by batches, training", _SMALLER)
+    settings = {name: parameters[name] for name in ("epochs", "seed", "resume", "progress")}
+    sampling = Sampling(candidate, batch_size, fanout, device, folder, why, **settings)
+    if why:
+        logging.getLogger(__name__).warning(sampling.summary()["note"])
+    return sampling
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A plan for training `candidate` by batches. `why` gives the estimate, if memory forced it."""
+
+    candidate: Candidate
+    batch_size: int
+    fanout: int
+    device: torch.device
+    folder: Path | None
+    why: str
+    epochs: int | None
+    seed: int
+    resume: bool
+    progress: bool
+
+    def summary(self) -> dict[str, Any]:
+        processes = place_in(current_group())[1]
+        note = (
+            f"{self.why}Training is by batches of {self.batch_size:,} nodes, with up to {self.fanout} neighbours of "
+            f"each drawn in each layer{f', in {processes} processes' * (processes > 1)}. Predictions use every edge."
+        )
+        return {"batch_size": self.batch_size, "fanout": self.fanout, "processes": processes, "note": note}
+
+    def fit(self, problem: Problem, deadline: float) -> tuple[Sequence[Member], Ensemble, np.ndarray]:
+        """The network at its best epoch on the validation nodes, calibrated, and its predictions from all edges.
+
+        Ctrl-C and the `deadline`, a `time.monotonic`, end training early.
+        """
+        views, architecture, nodes = problem.views, self.candidate.recipe.architecture, problem.split.validation
+        sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
+        member = Member(self.candidate, NamedNetwork.build(self.candidate.model, {**sizes, **architecture}))
+        rescale = architecture.get("aggregator") not in _NOT_SUMMING
+        sampler = NeighborSampler(views.graph, [self.fanout] * architecture["layers"], weighted=True, rescale=rescale)
+        now = time.monotonic()
+        self._train(member, problem, sampler, now + _TRAINING_SHARE * (deadline - now), self._checkpoint(problem))
+        outputs = _infer(member.network, views, self.device)
+        held_out = Problem(views, problem.truth[nodes], Split(nodes[:0], np.arange(len(nodes)), nodes[:0]))
+        ensemble = combine([replace(member, outputs=outputs[nodes])], held_out)[0]
+        return [member], ensemble, _blended(ensemble.blend, outputs, views)
+
+    def baselines(self, problem: Problem, has_features: bool, deadline: float) -> dict[str, np.ndarray]:
+        """A perceptron's predictions for the held-out nodes; without features, the mean of the training labels."""
+        views, target, split = problem.views, problem.target, problem.split
+        if not has_features:
+            prior = target.as_predictions(problem.truth[split.train]).mean(axis=0)
+            return {NO_GRAPH: np.broadcast_to(prior, (views.graph.num_nodes, target.width))}
+        architecture = {name: _DEFAULT.architecture[name] for name in ("hidden", "layers", "dropout")}
+        module = MLP(views.features.shape[1], out_features=target.width, **architecture).float()
+        member = Member(Candidate("mlp", _DEFAULT), NamedNetwork("mlp", {}, module, {}))
+        sampler = NeighborSampler(views.graph, [0] * architecture["layers"])
+        self._train(member, problem, sampler, deadline, None)
+        held_out = np.concatenate([split.validation, split.test])
+        rows = target.activate(self._outputs(module, self._loader(sampler, held_out, views, shuffle=False))).numpy()
+        predictions = np.zeros((views.graph.num_nodes, target.width), rows.dtype)
+        predictions[held_out] = rows
+        return {NO_GRAPH: predictions}
+
+    def _train(
+        self, member: Member, problem: Problem, sampler: NeighborSampler, deadline: float, checkpoint: Checkpoint | None
+    ) -> None:
+        views, target, split, recipe = problem.views, problem.target, problem.split, member.candidate.recipe
+        module, truth = member.network.module.to(self.device), torch.from_numpy(problem.truth)
+        # Batch norm cannot take a single row, to which a last batch may shrink.
+        has_norm = any(isinstance(part, nn.BatchNorm1d) for part in module.modules())
+        batches = self._loader(sampler, split.train, views, drop_last=has_norm and len(split.train) > self.batch_size)
+        judged = np.sort(np.random.default_rng(self.seed).permutation(split.validation)[:_MOST_VALIDATED])
+        validation = self._loader(sampler, judged, views, shuffle=False)
+        held_out = replace(problem, split=split._replace(validation=judged))
+
+        def loss(batch: Batch) -> Tensor:
+            outputs = module(batch.features, batch.blocks)
+            return batch.share * target.loss(outputs, truth[batch.receivers].to(self.device))
+
+        def validate() -> Validation:
+            outputs = self._outputs(module, validation)
+            return Validation(held_out.calibration(outputs)[0], held_out.score(target.activate(outputs)))
+
+        epochs = self.epochs or min(max(math.ceil(_STEPS / len(batches)), _FEWEST_EPOCHS), recipe.epochs)
+        decay = 1 / len(split.train) if recipe.weight_decay is None else recipe.weight_decay
+        optimizer = torch.optim.Adam(module.parameters(), recipe.learning_rate, weight_decay=decay, fused=True)
+        try:
+            train(
+                module,
+                optimizer,
+                batches,
+                loss,
+                validate,
+                epochs=epochs,
+                stopping=_Until(Patience(recipe.patience, "loss"), deadline, member),
+                # The noise of batches and samples averages out only as the rate falls.
+                scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs),
+                progress=self.progress,
+                checkpoint=checkpoint,
+                group=current_group(),
+            )
+        except KeyboardInterrupt:
+            # Processes are interrupted at different steps, and could not go on together.
+            if current_group() or not member.history.losses:
+                raise
+            member.is_interrupted = True
+
+    def _loader(self, sampler: NeighborSampler, nodes: np.ndarray, views: Views, **options: Any) -> NeighborLoader:
+        rank, processes = place_in(current_group())
+        options |= {"seed": self.seed, "device": self.device, "rank": rank, "world_size": processes}
+        return NeighborLoader(sampler, nodes, self.batch_size, features=views.features, **options)
+
+    @torch.no_grad()
+    def _outputs(self, module: nn.Module, loader: NeighborLoader) -> Tensor:
+        """On the CPU, for the loader's nodes in order. Each process fills in its own, and leaves zeros elsewhere."""
+        own = [(batch.receivers, module(batch.features, batch.blocks) * bool(batch.share)) for batch in loader]
+        receivers, rows = (torch.cat(parts) for parts in zip(*own, strict=True))
+        nodes, places = loader.nodes.long().sort()
+        places = places[torch.searchsorted(nodes, receivers)].to(rows.device)
+        outputs = rows.new_zeros(len(nodes), rows.shape[1]).index_add_(0, places, rows)
+        add_up([outputs], current_group())
+        return outputs.cpu()
+
+    def _checkpoint(self, problem: Problem) -> Checkpoint | None:
+        """The checkpoint to keep, if any. Processes that were given different data or settings are refused."""
+        if not self.folder and not current_group():
+            return None
+        matrix, x, recipe = problem.views.graph.incoming(), problem.views.features, self.candidate.recipe
+        identity = {
+            "edges": checksum([*matrix.pattern.csr, matrix.values]),
+            "features": checksum([x] if isinstance(x, Tensor) else [*x.pattern.csr, x.values]),
+            "labels": [checksum([torch.from_numpy(problem.truth)]), problem.target.width],
+            "split": [checksum([torch.from_numpy(nodes)]) for nodes in problem.split],
+            "model": self.candidate.model,
+            **recipe.architecture,
+            **{name: getattr(recipe, name) for name in ("learning_rate", "weight_decay")},
+            **{name: getattr(self, name) for name in ("epochs", "batch_size", "fanout", "seed")},
+        }
+        first, *others = from_each(identity, current_group())
+        for rank, other in enumerate(others, 1):
+            if names := differences(first, other):
+                raise InputError(f"Processes 0 and {rank} differ in: {', '.join(names)}. Give all the same.")
+        return self.folder and Checkpoint(self.folder, identity, self.resume)
+
+
+def goes_by_layers(ensemble: Ensemble, was_sampled: bool, size: Footprint, device: torch.device) -> bool:
+    """Whether to predict layer by layer, and not on the whole graph at once. Refuses what cannot fit."""
+    network, *others = ensemble.networks
+    is_plain = not (others or network.inputs or ensemble.familiar_blend) and works_by_blocks(network.module)
+    needs = [size.whole(each.arguments, device, training=False) for each in ensemble.networks]
+    if is_plain and size.nodes and (was_sampled or current_group() or shortfall(needs[0])):
+        check_room({CPU: size.layerwise()}, "Even layer by layer, predicting", _SMALLER)
+        return True
+    for each in needs:
+        check_room(each, "This model needs the whole graph at once, which", "Train one with --batch-size.")
+    return False
+
+
+def predict_by_layers(ensemble: Ensemble, views: Views, device: torch.device) -> np.ndarray:
+    """The predictions of a model that `goes_by_layers`. The views are on the CPU."""
+    return _blended(ensemble.blend, _infer(ensemble.networks[0], views, device), views)
+
+
+def _infer(network: NamedNetwork, views: Views, device: torch.device) -> Tensor:
+    options = network.arguments
+    tables = options["layers"] if options.get("jumping_knowledge") else min(options["layers"] - 1, 2)
+    is_large = 4 * options["hidden"] * tables * views.graph.num_nodes > room(CPU) / 2
+    folder = tempfile.gettempdir() if is_large else None
+    empty_cache()  # Batches leave buffers of sizes that chunks do not ask for.
+    return layer_by_layer(network.module.to(device), views.features, views.graph, folder=folder, group=current_group())
+
+
+def _blended(blend: Blend, outputs: Tensor, views: Views) -> np.ndarray:
+    """A few rows at a time, and in the place of `outputs` where the types allow."""
+    predictions = outputs.to(views.target.activate(outputs[:1]).dtype)
+    for rows, results in zip(outputs.split(_ROWS_AT_ONCE), predictions.split(_ROWS_AT_ONCE), strict=True):
+        results.copy_(blend.apply([rows].__getitem__, views))
+    return predictions.numpy()
