@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from lapwave.graph import NeighborSampler as NeighborSampler
     from lapwave.graph import graclus as graclus
     from lapwave.io.graph_data import read_graph as read_graph
+    from lapwave.io.store import open_store as open_store
     from lapwave.learn import GraphClassifier as GraphClassifier
     from lapwave.learn import GraphRegressor as GraphRegressor
-    from lapwave.io.store import open_store as open_store
+    from lapwave.learn import LinkPredictor as LinkPredictor
     from lapwave.learn import NodeClassifier as NodeClassifier
+    from lapwave.learn import NodeEmbedder as NodeEmbedder
     from lapwave.learn import NodeRegressor as NodeRegressor
     from lapwave.learn import load as load
     from lapwave.report import plots
@@ -41,7 +43,9 @@ _NAMES = {
     "InputError": "errors",
     "NeighborLoader": "graph",
     "NeighborSampler": "graph",
+    "LinkPredictor": "learn",
     "NodeClassifier": "learn",
+    "NodeEmbedder": "learn",
     "NodeRegressor": "learn",
     "graclus": "graph",
     "fourier_basis": "spectral",

@@ -6,9 +6,10 @@ import sys
 import typer
 
 from lapwave.cli.demo import demo
+from lapwave.cli.embed import embed
 from lapwave.cli.explain import explain
-from lapwave.cli.inspect import inspect
 from lapwave.cli.import_ import import_
+from lapwave.cli.inspect import inspect
 from lapwave.cli.output import say
 from lapwave.cli.predict import predict
 from lapwave.cli.reproduce import reproduce
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, inspect, train, predict, explain, reproduce):
+for command in (demo, inspect, train, predict, explain, embed, reproduce):
     app.command()(command)
 app.command("import")(import_)
 

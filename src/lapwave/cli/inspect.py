@@ -8,7 +8,6 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
-from lapwave.cli.train import TargetType
 from lapwave.io.rules import Rules
 from lapwave.jobs.source import Source
 
@@ -16,20 +15,17 @@ from lapwave.jobs.source import Source
 def inspect(
     edges: options.Edges = None,
     nodes: options.Nodes = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(help="The column to compare neighbours by. Repeat it for several labels.", metavar="COLUMN"),
-    ] = None,
+    target: options.Target = None,
     features: options.Features = None,
     dataset: options.Dataset = None,
-    split: Annotated[str | None, typer.Option(help="A column of train, validation or test.", metavar="COLUMN")] = None,
+    split: options.Split = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the facts as one JSON object.")] = False,
-    target_type: Annotated[TargetType | None, options.reading("--target-type", "How to read the target.")] = None,
+    target_type: options.TargetType = None,
     id_column: options.Id = None,
     endpoints: options.Endpoints = None,
-    weight: Annotated[str | None, options.reading("--weight", "The edge weights.", "COLUMN")] = None,
-    directed: Annotated[bool, options.reading("--directed", "Edges run only from FROM to TO.")] = False,
-    ignore: Annotated[list[str] | None, options.reading("--ignore", "A column to leave out.", "COLUMN")] = None,
+    weight: options.Weight = None,
+    directed: options.Directed = False,
+    ignore: options.Ignore = None,
     unknown_ids: options.UnknownIds = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,

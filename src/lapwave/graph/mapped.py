@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from lapwave.errors import InputError
 from lapwave.graph.graph import Graph
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
@@ -16,12 +15,12 @@ def mapped_pattern(
     """The pattern of compressed rows that never change. Nothing is copied, and no index can be out of range."""
     check_size(max(*shape, columns.size), "nodes or stored edges")
     if (offsets.dtype, offsets.shape, columns.dtype, columns.ndim) != (np.int64, (shape[0] + 1,), np.int32, 1):
-        raise InputError(f"Expected {shape[0] + 1:,} int64 offsets into a vector of int32")
+        raise ValueError(f"expected {shape[0] + 1:,} int64 offsets into a vector of int32")
     if offsets[0] != 0 or offsets[-1] != len(columns) or (offsets[1:] < offsets[:-1]).any():
-        raise InputError(f"The offsets do not rise from 0 to {len(columns):,}")
+        raise ValueError(f"the offsets do not rise from 0 to {len(columns):,}")
     # A negative number is a huge one without its sign, so one pass finds both faults.
     if len(columns) and columns.view(np.uint32).max() >= shape[1]:
-        raise InputError(f"An index lies outside 0 to {shape[1] - 1:,}")
+        raise ValueError(f"an index lies outside 0 to {shape[1] - 1:,}")
     csr = shared(offsets), shared(columns), torch.arange(shape[0], dtype=torch.int32)
     return Pattern(csr, shape, None, num_loops, symmetric)
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.learn.encoders import Numbers, Terms
-from lapwave.learn.inputs import Block, Inputs, Step, _as_blocks
+from lapwave.learn.inputs import Block, Encoded, Inputs, Step, _as_blocks
 from lapwave.learn.position import Position
 
 _LONGEST_VALUE = 40
@@ -20,17 +20,21 @@ class Column:
     """A column of the user's, or one word of it, and the `places` of the inputs that it became.
 
     `describe` puts its cells at some nodes into words. An `is_number` column has a typical value, its mean; any
-    other says nothing where its inputs are zero.
+    other says nothing where its inputs are zero. For a word, `text` holds the places of all its column's words.
     """
 
     name: str
     places: Sequence[int]
     is_number: bool
     describe: Callable[[np.ndarray], str]
+    text: Sequence[int] = ()
 
 
 def user_columns(inputs: Inputs, x: Any, names: Sequence[str] | None = None) -> list[Column]:
     """The columns behind `inputs.transform(..., x, ...)`. A matrix's go by `names`, or else by their number."""
+    if isinstance(x, Encoded):  # A store keeps the inputs, and not the cells that they came from.
+        is_number = [isinstance(step.encoder, Numbers) for step in inputs.steps for _ in step.names]
+        return [Column(name, [j], is_number[j], lambda _: "") for j, name in enumerate(x.names)]
     blocks, columns, start = _as_blocks(x), [], 0
     for step in inputs.steps:
         found = list(_step_columns(step, None if step.block is None else blocks[step.block], start, names))
@@ -47,23 +51,25 @@ def _step_columns(step: Step, block: Block | None, start: int, names: Sequence[s
         yield Column("number of neighbours", [end], True, lambda _: "")
     elif isinstance(encoder, Terms):
         assert isinstance(block, pl.DataFrame) and step.columns
-        cells = block[step.columns[0]]
+        cells, places = block[step.columns[0]], range(start, start + len(encoder.terms))
         if encoder.by_word:
             for j, word in enumerate(encoder.terms):
-                yield Column(cells.name, [start + j], False, partial(_word, word, cells))
+                yield Column(cells.name, [start + j], False, partial(_word, word, cells), places)
         else:
-            yield Column(cells.name, range(start, start + len(encoder.terms)), False, partial(_cells, cells))
+            yield Column(cells.name, places, False, partial(_cells, cells))
     else:
         assert block is not None
         width, is_number = len(encoder.scale), isinstance(encoder, Numbers)
         flagged = encoder.flagged.tolist() if isinstance(encoder, Numbers) else []
         flags = {j: [start + width + flag] for flag, j in enumerate(flagged)}
+        # With several matrices, the names are for the one that they fit.
+        features = names if names is not None and len(names) == width else range(width)
         for j in range(width):
             if isinstance(block, pl.DataFrame):
                 name = (step.columns or block.columns)[j]
                 describe = partial(_cells, block[name])
             else:
-                name, describe = f"feature {names[j] if names else j}", partial(_entries, block, j)
+                name, describe = f"feature {features[j]}", partial(_entries, block, j)
             yield Column(name, [start + j, *flags.get(j, ())], is_number, describe)
 
 
@@ -74,9 +80,11 @@ def _cells(column: pl.Series, nodes: np.ndarray) -> str:
         return "empty"
     if cells.dtype.is_numeric():
         mean = cells.to_numpy().mean(dtype=float)
-        return f"{mean:.10g}" if len(nodes) == 1 else f"mean {mean:,.0f}" if abs(mean) >= 1000 else f"mean {mean:.3g}"
+        return f"{mean:.8g}" if len(nodes) == 1 else f"mean {mean:,.0f}" if abs(mean) >= 1000 else f"mean {mean:.3g}"
+    if cells.dtype in (pl.Date, pl.Datetime) and len(nodes) > 1:
+        return f"median {str(cells.median())[:10]}"
     commonest = cells.mode().sort()[0]
-    text = str(commonest).removesuffix(" 00:00:00")
+    text = str(commonest).removesuffix(" 00:00:00") or "empty"
     text = text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
     return text + _how_many(int((cells == commonest).sum()), nodes)
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lapwave.errors import InputError
 from lapwave.learn.runs import write_run
+from lapwave.learn.switching import Content
 from lapwave.learn.training import History
 
 # These say where and how one process works, which is no part of a model.
@@ -42,7 +43,7 @@ class Estimator(BaseEstimator):
         path: str | os.PathLike[str],
         *,
         overwrite: bool = False,
-        reports: Mapping[str, bytes] | None = None,
+        reports: Mapping[str, Content] | None = None,
     ) -> None:
         """Save the model and its preprocessing in the folder `path`, with any `reports` as files of the run."""
         check_is_fitted(self)

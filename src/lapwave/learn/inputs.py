@@ -1,5 +1,6 @@
 """The fitted preprocessing that turns a user's features into a network's input."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -36,6 +37,16 @@ class Step:
     block: int | None = None
     columns: list[str] | None = None
 
+    @property
+    def names(self) -> list[str]:
+        """What each input stands for that this step makes of the features."""
+        encoder = self.encoder
+        assert not isinstance(encoder, Position)
+        if isinstance(encoder, Terms):
+            return [f"{column}: {term}" for column in self.columns or () for term in encoder.terms]
+        columns = self.columns or [f"feature {j}" for j in range(len(encoder.scale))]
+        return [*columns, *(f"{columns[j]} is empty" for j in getattr(encoder, "flagged", ()))]
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -53,9 +64,10 @@ class Inputs:
     @classmethod
     def fit(cls, g: Graph, x: Any, ids: Sequence[str]) -> Self:
         blocks = _checked_blocks(x, g.num_nodes)
-        steps = [step for index, block in enumerate(blocks) for step in _fit_block(index, block)]
-        weights = g.incoming().values.detach()
-        unit = weights[weights > 0].median().item() if weights.any() else 1.0
+        if isinstance(x, Encoded):
+            unit = x.inputs.weight_unit if g is x.graph else _weight_unit(g)
+            return cls(x.inputs.steps, x.inputs.blocks, g.directed, unit)
+        steps, unit = [step for index, block in enumerate(blocks) for step in fit_block(index, block)], _weight_unit(g)
         return cls(steps or [Step(Position.fit(g.to_scipy(), ids))], len(blocks), g.directed, unit)
 
     @property
@@ -67,25 +79,39 @@ class Inputs:
     ) -> tuple[Graph, torch.Tensor | SparseMatrix]:
         """The graph and the float32 features that the network sees."""
         blocks = _checked_blocks(x, g.num_nodes)
-        if len(blocks) != self.blocks:
+        if isinstance(x, Encoded):
+            x.check_encoded_by(self)
+        elif len(blocks) != self.blocks:
             raise InputError(f"The model was fitted on {_describe(self.blocks)}, but got {_describe(len(blocks))}.")
         if self.directed and not g.directed:
             raise InputError("The model was fitted on a directed graph. Build this one with `directed=True`.")
         g = g if self.directed else g.to_undirected()
-        if self.weight_unit != 1 or g.requires_grad:
+        if isinstance(x, Encoded) and g is x.graph and self.weight_unit == x.inputs.weight_unit:
+            g = x.scaled_graph
+        elif self.weight_unit != 1 or g.requires_grad:
             g = g.with_weights(g.edges()[2].detach() / self.weight_unit)
-        joined = join_blocks([_apply(step, blocks, g, ids) for step in self.steps])
+        if isinstance(x, Encoded):
+            return g.to(device), x.values if device.type == "cpu" else x.values.to(device)
+        position = self.steps[0].encoder
+        if isinstance(position, Position):
+            joined = join_blocks([position.transform(g.to_scipy(), ids)])
+        else:
+            joined = self.encode(blocks)
         features = torch.from_numpy(joined) if isinstance(joined, np.ndarray) else SparseMatrix.from_matrix(joined)
         return g.to(device), features.to(device)
+
+    def encode(self, blocks: Sequence[Block]) -> Features:
+        """The float32 inputs of any rows of the features."""
+        return join_blocks([_apply(step, blocks) for step in self.steps])
 
     def unknown_categories(self, x: Any) -> dict[str, list[str]]:
         """By column, the categories in `x` that give no input, because training saw them once or never."""
         blocks, found = _as_blocks(x), {}
         for step in self.steps:
             if isinstance(step.encoder, Terms) and not step.encoder.by_word and step.columns and step.block is not None:
-                frame = blocks[step.block]
-                if isinstance(frame, pl.DataFrame) and (unknown := step.encoder.unknown(frame[step.columns[0]])):
-                    found[step.columns[0]] = unknown
+                frame, name = blocks[step.block], step.columns[0]
+                if isinstance(frame, pl.DataFrame) and name in frame and (unknown := step.encoder.unknown(frame[name])):
+                    found[name] = unknown
         return found
 
     def state(self) -> dict[str, Any]:
@@ -104,11 +130,49 @@ class Inputs:
         return cls(steps, state["blocks"], state["directed"], state["weight_unit"])
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """Features that `inputs` has encoded already, as a store holds them. Estimators take them as `x`.
+
+    `values` and `matrix` are the same numbers, for torch and for NumPy or SciPy. `scaled_graph` is `graph` with
+    its weights divided by the unit, so that using the two together copies nothing.
+    """
+
+    inputs: Inputs
+    values: torch.Tensor | SparseMatrix
+    matrix: Features
+    graph: Graph
+    scaled_graph: Graph
+
+    @property
+    def names(self) -> list[str]:
+        """What each column stands for."""
+        return [name for step in self.inputs.steps for name in step.names]
+
+    def check_encoded_by(self, inputs: Inputs) -> None:
+        own, other = (
+            json.dumps(each.state()["steps"], default=np.ndarray.tolist, sort_keys=True) if not each.from_graph else ""
+            for each in (self.inputs, inputs)
+        )
+        if own != other:
+            raise InputError(
+                "The store's features are scaled and encoded otherwise than those that the model was trained on. "
+                "Import the tables again with --run RUN, or predict from the tables."
+            )
+
+
+def _weight_unit(g: Graph) -> float:
+    weights = g.incoming().values.detach()
+    return weights[weights > 0].median().item() if weights.any() else 1.0
+
+
 def _describe(blocks: int) -> str:
     return {0: "no features", 1: "one matrix or frame"}.get(blocks, f"a tuple of {blocks} matrices or frames")
 
 
 def _as_blocks(x: Any) -> list[Block]:
+    if isinstance(x, Encoded):
+        return [x.matrix]
     return [] if x is None else [_as_block(block) for block in (x if isinstance(x, tuple) else (x,))]
 
 
@@ -161,27 +225,31 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _fit_block(index: int, block: Block) -> Iterator[Step]:
+def fit_block(index: int, block: Block) -> Iterator[Step]:
     if not block.shape[1]:
         return
     if isinstance(block, np.ndarray):
         yield Step(Numbers.fit(block), index)
     elif isinstance(block, pl.DataFrame):
-        text = sorted(block.select(pl.col(pl.String, pl.Categorical, pl.Enum)).columns)
-        if numeric := sorted(set(block.columns) - set(text)):
-            yield Step(Numbers.fit(_as_numbers(block[column] for column in numeric)), index, numeric)
-        for column in text:
-            if (encoder := Terms.fit(block[column])).terms:
-                yield Step(encoder, index, [column])
+        yield from fit_columns(index, sorted(block, key=lambda cells: cells.name))
     else:
         yield Step(SparseNumbers.fit(block), index)
 
 
-def _apply(step: Step, blocks: list[Block], g: Graph, ids: Sequence[str]) -> Features:
+def fit_columns(index: int, columns: Iterable[pl.Series]) -> list[Step]:
+    """The steps for the columns of a frame, in order of name. Each is looked at once, and not kept."""
+    numbers, steps = {}, []
+    for cells in columns:
+        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            numbers[cells.name] = Numbers.fit(_as_numbers([cells]))
+        elif (encoder := Terms.fit(cells)).terms:
+            steps.append(Step(encoder, index, [cells.name]))
+    return [Step(Numbers.joined(list(numbers.values())), index, list(numbers)), *steps] if numbers else steps
+
+
+def _apply(step: Step, blocks: Sequence[Block]) -> Features:
     encoder = step.encoder
-    if isinstance(encoder, Position):
-        return encoder.transform(g.to_scipy(), ids)
-    assert step.block is not None
+    assert step.block is not None and not isinstance(encoder, Position)
     block = blocks[step.block]
     if step.columns is not None:
         if not isinstance(block, pl.DataFrame) or not set(step.columns) <= set(block.columns):

@@ -8,7 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.learn.encoders import Terms, is_prose
-from lapwave.learn.inputs import Block, _as_blocks
+from lapwave.learn.inputs import Block, Encoded, _as_blocks
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Target
 
@@ -41,7 +41,7 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target) -> list[
     nodes = np.concatenate([train, validation])
     judge, found = _Judge(truth[nodes], len(train), target), []
     for block in blocks:
-        for name, values in _columns(block, nodes, judge):
+        for name, values in _columns(block, nodes, judge, x.names if isinstance(x, Encoded) else None):
             if what := judge.determined_by(values):
                 by_gaps = judge.determined_by(np.isnan(values)) == what
                 found.append((f"Whether column {name} is empty" if by_gaps else f"Column {name} alone", what))
@@ -102,7 +102,9 @@ class _Judge:
         return np.flatnonzero((left < (1 - _OF_ALL_CLASSES) * total).any(axis=1))
 
 
-def _columns(block: Block, nodes: np.ndarray, judge: _Judge) -> Iterator[tuple[str, np.ndarray]]:
+def _columns(
+    block: Block, nodes: np.ndarray, judge: _Judge, names: list[str] | None
+) -> Iterator[tuple[str, np.ndarray]]:
     """The name of each column that could be a leak, and its cells at `nodes` as numbers, with NaN for a gap."""
     if isinstance(block, pl.DataFrame):
         for cells in block[nodes]:
@@ -113,7 +115,8 @@ def _columns(block: Block, nodes: np.ndarray, judge: _Judge) -> Iterator[tuple[s
         return
     x = sp.csc_array(block[nodes])
     for column in judge.possible(x):
-        yield f"{column} of the feature matrix (counting from 0)", x[:, [column]].toarray()[:, 0]
+        name = repr(names[column]) if names else f"{column} of the feature matrix (counting from 0)"
+        yield name, x[:, [column]].toarray()[:, 0]
 
 
 def _codes(cells: pl.Series, judge: _Judge) -> np.ndarray:

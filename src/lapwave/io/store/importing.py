@@ -1,0 +1,166 @@
+"""From tables of any size to a store, by the rules for tables in memory.
+
+Memory holds a few columns of the node table and a bounded run of edges. Everything else waits on disk.
+"""
+
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.io.columns import describe_unlearnt, each_inferred, each_known, with_spellings
+from lapwave.io.edges import EdgeList, describe_unknown, number_edges, read_edges
+from lapwave.io.graph_tables import Roles, check_features_file, find_roles, number_nodes, sparse_features
+from lapwave.io.ids import locate
+from lapwave.io.numbers import decimal_mark
+from lapwave.io.rules import Files, Rules
+from lapwave.io.sources import open_sources
+from lapwave.io.store import adjacency
+from lapwave.io.store.arrays import GrowingArray, write_frame
+from lapwave.io.store.features import FeatureColumns, write_features
+from lapwave.io.store.folder import check_destination, drafting, publish
+from lapwave.io.store.pieces import at_least, named_like, read_pieces
+from lapwave.io.store.spilled import spill
+from lapwave.io.table import Table, count
+from lapwave.io.targets import read_parts, read_target
+from lapwave.learn.inputs import Inputs, fit_block, fit_columns
+
+
+def import_tables(
+    files: Files,
+    rules: Rules,
+    out: Path,
+    *,
+    target: Sequence[str] = (),
+    target_type: str | None = None,
+    split: str | None = None,
+    ignore: Sequence[str] = (),
+    inputs: Inputs | None = None,
+    overwrite: bool = False,
+    report: Callable[[str], None] = lambda stage: None,
+) -> None:
+    """Write the store `out`. With a run's settled `rules` and its `inputs`, features are encoded as that run's were.
+
+    `report` is told of each stage as it begins.
+    """
+    check_destination(out, overwrite)
+    check_features_file(files, rules)
+    if files.nodes is None:
+        raise InputError("A store needs a node table. Name one with --nodes.")
+    notes: list[str] = []
+    named = [*target, *filter(None, [split])]
+    edge_pieces = read_pieces(files.edges, files.encodings.get("edges"), notes)
+    node_pieces = read_pieces(files.nodes, files.encodings.get("nodes"), notes)
+    heads = open_sources(replace(files, edges=next(edge_pieces), nodes=next(node_pieces)), rules, named, notes)
+    assert heads.nodes is not None
+    for name in named:  # A slip of the pen should not cost the wait for a large file.
+        heads.nodes.require(name, "the split" if name == split else "the target")
+
+    with drafting(out) as folder:
+        (scratch := folder / "scratch").mkdir()
+        report("Reading the nodes")
+        spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, scratch)
+        # Only now are all ids known, which can show that the first row of the edges is no header.
+        sources = open_sources(replace(files, edges=heads.edges, nodes=spilled), rules, named, notes)
+        roles = find_roles(sources, rules, target, split, ignore, notes)
+        nodes = spilled.one_row_per_node(roles.id, roles.edges.ids, notes)
+        notes.append(roles.describe(nodes))
+        labels, target_type = (
+            read_target(nodes, roles.targets, target_type, rules.decimal, notes) if target else (None, None)
+        )
+        parts = read_parts(nodes, roles.split) if roles.split else None
+
+        edges = GrowingArray(scratch / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE)
+        # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
+        pieces = at_least(len(nodes), named_like(sources.edges, edge_pieces))
+        met = _number_edges(
+            pieces, roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules, edges, notes, report
+        )
+        ids = pl.concat([met[: len(nodes)], met[len(nodes) :].sort()])
+        keys, numbers, rows = number_nodes(ids, len(nodes))
+        report("Sorting the edges")
+        counts = adjacency.write_adjacency(edges, locate(met, keys), rules.directed, folder, scratch)
+
+        write_frame(pl.DataFrame({"id": ids, "node": numbers}), folder / "ids.parquet")
+        for name, values in {"target": labels, "split": parts}.items():
+            if values is not None:
+                write_frame(pl.DataFrame(values).select(pl.all().gather(rows)), folder / f"{name}.parquet")
+
+        report("Encoding the features")
+        rules, inputs, width = _encode(nodes, roles, keys, rows, files, rules, inputs, folder, scratch, notes)
+
+        report("Writing to the disk")
+        shutil.rmtree(scratch)
+        contents = {
+            "nodes": len(ids),
+            "counts": asdict(counts),
+            "width": width,
+            "target": roles.targets,
+            "target_type": target_type,
+            "split": roles.split,
+            "rules": asdict(rules),
+            "inputs": inputs and inputs.state(),
+            "notes": notes,
+        }
+        publish(folder, contents)
+
+
+def _number_edges(
+    pieces: Iterable[Table],
+    first: EdgeList,
+    ids: pl.Series,
+    nodes_file: str,
+    rules: Rules,
+    edges: GrowingArray,
+    notes: list[str],
+    report: Callable[[str], None],
+) -> pl.Series:
+    """Add each edge to `edges` as two positions among the ids, and return those: `ids`, and any that were added."""
+    listed, rows, rules = len(ids), 0, replace(rules, weight=first.weight, columns={})
+    for piece in pieces:
+        report(f"Reading the edges: {count(rows, 'row')}")
+        if first.weight and rules.decimal is None:
+            # What one piece shows about the decimal mark holds for later ones that leave it open.
+            rules = replace(rules, decimal=decimal_mark(piece, first.weight, None))
+        ids, pairs, weights = number_edges(
+            read_edges(piece, None, first.ends, rules, (), []), ids, nodes_file, rules, []
+        )
+        edges.append(adjacency.as_records(pairs[0], pairs[1], weights))
+        rows += len(piece)
+    notes[notes.index(first.describe(len(first.table)))] = first.describe(rows)
+    notes += describe_unknown(dropped=rows - edges.length, added=len(ids) - listed)
+    return ids
+
+
+def _encode(
+    nodes: Table,
+    roles: Roles,
+    keys: pl.Series,
+    rows: pl.Series,
+    files: Files,
+    rules: Rules,
+    inputs: Inputs | None,
+    folder: Path,
+    scratch: Path,
+    notes: list[str],
+) -> tuple[Rules, Inputs | None, int]:
+    """Write the features and the scaled weights. Inputs that come from the graph are left to the estimator."""
+    columns = FeatureColumns(rows, len(roles.features), scratch)
+    matrices, names = sparse_features(files, keys, rules, notes)
+    if inputs is None:
+        steps = fit_columns(0, columns.keep(each_inferred(nodes, roles.features, rules, notes)))
+        rules, frames = with_spellings(rules, nodes, columns.kinds), int(bool(columns.kinds))
+        steps += [step for matrix in matrices for step in fit_block(frames, matrix)]
+        if not steps:
+            return roles.settled(rules, {}, None), None, 0
+        inputs = Inputs(steps, frames + len(matrices), rules.directed, adjacency.median_weight(folder, scratch))
+    elif inputs.from_graph:
+        return rules, None, 0
+    else:
+        for cells in columns.keep(each_known(nodes, rules.columns or {}, rules, notes)):
+            notes += describe_unlearnt(inputs.unknown_categories(cells.to_frame()))
+    adjacency.write_scaled_weights(folder, inputs.weight_unit)
+    return roles.settled(rules, columns.kinds, names), inputs, write_features(inputs, columns.pieces(matrices), folder)

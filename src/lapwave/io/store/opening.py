@@ -1,0 +1,140 @@
+"""Open a store: check it, and map its arrays."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from lapwave.errors import InputError
+from lapwave.graph import Graph
+from lapwave.graph.mapped import mapped_graph, mapped_pattern, shared
+from lapwave.io.ids import id_keys
+from lapwave.io.rules import Rules
+from lapwave.io.store.adjacency import Counts
+from lapwave.io.store.arrays import map_array, scan_frame
+from lapwave.io.store.folder import damaged, read_contents
+from lapwave.learn.inputs import Encoded, Inputs
+from lapwave.sparse import SparseMatrix
+
+
+@dataclass(frozen=True)
+class Store:
+    """What `lapwave import` wrote. The graph and the features stay on disk, and are read-only.
+
+    Attributes:
+        graph, features, labels, split, ids: the arguments of a node estimator's `fit`, in the order of the nodes.
+            `features.values` is the encoded float32 tensor, or `SparseMatrix`, for a network of your own.
+        target, split_column: the columns that the labels and the split came from.
+        target_type: "classes", "labels" or "quantity".
+        written_ids, numbers: the ids as the node table has them and in its order, and the node that each names.
+        rules, counts, notes: how the tables were read, and what was found in them.
+    """
+
+    graph: Graph
+    features: Encoded | None
+    labels: np.ndarray | pl.DataFrame | None
+    split: np.ndarray | None
+    ids: pl.Series
+    target: list[str]
+    target_type: str | None
+    split_column: str | None
+    written_ids: pl.Series
+    numbers: np.ndarray
+    rules: Rules
+    counts: Counts
+    notes: list[str]
+
+
+def open_store(path: str | os.PathLike[str]) -> Store:
+    """The store in the folder `path`. Every file is compared with its checksum, and none is executed.
+
+    >>> import lapwave as lw
+    >>> store = lw.open_store("store")  # doctest: +SKIP
+    >>> lw.NodeClassifier("sage").fit(store.graph, store.features, store.labels, split=store.split)  # doctest: +SKIP
+    """
+    folder = Path(path)
+    try:
+        return _assemble(*read_contents(folder))
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
+        raise damaged(folder, error) from None
+
+
+def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Store:
+    nodes, rules, counts = contents["nodes"], Rules(**contents["rules"]), Counts(**contents["counts"])
+
+    def frame(name: str) -> pl.DataFrame:
+        if (rows := scan_frame(paths[f"{name}.parquet"]).collect()).height != nodes:
+            raise ValueError(f"{name}.parquet has {rows.height:,} rows for {nodes:,} nodes")
+        return rows
+
+    offsets, senders = map_array(paths["edge-offsets.npy"]), map_array(paths["edge-columns.npy"])
+    pattern = mapped_pattern(offsets, senders, (nodes, nodes), counts.loops, not rules.directed)
+    weights, scaled = (
+        _floats(paths[name], np.float64, senders.shape) if name in paths else None
+        for name in ("edge-weights.npy", "edge-weights-scaled.npy")
+    )
+    graph, features = mapped_graph(pattern, weights), None
+    if contents["inputs"]:
+        inputs = Inputs.from_state(contents["inputs"])
+        if scaled is None and inputs.weight_unit != 1:
+            raise ValueError("the scaled weights are missing")
+        scaled_graph = graph if scaled is None else mapped_graph(pattern, scaled)
+        features = Encoded(inputs, *_features(paths, (nodes, contents["width"])), graph, scaled_graph)
+
+    ids = frame("ids")
+    written, numbers = ids["id"].alias(str(rules.id)), ids["node"].to_numpy()
+    order = numbers.argsort()
+    if not np.array_equal(numbers[order], np.arange(nodes)):
+        raise ValueError("the ids do not name each node once")
+    labels: Any = frame("target") if contents["target"] else None
+    if labels is not None and contents["target_type"] != "labels":
+        labels = _as_array(labels.to_series())
+    return Store(
+        graph,
+        features,
+        labels,
+        _as_array(frame("split").to_series()) if contents["split"] else None,
+        id_keys(written).gather(order),
+        contents["target"],
+        contents["target_type"],
+        contents["split"],
+        written,
+        numbers,
+        rules,
+        counts,
+        contents["notes"],
+    )
+
+
+def _features(paths: Mapping[str, Path], shape: tuple[int, int]) -> tuple[Any, Any]:
+    """The features for torch, and for NumPy or SciPy."""
+    if "features.npy" in paths:
+        dense = _floats(paths["features.npy"], np.float32, shape)
+        return shared(dense), dense
+    offsets, columns = map_array(paths["feature-offsets.npy"]), map_array(paths["feature-columns.npy"])
+    pattern = mapped_pattern(offsets, columns, shape)
+    values = _floats(paths["feature-values.npy"], np.float32, columns.shape)
+    # With int64 offsets, SciPy would copy the columns into int64 too.
+    matrix = sp.csr_array((values, columns, offsets.astype(np.int32)), shape=shape)
+    return SparseMatrix(pattern, shared(values), keeps=True), matrix
+
+
+def _floats(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+    if ((array := map_array(path)).dtype, array.shape) != (dtype, shape):
+        raise ValueError(f"{path.name} is {array.dtype} of shape {array.shape}, not {dtype.__name__} of {shape}")
+    return array
+
+
+def _as_array(cells: pl.Series) -> np.ndarray:
+    """As `to_numpy`, but with one Python string for each distinct value, and not one for each node."""
+    if cells.dtype != pl.String:
+        return cells.to_numpy()
+    distinct = cells.unique().sort()
+    return distinct.to_numpy()[distinct.search_sorted(cells).to_numpy()]

@@ -1,0 +1,91 @@
+"""A node table that lies on disk, from which a column is read when it is asked for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lapwave.io.ids import id_keys, locate
+from lapwave.io.nodes import id_candidates, one_row_per_node
+from lapwave.io.store.arrays import scan_frame, write_frame
+from lapwave.io.table import Table
+
+_SAMPLE_ROWS = 256  # of each piece
+_MOST_CANDIDATES = 6
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A table's pieces, each in a file, and the line of each of their rows."""
+
+    files: Sequence[tuple[Path, pl.Series]]
+    columns: list[str]
+
+    def read(self, columns: Sequence[str], lines: pl.Series) -> pl.DataFrame:
+        """These columns of the rows on these lines, which rise."""
+        frames = []
+        for path, own in self.files:
+            wanted = lines[lines.search_sorted(own[0]) : lines.search_sorted(own[-1], "right")]
+            if len(wanted):
+                frame = scan_frame(path).select(columns).collect()
+                frames.append(frame if len(wanted) == len(own) else frame[own.search_sorted(wanted)])
+        return pl.concat(frames, rechunk=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpilledTable(Table):
+    """`cells` has only the columns that could hold ids, and `parts` has them all."""
+
+    parts: Parts
+    # Readers ask for one column several times in a row.
+    _latest: dict[str, pl.Series] = field(default_factory=dict, init=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.parts.columns
+
+    def __getitem__(self, column: str) -> pl.Series:
+        if column in self.cells:
+            return self.cells.get_column(column)
+        if column not in self._latest:
+            self._latest.clear()
+            self._latest[column] = self.parts.read([column], self.lines).to_series()
+        return self._latest[column]
+
+    def one_row_per_node(self, column: str, ends: pl.Series, notes: list[str]) -> Table:
+        """As the function of that name, which needs whole rows, and so is given only those that it could object to."""
+        keys = id_keys(self[column])
+        lines = self.lines.filter(
+            keys.is_null() | keys.is_duplicated() | (keys == column) | (self.lines == self.lines[-1])
+        )
+        rows = Table(self.file, self.parts.read(self.columns, lines), lines, self.unit, self.separator, self.has_names)
+        dropped = lines.filter(~lines.is_in(one_row_per_node(rows, column, ends, notes).lines.implode()))
+        return self.filter(~self.lines.is_in(dropped.implode()))
+
+
+def spill(pieces: Iterable[Table], edges: Table, folder: Path) -> SpilledTable:
+    """Write the pieces into `folder`. `edges` has some of the edges, by which the likely id columns are known."""
+    files, samples = [], []
+    for index, piece in enumerate(pieces):
+        files.append((folder / f"nodes-{index}.parquet", piece.lines))
+        write_frame(piece.cells, files[-1][0])
+        samples.append(piece.cells.gather_every(len(piece) // _SAMPLE_ROWS + 1))
+    parts, lines = Parts(files, piece.columns), pl.concat([lines for _, lines in files], rechunk=True)
+    resident = _likely_ids(replace(piece, cells=pl.concat(samples)), edges) if len(files) > 1 else piece.columns
+    cells = parts.read(resident, lines)
+    return SpilledTable(piece.file, cells, lines, piece.unit, piece.separator, piece.has_names, parts=parts)
+
+
+def _likely_ids(sample: Table, edges: Table) -> list[str]:
+    """The first column, one named id, and the few whose cells the edges name most often."""
+    named = id_keys(pl.concat([cells.cast(pl.String) for cells in edges.cells if not cells.dtype.is_nested()]).unique())
+    candidates = [cells.drop_nulls().unique().cast(pl.String) for cells in id_candidates(sample)]
+    likely = {sample.columns[0], sample.find("id")}
+    if candidates:
+        is_named = locate(pl.concat(candidates), named.unique()) >= 0
+        hits = np.array([part.sum() for part in np.split(is_named, np.cumsum(list(map(len, candidates)))[:-1])])
+        best = np.argsort(-hits, kind="stable")[:_MOST_CANDIDATES]
+        likely |= {candidates[index].name for index in best if hits[index] or not hits.any()}
+    return [column for column in sample.columns if column in likely]

@@ -1,0 +1,83 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from lapwave import open_store
+from lapwave.cli import main
+
+STORED = Path(__file__).parent / "stored_stores" / "v1"
+TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
+FIT = ["--device", "cpu", "--model", "gcn", "--epochs", "5", "--hidden", "16", "--no-baselines"]
+
+
+@pytest.fixture
+def lapwave(capsys, tmp_path, monkeypatch):
+    """Runs the command beside copies of the stored tables, and gives what it printed."""
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(list(arguments))
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed.err if status else printed.out
+
+    return run
+
+
+def assert_same_predictions(*files):
+    for file in files[1:]:
+        assert_frame_equal(pl.read_csv(files[0]), pl.read_csv(file), abs_tol=1e-5)
+
+
+def test_a_store_and_its_tables_give_the_same_run(lapwave):
+    assert "Saved the store in store" in lapwave("import", *TABLES, "--target", "team", "--out", "store")
+    stored = json.loads(lapwave("train", "--dataset", "store", "--target", "Team", "--out", "a", "--json", *FIT))
+    direct = json.loads(lapwave("train", *TABLES, "--target", "team", "--out", "b", "--json", *FIT))
+    assert sorted(stored["notes"]) == sorted(direct["notes"]) and stored["test"] == direct["test"]
+    lapwave("predict", "a", *TABLES, "--out", "a.csv")
+    lapwave("predict", "b", "--dataset", "store", "--out", "b.csv")
+    assert_same_predictions("a/predictions.csv", "b/predictions.csv", "a.csv", "b.csv")
+    assert "views" in lapwave("explain", "a", "u3")
+
+    # A later graph has other medians, so its store must be made for the run.
+    with Path("nodes.csv").open("a") as nodes:
+        nodes.write("new,900000,Paris,\nnewer,800000,Oslo,\n")
+    lapwave("import", *TABLES, "--out", "later")
+    assert "again with --run RUN" in lapwave("predict", "a", "--dataset", "later", "--out", "c.csv", status=1)
+    assert "has not learnt 'paris'" in lapwave("import", *TABLES, "--run", "a", "--out", "later", "--overwrite")
+    lapwave("predict", "a", "--dataset", "later", "--out", "c.csv")
+    lapwave("predict", "a", *TABLES, "--out", "d.csv")
+    assert_same_predictions("c.csv", "d.csv")
+
+    lapwave("import", *TABLES, "--ignore", "weight", "--out", "plain")
+    assert "other edge weights" in lapwave("predict", "a", "--dataset", "plain", "--out", "e.csv", status=1)
+
+
+def test_messages(lapwave):
+    train = "train", "--out", "run", "--dataset"
+    assert "imported with --target 'team'" in lapwave(*train, "dense", "--target", "city", status=1)
+    assert "imported without --split" in lapwave(*train, "dense", "--split", "part", status=1)
+    assert "Leave out the options for tables" in lapwave(*train, "dense", "--directed", status=1)
+    assert "has no labels" in lapwave(*train, "sparse", status=1)
+    assert "--edges and --nodes" in lapwave("import", "--edges", "edges.csv", "--out", "store", status=1)
+    assert "no column 'colour'" in lapwave("import", *TABLES, "--target", "colour", "--out", "store", status=1)
+
+
+@pytest.mark.parametrize("name", ["dense", "sparse"])
+def test_stores_of_format_1_keep_opening(name):
+    """Never make these stores again: they stand for those that users have."""
+    store, expected = open_store(STORED / name), np.load(STORED / f"{name}.npz")
+    np.testing.assert_array_equal(store.graph.to_scipy().toarray(), expected["adjacency"])
+    np.testing.assert_array_equal(store.features.scaled_graph.to_scipy().toarray(), expected["scaled"])
+    np.testing.assert_array_equal(store.features.values.to_dense(), expected["features"])
+    assert store.graph.directed == (name == "sparse")
+    nodes = pl.read_csv(STORED / "nodes.csv")
+    assert store.written_ids.equals(nodes["user"]) and store.ids.to_list() == [f"u{node}" for node in range(30)]
+    if name == "dense":
+        assert store.labels[store.numbers].tolist() == nodes["team"].to_list()
