@@ -13,6 +13,7 @@ from lapwave.cli.inspect import inspect
 from lapwave.cli.output import say
 from lapwave.cli.predict import predict
 from lapwave.cli.reproduce import reproduce
+from lapwave.cli.signals import denoise, fill
 from lapwave.cli.train import train
 from lapwave.errors import InputError
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, inspect, train, predict, explain, embed, reproduce):
+for command in (demo, inspect, train, predict, explain, embed, fill, denoise, reproduce):
     app.command()(command)
 app.command("import")(import_)
 

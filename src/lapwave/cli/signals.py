@@ -1,0 +1,101 @@
+"""`lapwave fill` and `lapwave denoise`: a table of sensors' readings in, the same table cleaned out."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lapwave.cli import options
+from lapwave.cli.output import say
+
+Signals = Annotated[
+    Path, typer.Option(help="A table with a column for each sensor and a row for each time.", metavar="FILE")
+]
+Out = Annotated[Path, typer.Option(help="The table to write: .csv, .tsv or .parquet.", metavar="FILE")]
+Coordinates = Annotated[
+    Path | None, typer.Option(help="A table of each sensor's id, latitude and longitude, or x and y.", metavar="FILE")
+]
+Edges = Annotated[
+    Path | None, typer.Option(help="In place of coordinates: pairs of ids, or an adjacency matrix.", metavar="FILE")
+]
+Flags = Annotated[Path | None, typer.Option(help="Also write a table of the suspect readings.", metavar="FILE")]
+Noise = Annotated[
+    float | None, typer.Option(help="The noise's standard deviation. By default it is estimated.", metavar="SIZE")
+]
+AddSensors = Annotated[bool, typer.Option("--add-sensors", help="Add a column for each sensor that has none.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the files named by --out and --flags.")]
+Time = Annotated[str | None, options.reading("--time", "The column of times. By default it is found.", "COLUMN")]
+Missing = Annotated[list[str] | None, options.reading("--missing", "A cell that marks a gap. Repeatable.", "TEXT")]
+Ignore = Annotated[list[str] | None, options.reading("--ignore", "A column to copy as it is. Repeatable.", "COLUMN")]
+Encoding = Annotated[str | None, options.reading("--encoding", "If not UTF-8: such as cp1252.", "NAME")]
+
+
+def fill(
+    signals: Signals,
+    out: Out,
+    coordinates: Coordinates = None,
+    edges: Edges = None,
+    flags: Flags = None,
+    add_sensors: AddSensors = False,
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+    time: Time = None,
+    missing: Missing = None,
+    ignore: Ignore = None,
+    endpoints: options.Endpoints = None,
+    weight: options.Weight = None,
+    encoding: Encoding = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Fill the gaps in a table of sensors' readings. Measured cells stay as they are."""
+    _clean("fill", noise=None, **locals())
+
+
+def denoise(
+    signals: Signals,
+    out: Out,
+    coordinates: Coordinates = None,
+    edges: Edges = None,
+    noise: Noise = None,
+    flags: Flags = None,
+    add_sensors: AddSensors = False,
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+    time: Time = None,
+    missing: Missing = None,
+    ignore: Ignore = None,
+    endpoints: options.Endpoints = None,
+    weight: options.Weight = None,
+    encoding: Encoding = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Remove noise and spikes from a table of sensors' readings, and fill its gaps."""
+    _clean("denoise", **locals())
+
+
+def _clean(
+    task: str,
+    out: Path,
+    flags: Path | None,
+    noise: float | None,
+    as_json: bool,
+    overwrite: bool,
+    weight: str | None,
+    decimal: options.Mark | None,
+    dates: options.Order | None,
+    **files: Any,
+) -> None:
+    from lapwave.io.rules import Rules
+    from lapwave.io.sensor_tables import SensorFiles
+    from lapwave.jobs.signals import clean_tables, describe
+
+    given = SensorFiles(**{name: value for name, value in files.items() if value is not None})
+    rules = Rules(weight=weight, **options.given_rules(None, decimal, dates))
+    summary = clean_tables(task, given, rules, out, flags, overwrite, noise)
+    say(*describe(summary), aside=as_json)
+    if as_json:
+        print(json.dumps(summary))

@@ -1,0 +1,182 @@
+"""From a signals table and a table of coordinates or edges to readings on a network, and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.graph import Graph
+from lapwave.io.ids import canonical_order, locate
+from lapwave.io.numbers import without_gaps
+from lapwave.io.readers import read_table
+from lapwave.io.rules import Rules
+from lapwave.io.sensors import Connections, Coordinates, possible_ids
+from lapwave.io.signals import Sheet, as_columns, read_readings, read_sheet, sensor_keys
+from lapwave.io.table import Table, count, listing
+from lapwave.io.times import read_times, time_columns
+from lapwave.signal import Locations
+
+
+@dataclass(frozen=True)
+class SensorFiles:
+    """Where the tables are, and what the user says about them."""
+
+    signals: Path
+    edges: Path | None = None
+    coordinates: Path | None = None
+    time: str | None = None
+    ignore: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    add_sensors: bool = False
+    endpoints: tuple[str, str] | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class SensorTables:
+    """Sensors are in the order of their ids and rows in that of time, so no result depends on the files' order."""
+
+    network: Graph | Locations
+    readings: np.ndarray  # (sensors, times)
+    times: np.ndarray
+    ids: list[str]
+    columns: dict[str, int]  # the sensor in each column of `table` that holds one
+    rows: np.ndarray  # the time of each row of `table`, as a position in `times`
+    time_column: str | None
+    table: Table
+    header: list[str] | None
+    notes: list[str]
+
+    def rewritten(self, values: np.ndarray, as_text: bool) -> pl.DataFrame:
+        """The user's table with `values`, which are shaped as `readings`, in the sensors' columns."""
+        places = np.ix_(list(self.columns.values()), self.rows)
+        originals = [self.table[name] for name in self.columns]
+        columns = as_columns(values[places], (values == self.readings)[places], originals, as_text)
+        cleaned = dict(zip(self.columns, columns, strict=True))
+        frame = pl.DataFrame([cleaned.get(cells.name, cells) for cells in self.table.cells])
+        if self.header and len(set(self.header)) == len(self.header):
+            frame.columns = self.header
+        return frame
+
+
+def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
+    notes: list[str] = []
+    source = files.coordinates or files.edges
+    if source is None or (files.coordinates and files.edges):
+        raise InputError("Say how the sensors are related, with either --coordinates or --edges.")
+    relations = read_table(source, files.encoding, notes)
+    sheet = read_sheet(files.signals, files.encoding, possible_ids(relations), notes)
+    header = sensor_keys(sheet.header or [])
+    network = (
+        Coordinates.read(relations, header, rules.decimal, notes)
+        if files.coordinates
+        else Connections.read(relations, header, files.endpoints, rules, notes)
+    )
+    table = sheet.table
+    timing = [table.require(files.time, "the time")] if files.time else []
+    ignored = {*timing, *(table.require(name, "to ignore") for name in files.ignore)}
+    places = _match(sheet, network, ignored, source, notes)
+    others = [name for name in table.columns if name not in places and name not in ignored]
+    timing += time_columns(table, others)
+    if copied := [name for name in others if name not in timing]:
+        notes.append(f"Columns that hold no sensor, and are copied as they are: {listing(copied)}.")
+
+    table = _without_stray_rows(table, timing, list(places), notes)
+    times = read_times(table, timing, rules.date_order, rules.decimal, notes)
+    values = read_readings(table, list(places), files.missing, rules.decimal, notes)
+    notes.append(f"Read {count(len(places), 'sensor')} at {count(len(table), 'time')} from {table.file}.")
+
+    absent = [] if network.ids is None else np.setdiff1d(np.arange(len(network.ids)), list(places.values())).tolist()
+    extra = [] if network.ids is None else network.ids.gather(absent).to_list()
+    if absent and not files.add_sensors:
+        notes.append(f"{source} also has {listing(extra, 4)}. To fill sensors that have no column, pass --add-sensors.")
+        if files.coordinates:  # In a graph they stay, since they may be what joins the others.
+            absent, extra = [], []
+    ids, chosen = [*places, *extra], np.array([*places.values(), *absent])
+    order = canonical_order(sensor_keys(ids)) if network.ids is not None else np.arange(len(ids))
+    readings = np.vstack([values, np.full((len(absent), len(table)), np.nan)])[np.ix_(order, times.argsort())]
+    columns = dict(zip(ids if files.add_sensors else places, order.argsort().tolist(), strict=False))
+    if files.add_sensors and extra:
+        table = replace(table, cells=table.cells.with_columns(pl.lit(None, pl.String).alias(name) for name in extra))
+    return SensorTables(
+        network=network.among(chosen[order], notes),
+        readings=readings,
+        times=np.sort(times),
+        ids=[ids[index] for index in order],
+        columns=columns,
+        rows=times.argsort().argsort(),
+        time_column=next(iter(timing), None),
+        table=table,
+        header=sheet.header and sheet.header + (extra if files.add_sensors else []),
+        notes=notes,
+    )
+
+
+def _match(
+    sheet: Sheet, network: Coordinates | Connections, ignored: set[str], source: Path, notes: list[str]
+) -> dict[str, int]:
+    """The columns that hold sensors, each with its position in the network, or −1 for one that has no edges."""
+    table, free = sheet.table, [name for name in sheet.table.columns if name not in ignored]
+    if sheet.header is None or network.ids is None:
+        size = len(network.ids) if isinstance(network, Coordinates) else network.adjacency.shape[0]
+        spare = time_columns(table, free[:2])[: max(len(free) - size, 0)]
+        free = [name for name in free if name not in spare]
+        if isinstance(network, Connections) and network.ids is not None:
+            raise InputError(f"{table.file} has no header that names the sensors of {source}. Add one.")
+        if len(free) != size:
+            raise InputError(
+                f"{table.file} has {count(len(free), 'column')} for the {count(size, 'sensor')} of {source}, and no "
+                "ids to match them by. Name the sensors in both, or name other columns with --time or --ignore."
+            )
+        notes.append(f"Matched the columns of {table.file} with the sensors of {source} in order.")
+        return dict(zip(free, range(size), strict=True))
+
+    keys, known = sensor_keys(sheet.header), sensor_keys(network.ids)
+    for cells, file in ((keys.filter(keys.is_in(known.implode())), table.file), (known, source)):
+        if cells.is_duplicated().any():
+            twice = cells.filter(cells.is_duplicated())[0]
+            raise InputError(f"{file} names the sensor {twice!r} twice, letter case aside. Rename or remove one.")
+    found = dict(zip(table.columns, locate(keys, known).tolist(), strict=True))
+    if all(found[name] < 0 for name in free):
+        raise InputError(
+            f"No column of {table.file} ({listing(free, 4)}) is named after a sensor in {source} "
+            f"({listing(network.ids.to_list(), 4)}). The table needs a column for each sensor and a row for each time."
+        )
+    unknown = [name for name in free if found[name] < 0]
+    times = set(time_columns(table, unknown))
+    unknown = [name for name in unknown if name not in times and not _holds_words(table[name])]
+    if unknown and isinstance(network, Coordinates):
+        raise InputError(
+            f"{source} has no coordinates for {listing(unknown, 4)} in {table.file}. Add them, or name such a column "
+            "with --time or --ignore."
+        )
+    if unknown:
+        notes.append(f"No edge names {listing(unknown, 4)}. If such a column is no sensor, pass it to --ignore.")
+    isolated = set(unknown)
+    return {name: found[name] for name in free if found[name] >= 0 or name in isolated}
+
+
+def _holds_words(cells: pl.Series) -> bool:
+    filled = without_gaps(cells).drop_nulls()
+    return 2 * filled.str.contains(r"^[-+−(]?[.,]?\d").sum() < len(filled)
+
+
+def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str], notes: list[str]) -> Table:
+    """Drop copies of the header, a last row of totals and, where rows have times, rows with neither time nor reading."""
+    first, keep = table.cells.to_series(), np.ones(len(table), bool)
+    if first.name not in sensors and re.fullmatch(r"(?i)(grand )?totals?:?|sum|mean|average", first[-1] or ""):
+        keep[-1] = False
+    if table.has_names:
+        is_header = (table[sensors[0]] == sensors[0]) & (table[sensors[-1]] == sensors[-1])
+        keep &= ~is_header.fill_null(False).to_numpy() | (len(sensors) == 1)
+    if not keep.all():
+        notes.append(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals or of names.")
+    if timing and (timeless := without_gaps(table[timing[0]]).is_null()).any():
+        filled = table.cells.filter(timeless).select(pl.sum_horizontal(pl.all().replace("NA", None).is_not_null()))
+        keep[timeless.to_numpy()] &= filled.to_series().to_numpy() > 0
+    if not keep.any():
+        raise InputError(f"{table.file} has no rows of data.")
+    return table if keep.all() else table.filter(pl.Series(keep))

@@ -1,0 +1,144 @@
+"""Fill or denoise a table of readings, write the result, and say how far to trust it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.io.predictions import check_output, to_bytes
+from lapwave.io.rules import Rules
+from lapwave.io.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
+from lapwave.io.table import count, listing
+from lapwave.learn.runs import write_files
+from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
+
+_HEADLINES = {
+    "gaps": "Filled {cells} in sensors that have readings.",
+    "sensors": "Filled {cells} in sensors that have none.",
+    "noise": "Denoised {cells}.",
+}
+_SHOWN_FLAGS = 5
+# Sensors whose spreads differ by more than this are unlikely to measure one thing.
+_MIXED_UNITS = 30
+
+
+def clean_tables(
+    task: str, files: SensorFiles, rules: Rules, out: Path, flags: Path | None, overwrite: bool, noise: float | None
+) -> dict[str, Any]:
+    """Do the `task`, "fill" or "denoise". Gives a summary that can be written as JSON."""
+    for path in filter(None, (out, flags)):
+        check_output(path, overwrite, [files.signals, files.edges, files.coordinates])
+    if flags and flags.resolve() == out.resolve():
+        raise InputError(f"--out and --flags both name {out}. Choose two names.")
+    tables = read_sensor_tables(files, rules)
+    if task == "fill":
+        cleaned = fill_with_details(tables.network, tables.readings, times=tables.times)
+    else:
+        cleaned = denoise_with_details(tables.network, tables.readings, times=tables.times, noise=noise)
+    frame = tables.rewritten(cleaned.values, as_text=out.suffix.lower() != ".parquet")
+    write_files(out.parent, {out.name: to_bytes(frame, out.suffix, header=tables.header is not None)})
+    flagged = _flag_table(tables, cleaned)
+    if flags:
+        write_files(flags.parent, {flags.name: to_bytes(flagged, flags.suffix)})
+    return {"task": task, "out": str(out)} | _summary(tables, cleaned, flagged)
+
+
+def _flag_table(tables: SensorTables, cleaned: Cleaned) -> pl.DataFrame:
+    """A row for each flagged reading: the rejected ones first, and otherwise in the order of the user's table."""
+    rows, sensors = np.nonzero(cleaned.flagged[:, tables.rows].T)
+    cells = sensors, tables.rows[rows]
+    time = {"time": tables.table[tables.time_column].gather(rows)} if tables.time_column else {}
+    columns = {
+        tables.table.unit: tables.table.lines.gather(rows),
+        **time,
+        "sensor": pl.Series(tables.ids).gather(sensors),
+        "reading": tables.readings[cells],
+        "rejected": cleaned.rejected[cells],
+    }
+    return pl.DataFrame(columns).sort("rejected", descending=True, maintain_order=True)
+
+
+def _summary(tables: SensorTables, cleaned: Cleaned, flagged: pl.DataFrame) -> dict[str, Any]:
+    written = np.isin(np.arange(len(tables.ids)), list(tables.columns.values()))
+    unseen = np.isnan(tables.readings).all(1) & written
+    estimates = dict(cleaned.estimates)
+    if "sensors" in estimates:
+        estimates["sensors"] = estimates["sensors"]._replace(cells=int(unseen.sum()) * len(tables.times))
+
+    def number(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    def names(chosen: np.ndarray) -> list[str]:
+        return [tables.ids[index] for index in np.flatnonzero(chosen & written)]
+
+    warnings = []
+    if fallback := names(cleaned.fallback):
+        warnings.append(f"No reading, and no path to one, for {listing(fallback, 4)}: filled with the others' mean.")
+    if stuck := names(cleaned.stuck):
+        warnings.append(
+            f"The readings never change in {listing(stuck, 4)}; kept, and not used for other sensors. "
+            "If that value marks a gap, say so with --missing."
+        )
+    ranges = np.fmax.reduce(tables.readings, axis=1) - np.fmin.reduce(tables.readings, axis=1)
+    if len(ranges := ranges[ranges > 0]) and len(tables.times) > 8:
+        low, high = np.quantile(ranges, (0.2, 0.8))
+        if high > _MIXED_UNITS * low:
+            warnings.append(
+                "The sensors seem to have different units. The largest dominate the estimated error, and a sensor "
+                "with no reading cannot be filled sensibly."
+            )
+    noise = None if cleaned.noise is None else float(np.median(cleaned.noise[written & ~unseen]))
+    return {
+        "sensors": int(written.sum()),
+        "times": len(tables.times),
+        "metric": "rmse",
+        "noise": noise,
+        "estimates": {
+            job: part._asdict()
+            | {"error": number(part.error), "baselines": {name: number(e) for name, e in part.baselines.items()}}
+            for job, part in estimates.items()
+            if part.cells
+        },
+        "flagged": len(flagged),
+        "rejected": int(cleaned.rejected.sum()),
+        "first_flags": flagged.head(_SHOWN_FLAGS).to_dicts(),
+        "fallback": fallback,
+        "stuck": stuck,
+        "warnings": warnings,
+        "notes": tables.notes,
+    }
+
+
+def describe(summary: dict[str, Any]) -> list[str]:
+    """The summary as lines of text."""
+    lines = list(summary["notes"])
+    if not summary["estimates"]:
+        lines.append("No gap needed an estimate.")
+    for job, part in summary["estimates"].items():
+        lines += ["", _HEADLINES[job].format(cells=count(part["cells"], "cell"))]
+        if job == "noise" and not part["baselines"]["left alone"]:
+            lines[-1] = "Found no noise that can be told from the signal. If you know its size, pass --noise."
+        elif part["error"] is None:
+            lines.append("  There are too few readings to estimate the error.")
+        else:
+            basis = f"for noise of {summary['noise']:.3g}" if job == "noise" else "from held-out readings"
+            errors = {"this result": part["error"]} | {f"{name} (no graph)": e for name, e in part["baselines"].items()}
+            lines += [f"  Estimated root-mean-square error, {basis}:"]
+            lines += [f"    {name:<40}{error:>10.3g}" for name, error in errors.items()]
+            shares = (f"{share:.0%} {name}" for name, share in list(part["methods"].items())[:3])
+            lines.append(f"  Made of: {'; '.join(shares)}.")
+    if summary["flagged"]:
+        fate = "replaced" if summary["task"] == "denoise" else "kept, but not relied on"
+        lines += [
+            "",
+            f"Flagged {count(summary['flagged'], 'reading')} far from both neighbours and history; "
+            f"{summary['rejected']:,} too far to be real ({fate}). --flags FILE lists them all.",
+        ]
+        for flag in summary["first_flags"]:
+            unit, place = next(iter(flag.items()))
+            when = f" ({flag['time']})" if flag.get("time") else ""
+            lines.append(f"  {unit} {place}{when}: {flag['sensor']!r} read {flag['reading']:g}")
+    return [*lines, "", *(f"Warning: {warning}" for warning in summary["warnings"]), f"Wrote {summary['out']}"]
