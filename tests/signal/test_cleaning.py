@@ -49,15 +49,11 @@ def test_fill_beats_its_baselines_and_knows_its_error(kind):
     assert sum(estimate.methods.values()) == pytest.approx(1)
 
 
-def test_history_finds_a_twin_that_the_graph_does_not_show():
+def test_history_finds_twins_that_the_graph_does_not_show():
     x = np.random.default_rng(0).normal(size=(30, 200))
-    far = np.linalg.norm(POINTS - POINTS[0], axis=1).argmax()
-    x[0] = 1000 - 50 * x[far]
+    x[:15] = 1000 - 50 * x[15:]
     mask = np.ones_like(x, bool)
     mask[0, 100:] = False
-    # Sensors with twins of their own show, when they are held out, that regression is the method to use.
-    others = np.setdiff1d(np.arange(1, 30), far)
-    x[others[::2]] = x[others[1::2]]
     assert rmse(fill(GRAPH, x, mask)[0], x[0]) < 5
 
 
@@ -73,7 +69,6 @@ def test_heights_help_where_they_matter():
 def test_denoising_finds_the_noise_and_knows_its_error(shape):
     points = np.random.default_rng(0).random((shape[0], 2))
     x = weather(points, shape[1])
-    x -= x.mean(1, keepdims=True) - weather(points, 1) if shape[1] > 4 else x - weather(points, shape[1])
     y = noisy(x, 1.0)
     result = denoise_with_details(Locations(points), y)
     assert np.median(result.noise) == pytest.approx(1, rel=0.15)

@@ -1,5 +1,6 @@
 """From a signals table and a table of coordinates or edges to readings on a network, and back."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -165,7 +166,7 @@ def _holds_words(cells: pl.Series) -> bool:
 
 
 def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str], notes: list[str]) -> Table:
-    """Drop copies of the header, a last row of totals and, where rows have times, rows with neither time nor reading."""
+    """Drop copies of the header, a last row of totals and, where rows have times, rows that hold nothing."""
     first, keep = table.cells.to_series(), np.ones(len(table), bool)
     if first.name not in sensors and re.fullmatch(r"(?i)(grand )?totals?:?|sum|mean|average", first[-1] or ""):
         keep[-1] = False
