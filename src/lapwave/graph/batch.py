@@ -282,4 +282,8 @@ def as_batch(graphs: Any) -> GraphBatch:
     """A batch as it is, one graph as a batch of one, and any other collection of graphs packed."""
     if isinstance(graphs, GraphBatch):
         return graphs
+    if isinstance(graphs, Tensor):
+        raise InputError(
+            "Expected graphs, not a tensor. `GraphBatch.from_sizes(graph, sizes)` divides a graph's nodes."
+        )
     return GraphBatch.from_graphs(graphs if isinstance(graphs, Iterable) else [graphs])

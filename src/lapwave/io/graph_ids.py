@@ -9,7 +9,7 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.ids import id_keys
 from lapwave.io.nodes import find_id_column
-from lapwave.io.table import Table, listing, name_key
+from lapwave.io.table import Table, count, listing, name_key
 
 _NAME = re.compile(r"(graph|molecule|mol|compound)_?(id|idx|index|number|name)?")
 _SAMPLED_GRAPHS = 500
@@ -23,9 +23,22 @@ def find_graph_column(table: Table, name: str | None) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def without_header_copies(table: Table, column: str | None) -> Table:
-    """Files that were written graph by graph and then joined often repeat their header."""
-    return table if column is None else table.filter(table[column].cast(pl.String).ne_missing(column))
+def with_header(table: Table, name: str | None) -> Table:
+    """A first row that names the graph column is the header, even if it did not look like one."""
+    top = [str(cell) for cell in table.cells.row(0)]
+    return table.with_header_that_has(next((cell for cell in top if _NAME.fullmatch(name_key(cell))), name or "graph"))
+
+
+def without_stray_rows(table: Table, column: str | None, notes: list[str]) -> Table:
+    """Drop the headers that joining a file for each graph leaves, and a last row of totals: they would be graphs."""
+    if column is None:
+        return table
+    names = table[column].cast(pl.String)
+    is_total = names.str.contains(r"(?i)^((grand )?totals?|sum):?$") & names.is_unique()
+    is_stray = names.eq_missing(column) | (is_total & (table.lines == table.lines[-1])).fill_null(False)
+    if is_stray.any():
+        notes.append(f"{table.first(column, is_stray)}; skipped {count(is_stray.sum(), 'row')} of headers or totals.")
+    return table.filter(~is_stray)
 
 
 def check_filled(table: Table, column: str) -> None:

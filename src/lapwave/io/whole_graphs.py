@@ -106,8 +106,10 @@ class _Union:
 
     @classmethod
     def open(cls, files: Files, rules: Rules, name: str | None, ignore: Sequence[str], notes: list[str]) -> "_Union":
-        edges = read_table(files.edges, files.encodings.get("edges"), notes)
-        nodes = None if files.nodes is None else read_table(files.nodes, files.encodings.get("nodes"), notes)
+        def read(path: Path | Table, role: str) -> Table:
+            return graph_ids.with_header(read_table(path, files.encodings.get(role), notes), name or rules.graph_id)
+
+        edges, nodes = read(files.edges, "edges"), None if files.nodes is None else read(files.nodes, "nodes")
         main = edges if nodes is None else nodes
         column = main.require(name, "the graph's id") if name else graph_ids.find_graph_column(main, rules.graph_id)
         if column is None:
@@ -116,7 +118,7 @@ class _Union:
                 "Name the one that says which graph a row belongs to with --graph-id."
             )
         edge_column = graph_ids.find_graph_column(edges, column)
-        edges = graph_ids.without_header_copies(edges, edge_column)
+        edges = graph_ids.without_stray_rows(edges, edge_column, notes)
         skipped = [*ignore, *filter(None, [edge_column])]
         ends = read_edges(edges, None, files.endpoints, rules, skipped, []).ends
         if edge_column:
@@ -127,7 +129,7 @@ class _Union:
             )
             nodes = replace(edges, cells=named.rename({"": ends[0]}), lines=pl.concat([edges.lines] * 2))
             nodes = nodes.filter(named.select(pl.struct(pl.all()).is_first_distinct()).to_series())
-        return cls(edges, graph_ids.without_header_copies(nodes, column), ends, column, edge_column)
+        return cls(edges, graph_ids.without_stray_rows(nodes, column, notes), ends, column, edge_column)
 
     def has(self, name: str) -> bool:
         return bool(self.nodes.find(name) or self.edges.find(name))
@@ -201,8 +203,9 @@ class _Rows:
 
     @classmethod
     def of_table(cls, table: Table, name: str, keys: pl.Series, notes: list[str]) -> "_Rows":
+        table = graph_ids.with_header(table, name)
         column = graph_ids.find_key_column(table, name, keys)
-        table = graph_ids.without_header_copies(table, column)
+        table = graph_ids.without_stray_rows(table, column, notes)
         is_known = id_keys(table[column]).is_in(keys.implode()).fill_null(False)
         if not is_known.any():
             raise InputError(f"Column {column!r} of {table.file} has none of the graphs' ids, such as {keys[0]!r}.")

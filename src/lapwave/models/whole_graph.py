@@ -5,13 +5,13 @@ from typing import Any, get_args
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.models.network import Network
 from lapwave.nn import BatchNorm, Linear
 from lapwave.nn.readout import Reduction, readout
-from lapwave.sparse import Activation
 
 
 class GraphNetwork(nn.Module):
@@ -48,6 +48,8 @@ class GraphNetwork(nn.Module):
         self.readouts = [readouts] if isinstance(readouts, str) else list(readouts)
         for reduce in self.readouts or [None]:
             check_choice("readouts", reduce, get_args(Reduction))
+        if not 0 <= dropout <= 1:
+            raise InputError(f"A dropout rate lies between 0 and 1, but got {dropout}.")
         if options.get("norm") == "pair":
             raise InputError('PairNorm would make a graph\'s output depend on its batch. Use norm "batch" or "layer".')
         self.stack, self.dropout = stack(in_features, hidden, hidden, layers, 0.0, head=True, **options), dropout
@@ -58,5 +60,9 @@ class GraphNetwork(nn.Module):
 
     def forward(self, x: Any, graphs: Graph) -> Tensor:
         h = self.stack(x, graphs)
-        pooled = torch.cat([readout(h, graphs, reduce) for reduce in self.readouts], -1)
-        return self.second(self.first(self.norm(pooled), Activation("relu", self.dropout if self.training else 0.0)))
+        pooled = [readout(h, graphs, reduce) for reduce in self.readouts]
+        h = self.norm(torch.cat(pooled, -1) if len(pooled) > 1 else pooled[0])
+        # On so few rows, the cost of a call decides, and torch's are the cheapest.
+        h = functional.linear(h, self.first.weight, self.first.bias).relu_()
+        h = functional.dropout(h, self.dropout, self.training)
+        return functional.linear(h, self.second.weight, self.second.bias)

@@ -140,6 +140,9 @@ def _assemble(parts: _Parts) -> GraphDataset:
     owners = parts.ids("graph_indicator", 1, "graph", None if labels is None else len(labels))[:, 0]
     if not len(owners):
         raise InputError(f"{parts.name('graph_indicator')} is empty.")
+    sizes = np.bincount(owners)
+    if labels is not None and len(labels) != len(sizes):
+        raise InputError(f"{parts.source}: the target has {len(labels):,} lines, but there are {len(sizes):,} graphs.")
     edges = parts.ids("A", 2, "node", len(owners)).T
     if (crossing := owners[edges[0]] != owners[edges[1]]).any():
         first, second = owners[edges[:, crossing.argmax()]] + 1
@@ -148,7 +151,6 @@ def _assemble(parts: _Parts) -> GraphDataset:
         )
     order = np.argsort(owners, kind="stable")
     source, target = np.argsort(order)[edges]
-    sizes = np.bincount(owners, minlength=0 if labels is None else len(labels))
     columns = {}
     for kind, dtype, cast in (("label", np.int64, pl.String), ("attribute", np.float64, pl.Float64)):
         if f"node_{kind}s" in parts:

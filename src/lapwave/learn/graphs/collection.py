@@ -1,6 +1,5 @@
 """A user's graphs and features as the networks read them: packed once, and handed out in batches."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from lapwave.errors import InputError
 from lapwave.graph import GraphBatch
 from lapwave.learn.features import Features, join_blocks
-from lapwave.learn.inputs import Block, Inputs, _as_blocks, _checked_blocks
+from lapwave.learn.inputs import Block, Inputs, _as_blocks, _checked_blocks, _describe
 from lapwave.sparse import SparseMatrix
 
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.
@@ -62,8 +61,7 @@ class Collection:
     def encode(cls, graphs: GraphBatch, blocks: list[Block], inputs: Inputs, device: torch.device) -> Self:
         if len(blocks) + 1 != inputs.blocks:
             raise InputError(
-                f"The model was fitted on {inputs.blocks - 1 or 'no'} matrices or frames of node features, "
-                f"but got {len(blocks) or 'none'}."
+                f"The model was fitted on {_describe(inputs.blocks - 1)}, but got {_describe(len(blocks))}."
             )
         graphs = graphs if inputs.directed else graphs.to_undirected()
         scaled, x = inputs.transform(graphs, (*blocks, _degrees(graphs)), (), torch.device("cpu"))
@@ -92,8 +90,8 @@ class Collection:
         x = self.inputs.numpy(force=True) if isinstance(self.inputs, Tensor) else self.inputs
         sums = self.graphs.members().to_scipy() @ x[:, : -_DEGREE_CLASSES - 1]
         sizes = self.graphs.sizes.numpy(force=True)[:, None]
-        parts: Iterable[Any] = np.log1p(sizes), sums / max(sizes.mean(), 1), sums / np.maximum(sizes, 1)
-        return join_blocks([sp.csr_array(part) if sp.issparse(part) else part for part in parts])
+        means = sp.diags_array(1 / np.maximum(sizes[:, 0], 1)) @ sums
+        return join_blocks([np.log1p(sizes), sizes / sizes.mean(), sums / sizes.mean(), means])
 
 
 def _degrees(graphs: GraphBatch) -> np.ndarray:

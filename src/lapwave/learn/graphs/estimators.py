@@ -162,7 +162,7 @@ class GraphClassifier(GraphEstimator):
 
     >>> from lapwave.graph import path, ring
     >>> graphs, y = [make(n) for n in range(4, 24) for make in (path, ring)], ["path", "ring"] * 20
-    >>> GraphClassifier("gin", epochs=40).fit(graphs, None, y).predict([ring(9), path(9)]).tolist()
+    >>> GraphClassifier("gin", layers=1, epochs=40).fit(graphs, None, y).predict([ring(9), path(9)]).tolist()
     ['ring', 'path']
     """
 
@@ -185,8 +185,9 @@ class GraphClassifier(GraphEstimator):
 class GraphRegressor(GraphEstimator):
     """Predicts a number for each graph. `y` is NaN where it is unknown. `GraphEstimator` describes the arguments.
 
-    >>> from lapwave.graph import ring
-    >>> GraphRegressor("gin", epochs=40).fit(map(ring, range(3, 43)), None, range(3, 43)).summary_["test"] > 0.9
+    >>> from lapwave.graph import path
+    >>> paths, edges = [path(n) for n in range(2, 42)], range(1, 41)
+    >>> GraphRegressor("gin", layers=1, epochs=40).fit(paths, None, edges).summary_["test"] > 0.9
     True
     """
 
