@@ -58,7 +58,7 @@ def _source(estimator: NodeEstimator, run: Path, given: Mapping[str, Any]) -> So
     source = Source.from_state(estimator.source_, Rules()) if estimator.source_ else Source()
     if source.dataset and not given:
         return source
-    if source.files is None and not {"edges", "nodes"} <= given.keys():
+    if source.files is None and "edges" not in given:
         raise InputError(f"{run} does not say where its tables are. Give --edges and --nodes, or --dataset.")
     files = Files(**given) if source.files is None else replace(source.files, **given)
     for role in ("edges", "nodes", "features"):

@@ -23,7 +23,7 @@ _POINTS = 3000
 _ROWS = 40
 _TABULATED_CLASSES = 12
 _DRAWN_CLASSES = 200
-_SHORT_NAME = 10
+_SHORT_HEADER = 24  # letters of class names that fit across a phone
 _BINS = 10
 _PER_BIN = 25
 
@@ -39,6 +39,9 @@ def training_curves(histories: Mapping[str, History]) -> Section:
             ax.plot(np.arange(len(losses)) + 1, losses, "o-", color=colour, linewidth=1.2, markevery=kept)
     for ax in (training, validation):
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        # The first few epochs' losses would flatten all that follows.
+        later = [loss for line in ax.lines for loss in line.get_xydata()[len(line.get_xydata()) // 12 :, 1]]
+        ax.set_ylim(0, 1.3 * max(filter(np.isfinite, later), default=0) or None)
     text = (
         "The dot marks the epoch that was kept. A validation loss that rises while the training loss falls means "
         "that the model has begun to learn its examples by heart."
@@ -182,7 +185,7 @@ def _precision_and_recall(noun: str, names: list[str], hits: np.ndarray, named: 
 
 def _count_table(counts: np.ndarray, names: list[str]) -> Table:
     header = names
-    if max(map(len, names)) > _SHORT_NAME:
+    if sum(map(len, names)) > _SHORT_HEADER:
         header, names = [f"({i + 1})" for i in range(len(names))], [f"({i + 1}) {n}" for i, n in enumerate(names)]
     rows: list[Any] = [
         [name, *(Shaded(f"{count:,}", count / max(row.sum(), 1)) for count in row)]

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from lapwave.graph import Graph
 from lapwave.learn.features import Features
 from lapwave.learn.network import NamedNetwork
+from lapwave.learn.nodes.altered import as_array
 from lapwave.learn.nodes.views import Views
-from lapwave.sparse import SparseMatrix
 
 
 class Trace(NamedTuple):
@@ -27,25 +27,22 @@ def trace(network: NamedNetwork, views: Views, nodes: np.ndarray) -> Trace:
     stages: list[Features] = []
     hidden: list[Tensor] = []
 
-    def rows(x: Tensor | SparseMatrix) -> Features:
-        return x[nodes].numpy(force=True) if isinstance(x, Tensor) else x.to_scipy()[nodes]
-
     def record(module: nn.Module, arguments: tuple[Any, ...]) -> None:
         x = arguments[0]
         if isinstance(x, Tensor) and x.dim() == 2 and len(x) == views.graph.num_nodes and x.shape[1] > 2:
             hidden[:] = [x]
         is_layer = type(module).__module__.startswith("lapwave.nn")
         if is_layer and any(isinstance(argument, Graph) for argument in arguments):
-            stages.append(rows(x))
+            stages.append(as_array(x)[nodes])
 
     hooks = [module.register_forward_pre_hook(record) for module in network.module.modules()]
     try:
         with torch.no_grad():
-            stages.append(rows(network(views, views.graph)))
+            stages.append(as_array(network(views, views.graph))[nodes])
     finally:
         for hook in hooks:
             hook.remove()
-    return Trace(stages, rows(hidden[0]) if hidden else None)
+    return Trace(stages, as_array(hidden[0])[nodes] if hidden else None)
 
 
 def cosine_distance(a: Features, b: Features) -> float:

@@ -1,19 +1,16 @@
 """The report's sections on a node estimator."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from matplotlib.ticker import MaxNLocator
-from torch import Tensor
 
 from lapwave.graph import Graph
 from lapwave.learn.labels import Labels
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.altered import Altered
+from lapwave.learn.nodes.altered import Altered, as_array, with_added
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
@@ -22,7 +19,6 @@ from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.frequencies import BAND_EDGES, Bands
 from lapwave.report.layers import cosine_distance, trace
 from lapwave.report.section import Chart, Section
-from lapwave.sparse import SparseMatrix
 
 _MOST_NODES, _MOST_EDGES = 50_000, 2_000_000
 _MOST_CELLS = 5_000_000
@@ -127,15 +123,13 @@ def _frequencies(networks: list[NamedNetwork], views: Views, y: np.ndarray, know
 def _response(network: NamedNetwork, views: Views, y: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
     """A network is no linear filter, so its gain is measured: by faint noise on the inputs that go with the labels."""
     name = next(iter(network.inputs), "features")
-    x = views[name].numpy(force=True) if isinstance(views[name], Tensor) else views[name].to_scipy()
+    x = as_array(views[name])
     probed = np.argsort(-np.square(x.T @ y).sum(axis=1), kind="stable")[:_PROBED_COLUMNS]
-    placing = sp.eye_array(x.shape[1], dtype=np.float32, format="csr")[probed]
     plain = network(views, views.graph)
 
     def respond(noise: np.ndarray) -> np.ndarray:
-        nudged = x + sp.csr_array(_NUDGE * noise) @ placing
-        changed = torch.from_numpy(nudged) if isinstance(nudged, np.ndarray) else SparseMatrix.from_matrix(nudged)
-        inputs: Any = ChainMap({name: changed.to(views.graph.device)}, views)  # type: ignore[arg-type]
+        inputs = {each: views[each] for each in network.inputs}
+        inputs[name] = with_added(x, probed, _NUDGE * noise, views.graph.device)
         return (network(inputs, views.graph) - plain).numpy(force=True)
 
     return bands.gains(respond, len(probed))
@@ -179,5 +173,5 @@ def _colouring(target: Target, truth: np.ndarray) -> tuple[np.ndarray, list[Any]
 
 
 def _name(network: NamedNetwork) -> str:
-    layers = network.arguments.get("layers")
-    return network.model + f", {layers} layer{'s' * (layers != 1)}" * bool(layers)
+    size = " × ".join(str(network.arguments[name]) for name in ("layers", "hidden") if name in network.arguments)
+    return f"{network.model} {size}".strip() + ", known labels" * ("labels" in network.inputs)

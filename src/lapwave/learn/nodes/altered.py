@@ -1,15 +1,28 @@
 """A fitted model's inputs with something cut out or changed, to see what the model makes of that."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from lapwave.graph import Graph
+from lapwave.learn.features import Features
 from lapwave.learn.nodes.views import Views
 from lapwave.sparse import SparseMatrix
+
+
+def as_array(x: Tensor | SparseMatrix) -> Features:
+    """An input as NumPy or SciPy holds it."""
+    return x.numpy(force=True) if isinstance(x, Tensor) else x.to_scipy()
+
+
+def with_added(x: Features, columns: Any, change: Features, device: torch.device) -> Tensor | SparseMatrix:
+    """The input that is `x` with the `(nodes, len(columns))` `change` added to these columns."""
+    total = x + sp.csr_array(change, dtype=x.dtype) @ sp.eye_array(x.shape[1], dtype=x.dtype, format="csr")[columns]
+    return (torch.from_numpy(total) if isinstance(total, np.ndarray) else SparseMatrix.from_matrix(total)).to(device)
 
 
 class Altered(Views):

@@ -11,12 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from scipy.sparse.csgraph import breadth_first_order
+from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.learn.columns import Column
+from lapwave.learn.features import Features
 from lapwave.learn.labels import Labels
-from lapwave.learn.nodes.altered import Altered
+from lapwave.learn.nodes.altered import Altered, as_array, with_added
 from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.targets import Classes, LabelSets, Quantity
@@ -97,14 +99,13 @@ def explain_node(
     if str(node) not in views.ids:
         raise InputError(f"There is no node {str(node)!r}. The ids are such as {', '.join(map(repr, views.ids[:3]))}.")
     center, nodes = views.ids.index(str(node)), np.arange(views.graph.num_nodes)
-    means = _means(views.features)
     if len(nodes) > _MOST_NODES:
         nodes = breadth_first_order(views.graph.incoming().to_scipy(), center, return_predecessors=False)[:_MOST_NODES]
         views, center = Altered.within(views, nodes), 0
     probe = _Probe(ensemble, views, center, explained)
     tried = max(top + 3, min(_WORK // (views.graph.num_edges + len(nodes)), _MOST_CANDIDATES))
     edges, senders = _edges_into(views, center)
-    by_edge, by_own, by_others = probe.slopes(means, columns)
+    x, (by_edge, by_own, by_others) = as_array(views.features), probe.slopes(columns)
 
     def label_of(number: int) -> Any:
         return None if labels is None else _label(labels, nodes[number])
@@ -119,7 +120,7 @@ def explain_node(
     def causes(slopes: np.ndarray, rows: np.ndarray, described: np.ndarray) -> Iterable[Cause]:
         estimates = np.array([slopes[column.places].sum() for column in columns])
         for column in (columns[i] for i in _largest(estimates, tried) if len(described)):
-            changed = Altered(views, features=_blanked(views.features, rows, column, means))
+            changed = Altered(views, features=_blanked(x, rows, column, views.graph.device))
             yield Cause(column.name, column.describe(nodes[described]), *probe.effect(changed))
         if views.memory is not None:
             given = np.isin(described, views.known[0].numpy(force=True)).sum()
@@ -180,7 +181,7 @@ class _Probe:
         row = self.ensemble.predict(changed)[self.node]
         return (self.evidence - self._evidence(row)).item(), row[self.output].item()
 
-    def slopes(self, means: np.ndarray, columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def slopes(self, columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """First-order estimates of the effect of each edge, of each input at the node, and of each elsewhere."""
         g, x = self.views.graph, self.views.features
         weights = g.edges()[2].clone().requires_grad_()
@@ -189,14 +190,9 @@ class _Probe:
             features = values if isinstance(x, Tensor) else x.with_values(values)
             row = self.ensemble.predict(Altered(self.views, graph=g.with_weights(weights), features=features))
             grads = torch.autograd.grad(self._evidence(row[self.node]), [weights, values], materialize_grads=True)
-        slopes: Any
-        if isinstance(x, Tensor):
-            slopes, inputs = grads[1].numpy(force=True), x.numpy(force=True)
-        else:
-            slopes, inputs = x.with_values(grads[1]).to_scipy(), x.to_scipy()
-        typical = np.zeros_like(means)
+        inputs, slopes = as_array(x), as_array(grads[1] if isinstance(x, Tensor) else x.with_values(grads[1]))
         numbers = [place for column in columns if column.is_number for place in column.places]
-        typical[numbers] = means[numbers]
+        typical = inputs.mean(axis=0) * np.isin(np.arange(x.shape[1]), numbers)
         effects = slopes * inputs - slopes * typical
         own = effects[[self.node]].sum(axis=0)
         return (grads[0] * weights).numpy(force=True), own, effects.sum(axis=0) - own
@@ -214,20 +210,16 @@ def _edges_into(views: Views, node: int) -> tuple[np.ndarray, np.ndarray]:
     return edges, source[edges] + target[edges] - node
 
 
-def _means(x: Tensor | SparseMatrix) -> np.ndarray:
-    return x.mean(0).numpy(force=True) if isinstance(x, Tensor) else x.to_scipy().mean(axis=0)
-
-
-def _blanked(x: Tensor | SparseMatrix, rows: np.ndarray, column: Column, means: np.ndarray) -> Tensor | SparseMatrix:
+def _blanked(x: Features, rows: np.ndarray, column: Column, device: torch.device) -> Tensor | SparseMatrix:
     """`x` without what `column` says at the nodes in the mask `rows`."""
-    is_blanked = np.isin(np.arange(x.shape[1]), column.places)
-    typical = (means * is_blanked * column.is_number).astype(np.float32)
-    if isinstance(x, Tensor):
-        where = torch.from_numpy(rows[:, None] & is_blanked).to(x.device)
-        return torch.where(where, x.new_tensor(typical), x)
-    matrix = x.to_scipy()
-    matrix.data[np.repeat(rows, np.diff(matrix.indptr)) & is_blanked[matrix.indices]] = 0
-    return SparseMatrix.from_matrix(matrix + sp.csr_array(rows[:, None]) @ sp.csr_array(typical[None])).to(x.device)
+    places = np.array(column.text or column.places)
+    before = sp.csr_array(x[:, places])
+    if column.is_number:
+        after = sp.csr_array(np.tile(before.mean(axis=0), (len(rows), 1)))
+    else:
+        # The words that are left of a text share its length.
+        after = normalize(sp.csr_array(before * ~np.isin(places, column.places)))
+    return with_added(x, places, (after - before) * rows[:, None], device)
 
 
 def _chosen(row: np.ndarray, names: Sequence[Any]) -> list[Any]:

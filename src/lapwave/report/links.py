@@ -1,0 +1,49 @@
+"""The report's sections for link prediction."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from lapwave.learn.metrics import format_score, metric_name
+from lapwave.learn.training import History
+from lapwave.report.diagnostics import training_curves
+from lapwave.report.section import Section, Table
+
+_SHOWN = 20
+
+
+def sections(summary: Mapping[str, Any], histories: Mapping[str, History], neighbors: pl.DataFrame) -> list[Section]:
+    """`neighbors` has a row for each suggestion: two ids, and then `rank` and `probability`."""
+    return [_top_of_ranking(summary), _likeliest(neighbors), training_curves(histories)]
+
+
+def _top_of_ranking(summary: Mapping[str, Any]) -> Section:
+    intervals = {metric: ends for metric, ends in summary["hits_intervals"].items() if ends}
+    rows = [
+        [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in ["roc_auc", *intervals])]
+        for name, method in {"this model": summary, **summary["baselines"]}.items()
+    ]
+    caption = " ".join(
+        f"The model's {metric} has a 95% interval of {low:.1%} to {high:.1%}."
+        for metric, (low, high) in intervals.items()
+    )
+    text = (
+        "The test sets edges that were held out against unlinked pairs drawn at random. Hits@k is the share of the "
+        "edges that score above all but k − 1 of those pairs. A node that lost all its edges to the split is sure to "
+        "have a missing one; without such nodes, the test ROC AUC is "
+        f"{format_score('roc_auc', summary['test_attached'])}."
+    )
+    table = Table(["Method", *map(metric_name, ["roc_auc", *intervals])], rows, caption, marked=0)
+    return Section("The top of the ranking", text, tables=[table])
+
+
+def _likeliest(neighbors: pl.DataFrame) -> Section:
+    best = neighbors.sort("probability", descending=True, maintain_order=True).head(2 * _SHOWN)
+    rows: dict[frozenset[str], list[str]] = {}
+    for first, second, _, probability in best.iter_rows():
+        rows.setdefault(frozenset([first, second]), [first, second, f"{probability:.1%}"])
+    text = "Found with all known edges. A probability supposes that the graph lacks one link in ten, at random."
+    return Section(
+        "Likeliest new links", text, tables=[Table(["Node", "Neighbour", "Probability"], [*rows.values()][:_SHOWN])]
+    )
