@@ -38,10 +38,10 @@ def ladders(problem: Problem, most_epochs: int | None) -> list[Ladder]:
     placed = (*informed, *["position"] * (memory is not None and memory.coordinates is not None))
     found = [
         _ladder("gcn", own, [(2, 64, 120), (2, 128, 300)], _Training(0.01, None, 0.5, 0.3)),
-        _ladder("sage", informed, [(4, 32, 120), (8, 32, 300), (12, 64, 800)], _Training(0.02, 0, 0.1, 0), **_DEEP),
+        _ladder("sage", informed, [(4, 32, 120), (8, 32, 300), (12, 64, 500)], _Training(0.02, 0, 0.1, 0), **_DEEP),
         _ladder("gprgnn", own, [(2, 64, 100), (2, 256, 200)], _Training(0.01, None, 0.4, 0.3), alpha=0.5),
         _ladder("appnp", informed, [(1, 64, 120), (1, 128, 300)], _Training(0.01, None, 0.5, 0.3), alpha=0.2, degree=4),
-        _ladder("sage", own, [(3, 64, 100), (6, 64, 300)], _Training(0.004, 5e-5, 0.3, 0.3), **_WIDE),
+        _ladder("sage", own, [(3, 64, 100), (4, 64, 250), (6, 64, 600)], _Training(0.004, 5e-5, 0.3, 0.3), **_WIDE),
         _ladder("gcn", placed, [(3, 64, 100), (4, 128, 250)], _Training(0.01, None, 0.4, 0.3), **_STEADY),
         _ladder("gat", informed, [(2, 32, 100), (4, 64, 300)], _Training(0.02, 0, 0.2, 0), **_DEEP),
         _ladder("sage", placed, [(2, 64, 100), (3, 128, 200)], _Training(0.01, 1e-3, 0.5, 0.5), **_RESIDUAL),
@@ -50,7 +50,7 @@ def ladders(problem: Problem, most_epochs: int | None) -> list[Ladder]:
         unit = ("unit_features",)
         found[1:1] = [
             _ladder("appnp", unit, [(2, 64, 300), (2, 256, 400)], _Training(0.01, 3e-3, 0.5, 0.8, 1.0)),
-            _ladder("gcnii", unit, [(16, 64, 150), (32, 128, 300)], _Training(0.01, 2e-3, 0.6, 0.5, 0.7)),
+            _ladder("gcnii", unit, [(16, 64, 150), (32, 64, 300), (64, 64, 400)], _Training(0.01, 2e-3, 0.6, 0.5, 0.7)),
         ]
     return [[_shortened(candidate, most_epochs) for candidate in ladder] for ladder in found]
 

@@ -10,10 +10,11 @@ from lapwave.learn.nodes.plan import Ladder, cost
 from lapwave.learn.nodes.views import REMEMBERED
 
 _NODES_PER_SECOND = 60
-_LEAST_BUDGET, _MOST_BUDGET = 4.0, 110.0
+_LEAST_BUDGET, _MOST_BUDGET = 4.0, 80.0
 # Of a time limit. The rest is for baselines, blending, and machines slower than the one that `cost` describes.
 _PLANNED_SHARE = 0.8
 _LEAST_MERIT = 0.12
+_SMALL_SHARE = 0.1  # of the budget that is left
 _REPEATS = 3
 
 
@@ -70,12 +71,13 @@ class _Search:
         return not is_over and cost(candidate, self.problem) + reserve <= self.left
 
     def next_rung(self, family: int) -> Candidate:
-        """One above the family's best rung if that is untried and affordable; otherwise the best, afresh."""
+        """The lowest untried rung, if the one below it did best or it costs little; otherwise the best, afresh."""
         ladder, tried = self.plan[family], self.tried(family)
         best = min(tried, key=lambda member: member.validation.loss).candidate
-        above = ladder[min(ladder.index(best) + 1, len(ladder) - 1)]
-        is_new = all(member.candidate != above for member in tried)
-        return above if is_new and self.affords(above, self.twin_cost(above)) else best
+        highest = max(ladder.index(member.candidate) for member in tried)
+        above = ladder[min(highest + 1, len(ladder) - 1)]
+        is_worth = best == ladder[highest] or cost(above, self.problem) < _SMALL_SHARE * self.left
+        return above if is_worth and above != ladder[highest] and self.affords(above, self.twin_cost(above)) else best
 
     def tried(self, family: int) -> list[Member]:
         return [member for member, other in zip(self.members, self.families, strict=True) if other == family]
