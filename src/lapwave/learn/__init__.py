@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lapwave.learn.embeddings.embedder import NodeEmbedder as NodeEmbedder
     from lapwave.learn.graphs.estimators import GraphClassifier as GraphClassifier
     from lapwave.learn.graphs.estimators import GraphRegressor as GraphRegressor
+    from lapwave.learn.links.predictor import LinkPredictor as LinkPredictor
+    from lapwave.learn.links.splits import split_edges as split_edges
     from lapwave.learn.loading import load as load
     from lapwave.learn.nodes.estimators import NodeClassifier as NodeClassifier
     from lapwave.learn.nodes.estimators import NodeRegressor as NodeRegressor
@@ -13,9 +16,12 @@ if TYPE_CHECKING:
 _MODULES = {
     "GraphClassifier": "graphs.estimators",
     "GraphRegressor": "graphs.estimators",
+    "LinkPredictor": "links.predictor",
     "NodeClassifier": "nodes.estimators",
+    "NodeEmbedder": "embeddings.embedder",
     "NodeRegressor": "nodes.estimators",
     "load": "loading",
+    "split_edges": "links.splits",
 }
 __all__ = [*_MODULES]
 

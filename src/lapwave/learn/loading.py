@@ -16,6 +16,8 @@ _ESTIMATORS = {
     "node_regression": "NodeRegressor",
     "graph_classification": "GraphClassifier",
     "graph_regression": "GraphRegressor",
+    "link_prediction": "LinkPredictor",
+    "node_embedding": "NodeEmbedder",
 }
 
 

@@ -1,0 +1,83 @@
+"""`lapwave embed`: from a graph to a vector for each node."""
+
+import sys
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lapwave.cli import options
+from lapwave.cli.output import say
+from lapwave.io.rules import Rules
+from lapwave.jobs.source import Source
+
+
+class Method(StrEnum):
+    sage = "sage"
+    spectral = "spectral"
+
+
+def embed(
+    out: Annotated[Path, typer.Option(help="The table to write: .csv, .tsv or .parquet.", metavar="FILE")],
+    edges: options.Edges = None,
+    nodes: options.Nodes = None,
+    features: options.Features = None,
+    dataset: options.Dataset = None,
+    method: Annotated[
+        Method, typer.Option(help="GraphSAGE on edges and features, or the Fourier modes of the edges.")
+    ] = Method.sage,
+    dimensions: Annotated[
+        int | None,
+        typer.Option(min=1, help="The vectors' length. By default 128, or less if nodes are few.", metavar="N"),
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(help="A folder for the model, so that lapwave predict embeds new nodes.", metavar="RUN"),
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="For sage: the epochs to train.", metavar="N")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the training.", metavar="N")] = 0,
+    device: options.Device = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE, and the run in RUN.")] = False,
+    id_column: options.Id = None,
+    endpoints: options.Endpoints = None,
+    weight: Annotated[
+        str | None, options.reading("--weight", "The edge weights. By default a column named weight.", "COLUMN")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, options.reading("--ignore", "A column to leave out, such as a label. Repeatable.", "COLUMN")
+    ] = None,
+    unknown_ids: options.UnknownIds = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Give each node a vector, such that nodes close together in the graph get similar ones."""
+    given = options.given_rules(unknown_ids, decimal, dates)
+    if dataset:
+        options.refuse_beside_dataset(edges, nodes, features, id_column, endpoints, weight, ignore, encoding, given)
+    files = None if dataset else options.table_files(edges, nodes or edges, features, id_column, endpoints, encoding)
+    source = Source(files and replace(files, nodes=nodes), dataset, Rules(weight=weight, **given), ignore=ignore or ())
+
+    from lapwave.io.predictions import check_output, write_predictions
+    from lapwave.io.table import count
+    from lapwave.jobs.embeddings import EmbeddingJob
+    from lapwave.learn.runs import check_destination
+
+    check_output(out, overwrite, [edges, nodes, features])
+    if save:
+        check_destination(save, [], overwrite)
+    job = EmbeddingJob.read(source)
+    say(*job.notes)
+    settings = {"method": str(method), "dimensions": dimensions, "epochs": epochs, "seed": seed, "device": device}
+    estimator = job.fit(settings | {"progress": sys.stderr.isatty()})
+    table = job.predict(estimator)
+    write_predictions(table, out)
+    say(
+        *job.describe(estimator),
+        f"Wrote {count(table.width - 1, 'number')} for each of {count(len(table), 'node')} to {out}",
+    )
+    if save:
+        job.save(estimator, source, save, overwrite)
+        say(f"Saved the run in {save}.")

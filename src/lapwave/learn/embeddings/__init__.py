@@ -1,0 +1,1 @@
+"""Vectors for nodes, made without labels."""

@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import lapwave as lw
+from lapwave.cli import main
+from lapwave.io.rules import Files
+from lapwave.jobs.links import LinkJob
+from lapwave.jobs.source import Source
+
+TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv", "--device", "cpu"]
+TRAIN = ["train", "--task", "link", *TABLES, "--epochs", 5]
+IDS = pl.Series("person", ["<b>ann</b>", "007", *(f"p{number}" for number in range(2, 90))])
+CLUB = dict(zip(IDS, np.arange(90) // 30, strict=True))
+
+
+def run(*arguments, status=0):
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    assert stop.value.code == status
+
+
+def read(path):
+    return pl.read_csv(path, infer_schema=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Three clubs, and a run that has learnt their links."""
+    source, target, _ = lw.graph.block_model([30] * 3, 0.003 + 0.3 * np.eye(3)).edges()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(path := tmp_path_factory.mktemp("links"))
+        pl.DataFrame({"from": IDS.gather(source.numpy()), "to": IDS.gather(target.numpy())}).write_csv("edges.csv")
+        pl.DataFrame({"person": IDS, "club": [f"club {CLUB[name]}" for name in IDS]}).reverse().write_csv("nodes.csv")
+        run(*TRAIN, "--out", "run")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _in_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def test_training_writes_ten_new_neighbours_by_id_and_predict_repeats_them():
+    found, known = read("run/predictions.csv"), {frozenset(row) for row in read("edges.csv").rows()}
+    assert found.columns == ["person", "neighbor", "rank", "probability"]
+    assert found["person"].to_list() == [name for name in IDS.reverse() for _ in range(10)]
+    assert not known & {frozenset(row[:2]) for row in found.rows()}
+    assert np.mean([CLUB[row[0]] == CLUB[row[1]] for row in found.rows()]) > 0.95
+    page = Path("run/report.html").read_text("utf-8")
+    assert "Adamic-Adar" in page and "Likeliest new links" in page and "<b>ann" not in page
+    run("predict", "run", *TABLES, "--out", "again.csv")
+    assert read("again.csv").equals(found)
+
+
+@pytest.mark.parametrize("header", ["to;from\n", ""])
+def test_pairs_are_scored_in_their_own_order(header, capsys):
+    first = read("run/predictions.csv").row(0)
+    Path("pairs.csv").write_text(f"{header}{first[0]};{first[1]}\n007;nobody\np2;p2\n")
+    run("predict", "run", *TABLES, "--pairs", "pairs.csv", "--out", "scores.csv", "--overwrite")
+    assert pl.read_csv("scores.csv")["probability"].to_list() == [pytest.approx(float(first[3]), rel=1e-4), None, 0]
+    assert f"not in the graph. The first is at pairs.csv, line {2 + bool(header)}." in capsys.readouterr().out
+
+
+def test_users_and_items_may_be_numbered_separately():
+    users, movies = np.nonzero(np.random.default_rng(0).random((60, 40)) < 0.4 * np.tile(np.eye(2), (30, 20)))
+    pl.DataFrame({"movieId": movies, "userId": users}).write_csv("ratings.csv")
+    job = LinkJob.read(Source(Files(Path("ratings.csv")), top=2))
+    model = job.fit({"epochs": 5, "device": "cpu"})
+    found = job.predict(model)
+    assert found.columns[:2] == ["userId", "movieId"] and len(found) == 120
+    assert all(int(user) % 2 == int(movie) % 2 and int(movie) < 40 for user, movie, *_ in found.rows())
+    found.write_csv("wanted.csv")
+    scored = LinkJob.read(Source(Files(Path("ratings.csv")), rules=job.rules, pairs=Path("wanted.csv"))).predict(model)
+    np.testing.assert_allclose(scored["probability"], found["probability"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["sage", "spectral"])
+def test_embeddings_are_written_by_id_and_a_saved_run_embeds_a_new_node(method):
+    run("embed", *TABLES, "--method", method, "--dimensions", 4, "--out", f"{method}.csv", "--save", method)
+    Path("more-edges.csv").write_text(Path("edges.csv").read_text() + "new,p40\nnew,p41\n")
+    Path("more-nodes.csv").write_text(Path("nodes.csv").read_text() + "new,club 1\n")
+    run("predict", method, "--edges", "more-edges.csv", "--nodes", "more-nodes.csv", "--out", f"{method}.parquet")
+    old, new = read(f"{method}.csv"), pl.read_parquet(f"{method}.parquet")
+    assert old.columns == new.columns == ["person", *(f"embedding_{column}" for column in range(4))]
+    assert old["person"].equals(IDS.reverse()) and new["person"][-1] == "new"
+    nearest = np.argmax(old[:, 1:].cast(pl.Float32).to_numpy() @ new[:, 1:].to_numpy()[-1])
+    assert CLUB[old["person"][int(nearest)]] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([*TRAIN, "--target", "club", "--out", "other"], "Leave out --target."),
+        (["predict", "run", *TABLES, "--pairs", "edges.csv", "--top", 3, "--out", "x.csv"], "Give only one of them."),
+        (["predict", "run", *TABLES, "--pairs", "nodes.csv", "--out", "x.csv"], "No row of nodes.csv names two nodes"),
+        (["embed", "--edges", "edges.csv", "--out", "nodes.csv"], "nodes.csv already exists."),
+        (["embed", "--edges", "edges.csv", "--out", "x.csv", "--save", "run"], "run already holds a run."),
+    ],
+)
+def test_faults_are_named(arguments, message, capsys):
+    run(*arguments, status=1)
+    assert message in capsys.readouterr().err and not Path("x.csv").exists()
