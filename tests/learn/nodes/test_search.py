@@ -44,6 +44,11 @@ def test_test_labels_change_nothing_and_the_search_repeats(model):
     assert np.array_equal(other.predict_proba(GRAPH, NOISE), model.predict_proba(GRAPH, NOISE))
 
 
+def test_a_training_node_is_not_predicted_from_its_own_label(model):
+    train, renamed = model.split_.train, [f"new {node}" for node in range(N)]
+    assert np.array_equal(model.predictions_[train], model.predict_proba(GRAPH, NOISE, ids=renamed)[train])
+
+
 def test_no_label_leaks_into_the_score():
     summary = lw.NodeClassifier(**QUICK).fit(GRAPH, NOISE, RNG.integers(3, size=N)).summary_
     assert summary["validation"] < 0.55 and summary["interval"][0] < 1 / 3

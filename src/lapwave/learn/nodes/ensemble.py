@@ -47,7 +47,7 @@ class Blend:
 @dataclass(frozen=True)
 class Ensemble:
     """`blend` serves any graph. `familiar_blend`, which may use what is remembered of the training graph, serves
-    that graph's nodes and their neighbours."""
+    the nodes that `Views.is_familiar` marks."""
 
     networks: list[NamedNetwork]
     blend: Blend
@@ -73,8 +73,6 @@ class Ensemble:
         if self.familiar_blend is None or not views.is_familiar.any():
             return self.blend.apply(outputs, views)
         familiar = self.familiar_blend.apply(outputs, views)
-        if views.is_familiar.all():
-            return familiar
         return torch.where(views.is_familiar[:, None], familiar, self.blend.apply(outputs, views))
 
     def state(self) -> dict[str, Any]:

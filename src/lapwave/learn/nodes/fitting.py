@@ -151,7 +151,7 @@ def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progr
             objective.loss,
             objective.validate,
             epochs=recipe.epochs,
-            stopping=_Until(Patience(recipe.patience, "loss"), deadline, member),
+            stopping=Until(Patience(recipe.patience, "loss"), deadline, member),
             scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, rate) if candidate.is_searched else None,
             progress=progress,
         )
@@ -201,7 +201,7 @@ class _Objective:
 
 
 @dataclass(frozen=True)
-class _Until:
+class Until:
     """A rule of patience with a deadline. It hands the history to `member`, so that an interrupt loses none."""
 
     patience: Patience

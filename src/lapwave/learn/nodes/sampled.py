@@ -22,7 +22,7 @@ from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.baselines import NO_GRAPH
 from lapwave.learn.nodes.ensemble import Blend, Ensemble, combine
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, _Until
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Until
 from lapwave.learn.nodes.footprint import CPU, SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
@@ -164,7 +164,7 @@ class Sampling:
                 loss,
                 validate,
                 epochs=epochs,
-                stopping=_Until(Patience(recipe.patience, "loss"), deadline, member),
+                stopping=Until(Patience(recipe.patience, "loss"), deadline, member),
                 # The noise of batches and samples averages out only as the rate falls.
                 scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs),
                 progress=self.progress,

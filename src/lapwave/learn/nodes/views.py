@@ -82,9 +82,12 @@ class Views(Mapping[str, Any]):
 
     @cached_property
     def is_familiar(self) -> Tensor:
-        """Whether each node was in the training graph, or hears from one that was."""
+        """Whether what is remembered can help each node: it was in the training graph, or hears from one that was.
+
+        Training nodes are left out, since no network has learnt what to make of a node's own label.
+        """
         was_there = self._tensor(np.isin(np.arange(self.graph.num_nodes), self._located))
-        return was_there | (self.graph.incoming() @ was_there.float() > 0)
+        return (was_there | (self.graph.incoming() @ was_there.float() > 0)).index_fill(0, self.known[0], False)
 
     @cached_property
     def _located(self) -> np.ndarray:
