@@ -20,22 +20,16 @@ def demo(
     from lapwave.io.demo import demo_tables
 
     with demo_tables(out, overwrite) as (edges, nodes, run):
-        command = [
-            "lapwave",
-            "train",
-            "--edges",
-            str(edges),
-            "--nodes",
-            str(nodes),
-            "--target",
-            "digit",
-            "--split",
-            "split",
-        ]
+        tables = ["--edges", str(edges), "--nodes", str(nodes)]
+        command = ["lapwave", "train", *tables, "--target", "digit", "--split", "split", "--model", "gcn"]
         say(
             "The nodes are scikit-learn's handwritten digits, and edges join images that look alike.",
             "",
             f"$ {shlex.join([*command, '--out', str(run)])}",
         )
-        train(out=run, edges=edges, nodes=nodes, target=["digit"], split="split", overwrite=overwrite)
-    say("", "For your own data, write two such tables and run that command. More: lapwave train --help")
+        train(out=run, edges=edges, nodes=nodes, target=["digit"], split="split", model="gcn", overwrite=overwrite)
+    say(
+        "",
+        "For your own data, write two such tables and run that command. Without --model, it takes a minute or two",
+        "to search for the best networks. More: lapwave train --help",
+    )

@@ -59,7 +59,7 @@ class NodeEstimator(Estimator):
             change its recipe; beside "auto" they describe a "gcn". `lapwave.models.Network` explains them.
         epochs: the most epochs for any network.
         metric: the score that leads the summary, such as "macro_f1". By default one that suits the target.
-        time_limit: the seconds that fitting may take. The search is planned to fit them, and stops with the best
+        time_limit: the seconds that training may take. The search is planned to fit them, and stops with the best
             so far if it runs late. By default it is sized from the data.
         baselines: also score simpler methods, and say whether the graph helped.
         batch_size: train on sampled neighbourhoods of this many nodes. By default only if memory requires it.
@@ -170,11 +170,11 @@ class NodeEstimator(Estimator):
                 weights = ensemble.weights
                 rivals = sampling.baselines(problem, not inputs.from_graph, deadline) if self.baselines else {}
             else:
-                rivals = _baselines(problem, inputs, self.seed) if self.baselines else {}
                 members = self._fit_members(named, problem, deadline)
                 ensemble, weights = combine(members, problem)
                 with torch.no_grad():
                     predictions = ensemble.predict(problem.views).numpy(force=True)
+                rivals = _baselines(problem, inputs, self.seed) if self.baselines else {}
 
         self.target_ = target.tuned(predictions[parts.validation], truth[parts.validation])
         self.inputs_, self.ensemble_, self.split_, self.predictions_ = inputs, ensemble, parts, predictions
@@ -321,7 +321,10 @@ class NodeRegressor(NodeEstimator):
 def _baselines(problem: Problem, inputs: Inputs, seed: int) -> dict[str, np.ndarray]:
     x = problem.views.features
     own = None if inputs.from_graph else x.numpy(force=True) if isinstance(x, torch.Tensor) else x.to_scipy()
-    return baseline_predictions(problem.views.graph, own, problem.truth, problem.split, problem.target, seed)
+    try:
+        return baseline_predictions(problem.views.graph, own, problem.truth, problem.split, problem.target, seed)
+    except KeyboardInterrupt:  # The model is ready, and worth more than its comparison.
+        return {}
 
 
 def _only(truth: np.ndarray, nodes: np.ndarray) -> np.ndarray:

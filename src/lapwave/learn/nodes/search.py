@@ -11,7 +11,7 @@ from lapwave.learn.nodes.views import REMEMBERED
 
 _NODES_PER_SECOND = 60
 _LEAST_BUDGET, _MOST_BUDGET = 4.0, 80.0
-# Of a time limit. The rest is for baselines, blending, and machines slower than the one that `cost` describes.
+# Of a time limit. The rest is for blending, and for machines slower than the one that `cost` describes.
 _PLANNED_SHARE = 0.8
 _LEAST_MERIT = 0.12
 _SMALL_SHARE = 0.1  # of the budget that is left
