@@ -39,5 +39,5 @@ def _by_size(target: Target, predictions: np.ndarray, truth: np.ndarray, sizes: 
         score = format_score(metric, target.score(predictions[group], truth[group], metric))
         rows.append((f"{low:,} to {sizes[group].max():,}", int(group.sum()), score))
     text = "Whether the model serves small and large graphs alike. Each score rests on few graphs, so it is noisy."
-    table = Table(["Nodes", "Graphs", metric_name(metric)], rows)
+    table = Table(["Nodes", "Graphs", f"Score ({metric_name(metric)})"], rows)
     return [Section("By size of graph", text, tables=[table])] if len(rows) > 1 else []

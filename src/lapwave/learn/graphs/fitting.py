@@ -54,10 +54,14 @@ class Problem:
     split: Split
     plan: Plan
 
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        return max(len(self.split.train) // self.plan.batch_size, 1)
+
     def __iter__(self) -> Iterator[np.ndarray]:
         """One epoch's batches. They are of even size, since a batch norm cannot learn from a remainder of one."""
         order = self.split.train[torch.randperm(len(self.split.train), device="cpu").numpy()]
-        return iter(np.array_split(order, max(len(order) // self.plan.batch_size, 1)))
+        return iter(np.array_split(order, len(self)))
 
     def losses(self, outputs: Tensor) -> Tensor:
         """The loss of each validation graph."""
@@ -133,6 +137,10 @@ def _fit(name: str, recipe: Recipe, problem: Problem, cycle: _Cycle, progress: b
     sizes = {"in_features": collection.inputs.shape[1], "out_features": target.width}
     network = NamedGraphNetwork.build(name, {**sizes, **recipe.architecture})
     module = network.module.to(collection.graphs.device)
+    for norm in module.modules():
+        if isinstance(norm, torch.nn.BatchNorm1d):
+            # With few batches in an epoch, the usual running statistics would describe weights of long ago.
+            norm.momentum = max(0.1, 2 / (len(problem) + 1))
     optimizer = torch.optim.AdamW(
         module.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay or 0.0, fused=True
     )
