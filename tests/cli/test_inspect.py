@@ -59,6 +59,15 @@ def test_edges_alone(inspect):
     assert "42 directed, of which 1 self-loop" in text
 
 
+def test_a_store_gives_the_facts_of_its_tables(inspect, tmp_path, capsys):
+    expected, tables = inspect("--target", "ring")[1], ["--edges", tmp_path / "e.csv", "--nodes", tmp_path / "n.csv"]
+    for command in ["import", *tables, "--target", "ring", "--out"], ["inspect", "--json", "--dataset"]:
+        with pytest.raises(SystemExit, match="0"):
+            main([*map(str, command), str(tmp_path / "store")])
+    facts = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert (facts["graph"], facts["target"]) == (expected["graph"], expected["target"])
+
+
 def test_a_data_set(data_dir, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["inspect", "--dataset", "minesweeper", "--json"])

@@ -5,7 +5,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from lapwave import Graph, InputError, read_graph
+from lapwave import Graph, InputError, NodeClassifier, read_graph
+from lapwave.cli import main
 
 EDGES = {"from": ["007", "NA", "zoe"], "to": ["NA", "zoe", "张三"], "weight": [1.5, 2.0, 1.0]}
 NODES = {
@@ -32,6 +33,23 @@ def test_frames_give_what_files_give(tmp_path, frame):
     assert data.x[0].equals(expected.x[0]) and (data.x[1] != expected.x[1]).nnz == 0
     assert data.rules["columns"] == {"city": "category", "income": "number", "joined": "date", "paid": "boolean"}
     np.testing.assert_array_equal(data.graph.to_scipy().toarray(), expected.graph.to_scipy().toarray())
+
+
+def test_an_estimator_on_frames_gives_the_commands_predictions(tmp_path):
+    rng, ids = np.random.default_rng(0), [f"u{node}" for node in range(60)]
+    edges = pd.DataFrame(rng.choice(ids, (150, 2)), columns=["from", "to"])
+    nodes = pd.DataFrame({"user": ids, "age": rng.integers(90, size=60), "plan": rng.choice(["a", "b", None], 60)})
+    arguments = ["train", "--target", "plan", "--model", "gcn", "--epochs", "3", "--no-baselines", "--out", tmp_path]
+    for name, table in {"edges": edges, "nodes": nodes}.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        arguments += [f"--{name}", tmp_path / f"{name}.csv"]
+    with pytest.raises(SystemExit, match="0"):
+        main(list(map(str, arguments)))
+
+    data = read_graph(edges, nodes[::-1], target="plan")
+    model = NodeClassifier("gcn", epochs=3, baselines=False).fit(data.graph, data.x, data.y, ids=data.ids)
+    expected = pd.read_csv(tmp_path / "predictions.csv", index_col="user").loc[data.ids, "probability_b"]
+    np.testing.assert_allclose(model.predict_proba(data.graph, data.x)[:, 1], expected, atol=1e-6)
 
 
 def test_an_index_can_hold_the_ids_and_rules_carry_over():

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from lapwave.errors import InputError
-from lapwave.learn.frames import as_polars, sort_columns
+from lapwave.learn.frames import as_polars, check_frame
 
 
 def test_pandas_cells_keep_their_values():
@@ -33,7 +33,6 @@ def test_ids_are_left_out_and_stray_cells_named():
         "age": [str(row**2) for row in rows[:-1]] + ["old"],
         "paid": [True, False] * 5,
     }
-    numeric, text, warnings = sort_columns(pl.DataFrame(columns))
-    assert (numeric, text) == (["age", "paid"], ["city", "zip"])
-    assert "Row 9 of column 'age' holds 'old'" in warnings[0]
-    assert "'row', which counts the rows" in warnings[1] and "'userId', which is like an id" in warnings[2]
+    ids, warnings = check_frame(pl.DataFrame(columns))
+    assert (ids, len(warnings)) == (["userId", "row"], 3)
+    assert "'age' is mostly numbers, but row 9 holds 'old'" in warnings[2]

@@ -115,6 +115,11 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
         starts, ends = ([c for c in columns if re.fullmatch(pattern, name_key(c))] for pattern in patterns)
         if len(starts) == len(ends) == 1:
             return starts[0], ends[0]
+    if len(columns) == len(table) > 5 and not table.has_names:
+        raise InputError(
+            f"{table.file} looks like an adjacency matrix, not a row for each edge. Save it as MatrixMarket (.mtx), "
+            "or name two columns of ids with --endpoints FROM TO."
+        )
     if len(columns) > 2 and table.has_names:
         if nodes is not None:
             keys = [id_keys(cells) for cells in id_candidates(nodes)]

@@ -31,7 +31,7 @@ class GraphData:
     """What an estimator takes. Every part has a row for each node, in the order of `ids`, which are sorted."""
 
     graph: Graph
-    x: tuple[pl.DataFrame | sp.csr_array, ...]
+    x: tuple[pl.DataFrame | np.ndarray | sp.csr_array, ...]
     y: np.ndarray | pl.DataFrame | None
     split: np.ndarray | None
     ids: list[str]

@@ -134,7 +134,8 @@ def read_mat(path: Path) -> Arrays:
     variables = {name: _checked(value) for name, value in stored.items() if getattr(value, "ndim", 0) in (1, 2)}
     square = [name for name, value in variables.items() if value.ndim == 2 and len(set(value.shape)) == 1]
     if len(chosen := list(filter(_ADJACENCY_NAME.fullmatch, square)) or square) != 1:
-        raise InputError(f"one square matrix, named A, should be the graph, but it holds {listing(list(variables))}")
+        found = listing(square) or "none"
+        raise InputError(f"the graph should be its only square matrix, or the one named A, but it has {found}")
     graph = Arrays.from_adjacency(variables[chosen[0]])
     columns, blocks = {}, []
     for name, value in variables.items():

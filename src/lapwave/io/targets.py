@@ -48,7 +48,8 @@ def _find_type(table: Table, column: str, decimal: str | None, notes: list[str])
     """Values are classes unless they are too many, or too rare, to be learnt as such."""
     cells, change = table[column], "To change that, pass --target-type"
     if holds_lists(cells):
-        notes.append(f"Read the target {column!r} as lists of labels. {change} classes.")
+        advice = "" if cells.dtype.is_nested() else f" {change} classes."
+        notes.append(f"Read the target {column!r} as lists of labels.{advice}")
         return "labels"
     # Classes such as 1.234 need no decimal mark, so none is asked for yet.
     numbers = parse_numbers(table, column, decimal or ".").drop_nulls()

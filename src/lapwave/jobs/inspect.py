@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from lapwave.graph import Graph
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_data import GraphData
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.store import is_store, open_store
 from lapwave.io.table import count
 from lapwave.jobs.source import Source
 from lapwave.signal.homophily import assortativity, homophily, neighbors_of
@@ -21,8 +23,8 @@ _SHOWN = 12
 _SUGGESTIONS = {
     0.4: "Neighbours are much alike, so the graph should help, and a model that averages over them suits it.",
     0.1: "Neighbours are somewhat alike, so the graph may help, most of all a model that keeps a node's own features.",
-    -0.1: "Neighbours are hardly more alike than any two nodes, so averaging over them will not help. Their features "
-    "or the shape of the graph still may: compare with the baselines that training reports.",
+    -0.1: "Neighbours are hardly more alike than any two nodes, so plain averaging gains little. Their features or the "
+    "wider shape of the graph may still help: compare with the baselines that training reports.",
     -np.inf: "Neighbours tend to differ. Averaging over them would blur that, but a learned filter can use it.",
 }
 
@@ -30,7 +32,8 @@ _SUGGESTIONS = {
 def find_facts(source: Source) -> dict[str, Any]:
     """What was read, the graph's facts and the target's, as plain JSON. An undefined figure is None."""
     if source.files is None:
-        data = _from_dataset(str(source.dataset))
+        name = str(source.dataset)
+        data = _from_store(name) if is_store(name) else _from_dataset(name)
     else:
         wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
         data = GraphData.from_tables(read_graph_tables(source.files, source.rules, **wanted))
@@ -38,7 +41,7 @@ def find_facts(source: Source) -> dict[str, Any]:
     return {
         "notes": data.notes,
         "graph": _graph_facts(data.graph),
-        "columns": data.rules.get("columns", {}),
+        "columns": data.rules.get("columns") or {},
         "features": sum(block.shape[1] for block in data.x),
         "split": None if data.split is None else dict(Counter(filter(None, data.split.tolist())).most_common()),
         "target": target,
@@ -46,12 +49,20 @@ def find_facts(source: Source) -> dict[str, Any]:
     }
 
 
+def _from_store(folder: str) -> GraphData:
+    store = open_store(folder)
+    blocks = () if store.features is None else (store.features.matrix,)
+    return GraphData(
+        store.graph, blocks, store.labels, store.split, [], store.target_type, asdict(store.rules), store.notes
+    )
+
+
 def _from_dataset(name: str) -> GraphData:
     data = load_dataset(name)
     labels: Any = np.where(data.labels < 0, None, data.labels.astype(str).astype(object))
     if data.labels.ndim == 2:
         labels = pl.DataFrame(data.labels, list(map(str, range(data.num_classes))), orient="row")
-    blocks: Any = () if data.features is None else (data.features,)
+    blocks = () if data.features is None else (data.features,)
     split = data.split and np.select(list(data.split), list(data.split._fields), "")
     kind = "labels" if data.labels.ndim == 2 else "classes"
     return GraphData(data.graph, blocks, labels, split, [], kind, {}, [f"Read the data set {name}."])

@@ -52,37 +52,30 @@ def is_nearly_unique(cells: pl.Series) -> bool:
 
 def counts_rows(numbers: pl.Series) -> bool:
     """Whether the numbers are a row counter. In a tiny table that could be chance."""
-    return len(numbers) >= 10 and not numbers.has_nulls() and bool((numbers.sort().diff() == 1).all())
+    # The first cell spares most columns the sort.
+    is_possible = len(numbers) >= 10 and not numbers.has_nulls() and numbers[0] % 1 == 0
+    return is_possible and bool((numbers.sort().diff() == 1).all())
 
 
-def sort_columns(frame: pl.DataFrame) -> tuple[list[str], list[str], list[str]]:
-    """The columns to read as numbers, those to read as text, and a warning for each that belies its type.
+def check_frame(frame: pl.DataFrame) -> tuple[list[str], list[str]]:
+    """The columns of numbers that are ids, and a warning for each of those and for numbers that are held as text.
 
-    Ids are neither. Text that is mostly numbers is numbers, and its other cells are gaps.
+    Ids held as text need no care: a category that occurs once gives no input.
 
-    >>> sort_columns(pl.DataFrame({"id": [7, 3, 9, 4, 1], "age": ["31", "45", "22", "60", "old"]}))[:2]
-    (['age'], [])
+    >>> check_frame(pl.DataFrame({"id": [7, 3, 9], "age": [31, 45, 22]}))
+    (['id'], ["Left out column 'id', which is like an id."])
     """
-    numeric, text, warnings = [], [], []
-    for name in sorted(frame.columns):
-        cells = frame[name]
-        is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-        numbers = cells.str.strip_chars().cast(pl.Float64, strict=False) if cells.dtype == pl.String else cells
-        is_mostly_numbers = numbers.dtype.is_numeric() and numbers.count() >= MOSTLY * cells.count() > 0
-        if has_id_name(name) and (is_text or is_mostly_numbers):
-            if is_nearly_unique(cells):
-                warnings.append(f"Left out column {name!r}, which is like an id.")
-            else:
-                text.append(name)
-        elif is_mostly_numbers and counts_rows(numbers):
-            warnings.append(f"Left out column {name!r}, which counts the rows.")
-        elif is_text and not is_mostly_numbers:
-            text.append(name)
-        else:
-            numeric.append(name)
-            if len(strays := (numbers.is_null() & cells.is_not_null()).arg_true()):
+    ids, warnings = [], []
+    for cells in frame:
+        if cells.dtype.is_numeric() and (counts_rows(cells) or (has_id_name(cells.name) and is_nearly_unique(cells))):
+            ids.append(cells.name)
+            warnings.append(f"Left out column {cells.name!r}, which is like an id.")
+        elif cells.dtype == pl.String and not has_id_name(cells.name):
+            numbers = cells.str.strip_chars().cast(pl.Float64, strict=False)
+            strays = (numbers.is_null() & cells.is_not_null()).arg_true()
+            if len(strays) and numbers.count() >= MOSTLY * cells.count():
                 warnings.append(
-                    f"Row {strays[0]} of column {name!r} holds {cells[strays[0]][:60]!r}, which is not a number. "
-                    f"Such cells ({len(strays):,} in all) count as gaps."
+                    f"Column {cells.name!r} is mostly numbers, but row {strays[0]} holds {cells[strays[0]][:60]!r}, "
+                    "so it was read as categories. Convert it to numbers, or pass it through `lapwave.read_graph`."
                 )
-    return numeric, text, warnings
+    return ids, warnings
