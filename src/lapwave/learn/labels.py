@@ -47,8 +47,10 @@ class Labels:
             known, is_minus_one = ~np.isnan(values) & (values != -1), values == -1
         else:
             cells = values.tolist()
-            known = np.array(list(map(_is_label, cells)), bool)
-            is_minus_one = np.array([isinstance(cell, Real) and cell == -1 for cell in cells], bool)
+            known = np.array([cell is not None and _is_label(cell) for cell in cells], bool)
+            is_minus_one = np.zeros(len(cells), bool)
+            if 1 in values[known].tolist():
+                is_minus_one = np.array([isinstance(cell, Real) and cell == -1 for cell in cells], bool)
             if len({isinstance(label, str) for label in values[known].tolist()}) > 1:
                 raise InputError("The labels mix text and numbers. Use one or the other.")
         if set(values[known].tolist()) == {1}:

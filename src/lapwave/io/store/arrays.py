@@ -4,13 +4,15 @@ All writing is by `write`: a full disk then raises an error, where a store throu
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike
+
+Place = tuple[int, int]  # the start and the length, in bytes
 
 
 class GrowingArray:
@@ -46,6 +48,27 @@ class GrowingRows:
         self.columns.append(columns)
 
 
+class Spool:
+    """A file for columns that must wait. Each is fetched by the place that `put` gave."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def put(self, columns: Iterable[pl.Series]) -> list[Place]:
+        places = []
+        with self.path.open("ab") as stream:
+            for cells in columns:
+                # Arrow's own layout, which takes no decoding and no query to read.
+                content = cells.to_frame().write_ipc_stream(None).getbuffer()
+                places.append((stream.tell(), stream.write(content)))
+        return places
+
+    def get(self, place: Place) -> pl.Series:
+        with self.path.open("rb") as stream:
+            stream.seek(place[0])
+            return pl.read_ipc_stream(stream.read(place[1])).to_series()
+
+
 def map_array(path: Path) -> np.ndarray:
     """A read-only view of a `.npy` file. Its pages belong to the system's cache, and not to the process."""
     return np.ascontiguousarray(npy.open_memmap(path, mode="r"))
@@ -57,9 +80,9 @@ def array_pieces(path: Path, rows: int) -> Iterator[np.ndarray]:
         yield map_array(path)[start : start + rows]
 
 
-def write_frame(frame: pl.DataFrame, path: Path, group_rows: int | None = None) -> None:
+def write_frame(frame: pl.DataFrame, path: Path) -> None:
     stream = io.BytesIO()
-    frame.write_parquet(stream, compression="uncompressed", statistics=False, row_group_size=group_rows)
+    frame.write_parquet(stream, compression="uncompressed")
     path.write_bytes(stream.getbuffer())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from lapwave.io.store.arrays import GrowingArray, GrowingRows, scan_frame, write_frame
+from lapwave.io.store.arrays import GrowingArray, GrowingRows, Place, Spool
 from lapwave.learn.inputs import Block, Inputs
 from lapwave.sparse.pattern import check_size
 
@@ -16,30 +16,27 @@ PIECE_CELLS = 1 << 23
 
 
 class FeatureColumns:
-    """The node table's feature columns in the order of the nodes, each in a file of its own."""
+    """The node table's feature columns in the order of the nodes, on disk."""
 
     def __init__(self, rows: pl.Series, width: int, folder: Path) -> None:
         """`rows` has each node's row in the table, which has up to `width` feature columns."""
-        self.rows, self.folder, self.piece_rows = rows, folder, max(PIECE_CELLS // max(width, 32), 1)
+        self.rows, self.spool = rows, Spool(folder / "columns")
+        self.starts = range(0, len(rows), max(PIECE_CELLS // max(width, 32), 1))
         self.kinds: dict[str, str] = {}
+        self.places: list[list[Place]] = []
 
-    def keep(self, columns: Iterable[tuple[str, pl.Series]]) -> Iterator[pl.Series]:
-        """Write each of these columns of the given kinds, and pass it on."""
-        for kind, values in columns:
-            values = values.gather(self.rows)
-            write_frame(values.to_frame(), self._path(len(self.kinds)), self.piece_rows)
-            self.kinds[values.name] = kind
-            yield values
+    def keep(self, kind: str, values: pl.Series) -> pl.Series:
+        """Put a column into the order of the nodes, and write it."""
+        values = values.gather(self.rows)
+        self.kinds[values.name] = kind
+        self.places.append(self.spool.put(values.slice(start, self.starts.step) for start in self.starts))
+        return values
 
     def pieces(self, matrices: tuple[sp.csr_array, ...]) -> Iterator[list[Block]]:
         """The blocks of some nodes at a time: a frame, if there are columns, and those rows of the `matrices`."""
-        for start in range(0, len(self.rows), self.piece_rows):
-            scans = [scan_frame(self._path(index)).slice(start, self.piece_rows) for index in range(len(self.kinds))]
-            frames = [pl.DataFrame([scan.collect().to_series() for scan in scans])] if scans else []
-            yield [*frames, *(matrix[start : start + self.piece_rows] for matrix in matrices)]
-
-    def _path(self, index: int) -> Path:
-        return self.folder / f"column-{index}.parquet"
+        for index, start in enumerate(self.starts):
+            frames = [pl.DataFrame([self.spool.get(places[index]) for places in self.places])] if self.places else []
+            yield [*frames, *(matrix[start : start + self.starts.step] for matrix in matrices)]
 
 
 def write_features(inputs: Inputs, pieces: Iterable[list[Block]], folder: Path) -> int:

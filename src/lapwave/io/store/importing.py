@@ -4,7 +4,7 @@ Memory holds a few columns of the node table and a bounded run of edges. Everyth
 """
 
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -24,9 +24,9 @@ from lapwave.io.store.features import FeatureColumns, write_features
 from lapwave.io.store.folder import check_destination, drafting, publish
 from lapwave.io.store.pieces import at_least, named_like, read_pieces
 from lapwave.io.store.spilled import spill
-from lapwave.io.table import Table, count
+from lapwave.io.table import Table, count, name_key
 from lapwave.io.targets import read_parts, read_target
-from lapwave.learn.inputs import Inputs, fit_block, fit_columns
+from lapwave.learn.inputs import Inputs, Step, fit_block, fit_columns
 
 
 def import_tables(
@@ -151,8 +151,8 @@ def _encode(
     columns = FeatureColumns(rows, len(roles.features), scratch)
     matrices, names = sparse_features(files, keys, rules, notes)
     if inputs is None:
-        steps = fit_columns(0, columns.keep(each_inferred(nodes, roles.features, rules, notes)))
-        rules, frames = with_spellings(rules, nodes, columns.kinds), int(bool(columns.kinds))
+        rules, steps = _fit_table(nodes, roles.features, rules, columns, notes)
+        frames = int(bool(columns.kinds))
         steps += [step for matrix in matrices for step in fit_block(frames, matrix)]
         if not steps:
             return roles.settled(rules, {}, None), None, 0
@@ -160,7 +160,27 @@ def _encode(
     elif inputs.from_graph:
         return rules, None, 0
     else:
-        for cells in columns.keep(each_known(nodes, rules.columns or {}, rules, notes)):
-            notes += describe_unlearnt(inputs.unknown_categories(cells.to_frame()))
+        for kind, values in each_known(nodes, rules.columns or {}, rules, notes):
+            notes += describe_unlearnt(inputs.unknown_categories(columns.keep(kind, values).to_frame()))
     adjacency.write_scaled_weights(folder, inputs.weight_unit)
     return roles.settled(rules, columns.kinds, names), inputs, write_features(inputs, columns.pieces(matrices), folder)
+
+
+def _fit_table(
+    nodes: Table, features: set[str], rules: Rules, columns: FeatureColumns, notes: list[str]
+) -> tuple[Rules, list[Step]]:
+    """Learn all that there is to learn from each column while it is in memory: its kind, spelling and encoder."""
+    names = {name_key(column): column for column in features}
+    decimals: dict[str, str] = {}
+    orders: dict[str, str] = {}
+
+    def kept() -> Iterator[pl.Series]:
+        for kind, values in each_inferred(nodes, features, rules, notes):
+            alone = Table(nodes.file, nodes[names[values.name]].to_frame(), nodes.lines, nodes.unit, nodes.separator)
+            spelt = with_spellings(rules, alone, {values.name: kind})
+            decimals.update(spelt.decimals)
+            orders.update(spelt.date_orders)
+            yield columns.keep(kind, values)
+
+    steps = fit_columns(0, kept())
+    return replace(rules, decimals=decimals, date_orders=orders), steps

@@ -9,7 +9,7 @@ import polars as pl
 
 from lapwave.io.ids import id_keys, locate
 from lapwave.io.nodes import id_candidates, one_row_per_node
-from lapwave.io.store.arrays import scan_frame, write_frame
+from lapwave.io.store.arrays import Place, Spool
 from lapwave.io.table import Table
 
 _SAMPLE_ROWS = 256  # of each piece
@@ -18,18 +18,18 @@ _MOST_CANDIDATES = 6
 
 @dataclass(frozen=True)
 class Parts:
-    """A table's pieces, each in a file, and the line of each of their rows."""
+    """A table in a spool. Each of its `pieces` is the lines of some rows, and the place of each column."""
 
-    files: Sequence[tuple[Path, pl.Series]]
-    columns: list[str]
+    spool: Spool
+    pieces: Sequence[tuple[pl.Series, dict[str, Place]]]
 
     def read(self, columns: Sequence[str], lines: pl.Series) -> pl.DataFrame:
         """These columns of the rows on these lines, which rise."""
         frames = []
-        for path, own in self.files:
+        for own, places in self.pieces:
             wanted = lines[lines.search_sorted(own[0]) : lines.search_sorted(own[-1], "right")]
             if len(wanted):
-                frame = scan_frame(path).select(columns).collect()
+                frame = pl.DataFrame([self.spool.get(places[column]) for column in columns])
                 frames.append(frame if len(wanted) == len(own) else frame[own.search_sorted(wanted)])
         return pl.concat(frames, rechunk=True)
 
@@ -44,7 +44,7 @@ class SpilledTable(Table):
 
     @property
     def columns(self) -> list[str]:
-        return self.parts.columns
+        return list(self.parts.pieces[0][1])
 
     def __getitem__(self, column: str) -> pl.Series:
         if column in self.cells:
@@ -67,24 +67,25 @@ class SpilledTable(Table):
 
 def spill(pieces: Iterable[Table], edges: Table, folder: Path) -> SpilledTable:
     """Write the pieces into `folder`. `edges` has some of the edges, by which the likely id columns are known."""
-    files, samples = [], []
-    for index, piece in enumerate(pieces):
-        files.append((folder / f"nodes-{index}.parquet", piece.lines))
-        write_frame(piece.cells, files[-1][0])
-        samples.append(piece.cells.gather_every(len(piece) // _SAMPLE_ROWS + 1))
-    parts, lines = Parts(files, piece.columns), pl.concat([lines for _, lines in files], rechunk=True)
-    resident = _likely_ids(replace(piece, cells=pl.concat(samples)), edges) if len(files) > 1 else piece.columns
+    spool, spooled, samples = Spool(folder / "nodes"), [], []
+    for piece in pieces:
+        spooled.append((piece.lines, dict(zip(piece.columns, spool.put(piece.cells), strict=True))))
+        # Spooled too, since a selection of long texts would keep those of the whole piece in memory.
+        samples.append(spool.put(piece.cells.gather_every(len(piece) // _SAMPLE_ROWS + 1)))
+    parts, lines = Parts(spool, spooled), pl.concat([lines for lines, _ in spooled], rechunk=True)
+    sample = pl.concat([pl.DataFrame(list(map(spool.get, places))) for places in samples])
+    resident = _likely_ids(replace(piece, cells=sample), edges) if len(spooled) > 1 else piece.columns
     cells = parts.read(resident, lines)
     return SpilledTable(piece.file, cells, lines, piece.unit, piece.separator, piece.has_names, parts=parts)
 
 
 def _likely_ids(sample: Table, edges: Table) -> list[str]:
     """The first column, one named id, and the few whose cells the edges name most often."""
-    named = id_keys(pl.concat([cells.cast(pl.String) for cells in edges.cells if not cells.dtype.is_nested()]).unique())
+    named = id_keys(pl.concat([cells.cast(pl.String) for cells in edges.cells if not cells.dtype.is_nested()]))
     candidates = [cells.drop_nulls().unique().cast(pl.String) for cells in id_candidates(sample)]
     likely = {sample.columns[0], sample.find("id")}
     if candidates:
-        is_named = locate(pl.concat(candidates), named.unique()) >= 0
+        is_named = locate(pl.concat(candidates), named) >= 0
         hits = np.array([part.sum() for part in np.split(is_named, np.cumsum(list(map(len, candidates)))[:-1])])
         best = np.argsort(-hits, kind="stable")[:_MOST_CANDIDATES]
         likely |= {candidates[index].name for index in best if hits[index] or not hits.any()}
