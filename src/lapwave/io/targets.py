@@ -70,7 +70,7 @@ def _read_quantity(table: Table, column: str, decimal: str | None, notes: list[s
     numbers, is_filled = parse_numbers(table, column, decimal), without_gaps(table[column]).is_not_null()
     if (strays := numbers.is_null() & is_filled).any():
         fault = f"{table.first(column, strays)}, which is not a number"
-        if numbers.count() < MOSTLY * is_filled.sum():
+        if numbers.count() < MOSTLY * int(is_filled.sum()):
             raise InputError(f"{fault}. Correct such cells, or pass --target-type classes.")
         notes.append(f"{fault}; such nodes count as unlabelled ({count(int(strays.sum()), 'node')}).")
     return numbers

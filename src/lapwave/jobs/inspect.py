@@ -59,7 +59,8 @@ def _from_store(folder: str) -> GraphData:
 
 def _from_dataset(name: str) -> GraphData:
     data = load_dataset(name)
-    labels: Any = np.where(data.labels < 0, None, data.labels.astype(str).astype(object))
+    labels: Any = data.labels.astype(str).astype(object)
+    labels[data.labels < 0] = None
     if data.labels.ndim == 2:
         labels = pl.DataFrame(data.labels, list(map(str, range(data.num_classes))), orient="row")
     blocks = () if data.features is None else (data.features,)
