@@ -42,7 +42,7 @@ def explain_run(
         id_keys(pl.Series([node.strip()]))[0],
         y=job.labels,
         ids=job.keys,
-        feature_names=job.rules and job.rules.sparse_features,
+        feature_names=job.rules.sparse_features if job.rules else None,
         **options,
     )
     warnings = job.cautions(estimator)

@@ -96,7 +96,7 @@ def _word(word: str, column: pl.Series, nodes: np.ndarray) -> str:
 def _entries(matrix: Any, column: int, nodes: np.ndarray) -> str:
     values = matrix[nodes, column] if isinstance(matrix, np.ndarray) else matrix[nodes][:, [column]].toarray()[:, 0]
     if len(nodes) > 1 and np.isin(values, (0, 1)).all():
-        return "1" + _how_many(np.count_nonzero(values), nodes)
+        return "set" + _how_many(int(values.sum()), nodes)
     return _cells(pl.Series(values), np.arange(len(nodes)))
 
 

@@ -21,7 +21,7 @@ _PENALTIES = 10.0 ** np.arange(3, -3.5, -0.5)
 _STEPS = 40
 _TREES = 400
 _KEPT_COLUMNS = 64
-_COMPONENTS = 48
+_COMPONENTS = 32
 _DECOMPOSED_ROWS = 50_000
 
 
@@ -77,7 +77,7 @@ def _linear_path(x: Features, truth: np.ndarray, split: Split, target: Target) -
 
 
 def narrowed(x: Features, seed: int) -> np.ndarray:
-    """`x` in a width that trees can search: its 64 fullest columns, and 48 singular vectors of the rest.
+    """`x` in a width that trees can search: its 64 fullest columns, and 32 singular vectors of the rest.
 
     A column that is zero in nine rows of ten goes with the rest.
     """

@@ -18,6 +18,9 @@ from lapwave.learn.training import History
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.section import Chart, Section, Shaded, Table
 
+# Not 0: synthetic labels are often drawn with that seed, and a shuffle with the same one would sort them.
+SEED = 271_828
+
 _CURVES = 5
 _POINTS = 3000
 _ROWS = 40
@@ -40,11 +43,12 @@ def training_curves(histories: Mapping[str, History]) -> Section:
     for ax in (training, validation):
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         # The first few epochs' losses would flatten all that follows.
-        later = [loss for line in ax.lines for loss in line.get_xydata()[len(line.get_xydata()) // 12 :, 1]]
+        curves = [np.asarray(line.get_ydata()) for line in ax.lines]
+        later = [loss for curve in curves for loss in curve[len(curve) // 12 :]]
         ax.set_ylim(0, 1.3 * max(filter(np.isfinite, later), default=0) or None)
     text = (
         "The dot marks the epoch that was kept. A validation loss that rises while the training loss falls means "
-        "that the model has begun to learn its examples by heart."
+        "that the model has begun to learn its examples by heart. The two may be on different scales."
     )
     legend = list(zip(COLOURS, shown, strict=False))
     return Section("Training", text, [Chart(left, "Training loss", legend), Chart(right, "Validation loss")])
@@ -127,7 +131,7 @@ def embedding_map(vectors: np.ndarray, truth: np.ndarray, classes: Sequence[Any]
     `truth` holds positions in `classes`, of which the nine commonest get a colour, or else it is a quantity.
     """
     shown = sample(len(truth))
-    places, truth = _principal_plane(vectors[shown]), truth[shown]
+    (across, up), truth = _principal_plane(vectors[shown]).T, truth[shown]
     figure, ax = new_axes("", "", height=3.8, left=0.1)
     ax.set_axis_off()
     ax.set_position((0, 0, 1, 1))
@@ -135,12 +139,12 @@ def embedding_map(vectors: np.ndarray, truth: np.ndarray, classes: Sequence[Any]
     legend = []
     if classes is None:
         low, high = np.quantile(truth, [0.02, 0.98])
-        dots = ax.scatter(*places.T, c=truth, vmin=low, vmax=high, cmap="viridis", **style)
+        dots = ax.scatter(across, up, c=truth, vmin=low, vmax=high, cmap="viridis", **style)
         figure.colorbar(dots, ax=ax, shrink=0.7, fraction=0.2, label="true value").outline.set_visible(False)
     else:
         present, sizes = np.unique(truth[truth >= 0], return_counts=True)
         colours = dict(zip(present[np.argsort(-sizes, kind="stable")].tolist(), COLOURS, strict=False))
-        ax.scatter(*places.T, c=[colours.get(each, GREY) for each in truth.tolist()], **style)
+        ax.scatter(across, up, c=[colours.get(each, GREY) for each in truth.tolist()], **style)
         legend = [(colour, str(classes[position])) for position, colour in colours.items()]
         legend += [] if np.isin(truth, list(colours)).all() else [(GREY, "others")]
     text = (
@@ -152,7 +156,7 @@ def embedding_map(vectors: np.ndarray, truth: np.ndarray, classes: Sequence[Any]
 
 def sample(size: int) -> np.ndarray:
     """As many of `range(size)` as a plot shows, in a fixed random order, so that no group is drawn over the rest."""
-    return np.random.default_rng(0).choice(size, min(size, _POINTS), replace=False)
+    return np.random.default_rng(SEED).choice(size, min(size, _POINTS), replace=False)
 
 
 def _dot_size(points: int) -> float:

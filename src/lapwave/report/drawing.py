@@ -1,6 +1,7 @@
 """The look that the report's figures share, and their way into the page."""
 
 import io
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -11,7 +12,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3
 ACCENT, GREY, INK = COLOURS[0], "#9aa3ad", "#424a53"
 
 _WIDTH = 4.4
-_SVG = {
+_SVG: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "lapwave",
     "svg.image_inline": True,

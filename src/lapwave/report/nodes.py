@@ -96,7 +96,7 @@ def _frequencies(networks: list[NamedNetwork], views: Views, y: np.ndarray, know
     bands, charts = Bands(views.graph), []
     if y.any():
         shuffled = y.copy()
-        shuffled[known] = np.random.default_rng(0).permutation(y[known])
+        shuffled[known] = np.random.default_rng(diagnostics.SEED).permutation(y[known])
         figure, ax = new_axes(_FREQUENCY, "share of the variation")
         centres, width = (BAND_EDGES[1:] + BAND_EDGES[:-1]) / 2, 0.4 * BAND_EDGES[1]
         ax.bar(centres - width / 2, bands.energy_shares(y), width, color=ACCENT)

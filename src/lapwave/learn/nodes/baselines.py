@@ -18,6 +18,7 @@ _MOST_TRAINING, _MOST_VALIDATION = 50_000, 20_000
 _MOST_BOOSTED_OUTPUTS = 200
 _STRENGTHS = (0.3, 0.6, 0.8, 0.9, 0.97)
 _HOPS = 40
+_POSITIONS = 48
 _FEWEST_COMPARED = 20
 
 
@@ -88,7 +89,7 @@ def _propagations(
 
 
 def _positions(g: Graph) -> np.ndarray:
-    return Position.fit(g.to_scipy(), list(map(str, range(g.num_nodes)))).coordinates[:, :48]
+    return Position.fit(g.to_scipy(), list(map(str, range(g.num_nodes)))).coordinates[:, :_POSITIONS]
 
 
 def _with_surroundings(g: Graph, x: np.ndarray, nodes: np.ndarray) -> np.ndarray:

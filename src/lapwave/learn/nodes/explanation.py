@@ -223,7 +223,7 @@ def _blanked(x: Features, rows: np.ndarray, column: Column, device: torch.device
 
 
 def _chosen(row: np.ndarray, names: Sequence[Any]) -> list[Any]:
-    return [names[i] for i in np.flatnonzero(row == 1)]
+    return [names[i] for i in np.flatnonzero(row == 1).tolist()]
 
 
 def _label(labels: Labels, node: int) -> Any:
