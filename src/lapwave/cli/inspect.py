@@ -1,7 +1,6 @@
 """`lapwave inspect`: the facts of a graph, before training."""
 
 import json
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -37,9 +36,7 @@ def inspect(
         reading = edges, nodes, target, features, split, id_column, endpoints, weight, directed, ignore, encoding, given
         options.refuse_beside_dataset(*reading, target_type)
     else:
-        files = replace(
-            options.table_files(edges, nodes or edges, features, id_column, endpoints, encoding), nodes=nodes
-        )
+        files = options.table_files(edges, nodes, features, id_column, endpoints, encoding)
     rules = Rules(directed=directed, weight=weight, **given)
     source = Source(files, dataset, rules, target or (), target_type and str(target_type), split, ignore or ())
 

@@ -94,7 +94,7 @@ def table_files(
     endpoints: tuple[str, str] | None,
     encoding: list[str] | None,
 ) -> Files:
-    if edges is None or nodes is None:
+    if edges is None:
         raise InputError("Name the tables with --edges and --nodes, or a public data set with --dataset.")
     encodings: dict[str, str] = {}
     for role, _, name in sorted(choice.rpartition("=") for choice in encoding or ()):

@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -79,10 +79,8 @@ def saved_rules(estimator: Estimator, run: Path, changes: Mapping[str, Any]) -> 
             f"{run} was not trained on tables, so it has no rules for reading them. "
             "Use --dataset, or lapwave.load in Python."
         )
-    learnt = {"decimal": "decimals", "date_order": "date_orders"}
-    forgotten: dict[str, Any] = {learnt[name]: {} for name in changes if name in learnt}
     with understanding(run):
-        return replace(Rules(**estimator.tables_), **changes, **forgotten)
+        return Rules(**estimator.tables_).changed(changes)
 
 
 def describe_scores(summary: Mapping[str, Any]) -> Iterator[str]:

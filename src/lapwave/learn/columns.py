@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.learn.encoders import Numbers, Terms
-from lapwave.learn.inputs import Block, Encoded, Inputs, Step, _as_blocks
+from lapwave.learn.inputs import Block, Encoded, Inputs, Step, as_blocks
 from lapwave.learn.position import Position
 
 _LONGEST_VALUE = 40
@@ -35,7 +35,7 @@ def user_columns(inputs: Inputs, x: Any, names: Sequence[str] | None = None) -> 
     if isinstance(x, Encoded):  # A store keeps the inputs, and not the cells that they came from.
         is_number = [isinstance(step.encoder, Numbers) for step in inputs.steps for _ in step.names]
         return [Column(name, [j], is_number[j], lambda _: "") for j, name in enumerate(x.names)]
-    blocks, columns, start = _as_blocks(x), [], 0
+    blocks, columns, start = as_blocks(x), [], 0
     for step in inputs.steps:
         found = list(_step_columns(step, None if step.block is None else blocks[step.block], start, names))
         start += sum(len(column.places) for column in found)

@@ -66,16 +66,17 @@ def check_frame(frame: pl.DataFrame) -> tuple[list[str], list[str]]:
     (['id'], ["Left out column 'id', which is like an id."])
     """
     ids, warnings = [], []
-    for cells in frame:
-        if cells.dtype.is_numeric() and (counts_rows(cells) or (has_id_name(cells.name) and is_nearly_unique(cells))):
-            ids.append(cells.name)
-            warnings.append(f"Left out column {cells.name!r}, which is like an id.")
-        elif cells.dtype == pl.String and not has_id_name(cells.name):
+    for column in frame:
+        name, cells = column.name, column.alias("")  # Polars takes some names for patterns.
+        if cells.dtype.is_numeric() and (counts_rows(cells) or (has_id_name(name) and is_nearly_unique(cells))):
+            ids.append(name)
+            warnings.append(f"Left out column {name!r}, which is like an id.")
+        elif cells.dtype == pl.String and not has_id_name(name):
             numbers = cells.str.strip_chars().cast(pl.Float64, strict=False)
             strays = (numbers.is_null() & cells.is_not_null()).arg_true()
             if len(strays) and numbers.count() >= MOSTLY * cells.count():
                 warnings.append(
-                    f"Column {cells.name!r} is mostly numbers, but row {strays[0]} holds {cells[strays[0]][:60]!r}, "
+                    f"Column {name!r} is mostly numbers, but row {strays[0]} holds {cells[strays[0]][:60]!r}, "
                     "so it was read as categories. Convert it to numbers, or pass it through `lapwave.read_graph`."
                 )
     return ids, warnings

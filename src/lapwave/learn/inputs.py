@@ -14,6 +14,7 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.learn.encoders import Numbers, SparseNumbers, Terms
 from lapwave.learn.features import Features, join_blocks
+from lapwave.learn.frames import as_polars, check_frame
 from lapwave.learn.position import Position
 from lapwave.sparse import SparseMatrix
 
@@ -106,7 +107,7 @@ class Inputs:
 
     def unknown_categories(self, x: Any) -> dict[str, list[str]]:
         """By column, the categories in `x` that give no input, because training saw them once or never."""
-        blocks, found = _as_blocks(x), {}
+        blocks, found = as_blocks(x), {}
         for step in self.steps:
             if isinstance(step.encoder, Terms) and not step.encoder.by_word and step.columns and step.block is not None:
                 frame, name = blocks[step.block], step.columns[0]
@@ -161,6 +162,11 @@ class Encoded:
             )
 
 
+def frame_warnings(x: Any) -> list[str]:
+    """A sentence for each column of `x` that is left out as an id, or holds numbers as text."""
+    return [warning for block in as_blocks(x) if isinstance(block, pl.DataFrame) for warning in check_frame(block)[1]]
+
+
 def _weight_unit(g: Graph) -> float:
     weights = g.incoming().values.detach()
     return weights[weights > 0].median().item() if weights.any() else 1.0
@@ -170,14 +176,14 @@ def _describe(blocks: int) -> str:
     return {0: "no features", 1: "one matrix or frame"}.get(blocks, f"a tuple of {blocks} matrices or frames")
 
 
-def _as_blocks(x: Any) -> list[Block]:
+def as_blocks(x: Any) -> list[Block]:
     if isinstance(x, Encoded):
         return [x.matrix]
     return [] if x is None else [_as_block(block) for block in (x if isinstance(x, tuple) else (x,))]
 
 
 def _checked_blocks(x: Any, num_nodes: int) -> list[Block]:
-    blocks = _as_blocks(x)
+    blocks = as_blocks(x)
     for block in blocks:
         if len(block.shape) != 2 or block.shape[0] != num_nodes:
             raise InputError(f"x has shape {block.shape}, but must be ({num_nodes}, features): a row for each node.")
@@ -188,7 +194,7 @@ def _as_block(block: Any) -> Block:
     if isinstance(block, pl.DataFrame):
         return block
     if hasattr(block, "iloc") and block.ndim == 2:
-        return _from_pandas(block)
+        return as_polars(block)
     if isinstance(block, torch.Tensor):
         block = block.detach().cpu().double()
         if block.layout == torch.strided:
@@ -207,31 +213,14 @@ def _as_block(block: Any) -> Block:
         ) from None
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
-    """Polars' own converter needs PyArrow for text and for integers with gaps."""
-    columns = {}
-    for name, cells in frame.items():
-        cells = cells.convert_dtypes() if cells.dtype == object else cells
-        if (kind := cells.dtype.kind) in "biuf":
-            columns[str(name)] = pl.Series(cells.to_numpy(float, na_value=np.nan), nan_to_null=True)
-        elif kind in "mM":
-            columns[str(name)] = pl.Series(cells.to_numpy(f"{kind}8[us]"))
-        else:
-            columns[str(name)] = pl.Series(
-                cells.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String
-            )
-    if len(columns) < frame.shape[1]:
-        raise InputError("Two columns of x have the same name. Give each a name of its own.")
-    return pl.DataFrame(columns)
-
-
 def fit_block(index: int, block: Block) -> Iterator[Step]:
     if not block.shape[1]:
         return
     if isinstance(block, np.ndarray):
         yield Step(Numbers.fit(block), index)
     elif isinstance(block, pl.DataFrame):
-        yield from fit_columns(index, sorted(block, key=lambda cells: cells.name))
+        ids = check_frame(block)[0]
+        yield from fit_columns(index, sorted((c for c in block if c.name not in ids), key=lambda cells: cells.name))
     else:
         yield Step(SparseNumbers.fit(block), index)
 

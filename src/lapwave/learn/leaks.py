@@ -8,7 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.learn.encoders import Terms, is_prose
-from lapwave.learn.inputs import Block, Encoded, _as_blocks
+from lapwave.learn.inputs import Block, Encoded, as_blocks
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Target
 
@@ -33,7 +33,7 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target) -> list[
     >>> find_leaks(x, truth, Split(np.arange(40), np.arange(40, 60), np.arange(0)), Classes.fit(truth))[0][:70]
     "Whether column 'left on' is empty nearly determines the target, so it "
     """
-    if not (blocks := [block for block in _as_blocks(x) if block.shape[1]]):
+    if not (blocks := [block for block in as_blocks(x) if block.shape[1]]):
         return []
     most = int(np.clip(_CELLS // (sum(block.shape[1] for block in blocks) * target.width), 5000, 50_000))
     rng = np.random.default_rng(0)

@@ -26,7 +26,8 @@ def split_nodes(labels: np.ndarray, labelled: np.ndarray, given: Any, seed: int)
     Validation nodes, if none are given, are a quarter of each class of training nodes: none,
     if no class has two.
     """
-    rng = np.random.default_rng(seed)
+    # Synthetic labels are often drawn from `default_rng(seed)` too, and would then line up with the split.
+    rng = np.random.default_rng([seed, *b"split"])
     if given is None:
         nodes = rng.permutation(np.flatnonzero(labelled))
         rest, test = np.split(nodes, [int(len(nodes) * (1 - _TEST_SHARE))])

@@ -105,6 +105,13 @@ def test_pandas_columns_are_known_by_name_and_may_hold_text_dates_and_gaps():
     assert np.array_equal(model.predict_proba(graph(), frame[frame.columns[::-1]]), expected)
 
 
+def test_a_frames_ids_are_left_out_and_its_stray_cells_named():
+    frame = pl.DataFrame({"user_id": 7 * np.arange(NODES), "age": ["n/a?", *map(str, Y[1:])]})
+    model = fit(frame, epochs=1)
+    assert [step.columns for step in model.inputs_.steps] == [["age"]]
+    assert "'user_id'" in model.summary_["warnings"][0] and "row 0 holds 'n/a?'" in model.summary_["warnings"][1]
+
+
 def test_labels_of_minus_one_and_one_are_two_classes_and_nan_is_none():
     assert fit(y=np.where(Y, 1, -1), epochs=1).classes_.tolist() == [-1, 1]
     assert fit(y=Y - 1, epochs=1).classes_.tolist() == [0, 1]

@@ -99,6 +99,20 @@ def test_a_quantity_keeps_its_unit(tmp_path):
     assert np.abs(lw.load(tmp_path).predict(GRAPH, X) - y)[::9].mean() < 0.5 * y.std()
 
 
+@pytest.mark.parametrize(
+    "g",
+    [
+        lw.Graph.from_edges(*GRAPH.edges()[:2], RNG.exponential(1e3, GRAPH.num_edges), N, directed=True),
+        lw.Graph.from_edges([], [], num_nodes=N),
+    ],
+    ids=["directed and weighted", "no edges"],
+)
+def test_every_family_copes_with_the_graph_and_with_few_labels(g):
+    y = np.where(np.arange(N) % 3, -1, Y)
+    model = lw.NodeClassifier(**QUICK | {"epochs": 5, "baselines": True}).fit(g, 3 * np.eye(3)[Y] + NOISE, y)
+    assert len(model.summary_["leaderboard"]) >= 9 and model.summary_["test"] > 0.5
+
+
 def test_several_labels_a_node():
     y = pl.DataFrame({"first": Y == 0, "not last": Y < 2})
     model = lw.NodeClassifier(**QUICK).fit(GRAPH, X, y)

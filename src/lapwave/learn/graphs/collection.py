@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lapwave.errors import InputError
 from lapwave.graph import GraphBatch
 from lapwave.learn.features import Features, join_blocks
-from lapwave.learn.inputs import Block, Inputs, _as_blocks, _checked_blocks, _describe
+from lapwave.learn.inputs import Block, Inputs, _checked_blocks, _describe, as_blocks
 from lapwave.sparse import SparseMatrix
 
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.
@@ -29,7 +29,7 @@ def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
         return _checked_blocks(xs, graphs.num_nodes)
     if len(xs) != graphs.num_graphs:
         raise InputError(f"There are {graphs.num_graphs:,} graphs, but `xs` holds features for {len(xs):,}.")
-    parts: list[Any] = list(_as_blocks(tuple(xs)))
+    parts: list[Any] = list(as_blocks(tuple(xs)))
     for number, (part, size) in enumerate(zip(parts, graphs.sizes.tolist(), strict=True)):
         if len(part.shape) != 2 or part.shape[0] != size:
             raise InputError(f"Graph {number} has {size:,} nodes, but its features have shape {part.shape}.")

@@ -17,7 +17,7 @@ from lapwave.graph.checks import check_graph
 from lapwave.learn.columns import user_columns
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator
-from lapwave.learn.inputs import Inputs
+from lapwave.learn.inputs import Inputs, frame_warnings
 from lapwave.learn.labels import Labels
 from lapwave.learn.leaks import find_leaks
 from lapwave.learn.network import seeded
@@ -185,7 +185,7 @@ class NodeEstimator(Estimator):
             "task": self.task,
             **describe_members(members, weights),
             **judge(predictions, rivals, truth, parts, self.target_),
-            "warnings": find_leaks(x, problem.truth, parts, target),
+            "warnings": [*frame_warnings(x), *find_leaks(x, problem.truth, parts, target)],
             "untrained_classes": _untrained_classes(labels, parts),
             "inputs_from_graph": inputs.from_graph,
             "temperature": (ensemble.familiar_blend or ensemble.blend).temperature,

@@ -52,6 +52,8 @@ def ladders(problem: Problem, most_epochs: int | None) -> list[Ladder]:
             _ladder("appnp", unit, [(2, 64, 300), (2, 256, 400)], _Training(0.01, 3e-3, 0.5, 0.8, 1.0)),
             _ladder("gcnii", unit, [(16, 64, 150), (32, 64, 300), (64, 64, 400)], _Training(0.01, 2e-3, 0.6, 0.5, 0.7)),
         ]
+    if problem.views.graph.directed:  # A learned filter needs a spectrum.
+        found = [ladder for ladder in found if ladder[0].model != "gprgnn"]
     return [[_shortened(candidate, most_epochs) for candidate in ladder] for ladder in found]
 
 
