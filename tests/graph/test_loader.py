@@ -29,6 +29,7 @@ def test_without_shuffling_epochs_repeat():
     assert [receivers for receivers, _ in contents(loader)] == [[7, 3], [5]]
     assert contents(loader) == contents(loader)
     assert contents(NeighborLoader(SAMPLER, [])) == []
+    assert len(contents(NeighborLoader(SAMPLER, [7, 3, 5], 2, drop_last=True))) == 1
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,7 @@ def test_leaving_early_leaves_no_thread():
         ({"sampler": SAMPLER.graph}, "Expected a `NeighborSampler"),
         ({"batch_size": 0}, "`batch_size` must be a whole number from 1"),
         ({"features": X[:5]}, r"200 nodes, so features are \(200, features\), not \(5, 19\)"),
+        ({"features": torch.ones(200, 2, requires_grad=True)}, "index them by `batch.nodes`"),
         ({"rank": 2, "world_size": 2}, "`rank` must be"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import torch
 import torch.distributed as dist
 
 import lapwave as lw
-from lapwave.learn.distributed import add_up, cooperating, place_in
+from lapwave.learn.distributed import add_up, cooperating, name_attempt, place_in
 from lapwave.learn.training import train
 
 GRAPH = lw.graph.scale_free(80, 3)
@@ -76,6 +77,18 @@ def test_two_processes_do_what_one_does_and_a_lost_one_is_an_error(tmp_path, mon
     torch.testing.assert_close(results, expected)
     assert first.summary_["sampling"]["processes"] == 2 and first.summary_ == resumed.summary_
     np.testing.assert_allclose(first.predictions_, first.predict_proba(GRAPH, X), atol=1e-6)
+
+
+@pytest.mark.parametrize("claimed", [[], [1], [1, 2, "agreed"]])
+def test_restarted_processes_agree_on_a_new_name_whatever_the_last_ones_left(claimed):
+    store = dist.HashStore()
+    store.set("attempt", "old")
+    for key in claimed:
+        store.add(f"old/{key}", 1)
+    with ThreadPoolExecutor(2) as pool:
+        others = [pool.submit(name_attempt, store, rank, 3) for rank in (1, 2)]
+        store.wait(["old/1", "old/2"])
+        assert name_attempt(store, 0, 3) == others[0].result() == others[1].result() != "old"
 
 
 if __name__ == "__main__":

@@ -27,7 +27,10 @@ class Block(Graph):
 
     @staticmethod
     def around(graph: Graph, receivers: Any) -> tuple["Block", Tensor]:
-        """The block of all edges into `receivers`, and the id in `graph` of each of its nodes."""
+        """The block of all edges into `receivers`, and the id in `graph` of each of its nodes.
+
+        This goes through all edges, on any device. A `NeighborSampler` reads only those that it needs.
+        """
         receivers = checked_ids(receivers, "receivers").to(graph.device)
         pattern = graph.incoming().pattern
         chosen = torch.isin(pattern.rows, receivers)

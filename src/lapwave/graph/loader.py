@@ -38,7 +38,7 @@ class NeighborLoader:
 
     Args:
         features: a row for each node of the graph: a tensor, an array (which may be mapped from a file) or a
-            sparse matrix. Only the rows that a batch needs are read. To learn them, index by `batch.nodes` instead.
+            sparse matrix. Only the rows that a batch needs are read.
         shuffle: without it, the order and the samples are the same in every epoch.
         drop_last: leave out a last batch that is smaller than the others.
         device: where the features and blocks go. Ids stay on the CPU.
@@ -74,6 +74,10 @@ class NeighborLoader:
         check_count("seed", seed, least=0)
         if not 0 <= rank < world_size:
             raise InputError(f"`rank` must be from 0 to `world_size` − 1, but they are {rank} and {world_size}.")
+        if getattr(features, "requires_grad", False):
+            raise InputError(
+                "A loader passes no gradient to features. Leave them out, and index them by `batch.nodes`."
+            )
         self.sampler, self.nodes = sampler, checked_receivers(nodes, sampler.graph).int()
         self.features = None if features is None else checked_rows(features, sampler.graph.num_nodes)
         self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed

@@ -4,6 +4,8 @@ A group of None stands for one process, for which every exchange here does nothi
 """
 
 import os
+import secrets
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,6 +23,7 @@ T = TypeVar("T")
 
 # A process that dies is noticed at once. A host that falls silent is given this long, as one that reads slowly needs.
 _PATIENCE = timedelta(minutes=10)
+_POLL = timedelta(seconds=0.05)
 _group: ContextVar[Group] = ContextVar("group", default=None)
 
 
@@ -43,7 +46,10 @@ def cooperating() -> Iterator[Group]:
     gpus, local_rank = torch.cuda.device_count(), int(os.environ.get("LOCAL_RANK", 0))
     with _explaining_loss(), torch.cuda.device(local_rank if not joined and local_rank < gpus else -1):
         if not joined:
-            dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_PATIENCE)
+            store, rank, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
+            store = dist.PrefixStore(name_attempt(store, rank, size), store)
+            backend = "cpu:gloo,cuda:nccl" if gpus else "gloo"
+            dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
         token = _group.set(dist.group.WORLD if dist.get_world_size() > 1 else None)
         try:
             yield _group.get()
@@ -51,6 +57,28 @@ def cooperating() -> Iterator[Group]:
             _group.reset(token)
             if not joined:
                 dist.destroy_process_group()
+
+
+def name_attempt(store: "dist.Store", rank: int, size: int) -> str:
+    """A name on which the processes agree, and which none used before a restart.
+
+    torchrun's store outlives a restart, and a group would hang on the addresses of the dead that it finds there.
+    Its count of restarts differs between hosts. So the first process posts a name, and waits until each other one
+    has claimed it. A name that was claimed before is old, and so is one that is replaced before all have claimed it.
+    """
+    if rank == 0:
+        store.set("attempt", name := secrets.token_hex(8))
+        store.wait([f"{name}/{other}" for other in range(1, size)])
+        store.set(f"{name}/agreed", "yes")
+        return name
+    is_new: dict[str, bool] = {}
+    for _ in range(_PATIENCE // _POLL):
+        if (name := store.get("attempt").decode()) not in is_new:
+            is_new[name] = store.add(f"{name}/{rank}", 1) == 1
+        if is_new[name] and store.check([f"{name}/agreed"]):
+            return name
+        time.sleep(_POLL.total_seconds())
+    raise dist.DistStoreError("Not all processes have started.")
 
 
 @contextmanager
@@ -63,7 +91,7 @@ def _explaining_loss() -> Iterator[None]:
             raise
         raise InputError(
             "Another process has stopped or cannot be reached; its own output may say why. Start them all again "
-            f"with --resume to go on from the last checkpoint. ({' '.join(str(error).split())[:200]})"
+            f"with --resume to go on from the last checkpoint. PyTorch says: {str(error).splitlines()[0]}"
         ) from None
 
 
