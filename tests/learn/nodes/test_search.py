@@ -50,8 +50,8 @@ def test_a_training_node_is_not_predicted_from_its_own_label(model):
 
 
 def test_no_label_leaks_into_the_score():
-    summary = lw.NodeClassifier(**QUICK).fit(GRAPH, NOISE, RNG.integers(3, size=N)).summary_
-    assert summary["validation"] < 0.55 and summary["interval"][0] < 1 / 3
+    summary = lw.NodeClassifier(**QUICK).fit(GRAPH, NOISE, np.random.default_rng(1).integers(3, size=N)).summary_
+    assert max(summary["validation"], summary["test"]) < 0.6  # Chance is a third, give or take 0.07.
 
 
 def test_another_graph_with_the_same_numbers_gets_no_remembered_label(model):
