@@ -148,6 +148,13 @@ def test_spikes_and_faulty_stretches_are_flagged_but_shared_events_are_not():
     assert np.array_equal(filled[faults], y[faults]) and abs(filled[9, 32] - x[9, 32]) < 1
 
 
+def test_events_in_a_long_tail_are_flagged_but_replaced_only_on_request():
+    x = weather() + 0.1 * np.random.default_rng(0).standard_t(2, (30, 200))
+    result, strict = denoise_with_details(GRAPH, x), denoise_with_details(GRAPH, x, replace_flagged=True)
+    kept = result.flagged & ~result.rejected
+    assert np.median(abs(result.values - x)[kept]) < 0.5 < np.median(abs(strict.values - x)[kept])
+
+
 def test_a_stuck_sensor_is_kept_and_misleads_no_other():
     x = weather()
     y = x.copy()

@@ -23,6 +23,9 @@ Flags = Annotated[Path | None, typer.Option(help="Also write a table of the susp
 Noise = Annotated[
     float | None, typer.Option(help="The noise's standard deviation. By default it is estimated.", metavar="SIZE")
 ]
+ReplaceFlagged = Annotated[
+    bool, typer.Option("--replace-flagged", help="Replace all suspect readings, not only the impossible ones.")
+]
 AddSensors = Annotated[bool, typer.Option("--add-sensors", help="Add a column for each sensor that has none.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the files named by --out and --flags.")]
@@ -51,7 +54,7 @@ def fill(
     dates: options.Dates = None,
 ) -> None:
     """Fill the gaps in a table of sensors' readings. Measured cells stay as they are."""
-    _clean("fill", noise=None, **locals())
+    _clean("fill", **locals())
 
 
 def denoise(
@@ -60,6 +63,7 @@ def denoise(
     coordinates: Coordinates = None,
     edges: Edges = None,
     noise: Noise = None,
+    replace_flagged: ReplaceFlagged = False,
     flags: Flags = None,
     add_sensors: AddSensors = False,
     as_json: AsJson = False,
@@ -81,12 +85,13 @@ def _clean(
     task: str,
     out: Path,
     flags: Path | None,
-    noise: float | None,
     as_json: bool,
     overwrite: bool,
     weight: str | None,
     decimal: options.Mark | None,
     dates: options.Order | None,
+    noise: float | None = None,
+    replace_flagged: bool = False,
     **files: Any,
 ) -> None:
     from lapwave.io.rules import Rules
@@ -95,7 +100,7 @@ def _clean(
 
     given = SensorFiles(**{name: value for name, value in files.items() if value is not None})
     rules = Rules(weight=weight, **options.given_rules(None, decimal, dates))
-    summary = clean_tables(task, given, rules, out, flags, overwrite, noise)
+    summary = clean_tables(task, given, rules, out, flags, overwrite, noise=noise, replace_flagged=replace_flagged)
     say(*describe(summary), aside=as_json)
     if as_json:
         print(json.dumps(summary))

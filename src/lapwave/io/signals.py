@@ -104,7 +104,7 @@ def _is_header(table: Table, ids: pl.Series) -> bool:
     numbers = top.filter(top.str.contains(_NUMERIC))
     if 2 * len(numbers) <= len(top):
         return len(top) > 0
-    if not numbers.is_unique().all():
+    if numbers.n_unique() <= 0.8 * len(numbers):
         return False
     if 2 * sensor_keys(numbers).is_in(ids.implode()).sum() > len(numbers):
         return True

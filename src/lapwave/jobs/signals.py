@@ -26,9 +26,9 @@ _MIXED_UNITS = 30
 
 
 def clean_tables(
-    task: str, files: SensorFiles, rules: Rules, out: Path, flags: Path | None, overwrite: bool, noise: float | None
+    task: str, files: SensorFiles, rules: Rules, out: Path, flags: Path | None, overwrite: bool, **settings: Any
 ) -> dict[str, Any]:
-    """Do the `task`, "fill" or "denoise". Gives a summary that can be written as JSON."""
+    """Do the `task`: "fill", or "denoise" with `settings`. Gives a summary that can be written as JSON."""
     for path in filter(None, (out, flags)):
         check_output(path, overwrite, [files.signals, files.edges, files.coordinates])
     if flags and flags.resolve() == out.resolve():
@@ -37,7 +37,7 @@ def clean_tables(
     if task == "fill":
         cleaned = fill_with_details(tables.network, tables.readings, times=tables.times)
     else:
-        cleaned = denoise_with_details(tables.network, tables.readings, times=tables.times, noise=noise)
+        cleaned = denoise_with_details(tables.network, tables.readings, times=tables.times, **settings)
     frame = tables.rewritten(cleaned.values, as_text=out.suffix.lower() != ".parquet")
     write_files(out.parent, {out.name: to_bytes(frame, out.suffix, header=tables.header is not None)})
     flagged = _flag_table(tables, cleaned)
@@ -131,11 +131,11 @@ def describe(summary: dict[str, Any]) -> list[str]:
             shares = (f"{share:.0%} {name}" for name, share in list(part["methods"].items())[:3])
             lines.append(f"  Made of: {'; '.join(shares)}.")
     if summary["flagged"]:
-        fate = "replaced" if summary["task"] == "denoise" else "kept, but not relied on"
+        fate = "Replaced" if summary["task"] == "denoise" else "Kept, but did not rely on,"
         lines += [
             "",
-            f"Flagged {count(summary['flagged'], 'reading')} far from both neighbours and history; "
-            f"{summary['rejected']:,} too far to be real ({fate}). --flags FILE lists them all.",
+            f"Flagged {count(summary['flagged'], 'reading')} far from both neighbours and history. "
+            f"{fate} {summary['rejected']:,} of them. --flags FILE lists them all.",
         ]
         for flag in summary["first_flags"]:
             unit, place = next(iter(flag.items()))

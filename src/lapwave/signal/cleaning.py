@@ -18,7 +18,7 @@ from lapwave.signal.unseen import fill_unseen
 from lapwave.sparse import as_signal
 from lapwave.sparse.signals import as_tensor
 
-MOST_CELLS = 50_000_000
+MOST_CELLS = 25_000_000
 
 
 def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Any:
@@ -39,39 +39,57 @@ def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = Non
     return fill_with_details(graph, x, mask, times=times).values
 
 
-def denoise(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, noise: Any = None) -> Any:
+def denoise(
+    graph: Graph | Locations,
+    x: Any,
+    mask: Any = None,
+    *,
+    times: Any = None,
+    noise: Any = None,
+    replace_flagged: bool = False,
+) -> Any:
     """`x` without its white noise, and with its outliers and gaps filled. Arguments are as for `fill`.
 
     Each reading y becomes y − (σ²/v)(y − μ), where μ is predicted from its neighbours in space and time, v is the
     variance of y − μ, and σ is the noise's standard deviation (Laine et al. 2019). σ is estimated on the low side,
-    unless `noise` gives it, as one number or one for each node.
+    unless `noise` gives it, as one number or one for each node. Only outliers too far out to be real
+    events are replaced, or with `replace_flagged` all of them; see `Cleaned`.
 
     >>> ring, wave = Graph.from_edges(range(400), [*range(1, 400), 0]), np.sin(np.arange(400) * np.pi / 100)
     >>> noisy = wave + np.random.default_rng(0).normal(0, 0.2, 400)
     >>> bool((denoise(ring, noisy) - wave).std() < 0.1)
     True
     """
-    return denoise_with_details(graph, x, mask, times=times, noise=noise).values
+    return denoise_with_details(graph, x, mask, times=times, noise=noise, replace_flagged=replace_flagged).values
 
 
 def fill_with_details(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Cleaned:
     """As `fill`, with the estimated error, the baselines' errors and the flags; see `Cleaned`."""
-    return _clean(Network.of(graph), x, mask, times, denoising=False, noise=None)
+    return _clean(Network.of(graph), x, mask, times, denoising=False)
 
 
 def denoise_with_details(
-    graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, noise: Any = None
+    graph: Graph | Locations,
+    x: Any,
+    mask: Any = None,
+    *,
+    times: Any = None,
+    noise: Any = None,
+    replace_flagged: bool = False,
 ) -> Cleaned:
     """As `denoise`, with the estimated noise and error, the baselines' errors and the flags; see `Cleaned`."""
-    return _clean(Network.of(graph), x, mask, times, denoising=True, noise=noise)
+    return _clean(Network.of(graph), x, mask, times, denoising=True, noise=noise, replace_flagged=replace_flagged)
 
 
-def _clean(network: Network, x: Any, mask: Any, times: Any, denoising: bool, noise: Any) -> Cleaned:
+def _clean(
+    network: Network, x: Any, mask: Any, times: Any, denoising: bool, noise: Any = None, replace_flagged: bool = False
+) -> Cleaned:
     readings, restore = _readings(x, mask, len(network))
     steps, noise = _steps(times, readings.shape[1]), _checked_noise(noise, len(network))
     stuck = _stuck(readings)
     trusted = np.where(stuck[:, None], np.nan, readings)
     flagged, rejected = find_outliers(network, trusted, steps)
+    rejected = flagged if replace_flagged else rejected
     trusted[rejected] = np.nan
     measured = np.isfinite(trusted)
     seen = measured.any(1)

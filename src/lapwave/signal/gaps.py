@@ -6,16 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from lapwave.signal.blending import Cells, blend
+from lapwave.signal.covariance import MOST_SENSORS, gaussian_predictions
 from lapwave.signal.history import LONG_RECORD, Timeline, cycle, mean_of, standardize, window_mean
-from lapwave.signal.network import MOST_DENSE, Network
+from lapwave.signal.network import MOST_DENSE, Network, ratio
 from lapwave.signal.regression import kernel_design, linear_design, regress, related_sensors
 from lapwave.signal.results import Estimate
 from lapwave.signal.tikhonov import SMOOTHERS
 
 _INTERPOLATION, _MEAN = "interpolation in time", "each sensor's mean"
 _HELD_SHARE = 0.1
-# Rounds of holding out go on until they have looked at this many cells.
-_EFFORT = 500_000
+# Rounds of holding out go on until gaps have begun at this many times, or this many cells were gone through.
+_ENOUGH_STARTS, _EFFORT = 100, 500_000
 _MOST_ROUNDS = 6
 _FEWEST_HELD = 8
 
@@ -24,12 +25,14 @@ def fill_gaps(network: Network, values: np.ndarray, times: np.ndarray, gaps: np.
     """Values for the cells `gaps` of `(nodes, times)`, each in a sensor that has a reading."""
     known, rng = np.isfinite(values), np.random.default_rng(0)
     spreads = np.broadcast_to(standardize(values)[2], values.shape)
-    errors, held_cells = defaultdict(list), []
+    errors, held_cells, starts = defaultdict(list), [], 0
     for _ in range(np.clip(round(_EFFORT / values.size + 0.5), 1, _MOST_ROUNDS)):
         held = hold_out(known, gaps, rng)
         held_cells.append(Cells(_kinds(known & ~held, times)[held], spreads[held]))
         for name, guess in _guesses(network, np.where(held, np.nan, values), times, held):
             errors[name].append(guess - values[held])
+        if (starts := starts + (held[:, 1:] & known[:, :-1] & ~held[:, :-1]).any(0).sum()) >= _ENOUGH_STARTS:
+            break
     trial, cells = (
         Cells(*map(np.concatenate, zip(*held_cells, strict=True))),
         Cells(_kinds(known, times)[gaps], spreads[gaps]),
@@ -126,11 +129,14 @@ def _models(
         return
     usual = cycle(z, times)
     yield names("usual cycle"), usual
+    if len(network) <= MOST_SENSORS:
+        yield from zip(map(names, ("shrunk covariance", "covariance")), gaussian_predictions(network, z), strict=True)
     # Regressions need complete inputs: a gap starts as an interpolation, and fades into the neighbours' mean.
-    known, trust = np.isfinite(z), np.exp(-((timeline.distance / 6) ** 2))
-    lasting = nearby + mean_of(z - nearby, 1)
-    complete = np.where(known, z, lasting + trust * (timeline.interpolate(z) - lasting))
-    related = related_sensors(network, complete, known | (trust > 0.5), wanted & ~_blackouts(known))
+    known, lasting = np.isfinite(z), nearby + mean_of(z - nearby, 1)
+    lead = timeline.interpolate(z) - lasting
+    worth = ratio(np.nansum((z - lasting) * lead), (lead**2)[known].sum()).clip(0, 1)
+    complete = np.where(known, z, lasting + worth * np.exp(-((timeline.distance / 6) ** 2)) * lead)
+    related = related_sensors(network, complete, known | (timeline.distance < 5), wanted & ~_blackouts(known))
     linear, sensors = linear_design(complete, related, [usual]), np.flatnonzero(wanted.any(1))
     designs = {"regression on related sensors": linear}
     if len(network) <= MOST_DENSE:

@@ -1,7 +1,9 @@
 """Estimate the white noise in readings. Too low an estimate costs a little, and too high a one does harm."""
 
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from math import comb
+from operator import matmul
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,16 @@ import scipy.sparse as sp
 from lapwave.signal.history import LONG_RECORD, mean_of
 from lapwave.signal.network import Network, ratio, sample
 
-_ORDERS = 3, 8
-_FEWEST = 20
-_MOST = 200_000
+_ORDERS = 1, 2, 4, 8
+_FEWEST, _MOST = 20, 100_000
+_MOST_ROWS = 5000
+
+
+class _Differences(NamedTuple):
+    """Differences of one order, in units of the noise that is expected in them, and a random walk's share in them."""
+
+    values: np.ndarray
+    walk: float
 
 
 class _Floor(NamedTuple):
@@ -26,83 +35,85 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     """The noise's standard deviation in each sensor of `z`, `(nodes, 1)`, where `z · spread` is in the readings' unit.
 
     White noise is as strong in the finest differences as anywhere, over time and across the graph alike, so each
-    of the two gives an upper bound. The estimate comes from the tighter one.
+    of the two gives an upper bound. Time is the better guide, unless the graph's bound is clearly tighter.
     """
-    low, high = _differences(z)
-    levels = np.ones((len(z), 1))
+    series, levels = _over_time(z), np.ones((len(z), 1))
     if z.shape[1] >= LONG_RECORD:
-        levels = _own_levels(high * spread) / spread
-    # A random walk's share in a difference of order k, relative to white noise's.
-    walks = [comb(2 * order - 2, order - 1) / comb(2 * order, order) for order in _ORDERS]
-    over_time = _floor(ratio(low, levels, np.nan), ratio(high, levels, np.nan), *walks)
-    return levels * min(over_time, _graph_floor(network, z, levels)).noise
+        finest = series[-1].values
+        # Differences overlap, so about four of them count as one.
+        levels = drawn_together(_width(finest, 0.2) * spread, np.isfinite(finest).sum(1, keepdims=True) / 4) / spread
+    over_time = _floor([part._replace(values=ratio(part.values, levels, np.nan)) for part in series], margin=0.3)
+    # On a graph the orders differ little, so only a clear sign of roughness counts.
+    across = _floor(list(_across_graph(network, z, levels)), margin=-1)
+    if over_time.bound <= 1.1 * across.bound:
+        return levels * over_time.noise
+    return levels * max(across.noise, over_time.noise if over_time.noise <= 1.1 * across.bound else 0)
 
 
-def _differences(z: np.ndarray) -> list[np.ndarray]:
-    """Differences between each sensor's successive readings, scaled so that white noise keeps its size."""
+def drawn_together(widths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Standard deviations from `counts` independent values each, pooled as far as chance explains how they differ."""
+    usable, drawn = (widths > 0) & (counts > 0), widths.copy()
+    if usable.any():
+        logs, chance = np.log(widths[usable]), 0.5 / counts[usable]
+        real = max(logs.var() - chance.mean(), 0)
+        drawn[usable] = np.exp(logs.mean() + real / (real + chance) * (logs - logs.mean()))
+    return drawn
+
+
+def _over_time(z: np.ndarray) -> list[_Differences]:
+    """Between each sensor's successive readings, whatever gaps lie between them."""
     packed = np.take_along_axis(z, np.argsort(np.isnan(z), axis=1, kind="stable"), axis=1)
-    return [np.diff(packed, order, axis=1) / np.sqrt(comb(2 * order, order)) for order in _ORDERS]
+    series = []
+    for order in (order for order in _ORDERS if 2 * order <= z.shape[1]):
+        energy, kept = comb(2 * order, order), sample(z.shape[1] - order, _MOST // 5)
+        values = np.diff(packed, order, axis=1)[:, kept] / np.sqrt(energy)
+        series.append(_Differences(values, comb(2 * order - 2, order - 1) / energy))
+    return series
 
 
-def _own_levels(differences: np.ndarray) -> np.ndarray:
-    """Each sensor's width, drawn toward the common one as far as chance explains how they differ."""
-    widths, counts = (
-        _width(differences[:, sample(differences.shape[1], _MOST // 10)], 0.2),
-        np.isfinite(differences).sum(1),
-    )
-    usable = (widths[:, 0] > 0) & (counts > 0)
-    if not usable.any():
-        return np.zeros_like(widths)
-    logs, chance = np.log(widths[usable, 0]), 2 / counts[usable]
-    real = max(logs.var() - chance.mean(), 0)
-    widths[usable, 0] = np.exp(logs.mean() + real / (real + chance) * (logs - logs.mean()))
-    return widths
-
-
-def _graph_floor(network: Network, z: np.ndarray, levels: np.ndarray) -> _Floor:
-    """As over time, with powers of I − P for differences."""
-    known = np.isfinite(z)
+def _across_graph(network: Network, z: np.ndarray, levels: np.ndarray) -> Iterator[_Differences]:
+    """The powers of I − P, where P takes the neighbours' mean."""
     z = z[:, sample(z.shape[1], 256)]
     z = z - mean_of(z, 0)
+    known = np.isfinite(z)
     rows = np.flatnonzero(known.any(1) & (network.neighbors[:, 0] >= 0))
-    rows = rows[sample(len(rows), 5000)]
-    step = sp.eye_array(len(z), format="csr") - network.averaging
-    filters = [step[rows]]
-    for _ in range(2):
-        filters.append(filters[-1] @ step)
+    rows = rows[sample(len(rows), _MOST_ROWS)]
+    identity = sp.eye_array(len(z), format="csr")
     # A gap takes its neighbours' mean, which can only lower the estimate.
-    complete = np.where(np.isfinite(z), z, network.neighbor_mean(z))
-    contrasts, walks = [], []
-    for lower, higher in pairwise(filters):
-        sizes = np.sqrt(higher**2 @ levels**2) * np.isfinite(z[rows])
-        contrasts.append(ratio(higher @ complete, sizes, np.nan))
-        walks.append(ratio((higher * lower).sum(), (higher**2).sum()).item())
-    return _floor(contrasts[0], contrasts[1], *walks)
+    complete = np.where(known, z, network.neighbor_mean(z))
+    for lower, higher in pairwise(accumulate([identity[rows], *[identity - network.averaging] * 3], matmul)):
+        values = ratio(higher @ complete, np.sqrt(higher**2 @ levels**2) * known[rows], np.nan)
+        yield _Differences(values, ratio((higher * lower).sum(), (higher**2).sum()).item())
 
 
-def _floor(low: np.ndarray, high: np.ndarray, walk_low: float, walk_high: float) -> _Floor:
-    """From differences of a `low` and a `high` order, and a random walk's share in each."""
-    low, high = (cells[np.isfinite(cells)] for cells in (low, high))
-    count = len(high)
-    if count < _FEWEST:
+def _floor(series: Sequence[_Differences], margin: float) -> _Floor:
+    """From differences of rising order. `margin`, in standard errors, is added to the signs of a rough signal."""
+    samples = [part.values[np.isfinite(part.values)] for part in series]
+    samples = [cells[None, sample(len(cells), _MOST)] for cells in samples if len(cells) >= _FEWEST]
+    if len(samples) < 2:
         return _Floor(np.inf, 0)
-    low, high = (cells[None, sample(len(cells), _MOST)] for cells in (low, high))
-    width = _width(high, 0.2).item()
-    if not width:
+    finest, error = samples[-1], samples[-1].size ** -0.5
+    *widths, bound = (_width(cells, 0.2).item() for cells in samples)
+    if not bound:
         return _Floor(0, 0)
-    # A rough signal fades with the order and noise does not. Take off what a random walk would have left.
-    excess = max((_width(low, 0.2).item() / width) ** 2 - 1 - count**-0.5, 0)
-    white = max(1 - excess * walk_high / max(walk_low - walk_high, 0.1 * walk_high), 0)
+    # A rough signal fades with the order and noise does not, so take off what a random walk would have left.
+    # Low orders tell that more surely, but take off too much for a smooth signal.
+    walk = series[len(widths)].walk
+    left = (
+        max((width / bound) ** 2 - 1 + margin * error, 0) * walk / max(part.walk - walk, 0.1 * walk)
+        for width, part in zip(widths, series, strict=False)
+    )
+    white = max(1 - 1.2 * min(left), 0)
     # Noise is always there, while a signal has calm spells, which make the middle of its distribution narrow.
-    steady = min(_width(high, 0.1).item() / _width(high, 0.5).item() + 1.5 / count**0.5, 1) ** 3 if count >= 500 else 1
-    return _Floor(width, width * steady * white**0.5)
+    steadiness = min(_width(finest, 0.1).item() / _width(finest, 0.5).item() + error, 1)
+    return _Floor(bound, bound * white**0.5 * (steadiness**4 if finest.size >= 1000 else 1))
 
 
 def _width(rows: np.ndarray, level: float) -> np.ndarray:
     """The σ of the Gaussian whose characteristic function falls to `level` where each row's does; `(rows, 1)`.
 
     Independent additions only make that function fall sooner, so this bounds the noise from above, the more
-    tightly the lower the level (Matias 2002). Outliers hardly move it.
+    tightly the lower the level. Outliers hardly move it.
     """
     width = mean_of(abs(rows), 1)
     for _ in range(8):

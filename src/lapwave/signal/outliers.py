@@ -9,7 +9,7 @@ from lapwave.signal.network import Network, blocks, ratio, sample
 _FEWEST_TIMES = 8
 _COMPARED = 5
 # In robust standard deviations.
-_FROM_HISTORY, _FROM_NEIGHBORS = 4, 7
+_FROM_HISTORY, _FROM_NEIGHBORS = 4, 6
 
 
 def find_outliers(network: Network, values: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def _departures(network: Network, change: np.ndarray, window: int) -> np.ndarray
         shared[block], unrest[block] = np.median(around, axis=1), np.sort(abs(around), axis=1)[:, -2]
     unrest = maximum_filter1d(unrest, 2 * window + 1) / 2
     if window:
-        unrest = np.maximum(unrest, 2 * window_mean(abs(z), window + 3, 2))
+        unrest = np.maximum(unrest, 1.5 * window_mean(abs(z).clip(0, _FROM_HISTORY), window + 3, 2))
     apart = z - shared
     size = ratio(abs(apart), _scale(apart))
     flagged = (abs(z) > _FROM_HISTORY) & (size > _FROM_NEIGHBORS) & (abs(apart) > _FROM_NEIGHBORS * unrest)

@@ -5,13 +5,14 @@ y − (σ²/v)(y − μ) (Laine et al. 2019). For a Gaussian signal this is the 
 μ and v are learnt without the reading itself, the noisy data suffice to learn them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 
 from lapwave.signal.history import LONG_RECORD, Timeline, cycle, mean_of, standardize, window_mean
 from lapwave.signal.network import Network, blocks, ratio, sample
-from lapwave.signal.noise import noise_level
+from lapwave.signal.noise import drawn_together, noise_level
 from lapwave.signal.regression import Ridge, linear_design, regress, related_sensors
 from lapwave.signal.results import Estimate
 
@@ -30,13 +31,22 @@ def shrink(
     z, _, spread = standardize(values)
     known = np.isfinite(z)
     timeline = Timeline(known, times)
-    prediction, variance = _predict(network, z, times, timeline)
+    prediction = _predict(network, z, times, timeline)
+    scale = np.sqrt(mean_of((z - prediction) ** 2, 1 if z.shape[1] >= LONG_RECORD else None))
+    scale = drawn_together(scale * spread, known.sum(1, keepdims=True)) / spread
     if noise is None:
         # Where nothing is predictable, noise cannot be told from signal, and the readings stay as they are.
         explained = 1 - ratio(mean_of((z - prediction) ** 2, None), mean_of(z**2, None), 1)
-        belief = np.clip((explained - 0.01 - 6 / known.sum()) / 0.05, 0, 1) * (known.sum() >= 8)
-        misses = np.sqrt(mean_of((z - prediction) ** 2, 1 if z.shape[1] >= LONG_RECORD else None))
-        noise = np.minimum(noise_level(network, z, spread), misses) * belief * spread
+        belief = np.clip((explained - 0.01 - 6 / known.sum()) / 0.05, 0, 1)
+        noise = np.minimum(noise_level(network, z, spread), scale) * belief * spread
+    variance = scale**2
+    if known.sum() >= _FEWEST_FOR_CURVES and noise.any() and scale.any():
+        clues = chain(
+            (ratio(clue, scale) for clue in _clues(network, z, timeline, prediction)),
+            [timeline.distance.clip(0, 100), np.broadcast_to(1 / (scale + 0.1), z.shape)],
+        )
+        shift, factor = _curves(clues, ratio(z - prediction, scale, np.nan))
+        prediction, variance = prediction + shift * scale, variance * factor
     gain = np.minimum(ratio((noise / spread) ** 2, variance), 1)
 
     def risk(guess: np.ndarray, gain: np.ndarray | float) -> float:
@@ -52,53 +62,44 @@ def shrink(
     return values - gain * (z - prediction) * spread, noise, estimate
 
 
-def _predict(network: Network, z: np.ndarray, times: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
-    """Predict each cell from the others, and give the variance of the miss."""
+def _predict(network: Network, z: np.ndarray, times: np.ndarray, timeline: Timeline) -> np.ndarray:
+    """Each cell from the others: by a filter that all sensors share, and then by a regression of its sensor's own."""
     length, known = z.shape[1], np.isfinite(z)
-    nearby = network.neighbor_mean(z)
-    own = _own_contexts(z, timeline)
-    contexts = [*own, nearby, *_own_contexts(nearby, Timeline(np.ones_like(known), times))[:4]]
-    if length < 8 * LONG_RECORD:
-        contexts += _wider_means(network, z)
-    prediction = _shared_regression(contexts, z)
-    if length >= LONG_RECORD:
-        complete = np.where(known, z, timeline.interpolate(z))
-        inputs = [3 * series for series in own] + [prediction, cycle(z, times)]
-        design = linear_design(complete, related_sensors(network, complete, known, known), inputs)
-        prediction = prediction + regress(design, z - prediction, np.flatnonzero(known.any(1)), leave_out=True)
-    squares = (z - prediction) ** 2
-    variance = mean_of(squares, 1 if length >= LONG_RECORD else None)
-    if known.sum() < _FEWEST_FOR_CURVES:
-        return prediction, variance
+    own, nearby = list(_own_contexts(z, timeline)), network.neighbor_mean(z)
+    around = [nearby, *islice(_own_contexts(nearby, Timeline(np.ones_like(known), times)), 4)]
+    shared = _shared_regression(own + around + (_wider_means(network, z) if length < 8 * LONG_RECORD else []), z)
+    if length < LONG_RECORD:
+        return shared
+    del around
+    complete, prediction = np.where(known, z, own[0]), shared.copy()
+    own = [*(3 * series for series in own), shared, cycle(z, times)]
+    # Sensors chosen for their likeness share some noise by chance, so odd times choose for even ones, and back.
+    halves = [np.s_[:, 0::2], np.s_[:, 1::2]]
+    for half, other in (halves, halves[::-1]):
+        design = linear_design(complete, related_sensors(network, complete[other], known[other], known[other]), own)
+        prediction[half] += regress(design, z - shared, np.flatnonzero(known.any(1)), leave_out=True)[half]
+    return prediction
 
+
+def _clues(network: Network, z: np.ndarray, timeline: Timeline, prediction: np.ndarray) -> Iterator[np.ndarray]:
+    """How restless each cell's surroundings are, and where they lie from its prediction."""
     before, after = timeline.sides(z)
-    step = abs(before - after)
-    activity = np.where(known, abs(z - own[0]), np.nan) if own else z * np.nan
-    roughness = np.sqrt((network.neighbor_mean(z**2) - nearby**2).clip(0))
-    unrest = [
-        step,
-        roughness,
-        network.neighbor_mean(activity),
-        window_mean(activity, 12, 2),
-        window_mean(activity, 3, 2),
-    ]
-    offsets = [series - prediction for series in (np.minimum(before, after), np.maximum(before, after), *own[1:4])]
-    offsets += [series - prediction for series in (nearby, contexts[-1])]
-    scale = np.broadcast_to(np.sqrt(variance), z.shape)
-    clues = [ratio(series, scale) for series in (*unrest, *offsets, prediction)]
-    clues += [np.log1p(timeline.distance.clip(0, 100)), 1 / (scale + 0.1)]
-    shift, factor = _curves(clues, ratio(z - prediction, scale, np.nan))
-    return prediction + shift * scale, variance * factor
+    nearby, activity = network.neighbor_mean(z), abs(z - timeline.interpolate(z))
+    yield from (abs(before - after), prediction)
+    yield np.sqrt((network.neighbor_mean(z**2) - nearby**2).clip(0))
+    yield network.neighbor_mean(activity)
+    yield from (window_mean(activity, far, 2) for far in (3, 12))
+    yield from (pick(before, after) - prediction for pick in (np.minimum, np.maximum))
+    yield from (series - prediction for series in chain([nearby], islice(_own_contexts(z, timeline), 1, 4)))
 
 
-def _own_contexts(z: np.ndarray, timeline: Timeline) -> list[np.ndarray]:
+def _own_contexts(z: np.ndarray, timeline: Timeline) -> Iterator[np.ndarray]:
     """Means over ever wider rings of time. A ring that spanned a centred record would give its cell away."""
     length = z.shape[1]
-    contexts = [timeline.interpolate(z)] if length > 1 else []
+    yield (context := timeline.interpolate(z))
     for near, far in _RINGS:
         if near < length and (length < LONG_RECORD or 8 * far <= length):
-            contexts.append(window_mean(z, far, near, otherwise=contexts[-1]))
-    return contexts
+            yield (context := window_mean(z, far, near, otherwise=context))
 
 
 def _wider_means(network: Network, z: np.ndarray) -> list[np.ndarray]:
@@ -132,35 +133,33 @@ def _shared_regression(contexts: Sequence[np.ndarray], z: np.ndarray) -> np.ndar
     return prediction
 
 
-def _curves(clues: Sequence[np.ndarray], misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _curves(clues: Iterable[np.ndarray], misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of the misses as smooth functions of the clues, by regression on random features.
 
     This keeps edges: where the clues show a front or a jam, the variance is high and the reading is trusted.
     """
     cells, rng = _fitted_cells(misses), np.random.default_rng(0)
-    if not len(cells):
-        return np.zeros_like(misses), np.ones_like(misses)
-
-    def squeezed(where: np.ndarray | slice) -> np.ndarray:
-        return np.arcsinh(np.column_stack([clue.ravel()[where] for clue in clues]))
-
-    usual = squeezed(cells)
-    centre, spread = usual.mean(0), usual.std(0) + 1e-3
-    directions, bends = rng.normal(size=(len(clues), _CURVES)) / np.sqrt(len(clues)), rng.normal(size=_CURVES) / 2
+    # They only steer the fit, so half the memory will do.
+    squeezed = [np.arcsinh(clue).astype(np.float32).ravel() for clue in clues]
+    centre, spread = np.array(
+        [(clue[cells].mean(dtype=float), clue[cells].std(dtype=float) + 1e-3) for clue in squeezed]
+    ).T
+    directions, bends = rng.normal(size=(len(centre), _CURVES)) / np.sqrt(len(centre)), rng.normal(size=_CURVES) / 2
 
     def features(where: np.ndarray | slice) -> np.ndarray:
-        plain = ((squeezed(where) - centre) / spread).clip(-5, 5)
+        plain = ((np.column_stack([clue[where] for clue in squeezed]) - centre) / spread).clip(-5, 5)
         return np.column_stack([np.full(len(plain), 100), plain, abs(plain), abs(plain @ directions + bends)])
 
     inputs, truth = features(cells), misses.ravel()[cells]
     ridge = Ridge(inputs)
     for_mean, leverage = ridge.weights(truth), ridge.leverage(truth)
-    squares = ((truth - inputs @ for_mean) / (1 - leverage)) ** 2
+    left_out = (truth - inputs @ for_mean) / (1 - leverage)
     # Fisher scoring of a gamma regression with a log link, in which each step is a plain ridge regression.
     for_variance = np.zeros_like(for_mean)
     for _ in range(6):
         logs = inputs @ for_variance
-        for_variance = ridge.weights(logs + np.minimum(squares * np.exp(-logs), 30) - 1)
+        for_variance = ridge.weights(logs + np.minimum(left_out**2 * np.exp(-logs), 30) - 1)
     both = np.column_stack([for_mean, for_variance])
     shift, logs = np.vstack([features(block) @ both for block in blocks(misses.size, len(both))]).T
+    shift[cells] = truth - left_out
     return shift.reshape(misses.shape), np.exp(logs.reshape(misses.shape))
