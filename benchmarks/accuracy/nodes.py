@@ -2,8 +2,8 @@
 
     python -m benchmarks.accuracy.nodes DATA [NAME ...] [--seeds 0 1 2] [--time-limit SECONDS]
 
-DATA is a folder of the public data sets. Tables get one fixed split: the nodes sorted by id, permuted by
-`numpy.random.default_rng(0)`, and cut 60/20/20. The other sets use their own first split.
+DATA is a folder of the public data sets. Each uses its own first split. If it has none, the nodes are sorted by id,
+permuted by `numpy.random.default_rng(0)`, and cut 60/20/20.
 """
 
 import argparse
@@ -17,6 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
+
+from lapwave.io.datasets import load_dataset
 
 TABLES = {
     "facebook": ("musae_facebook", "id", "page_type"),
@@ -34,14 +37,30 @@ DATASETS = {
 }
 
 
+def fixed_split(count: int) -> np.ndarray:
+    places = np.random.default_rng(0).permutation(count).argsort()
+    return np.array(["train", "validation", "test"])[np.digitize(places, [int(0.6 * count), int(0.8 * count)])]
+
+
 def data_options(data: Path, name: str, scratch: Path) -> list[object]:
     if name in DATASETS:
-        return ["--dataset", data / DATASETS[name]]
+        dataset = load_dataset(data / DATASETS[name])
+        if dataset.split:
+            return ["--dataset", data / DATASETS[name]]
+        parts = fixed_split(dataset.graph.num_nodes)[None]
+        np.savez(
+            scratch / "data.npz",
+            node_features=sp.csr_array(dataset.features).toarray(),
+            node_labels=dataset.labels,
+            edges=np.stack(dataset.graph.edges()[:2], 1),
+            train_masks=parts == "train",
+            val_masks=parts == "validation",
+            test_masks=parts == "test",
+        )
+        return ["--dataset", scratch / "data.npz"]
     folder, id_column, target = data / TABLES[name][0], *TABLES[name][1:]
     nodes = pl.read_csv(next(folder.glob("*target.csv"))).sort(id_column)
-    places = np.random.default_rng(0).permutation(len(nodes)).argsort()
-    parts = np.array(["train", "validation", "test"])[np.digitize(places, [int(s * len(nodes)) for s in (0.6, 0.8)])]
-    nodes.with_columns(part=parts).write_csv(scratch / "nodes.csv")
+    nodes.with_columns(part=fixed_split(len(nodes))).write_csv(scratch / "nodes.csv")
     features = [part for path in folder.glob("*.json") for part in ("--features", path)]
     edges = next(folder.glob("*edges.csv"))
     return ["--edges", edges, "--nodes", scratch / "nodes.csv", *features, "--target", target, "--split", "part"]

@@ -81,9 +81,7 @@ def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[str]:
             line += error.object.count(b"\n", 0, error.start)
             raise InputError(f"{path}, line {line} is not {encoding} text. {advice}") from None
         except UnicodeError:  # UTF-16 and UTF-32 say so of a file with no byte-order mark.
-            raise InputError(
-                f"{path} is not {encoding} text, or lacks its byte-order mark: try {encoding}-le."
-            ) from None
+            raise InputError(f"{path} is not {encoding} text with a byte-order mark. Try {encoding}-le.") from None
         except (LookupError, TypeError, ValueError):
             raise InputError(f"{encoding!r} is not a text encoding. Try utf-8, cp1252, utf-16 or gbk.") from None
     yield newlines.decode("", final=True)
