@@ -45,7 +45,14 @@ def test_fill_beats_its_baselines_and_knows_its_error(kind):
     actual = rmse(result.values[gaps], x[gaps])
     assert np.array_equal(result.values[~gaps], x[~gaps]) and estimate.cells == gaps.sum()
     assert 0.6 < result.error / actual < 1.6
-    assert actual < 1.05 * min(estimate.baselines.values())
+    if kind == "sensors":
+        plain = np.broadcast_to(x[~gaps[:, 0]].mean(0), x.shape)
+    else:
+        plain = np.array(
+            [np.interp(range(200), np.flatnonzero(~gap), row[~gap]) for row, gap in zip(x, gaps, strict=True)]
+        )
+    assert actual < (1.02 if kind == "rows" else 0.95) * rmse(plain[gaps], x[gaps])
+    assert result.error <= min(estimate.baselines.values())
     assert sum(estimate.methods.values()) == pytest.approx(1)
 
 

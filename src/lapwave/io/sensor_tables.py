@@ -20,6 +20,8 @@ from lapwave.io.table import Table, count, listing
 from lapwave.io.times import read_times, time_columns
 from lapwave.signal import Locations
 
+_FIGURE = r"^[-+−(]?[.,]?\d"
+
 
 @dataclass(frozen=True)
 class SensorFiles:
@@ -162,11 +164,11 @@ def _match(
 
 def _holds_words(cells: pl.Series) -> bool:
     filled = without_gaps(cells).drop_nulls()
-    return 2 * filled.str.contains(r"^[-+−(]?[.,]?\d").sum() < len(filled)
+    return 2 * filled.str.contains(_FIGURE).sum() < len(filled)
 
 
 def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str], notes: list[str]) -> Table:
-    """Drop copies of the header, a last row of totals and, where rows have times, rows that hold nothing."""
+    """Drop copies of the header, a last row of totals and, where rows have times, empty rows and rows of units."""
     first, keep = table.cells.to_series(), np.ones(len(table), bool)
     if first.name not in sensors and re.fullmatch(r"(?i)(grand )?totals?:?|sum|mean|average", first[-1] or ""):
         keep[-1] = False
@@ -175,9 +177,9 @@ def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[s
         keep &= ~is_header.fill_null(False).to_numpy() | (len(sensors) == 1)
     if not keep.all():
         notes.append(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals or of names.")
-    if timing and (timeless := without_gaps(table[timing[0]]).is_null()).any():
-        filled = table.cells.filter(timeless).select(pl.sum_horizontal(pl.all().replace("NA", None).is_not_null()))
-        keep[timeless.to_numpy()] &= filled.to_series().to_numpy() > 0
+    if timing and 0 < (timeless := ~table[timing[0]].str.contains(r"\d").fill_null(False)).sum() < len(table):
+        has_figure = table.cells.filter(timeless).select(pl.any_horizontal(pl.all().str.contains(_FIGURE)))
+        keep[timeless.to_numpy()] &= has_figure.to_series().fill_null(False).to_numpy()
     if not keep.any():
         raise InputError(f"{table.file} has no rows of data.")
     return table if keep.all() else table.filter(pl.Series(keep))

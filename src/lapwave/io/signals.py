@@ -170,5 +170,7 @@ def as_columns(values: np.ndarray, kept: np.ndarray, originals: Sequence[pl.Seri
         typed = pl.concat(originals, rechunk=True)
         is_same = typed.str.contains(_PLAIN_NUMBER) & (typed.cast(pl.Float64, strict=False) == cells)
         cells = typed.zip_with((is_same & pl.Series(kept.ravel())).fill_null(False), cells.cast(pl.String))
+        if len(values) > values.shape[1]:
+            cells = cells.cast(pl.Categorical)  # The writer searches each text column for formulas, at 1 ms a column.
     length = values.shape[1]
     return [cells.slice(index * length, length).alias(column.name) for index, column in enumerate(originals)]

@@ -131,11 +131,11 @@ def describe(summary: dict[str, Any]) -> list[str]:
             shares = (f"{share:.0%} {name}" for name, share in list(part["methods"].items())[:3])
             lines.append(f"  Made of: {'; '.join(shares)}.")
     if summary["flagged"]:
-        fate = "Replaced" if summary["task"] == "denoise" else "Kept, but did not rely on,"
+        fate = "Replaced" if summary["task"] == "denoise" else "Kept them all, but ignored"
         lines += [
             "",
             f"Flagged {count(summary['flagged'], 'reading')} far from both neighbours and history. "
-            f"{fate} {summary['rejected']:,} of them. --flags FILE lists them all.",
+            f"{fate} the {summary['rejected']:,} most extreme. --flags FILE lists them.",
         ]
         for flag in summary["first_flags"]:
             unit, place = next(iter(flag.items()))

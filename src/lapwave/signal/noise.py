@@ -35,7 +35,7 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     """The noise's standard deviation in each sensor of `z`, `(nodes, 1)`, where `z · spread` is in the readings' unit.
 
     White noise is as strong in the finest differences as anywhere, over time and across the graph alike, so each
-    of the two gives an upper bound. Time is the better guide, unless the graph's bound is clearly tighter.
+    of the two gives an upper bound. In a long record time is the better guide, unless it breaks the graph's bound.
     """
     series, levels = _over_time(z), np.ones((len(z), 1))
     if z.shape[1] >= LONG_RECORD:
@@ -45,9 +45,9 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     over_time = _floor([part._replace(values=ratio(part.values, levels, np.nan)) for part in series], margin=0.3)
     # On a graph the orders differ little, so only a clear sign of roughness counts.
     across = _floor(list(_across_graph(network, z, levels)), margin=-1)
-    if over_time.bound <= 1.1 * across.bound:
-        return levels * over_time.noise
-    return levels * max(across.noise, over_time.noise if over_time.noise <= 1.1 * across.bound else 0)
+    guides = [over_time] if z.shape[1] >= LONG_RECORD and over_time.bound < np.inf else [over_time, across]
+    bound = 1.1 * min(over_time.bound, across.bound)
+    return levels * max((guide.noise for guide in guides if guide.noise <= bound), default=across.noise)
 
 
 def drawn_together(widths: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -105,8 +105,8 @@ def _floor(series: Sequence[_Differences], margin: float) -> _Floor:
     )
     white = max(1 - 1.2 * min(left), 0)
     # Noise is always there, while a signal has calm spells, which make the middle of its distribution narrow.
-    steadiness = min(_width(finest, 0.1).item() / _width(finest, 0.5).item() + error, 1)
-    return _Floor(bound, bound * white**0.5 * (steadiness**4 if finest.size >= 1000 else 1))
+    steadiness = min(_width(finest, 0.1).item() / _width(finest, 0.5).item() + error * (1 + 3000 * error**2), 1)
+    return _Floor(bound, bound * white**0.5 * steadiness**4)
 
 
 def _width(rows: np.ndarray, level: float) -> np.ndarray:
