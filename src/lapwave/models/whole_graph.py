@@ -46,16 +46,19 @@ class GraphNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.readouts = [readouts] if isinstance(readouts, str) else list(readouts)
-        for reduce in self.readouts or [None]:
+        if not self.readouts:
+            raise InputError("`readouts` must name at least one of 'sum', 'mean' and 'max'.")
+        for reduce in self.readouts:
             check_choice("readouts", reduce, get_args(Reduction))
         if not 0 <= dropout <= 1:
             raise InputError(f"A dropout rate lies between 0 and 1, but got {dropout}.")
         if options.get("norm") == "pair":
             raise InputError('PairNorm would make a graph\'s output depend on its batch. Use norm "batch" or "layer".')
         self.stack, self.dropout = stack(in_features, hidden, hidden, layers, 0.0, head=True, **options), dropout
+        assert self.stack.head is not None
         width = self.stack.head.weight.shape[1] * len(self.readouts)
         # The stack's linear head costs far less after the read-out, on a row for each graph.
-        self.stack.head = nn.Identity()
+        self.stack.add_module("head", nn.Identity())
         self.norm, self.first, self.second = BatchNorm(width), Linear(width, hidden), Linear(hidden, out_features)
 
     def forward(self, x: Any, graphs: Graph) -> Tensor:
