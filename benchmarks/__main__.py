@@ -12,7 +12,7 @@ from benchmarks import report
 from benchmarks.cells import OURS, Cell, Side
 from benchmarks.graphs import is_graph
 from benchmarks.runner import ROOT, Runner
-from benchmarks.suites import CELLS, SIDES
+from benchmarks.suites import CELLS, SIDES, SWEEP
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,25 +20,30 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("cells", nargs="*", default=["*"], help="patterns over the standard cells, or task/mode/graph/width")
+    add(
+        "--sweep",
+        action="store_true",
+        help="choose among the sweep's cells, and time them briefly in one process a side",
+    )
     add("--sides", help="comma-separated patterns, such as lapwave or 'lapwave,pyg*'")
     add("--all-peers", action="store_true", help="also run the settings that are known to be slower")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--cold", action="store_true", help="also time our first call with empty compilation caches")
-    add("--seconds", type=float, default=1.0, help="time each side for at least this long (default: 1)")
+    add("--seconds", type=float, help="time each side for at least this long (default: 1, or 0.08 in a sweep)")
     add("--results", type=Path, help="a JSON file to add to; sides that are not run again are kept from it")
     add("--peers-python", default=str(peers) if peers.exists() else sys.executable)
     add("--list", action="store_true", help="print the chosen cells with their sides, and stop")
     return parser.parse_args()
 
 
-def choose_cells(patterns: list[str], device: str) -> list[Cell]:
+def choose_cells(patterns: list[str], device: str, standard: list[Cell] = CELLS) -> list[Cell]:
     chosen: list[Cell] = []
     for pattern in patterns:
         if full_name := re.fullmatch(r"([\w-]+)/([\w-]+)/([\w-]+)/(\d+)", pattern):
             task, mode, graph, width = full_name.groups()
             cells = [Cell(task, mode, graph, int(width), device)]
         else:
-            cells = [cell for cell in CELLS if cell.device == device and fnmatch(cell.name, pattern)]
+            cells = [cell for cell in standard if cell.device == device and fnmatch(cell.name, pattern)]
         if not any(is_graph(cell.graph) and side.supports(cell) for cell in cells for side in SIDES):
             raise SystemExit(f"No cell matches {pattern!r}. --list shows the standard cells.")
         chosen += cells
@@ -57,7 +62,7 @@ def measure_cell(runner: Runner, cell: Cell, sides: list[Side], cold: bool) -> r
     for side in sides:
         fastest_peer = min((measured[peer]["time"] for peer in report.peers(measured)), default=math.inf)
         result = measured[side.name] = runner.measure(cell, side, fastest_peer)
-        outcome = result.get("error") or f"{1000 * result['time']:,.2f} ms, {result['memory'] / 1e6:,.0f} MB"
+        outcome = result.get("error") or f"{1000 * result['time']:,.2f} ms"
         print(f"{cell.name} {side.name}: {outcome}", file=sys.stderr)
         if cold and side.name == OURS:
             measured[report.COLD] = runner.measure_cold(cell, side)
@@ -66,7 +71,7 @@ def measure_cell(runner: Runner, cell: Cell, sides: list[Side], cold: bool) -> r
 
 def main() -> int:
     arguments = parse_arguments()
-    cells = choose_cells(arguments.cells, arguments.device)
+    cells = choose_cells(arguments.cells, arguments.device, SWEEP if arguments.sweep else CELLS)
     plan = {cell: choose_sides(cell, arguments.sides, arguments.all_peers) for cell in cells}
     if arguments.list:
         for cell, sides in plan.items():
@@ -74,7 +79,8 @@ def main() -> int:
         return 0
     stored = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     results = stored.setdefault(arguments.device, {})
-    with Runner(arguments.peers_python, arguments.seconds) as runner:
+    seconds = (0.08 if arguments.sweep else 1.0) if arguments.seconds is None else arguments.seconds
+    with Runner(arguments.peers_python, seconds, isolated=not arguments.sweep) as runner:
         for cell, sides in plan.items():
             results.setdefault(cell.name, {}).update(measure_cell(runner, cell, sides, arguments.cold))
             if arguments.results:

@@ -1,9 +1,10 @@
-"""The benchmark graphs: undirected and unweighted, with no self-loop and no isolated node.
+"""The benchmark graphs: unweighted, with no self-loop and no isolated node, and all but one kind undirected.
 
 The libraries differ in how they treat loops and isolated nodes, so outputs could not be compared with them.
 """
 
 import gzip
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -18,9 +19,9 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 
 def social(num_nodes: int = 170_000) -> Pairs:
-    """Heavy-tailed degrees averaging 13.5, 80% of the edges inside 200 communities, ids shuffled."""
+    """Heavy-tailed degrees averaging 13.5, 80% of the edges inside up to 200 communities, ids shuffled."""
     rng = np.random.default_rng(0)
-    communities, count = 200, round(6.9 * num_nodes)
+    communities, count = min(200, num_nodes // 100 + 1), round(6.9 * num_nodes)
     # Node i owns the interval from mass[i] to mass[i + 1], and a community is a run of consecutive nodes.
     mass = np.concatenate([[0], np.cumsum(1 + rng.pareto(2.0, num_nodes))])
     bounds = mass[np.linspace(0, num_nodes, communities + 1).astype(int)]
@@ -46,6 +47,25 @@ def sensor(num_nodes: int = 200_000) -> Pairs:
     points = np.random.default_rng(0).random((num_nodes, 2))
     _, nearest = scipy.spatial.KDTree(points).query(points, k=11)
     return np.repeat(np.arange(num_nodes), 10), nearest[:, 1:].ravel()
+
+
+def mesh(num_nodes: int = 10_000) -> Pairs:
+    """A square of triangles, numbered row by row."""
+    ids = np.arange(math.isqrt(num_nodes) ** 2).reshape(math.isqrt(num_nodes), -1)
+    sides = [(ids[:, :-1], ids[:, 1:]), (ids[:-1], ids[1:]), (ids[:-1, :-1], ids[1:, 1:])]
+    source, target = (np.concatenate([side[end].ravel() for side in sides]) for end in (0, 1))
+    return source, target
+
+
+def star(num_nodes: int = 10_000) -> Pairs:
+    """One hub joined to all other nodes."""
+    return np.zeros(num_nodes - 1, np.int64), np.arange(1, num_nodes)
+
+
+def dense(num_nodes: int = 1000) -> Pairs:
+    """A fifth of all pairs."""
+    source, target = np.triu(np.random.default_rng(0).random((num_nodes, num_nodes)) < 0.2).nonzero()
+    return source, target
 
 
 def _public_file(name: str) -> Path:
@@ -103,7 +123,14 @@ def nci1() -> Pairs:
     return source, target
 
 
-GENERATED: dict[str, Callable[..., Pairs]] = {"social": social, "sensor": sensor}
+GENERATED: dict[str, Callable[..., Pairs]] = {
+    "social": social,
+    "directed": social,
+    "sensor": sensor,
+    "mesh": mesh,
+    "star": star,
+    "dense": dense,
+}
 GRAPHS = GENERATED | {"tolokers": tolokers, "slashdot": slashdot, "actors": actors, "cora": cora, "nci1": nci1}
 
 
@@ -113,7 +140,7 @@ def is_graph(name: str) -> bool:
 
 
 def edges_file(name: str) -> Path:
-    """Where the graph's sorted (2, edges) array lies, both directions listed. Made on first use.
+    """Where the graph's sorted (2, edges) array lies, receivers above senders. Made on first use.
 
     A generated graph takes its number of nodes after a dash, as in `social-20000`.
     """
@@ -122,14 +149,14 @@ def edges_file(name: str) -> Path:
         CACHE.mkdir(parents=True, exist_ok=True)
         kind, *size = name.split("-")
         partial = path.with_suffix(".partial.npy")
-        np.save(partial, _simplified(*GRAPHS[kind](*map(int, size))))
+        np.save(partial, _simplified(*GRAPHS[kind](*map(int, size)), kind == "directed"))
         partial.replace(path)
     return path
 
 
-def _simplified(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _simplified(source: np.ndarray, target: np.ndarray, directed: bool) -> np.ndarray:
     pairs = np.stack([source, target])[:, source != target]
     used = np.bincount(pairs.ravel()) > 0
     rows, columns = (np.cumsum(used) - 1)[pairs]
     matrix = scipy.sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(used.sum(),) * 2)
-    return np.stack((matrix + matrix.T).nonzero()).astype(np.int64)
+    return np.stack((matrix if directed else matrix + matrix.T).nonzero()).astype(np.int64)

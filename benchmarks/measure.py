@@ -32,6 +32,8 @@ def measure(
             torch.cuda.synchronize()
         return time.perf_counter() - start, value
 
+    if cell.mode == "one-thread":
+        torch.set_num_threads(1)
     edges = np.load(edges_file)
     job: Job = pkgutil.resolve_name(build)(cell, int(edges[0, -1]) + 1, **settings)
     with _numba_compilations() as compilations:

@@ -50,11 +50,14 @@ def faults(sides: Sides) -> list[str]:
 
 
 def table(results: dict[str, Sides]) -> str:
-    rows = [COLUMNS, ["---"] * len(COLUMNS), *(_row(name, sides) for name, sides in results.items())]
+    """The columns that any cell fills."""
+    cells = [_row(name, sides) for name, sides in results.items()]
+    shown = [column for column in COLUMNS if any(row[column] for row in cells)]
+    rows = [shown, ["---"] * len(shown), *([row[column] for column in shown] for row in cells)]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def _row(name: str, sides: Sides) -> list[str]:
+def _row(name: str, sides: Sides) -> dict[str, str]:
     ours, cold, ranked = sides.get(OURS, {}), sides.get(COLD, {}), peers(sides)
     row = dict.fromkeys(COLUMNS, "") | {"Cell": name}
     if "time" in ours:
@@ -65,19 +68,20 @@ def _row(name: str, sides: Sides) -> list[str]:
     if "time" in cold:
         row["Cold start, s"] = f"{cold['prepare'] + cold['first_call']:.1f}"
     if ranked:
-        fastest, leanest = ranked[0], min(ranked, key=lambda peer: sides[peer]["memory"])
+        fastest, leanest = ranked[0], min(ranked, key=lambda peer: sides[peer]["memory"] or math.inf)
         row["Fastest peer, ms"] = f"{_milliseconds(sides[fastest])} {fastest}"
-        row["Leanest peer, MB"] = f"{_megabytes(sides[leanest])} {leanest}"
+        row["Leanest peer, MB"] = f"{_megabytes(sides[leanest])} {leanest}" if sides[leanest]["memory"] else ""
         row["Prepare, s"] += f" ({sides[fastest]['prepare']:.2f})"
         row["First call, s"] += f" ({sides[fastest]['first_call']:.2f})"
         if "time" in ours and not faults(sides):
             row["Speed-up"] = f"**{sides[fastest]['time'] / ours['time']:.2f}×**"
-            row["Memory"] = f"{ours['memory'] / sides[leanest]['memory']:.2f}×"
+            if ours["memory"] and sides[leanest]["memory"]:
+                row["Memory"] = f"{ours['memory'] / sides[leanest]['memory']:.2f}×"
     gaps = differences(sides).values()
     row["Difference"] = ", ".join(([f"{max(gaps):.0e}"] if gaps else []) + faults(sides))
     failed = [f"{peer} failed" for peer in sides if peer not in (OURS, COLD, *ranked)]
     row["Other peers, ms"] = ", ".join([f"{_milliseconds(sides[peer])} {peer}" for peer in ranked[1:]] + failed)
-    return list(row.values())
+    return row
 
 
 def _milliseconds(measurement: dict[str, Any]) -> str:
@@ -86,4 +90,4 @@ def _milliseconds(measurement: dict[str, Any]) -> str:
 
 
 def _megabytes(measurement: dict[str, Any]) -> str:
-    return f"{measurement['memory'] / 1e6:,.0f}"
+    return f"{measurement['memory'] / 1e6:,.0f}" if measurement["memory"] else ""

@@ -26,12 +26,12 @@ OUTCLASSED = 1.5
 
 
 class Runner(ExitStack):
-    """Keeps one worker for each library, and ends them on exit."""
+    """Keeps one worker for each library, and ends them on exit. See `worker.py` for `isolated`."""
 
-    def __init__(self, peers_python: str, seconds: float) -> None:
+    def __init__(self, peers_python: str, seconds: float, isolated: bool = True) -> None:
         super().__init__()
         self.peers_python = peers_python
-        self.seconds = seconds
+        self.seconds, self.isolated = seconds, isolated
         self._workers: dict[str, subprocess.Popen[str]] = {}
 
     def measure(self, cell: Cell, side: Side, fastest_peer: float = math.inf) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class Runner(ExitStack):
     def _start(self, library: str, **environment: str) -> subprocess.Popen[str]:
         python = sys.executable if library == OURS else self.peers_python
         return subprocess.Popen(
-            [python, "-m", "benchmarks.worker", library],
+            [python, "-m", "benchmarks.worker", library, "isolated" if self.isolated else "shared"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -2,6 +2,8 @@
 
 Every cell so gets a process of its own, with its own peak memory and no caches left by another cell,
 and the seconds that importing takes are spent once. Requests and replies are lines of JSON.
+
+A sweep measures in the worker itself. That spares a second for each cell, and leaves memory unknown.
 """
 
 import importlib
@@ -11,12 +13,28 @@ import os
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import torch
 
 from benchmarks.cells import OURS, Cell
-from benchmarks.measure import measure
+from benchmarks.measure import Measurement, measure
 
 
-def serve(library: str) -> None:
+def _in_child(cell: Cell, **request: Any) -> Measurement:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(measure, cell, **request).result()
+
+
+def _here(cell: Cell, **request: Any) -> Measurement:
+    threads = torch.get_num_threads()
+    try:
+        return measure(cell, **request) | {"memory": None}
+    finally:
+        torch.set_num_threads(threads)
+
+
+def serve(library: str, isolated: bool) -> None:
     # Libraries print; the replies keep the real standard output to themselves.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -27,13 +45,12 @@ def serve(library: str) -> None:
         importlib.import_module(module)
     for line in sys.stdin:
         request = json.loads(line)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-            try:
-                reply = child.submit(measure, Cell(*request.pop("cell")), **request).result()
-            except Exception as error:  # Running out of memory, or crashing, is a result too.
-                reply = {"error": f"{type(error).__name__}: {error}"}
+        try:
+            reply = (_in_child if isolated else _here)(Cell(*request.pop("cell")), **request)
+        except Exception as error:  # Running out of memory, or crashing, is a result too.
+            reply = {"error": f"{type(error).__name__}: {error}"}
         print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(sys.argv[1], sys.argv[2] == "isolated")

@@ -18,6 +18,7 @@ from benchmarks.signals import random_tensor
 
 DEGREE = 30
 TIMES = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
+_ONE_FILTER = ("forward", "one-thread")
 # ARPACK's tolerance. Its default is machine precision, which would ask more of it than lapwave asks of itself.
 TOLERANCE = 1e-10
 
@@ -42,7 +43,7 @@ def filter_with_lapwave(cell: Cell, num_nodes: int) -> Job:
         return laplacian
 
     def run(laplacian: Any) -> np.ndarray:
-        if cell.mode == "forward":
+        if cell.mode in _ONE_FILTER:
             return heat[-1].on(laplacian, degree=DEGREE) @ x
         bank = lw.filters.Bank(heat).on(laplacian, degree=DEGREE)
         return np.moveaxis(bank.analyze(x), 0, -1) if cell.mode == "analysis" else bank.synthesize(x)
@@ -55,7 +56,7 @@ def filter_with_pygsp(cell: Cell, num_nodes: int) -> Job:
 
     x = _signals(cell, num_nodes)
     x = np.ascontiguousarray(np.moveaxis(x, 0, -1)) if cell.mode == "synthesis" else x
-    times = TIMES[-1:] if cell.mode == "forward" else TIMES
+    times = TIMES[-1:] if cell.mode in _ONE_FILTER else TIMES
 
     def prepare(edges: np.ndarray) -> Any:
         graph = pygsp.graphs.Graph(scipy.sparse.csr_matrix(_adjacency(edges)), lap_type="normalized")
@@ -123,13 +124,21 @@ def _is(task: str) -> Callable[[Cell], bool]:
 
 
 def _is_planar(cell: Cell) -> bool:
-    return cell.graph.startswith("sensor")
+    return cell.graph.startswith(("sensor", "mesh"))
 
 
 CELLS = [
     *grid("filter", "forward analysis synthesis", "sensor social", [1, 32]),
     *grid("filter-gradients", "degree-30 degree-300", "sensor-50000", [32]),
     *grid("eigenpairs", "sym combinatorial", "sensor-50000 social-20000", [64]),
+]
+SWEEP = [
+    *grid("filter", "forward", "sensor-100 sensor-1000 sensor-10000 sensor-100000", [1, 16]),
+    *grid("filter", "forward", "sensor-1000000", [1]),
+    *grid("filter", "forward", "mesh-10000 star-10000 dense-1000", [1, 16]),
+    *grid("filter", "forward", "sensor-1000", [4, 1024]),
+    *grid("filter", "analysis synthesis one-thread", "sensor-1000 sensor-10000", [1, 16]),
+    *grid("eigenpairs", "sym", "sensor-1000 social-5000 mesh-10000", [16]),
 ]
 _ARPACK = f"{__name__}:eigenpairs_with_arpack"
 SIDES = [

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import graphs, report
 from benchmarks.__main__ import choose_cells, choose_sides
 from benchmarks.measure import digest, enough
-from benchmarks.suites import CELLS
+from benchmarks.suites import CELLS, SWEEP
 
 OUTPUT = np.random.default_rng(1).standard_normal((500, 12)).astype(np.float32)
 
@@ -31,6 +31,11 @@ def test_one_wrong_entry_withholds_the_speed_up(wrong):
     assert "×" not in report.table({"cell": sides})
 
 
+def test_a_sweep_has_no_columns_of_memory():
+    table = report.table({"cell": {"lapwave": measurement(1, None), "peer": measurement(3, None)}})
+    assert "**3.00×**" in table and "MB" not in table
+
+
 def test_slow_and_outclassed_sides_get_fewer_repeats():
     assert not enough([0.1] * 5, 1, math.inf)
     assert not enough([2, 2], 1, math.inf)
@@ -39,16 +44,16 @@ def test_slow_and_outclassed_sides_get_fewer_repeats():
     assert enough([2], 1, 1.5)
 
 
-@pytest.mark.parametrize("name", ["social-3000", "sensor-3000"])
+@pytest.mark.parametrize("name", ["social-900", "sensor-900", "mesh-900", "star-900", "dense-900"])
 def test_generated_graphs_are_simple_and_symmetric(tmp_path, monkeypatch, name):
     monkeypatch.setattr(graphs, "CACHE", tmp_path)
     pairs = list(zip(*np.load(graphs.edges_file(name)).tolist(), strict=True))
     assert pairs == sorted({(b, a) for a, b in pairs if a != b})
-    assert {a for a, _ in pairs} == set(range(3000))
+    assert {a for a, _ in pairs} == set(range(900))
 
 
 def test_every_standard_cell_has_us_and_a_peer():
-    for cell in CELLS:
+    for cell in [*CELLS, *SWEEP]:
         ours, *peers = choose_sides(cell, None, all_peers=False)
         assert ours.name == "lapwave", cell
         # No peer differentiates a filter: those cells compare our memory at two degrees.

@@ -1,5 +1,6 @@
 """The work that is timed, written once for all sides."""
 
+import copy
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,37 +15,70 @@ from torch.nn import functional
 from benchmarks.cells import Cell, Job
 from benchmarks.graphs import CACHE
 from benchmarks.signals import random_tensor
+from benchmarks.suites.networks.stacks import Decoupled, InitialResidual, Stack
 
 CLASSES = 40
 HEADS = 4
 DEGREE = 2
+GCNII_LAYERS = 4
+# The steps and the chance of a restart. GPR-GNN starts as APPNP; the peers have no layer that learns its weights.
+PROPAGATIONS = {"appnp": (10, 0.1), "gprgnn": (10, 0.1), "sgc": (2, 0.0)}
+NORMS = {"gcn-batch": "batch", "gcn-layer": "layer", "gcn-pair": "pair"}
 
 
 class Library(ABC):
     """A side's graph, layers and networks. The networks default to stacks of its layers."""
 
     def __init__(self, cell: Cell, num_nodes: int) -> None:
-        self.task, self.device, self.num_nodes = cell.task, cell.device, num_nodes
+        self.task, self.norm = "gcn" if cell.task in NORMS else cell.task, NORMS.get(cell.task)
+        self.hidden, self.dtype = cell.width, torch.float64 if cell.mode == "float64" else torch.float32
+        self.graph, self.device, self.num_nodes = cell.graph, cell.device, num_nodes
+        self.uses_gcn_operator = self.task in ("gcn", "gcnii", *PROPAGATIONS)
 
     @abstractmethod
     def prepare(self, edges: np.ndarray) -> Any:
         """The graph, with everything computed that the layers allow to be computed once."""
 
     @abstractmethod
-    def layer(self, in_features: int, out_features: int, heads: int) -> nn.Module:
+    def layer(self, in_features: int, out_features: int, heads: int, depth: int = 1) -> nn.Module:
         """One convolution. `out_features` is the width after attention heads are joined."""
 
     @abstractmethod
     def parameters(self, layer: Any) -> list[Tensor]:
         """Views of a layer's parameters, in lapwave's order and layout."""
 
-    def convolve(self, layer: nn.Module, x: Tensor, graph: Any) -> Tensor:
+    def all_parameters(self, model: Any) -> list[Tensor]:
+        """Those of a network that are drawn at random."""
+        parts = (
+            layer.parameters() if isinstance(layer, nn.Linear) else self.parameters(layer) for layer in model.convs
+        )
+        return list(itertools.chain(*parts))
+
+    def convolve(self, layer: nn.Module, x: Tensor, graph: Any, *initial: Tensor) -> Tensor:
         return layer(x, graph)
 
     def network(self, widths: list[int], dropout: float, input_dropout: float = 0.0) -> nn.Module:
-        heads = [HEADS] * (len(widths) - 2) + [1]
-        layers = [self.layer(*pair, h) for pair, h in zip(itertools.pairwise(widths), heads, strict=True)]
-        return Stack(layers, self.convolve, dropout, input_dropout)
+        pairs = list(itertools.pairwise(widths))
+        if self.task in PROPAGATIONS:
+            pairs = [(widths[0], widths[-1])] if self.task == "sgc" else pairs
+            layers = [nn.Linear(*pair, bias=self.task != "sgc") for pair in pairs]
+            return Decoupled([*layers], self.layer(widths[-1], widths[-1], 1), self.convolve, dropout)
+        if self.task == "gcnii":
+            middle = [self.layer(self.hidden, self.hidden, 1, depth + 1) for depth in range(GCNII_LAYERS)]
+            return InitialResidual([nn.Linear(*pairs[0]), *middle, nn.Linear(*pairs[-1])], self.convolve, dropout)
+        convs = [self.layer(*pair, 1 if pair is pairs[-1] else HEADS) for pair in pairs]
+        return Stack(convs, self.convolve, dropout, input_dropout, self.norm and [self._norm() for _ in pairs[1:]])
+
+    def _norm(self) -> nn.Module:
+        if self.norm == "pair":
+            from torch_geometric.nn import PairNorm  # Neither torch nor DGL has one.
+
+            return PairNorm()
+        return (nn.BatchNorm1d if self.norm == "batch" else nn.LayerNorm)(self.hidden)
+
+    def perceptron(self, in_features: int, out_features: int) -> nn.Module:
+        """GIN's."""
+        return nn.Sequential(nn.Linear(in_features, self.hidden), nn.ReLU(True), nn.Linear(self.hidden, out_features))
 
     def sparse_features(self, features: scipy.sparse.csr_array) -> Any:
         parts = map(torch.from_numpy, (features.indptr, features.indices, features.data))
@@ -52,25 +86,6 @@ class Library(ABC):
 
     def optimized(self, model: nn.Module) -> Callable[..., Tensor]:
         return model
-
-
-class Stack(nn.Module):
-    """Convolutions with ReLU and dropout between them."""
-
-    def __init__(
-        self, layers: list[nn.Module], convolve: Callable[..., Tensor], dropout: float, input_dropout: float
-    ) -> None:
-        super().__init__()
-        self.convs = nn.ModuleList(layers)
-        self.convolve, self.dropout, self.input_dropout = convolve, dropout, input_dropout
-
-    def forward(self, x: Tensor, graph: Any) -> Tensor:
-        if self.input_dropout and self.training:
-            kept = functional.dropout(x.values(), self.input_dropout)
-            x = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), kept, x.shape)
-        for conv in self.convs[:-1]:
-            x = functional.dropout(self.convolve(conv, x, graph).relu_(), self.dropout, self.training)
-        return self.convolve(self.convs[-1], x, graph)
 
 
 class UsersModel(nn.Module):
@@ -87,10 +102,10 @@ class UsersModel(nn.Module):
 
 
 def job(cell: Cell, library: Library) -> Job:
-    """Modes `train`, `no-dropout` and `layer` time a training step; `inference` and `lone` time passes."""
+    """Modes `inference` and `lone` time passes, and the others a training step."""
     if cell.mode == "200-epochs":
         return _cora_epochs(cell, library)
-    x = random_tensor(library.num_nodes, cell.width, device=cell.device)
+    x = random_tensor(library.num_nodes, cell.width, device=cell.device).to(library.dtype)
     labels = torch.arange(library.num_nodes, device=cell.device) % CLASSES
     if cell.mode in ("layer", "lone"):
         # As behind an encoder, the gradient has to reach the layer's input.
@@ -98,7 +113,8 @@ def job(cell: Cell, library: Library) -> Job:
         model: nn.Module = UsersModel(library, cell.width)
     else:
         model = library.network([cell.width] * 3 + [CLASSES], 0.0 if cell.mode == "no-dropout" else 0.5)
-    _reset(model.to(cell.device), library).train(cell.mode != "inference")
+    _reset(model.to(cell.device, library.dtype), library).train(cell.mode != "inference")
+    output = _output(model, x)
     forward = library.optimized(model)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
@@ -116,8 +132,9 @@ def job(cell: Cell, library: Library) -> Job:
         out = library.convolve(model.convs[0], x, graph)
         torch.autograd.grad(out, [x, *model.convs[0].parameters()], x.detach())
 
-    run = {"inference": infer, "lone": pass_through}.get(cell.mode, step)
-    return Job(library.prepare, run, lambda graph: _output(model, library, x, graph))
+    if cell.mode == "new-graph":
+        return Job(np.copy, lambda edges: step(library.prepare(edges)), lambda edges: output(library.prepare(edges)))
+    return Job(library.prepare, {"inference": infer, "lone": pass_through}.get(cell.mode, step), output)
 
 
 def _cora_epochs(cell: Cell, library: Library) -> Job:
@@ -144,13 +161,13 @@ def _cora_epochs(cell: Cell, library: Library) -> Job:
             accuracies.append((predicted == labels[validation]).float().mean().item())
         return accuracies
 
-    return Job(library.prepare, run, lambda graph: _output(model, library, x, graph))
+    return Job(library.prepare, run, _output(_reset(model, library), x))
 
 
 @torch.no_grad()
 def _reset(model: Any, library: Library) -> nn.Module:
     """Give every side the same parameters. Biases are small, lest they hide a fault in the rest."""
-    parameters = [parameter for conv in model.convs for parameter in library.parameters(conv)]
+    parameters = library.all_parameters(model)
     if isinstance(model, UsersModel):
         parameters += model.head.parameters()
     for seed, parameter in enumerate(parameters, start=1):
@@ -159,6 +176,13 @@ def _reset(model: Any, library: Library) -> nn.Module:
     return model
 
 
-@torch.no_grad()
-def _output(model: nn.Module, library: Library, x: Any, graph: Any) -> Tensor:
-    return _reset(model, library).eval()(x, graph)
+def _output(model: nn.Module, x: Any) -> Callable[[Any], Tensor]:
+    """The logits on a graph that the model gives as it is now, before any training."""
+    state = copy.deepcopy(model.state_dict())
+
+    @torch.no_grad()
+    def output(graph: Any) -> Tensor:
+        model.load_state_dict(state)
+        return model.eval()(x, graph)
+
+    return output
