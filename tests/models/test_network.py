@@ -71,7 +71,10 @@ def test_models_take_batches_and_sparse_features(x, build):
     torch.testing.assert_close(model(torch.stack([-x, x]), GRAPH)[1], model(x.to_sparse(), GRAPH))
 
 
-def test_a_training_step_compiles_with_the_default_compiler(x):
+def test_a_training_step_compiles_with_the_default_compiler(x, monkeypatch):
+    # Else inductor spends most of this test on trial programs for each instruction set, and on a header's cache.
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", True)
+    monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
     model = lw.models.GCN(3, 4, 2, layers=2, dropout=0.0).double()
     compiled = torch.compile(model, fullgraph=True)
     results = [torch.autograd.grad(run(x, GRAPH).square().sum(), list(model.parameters())) for run in (model, compiled)]

@@ -1,7 +1,7 @@
 """The kernels as guests in a PyTorch process: threads, forks, memory and the disk cache."""
 
+import json
 import multiprocessing
-import os
 import shutil
 import subprocess
 import sys
@@ -102,38 +102,54 @@ def test_kept_buffers_stay_bounded_when_sizes_keep_changing(monkeypatch):
     assert pool.live == 0 and not pool.kept
 
 
+# Each forked child is a new process to Numba and lapwave. Only the import of torch, which is slow, is shared.
 PRODUCTS = """
-import sys, numpy as np, lapwave as lw
-from lapwave.kernels.cpu import products, tiles
-assert lw.__file__.startswith(sys.argv[1])
-matrix = lw.Graph.from_edges([0, 1], [1, 2]).incoming()
-for width in map(int, sys.argv[2:]):
-    x = np.arange(3 * width, dtype="f4").reshape(3, width)
-    assert (matrix @ x == matrix.to_dense().numpy() @ x).all()
-    print(len(products._spmm(tiles.tile_for(x.dtype, width), False).args[0].stats.cache_hits))
+import json, os, sys, torch
+
+def multiply(folder, environment, widths):
+    sys.path.insert(0, folder)
+    os.environ.update(environment)
+    from lapwave.kernels.cpu import products, tiles
+    assert products.__file__.startswith(folder)
+    swap = torch.tensor([0, 1, 2]), torch.tensor([1, 0]).int(), torch.tensor([0, 1]).int()
+    hits = []
+    for width in widths:
+        x = torch.arange(2.0 * width).view(2, width)
+        assert products.spmm(swap, torch.ones(2), None, x, 1.0, 0.0, [], [], None, 0, 0.0, None).equal(x.flip(0))
+        hits.append(len(products._spmm(tiles.tile_for(x.numpy().dtype, width), False).args[0].stats.cache_hits))
+    print(hits, flush=True)
+
+for run in json.loads(sys.argv[1]):
+    if not os.fork():
+        multiply(*run)
+        os._exit(0)
+    assert os.wait()[1] == 0
 """
 
 
-def cache_hits(folder, widths, **environment):
-    command = [sys.executable, "-c", PRODUCTS, str(folder), *map(str, widths)]
-    environment = os.environ | {"PYTHONPATH": str(folder)} | environment
-    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.split()
+def cache_hits(*runs):
+    """For each process, with its source folder, environment and widths: whether each width's kernel was on disk."""
+    done = subprocess.run(
+        [sys.executable, "-c", PRODUCTS, json.dumps(runs, default=str)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+@forks
 def test_kernels_cached_by_separate_processes_load_together_and_work_without_avx512(tmp_path):
     source = Path(lw.__file__).parents[1]
-    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    assert cache_hits(source, [3], **settings) == ["0"]
-    assert cache_hits(source, [3, 37], **settings) == ["1", "0"]
-    assert cache_hits(source, [3, 7], **settings) == ["1", "0"]
-    assert cache_hits(source, [3, 37, 7], **settings) == ["1"] * 3
+    settings = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    runs = [(source, settings, widths) for widths in ([3], [3, 37], [3, 7], [3, 37, 7])]
+    assert cache_hits(*runs) == [[0], [1, 0], [1, 0], [1, 1, 1]]
 
 
+@forks
 def test_an_install_with_no_writable_folder_still_runs(tmp_path):
     shutil.copytree(Path(lw.__file__).parent, tmp_path / "lapwave", ignore=shutil.ignore_patterns("__pycache__"))
     # A file in the folder's place stops even the superuser.
     blocked = tmp_path / "lapwave/kernels/cpu/__pycache__"
     blocked.touch()
-    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
-    assert cache_hits(tmp_path, [3], **places) == ["0"]
+    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), blocked)
+    assert cache_hits((tmp_path, places, [3])) == [[0]]
     assert not list(tmp_path.rglob("*.nbi"))
