@@ -205,6 +205,25 @@ def test_spmm_terms(kernels, name, dtype, heads, diagonal, shift, factors, bias_
     assert_matches(out, finished(y, *last), dtype)
 
 
+@cases("dtype, trailing, count", (F32, (), 1), (F32, (7,), 2), (F64, (7,), 5), (F32, (2, 20), 1))
+def test_recur(kernels, dtype, trailing, count):
+    s = structure("square")
+    values, diagonal = s.weights(dtype), normal(dtype, 13)
+    x, previous = normal(dtype, 13, *trailing), normal(dtype, 13, *trailing)
+    steps = [
+        (0.2, -1.0, 0.5, 0.3),
+        (0.1, 0.0, 0.0, 1.0),
+        (0.3, 0.4, -1.0, 0.0),
+        (0.1, 0.0, 0.0, 0.0),
+        (0.2, 1.0, 2.0, 3.0),
+    ]
+    matrix, y = s.dense(values) + diagonal.diag(), [previous.double(), x.double()]
+    for scale, shift, back, factor in steps:
+        y.append(scale * torch.tensordot(matrix, y[-1], 1) + shift * y[-1] + back * y[-2] + factor * y[1])
+    out = kernels.recur(s.csr, values, diagonal, x, previous, [number for step in steps for number in step], count)
+    assert_matches(out, torch.stack(y[-count:]), dtype)
+
+
 @pytest.mark.parametrize("dtype", [BF16, F16])
 def test_narrow_types_are_summed_in_float32(kernels, dtype):
     # A running sum of ones stops at 256 in bfloat16 and at 2,048 in float16.
@@ -434,6 +453,7 @@ def test_dropout_masks_are_the_specified_ones(kernels, dropout):
     (F16, (9,), 40, 7, False, (7,), IDENTITY, 0.0),
     (F32, (0,), 7, 40, True, (40,), RELU, 0.5),
     (F32, (9,), 0, 7, False, (7,), RELU, 0.0),
+    (F32, (515,), 1030, 130, True, (130,), RELU, 0.5),
 )
 def test_dense_products(kernels, dtype, leading, k, n, addend, bias_shape, function, dropout):
     a, b, other = normal(dtype, *leading, k), normal(dtype, n, k).T, normal(dtype, *leading, n)
@@ -445,6 +465,49 @@ def test_dense_products(kernels, dtype, leading, k, n, addend, bias_shape, funct
     assert_matches(kernels.matmul_transposed(a, other), expected, dtype)
 
 
+@cases("dtype, rows, k, n", (F32, 2051, 70, 40), (F32, 515, 1030, 130), (F64, 4099, 27, 40))
+def test_dense_products_of_mostly_zeros(kernels, dtype, rows, k, n):
+    a, b, other = normal(dtype, rows, k) * (torch.rand(rows, k) < 0.2), normal(dtype, n, k).T, normal(dtype, rows, n)
+    a[5], a[:, 3], last = 0, 0, epilogue(dtype, (n,), ELU, 0.3)
+    for spoiled in (False, True):
+        if spoiled:  # Each of these meets only zeros of `a`, or is alone in its row.
+            b[3, 1], other[5, 2], a[7, 0] = torch.inf, torch.nan, torch.nan
+        expected = finished(a.double() @ b.double() + other.double(), *last)
+        assert_matches(kernels.matmul(a, b, other, *last), expected, dtype)
+        assert_matches(kernels.matmul_transposed(a, other), a.double().T @ other.double(), dtype)
+        assert_matches(kernels.matmul_transposed(other, a), other.double().T @ a.double(), dtype)
+
+
+@cases("dtype, nodes, heads, width", (F32, 13, 3, 7), (F32, 2500, 2, 130), (F64, 13, 3, 7), (BF16, 13, 3, 7))
+def test_head_scores_and_their_gradients(kernels, dtype, nodes, heads, width):
+    wide = sum_type(dtype)
+    inputs = normal(dtype, nodes, heads, width), normal(wide, heads, width), normal(wide, heads, width)
+    grads = normal(wide, nodes, heads), normal(wide, nodes, heads), normal(dtype, nodes, heads, width)
+    x, a, b = leaves = [tensor.to(F64, copy=True).requires_grad_() for tensor in inputs]
+    scores = [torch.einsum("nhf,hf->nh", x, vector) for vector in (a, b)]
+    expected = *scores, *torch.autograd.grad([*scores, x], leaves, [grad.double() for grad in grads])
+    actual = *kernels.head_scores(*inputs), *kernels.head_scores_backward(*inputs, *grads)
+    for found, wanted, kind in zip(actual, expected, (wide, wide, dtype, wide, wide), strict=True):
+        assert_matches(found, wanted, kind)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@cases("dtype, shape, mean", (F32, (13, 7), 0), (F32, (1100, 130), 100), (F64, (13, 7), 0), (BF16, (13, 7), 0))
+def test_normalize_and_its_gradients(kernels, dtype, shape, mean, axis):
+    wide, last = sum_type(dtype), epilogue(dtype, shape[1:], ELU, 0.3)
+    x, weight, grad = normal(dtype, *shape) + mean, normal(wide, shape[1]), normal(dtype, *shape)
+    exact, gains = leaves = [tensor.to(F64, copy=True).requires_grad_() for tensor in (x, weight)]
+    centre, inverse = exact.mean(axis, True), (exact.var(axis, correction=0, keepdim=True) + 0.1).rsqrt()
+    y = (exact - centre) * inverse * gains
+    out, statistics = kernels.normalize(x, axis, weight, 0.1, *last)
+    assert_matches(out, finished(y, *last), dtype)
+    assert_matches(statistics[0], centre.flatten(), wide)
+    assert_matches(statistics[1], inverse.flatten(), wide)
+    actual = kernels.normalize_backward(grad, x, axis, weight, statistics)
+    for found, wanted, kind in zip(actual, torch.autograd.grad(y, leaves, grad.double()), (dtype, wide), strict=True):
+        assert_matches(found, wanted, kind)
+
+
 def test_strides_change_nothing(kernels):
     s = structure("square")
     (other, origin), values, diagonal = s.transposed(), s.weights(F32), torch.rand(13)
@@ -454,7 +517,11 @@ def test_strides_change_nothing(kernels):
     backward = s.csr, other.csr, origin, values, values[origin], *attention, statistics, y, SLOPE, 0.0, None
     calls = {
         "spmm": (s.csr, per_entry, diagonal, x, 2.0, 1.0, [y, x], [0.5, 0.25], *last),
-        "spmm_matmul": (s.csr, values, diagonal, x, 2.0, 1.0, [y], [0.5], y[0].T @ y[0], True, y, *last),
+        "head_scores": (x, x[0], y[0]),
+        "head_scores_backward": (x, x[0], y[0], scores, -scores, y),
+        "normalize": (x[:, 0], 0, y[0, 0], 1e-5, x[0, 0], *last[1:]),
+        "normalize_backward": (y[:, 0], x[:, 0], 0, y[0, 0], y[0, :2]),
+        "recur": (s.csr, values, diagonal, x, y, [0.1, 1.0, 0.5, 0.25] * 2, 1),
         "sddmm": (s.csr, x, y, True),
         "reduce_entries": (s.csr, per_entry, origin, False),
         "row_max": (s.csr, values, x[:, 0], True),

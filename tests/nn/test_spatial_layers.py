@@ -223,6 +223,13 @@ def test_fused_dropout_repeats_bit_for_bit_and_differentiates_its_own_mask(layer
     assert torch.autograd.gradcheck(run, x, fast_mode=True)
 
 
+def test_reset_parameters_draws_what_the_constructor_does(name, layer):
+    torch.manual_seed(5)
+    layer.reset_parameters()
+    torch.manual_seed(5)
+    torch.testing.assert_close(layer.state_dict(), LAYERS[name][0]().double().state_dict())
+
+
 def test_inference_mode_first_does_not_spoil_training(name, layer, x):
     with torch.inference_mode():
         graph, _ = graph_and_matrix(directed=True)

@@ -5,8 +5,8 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 import lapwave as lw
 from lapwave import sparse
-from lapwave.nn.polynomial import convolve_polynomial
 from lapwave.sparse import Activation, SparseMatrix
+from lapwave.sparse.convolution import convolve_polynomial
 from lapwave.spectral.polynomials import chebyshev
 
 
@@ -70,7 +70,7 @@ def test_softmax_of_gathered_scores():
 @pytest.mark.parametrize("constant_input", [False, True])
 @pytest.mark.parametrize("polynomial", [False, True])
 def test_convolve_on_the_paths_that_large_inputs_take(nodes, degree, widths, constant_input, polynomial):
-    """Fused products, panels of a dense graph, and streamed stores, against torch's float64 product."""
+    """Both orders of the products, prefetching and streamed stores, against torch's float64 product."""
     source, target = torch.randint(nodes, (2, nodes * degree))
     operator = lw.Graph.from_edges(source, target, num_nodes=nodes, directed=True).gcn_operator()
     rows, columns, values = operator.entries()
@@ -82,7 +82,7 @@ def test_convolve_on_the_paths_that_large_inputs_take(nodes, degree, widths, con
     if polynomial:
         terms = torch.stack([x, once - x, 2 * (torch.sparse.mm(matrix, once - x) - once + x) - x])
         expected = torch.nn.functional.elu((terms @ weight.mT).sum(0) + bias)
-        out = convolve_polynomial(operator, chebyshev(2), x.float(), weight.float(), bias.float(), elu)
+        out = convolve_polynomial(operator, chebyshev(2), x.float(), weight.float().unbind(), bias.float(), elu)
     else:
         expected = torch.nn.functional.elu(once @ weight[0].T + bias)
         out = sparse.convolve(operator, x.float(), weight[0].float(), bias=bias.float(), activation=elu)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import lapwave as lw
-from lapwave.spectral import recurrences
+from lapwave.kernels.cpu import products
 from lapwave.spectral.series import apply_series
 
 GRAPH = lw.Graph.from_edges([0, 0, 0, 1, 2, 3], [1, 2, 3, 4, 3, 4], [1, 2, 3, 4, 5, 6.0])
@@ -48,19 +48,19 @@ def test_second_derivatives(synthesis):
 @pytest.mark.parametrize("synthesis", [False, True])
 @pytest.mark.parametrize("bands", [1, 3])
 def test_live_signals_do_not_grow_with_the_degree(bands, synthesis, monkeypatch):
-    spmm, made, alive = recurrences.spmm, [], []
+    empty, made, alive = products.empty, [], []
 
-    def watched(*arguments, **options):
-        out = spmm(*arguments, **options)
-        made.append(weakref.ref(out))
-        alive.append(sum(tensor() is not None for tensor in made))
-        return out
+    def watched(*arguments):
+        tensor, array = empty(*arguments)
+        made.append((weakref.ref(array), array.size / (GRAPH.num_nodes * 2)))
+        alive.append(sum(signals for held, signals in made if held() is not None))
+        return tensor, array
 
-    monkeypatch.setattr(recurrences, "spmm", watched)
+    monkeypatch.setattr(products, "empty", watched)
 
     def peak(degree):
         alive.clear()
         apply(*arguments(bands, degree, synthesis)).sum().backward()
         return max(alive)
 
-    assert peak(10) == peak(80) <= 9
+    assert peak(24) == peak(84) <= 16

@@ -34,6 +34,13 @@ def highest_frequency(laplacian: Laplacian) -> float:
     return lambda_max(laplacian) or 1.0
 
 
+def _reordered(signal: Tensor, order: Tensor) -> Tensor:
+    if signal.shape[-1] > 2:
+        return signal.index_select(-2, order)
+    # `index_select` copies a row at a time, which for so few numbers costs several times as much.
+    return signal.gather(-2, order.long()[:, None].expand(signal.shape))
+
+
 class Expansion:
     """Chebyshev series on [0, high]. They approximate the `target`, given at the sample points."""
 
@@ -58,8 +65,8 @@ class Expansion:
         places = self.laplacian.pattern.cached("places", lambda: inverse_permutation(order))
         # Weights may lie outside the range of float32, though the result does not.
         wide = signal if 1e-30 < self._high < 1e30 else signal.to(matrix.dtype)
-        out = apply_series(matrix, self._high, self._coefficients, wide.index_select(-2, order))
-        return out.index_select(-2, places).to(signal.dtype)
+        out = apply_series(matrix, self._high, self._coefficients, _reordered(wide, order))
+        return _reordered(out, places).to(signal.dtype)
 
     def dual(self) -> "Expansion | Exact":
         """1 / Σⱼ hⱼ² of the polynomials themselves, so that an inverse undoes their error too."""
@@ -161,8 +168,10 @@ def choose_method(
         # The series' high terms fold back onto the low ones, so there are far more samples than terms.
         intervals = min(64 << int(degree).bit_length(), _INTERVALS)
         target = responses(_sample_points(high, intervals, laplacian.device))
-        factors = torch.where(torch.tensor(damped)[:, None], _jackson(degree), 1).to(target)
-        return Expansion(laplacian, high, _coefficients(target)[:, : degree + 1] * factors, target)
+        series = _coefficients(target)[:, : degree + 1]
+        if any(damped):
+            series = series * torch.where(torch.tensor(damped)[:, None], _jackson(degree), 1).to(target)
+        return Expansion(laplacian, high, series, target)
     if not 0 < tol < 1:
         raise InputError(f"`tol` is an error relative to the largest gain, between 0 and 1, but is {tol}.")
     target = responses(_sample_points(high, _INTERVALS, laplacian.device))

@@ -11,11 +11,11 @@ from lapwave.graph import Graph
 from lapwave.nn import Linear
 from lapwave.nn.features import Features, as_dense, as_features, drop_features
 from lapwave.nn.linear import receivers_linear
-from lapwave.nn.norms import BatchNorm, PairNorm
+from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm
 from lapwave.sparse import Activation, activate, nodes_first, nodes_last
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
-    "layer": nn.LayerNorm,
+    "layer": LayerNorm,
     "batch": BatchNorm,
     "pair": lambda _: PairNorm(),
 }

@@ -10,7 +10,7 @@ from lapwave.nn.gcn import GCNConv
 from lapwave.nn.gcn2 import GCNIIConv
 from lapwave.nn.gin import GINConv
 from lapwave.nn.linear import Linear
-from lapwave.nn.norms import BatchNorm, PairNorm
+from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm
 from lapwave.nn.pagerank import PageRankConv
 from lapwave.nn.pyg import from_pyg
 from lapwave.nn.readout import readout
@@ -27,6 +27,7 @@ __all__ = [
     "GCNConv",
     "GCNIIConv",
     "GINConv",
+    "LayerNorm",
     "Linear",
     "PageRankConv",
     "PairNorm",

@@ -8,14 +8,15 @@ from lapwave.filters import Response
 from lapwave.graph import Graph
 from lapwave.graph.operators import Kind
 from lapwave.nn.features import layer_input
-from lapwave.nn.linear import glorot, zero_bias
-from lapwave.nn.polynomial import convolve_polynomial, polynomial_response
+from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.nn.rescaling import LambdaMax, checked_lambda_max, rescaled_laplacian
+from lapwave.nn.response import polynomial_response
 from lapwave.sparse import Activation, nodes_last
+from lapwave.sparse.convolution import convolve_polynomial
 from lapwave.spectral.polynomials import chebyshev
 
 
-class ChebConv(nn.Module):
+class ChebConv(Layer):
     """H′ = Σₖ Tₖ(2L/λmax − I) H Wₖᵀ + b, for k from 0 to `degree` (Defferrard et al. 2016).
 
     Takes `(..., nodes, in_features)` or a sparse matrix, and gives `(..., nodes, out_features)`. It reaches
@@ -47,14 +48,17 @@ class ChebConv(nn.Module):
         self.in_features, self.out_features, self.degree = in_features, out_features, degree
         self.laplacian, self.lambda_max = laplacian, checked_lambda_max(laplacian, lambda_max)
         self.recurrence = chebyshev(degree)
-        # As in an image convolution, the terms count in the fan: the output's variance is that of one term.
-        self.weight = nn.Parameter(glorot(degree + 1, out_features, in_features) / (degree + 1) ** 0.5)
+        self.weight = nn.Parameter(self._first_weight(degree + 1, out_features, in_features))
         self.bias = zero_bias(out_features, bias)
+
+    def _first_weight(self, *shape: int) -> Tensor:
+        # As in an image convolution, the terms count in the fan: the output's variance is that of one term.
+        return glorot(*shape) / shape[0] ** 0.5
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x = layer_input(x, graph, self.in_features)
         matrix = rescaled_laplacian(graph, self.laplacian, self.lambda_max)
-        return nodes_last(convolve_polynomial(matrix, self.recurrence, x, self.weight, self.bias, activation))
+        return nodes_last(convolve_polynomial(matrix, self.recurrence, x, self.weight.unbind(), self.bias, activation))
 
     def response(self, out_feature: int = 0, in_feature: int = 0) -> Response:
         """The present filter from one feature to another. With a computed λmax it is a function of 2λ/λmax."""

@@ -13,8 +13,9 @@ from lapwave.graph import Graph
 from lapwave.graph.checks import check_count
 from lapwave.graph.operators import Kind
 from lapwave.nn.features import as_dense, layer_input
-from lapwave.nn.polynomial import polynomial_response
+from lapwave.nn.layer import Layer
 from lapwave.nn.rescaling import checked_bound
+from lapwave.nn.response import polynomial_response
 from lapwave.sparse import Activation, SparseMatrix, activate, nodes_last
 from lapwave.sparse.backends import sum_type
 from lapwave.sparse.cache import Derived
@@ -25,7 +26,7 @@ from lapwave.spectral.series import apply_series
 Basis = Literal["chebyshev", "interpolation", "bernstein", "jacobi", "monomial", "hops"]
 
 
-class FilterConv(nn.Module):
+class FilterConv(Layer):
     """H′ = h(L) H for a learned polynomial h = Σₖ θₖ Bₖ. It keeps the shape, `(..., nodes, features)`.
 
     With s = λ / λmax, the `basis` Bₖ is one of:
@@ -76,8 +77,11 @@ class FilterConv(nn.Module):
         self.lambda_max, self.recurrence = high, polynomials.chebyshev(degree, high)
         # Not a buffer, which `.float()` would round for good. Its copies are kept, as an upload stalls a GPU.
         self._to_chebyshev, self._copies = _to_chebyshev(basis, degree, high, exponents), Derived()
-        first = _weights_for(start, self._to_chebyshev, high, nonnegative)
-        self.weight = nn.Parameter(torch.empty(degree + 1, channels).copy_(first[:, None]))
+        self._start = _weights_for(start, self._to_chebyshev, high, nonnegative)
+        self.weight = nn.Parameter(self._first_weight(degree + 1, channels))
+
+    def _first_weight(self, *shape: int) -> Tensor:
+        return torch.empty(shape).copy_(self._start[:, None])
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x, channels = as_dense(x, self.weight.dtype), self.weight.shape[1]

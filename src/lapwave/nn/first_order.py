@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from lapwave.graph import Graph
 from lapwave.graph.operators import with_loops
 from lapwave.nn.features import layer_input
-from lapwave.nn.linear import glorot, zero_bias
-from lapwave.nn.polynomial import convolve_with_root
+from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.sparse import Activation, convolve, nodes_last
 
 
-class FirstOrderConv(nn.Module):
+class FirstOrderConv(Layer):
     """H′ = H W₀ᵀ + N H W₁ᵀ + b, with N = D^-½ A D^-½; if `tied`, H′ = (I + N) H Wᵀ + b (Kipf and Welling 2017).
 
     Takes `(..., nodes, in_features)` or a sparse matrix, and gives `(..., nodes, out_features)`. W₀ is
@@ -32,10 +31,10 @@ class FirstOrderConv(nn.Module):
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x = layer_input(x, graph, self.in_features)
         operator = graph.gcn_operator(0.0)
-        if self.root_weight is not None:
-            return nodes_last(convolve_with_root(operator, x, self.root_weight, self.weight, self.bias, activation))
-        looped = graph.cached("I + N", lambda: with_loops(operator, 1.0))
-        return nodes_last(convolve(looped, x, self.weight, bias=self.bias, activation=activation))
+        if self.root_weight is None:
+            operator = graph.cached("I + N", lambda: with_loops(graph.gcn_operator(0.0), 1.0))
+        out = convolve(operator, x, self.weight, root_weight=self.root_weight, bias=self.bias, activation=activation)
+        return nodes_last(out)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, tied={self.root_weight is None}"

@@ -4,21 +4,21 @@ from typing import Any, get_args
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_count
 from lapwave.graph.operators import Kind
 from lapwave.nn.features import as_dense, layer_input
-from lapwave.nn.linear import glorot, zero_bias
+from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.sparse import Activation, activate, nodes_last
 from lapwave.spectral import FourierBasis, fourier_basis
 
 _CUBIC = 3
 
 
-class SpectralConv(nn.Module):
+class SpectralConv(Layer):
     """H′ = Σᵢ uᵢ uᵢᵀ H Wᵢᵀ + b: a weight matrix for each eigenvector uᵢ of the Laplacian (Bruna et al. 2014).
 
     Takes `(..., nodes, in_features)` or a sparse matrix, and gives `(..., nodes, out_features)`.

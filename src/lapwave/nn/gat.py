@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from lapwave.graph import Graph
 from lapwave.nn.features import Features, drop_features, layer_input
-from lapwave.nn.linear import glorot, receivers_linear, zero_bias
+from lapwave.nn.layer import Layer, glorot, zero_bias
+from lapwave.nn.linear import receivers_linear
 from lapwave.sparse import Activation, SparseMatrix, activate, attend, linear, nodes_last, pair_scores
 from lapwave.sparse.activation import draw_seed
 from lapwave.sparse.attention import attention_weights, looped_softmax, weigh
+from lapwave.sparse.scores import head_scores
 
 
 class Attention(NamedTuple):
@@ -26,7 +28,7 @@ class Attention(NamedTuple):
     weight: Tensor
 
 
-class _Attentive(nn.Module, ABC):
+class _Attentive(Layer, ABC):
     """What the two layers share. A batch of signals is worked on as so many more heads."""
 
     def __init__(
@@ -74,7 +76,11 @@ class _Attentive(nn.Module, ABC):
         return activate(messages, Activation(dropout=self._rate(self.message_dropout)))
 
     def _by_head(self, projected: Tensor) -> Tensor:
-        return projected.unflatten(-1, (self.heads, self.out_features)).flatten(1, -2)
+        return projected.reshape(projected.shape[0], math.prod(projected.shape[1:-1]) * self.heads, self.out_features)
+
+    def _each_signal(self, by_head: Tensor, heads: int) -> Tensor:
+        """A row for each of the layer's heads, repeated for those of a whole batch."""
+        return by_head if heads == self.heads else by_head.repeat(heads // self.heads, 1)
 
     def forward(
         self, x: Any, graph: Graph, activation: Activation | None = None, return_attention: bool = False
@@ -83,15 +89,18 @@ class _Attentive(nn.Module, ABC):
         matrix, batch = graph.attention_operator(self.self_loops), tuple(x.shape[1:-1])
         joined, epilogue = self.concat or self.heads == 1, {}
         if joined:
-            bias = None if self.bias is None else self.bias.view(self.heads, -1).repeat(math.prod(batch), 1)
+            heads = math.prod(batch) * self.heads
+            bias = None if self.bias is None else self._each_signal(self.bias.view(self.heads, -1), heads)
             epilogue = {"bias": bias, "activation": activation}
         if return_attention:
             messages, alpha, own = self._score(matrix, x)
             out = self._weigh(matrix, messages, alpha, own, **epilogue)
         else:
             out = self._aggregate(matrix, x, **epilogue)
-        out = out.unflatten(1, (*batch, self.heads))
-        out = nodes_last(out.flatten(-2) if joined else activate(out.mean(-2), activation, self.bias))
+        if joined:
+            out = nodes_last(out.reshape(out.shape[0], *batch, self.heads * self.out_features))
+        else:
+            out = nodes_last(activate(out.unflatten(1, (*batch, self.heads)).mean(-2), activation, self.bias))
         if not return_attention:
             return out
         order = graph.message_order()
@@ -123,17 +132,12 @@ class GATConv(_Attentive):
 
     def _project(self, x: Features, receivers: int) -> tuple[Tensor, Tensor, Tensor]:
         """The receivers' and senders' scores, and the messages."""
-        projected = linear(x, self.weight)
-        vectors = torch.stack([self.receiver_attention, self.sender_attention])
-        if isinstance(x, Tensor) and self.in_features <= 2 * len(self.weight):
-            # aᵀ(W x) = (Wᵀa)ᵀx: scoring the input spares the messages a second gradient to add up.
-            merged = (vectors[..., None] * self.weight.view(self.heads, self.out_features, -1)).sum(-2)
-            scores = linear(x, merged.flatten(0, 1))
-        else:
-            blocks = torch.eye(self.heads, dtype=vectors.dtype, device=vectors.device)[..., None] * vectors[:, None]
-            scores = linear(projected, blocks.view(2 * self.heads, -1))
-        receiving, sending = scores.unflatten(-1, (2, self.heads)).unbind(-2)
-        return receiving[:receivers].flatten(1), sending.flatten(1), self._by_head(projected)
+        messages = self._by_head(linear(x, self.weight))
+        vectors = (
+            self._each_signal(each, messages.shape[1]) for each in (self.receiver_attention, self.sender_attention)
+        )
+        receiving, sending, messages = head_scores(messages, *vectors)
+        return receiving if receivers == x.shape[0] else receiving[:receivers], sending, messages
 
     def _score(self, matrix: SparseMatrix, x: Features) -> tuple[Tensor, Tensor, Tensor]:
         receiving, sending, messages = self._project(x, matrix.shape[0])
@@ -164,7 +168,7 @@ class GATv2Conv(_Attentive):
     def _score(self, matrix: SparseMatrix, x: Features) -> tuple[Tensor, Tensor, Tensor]:
         messages = self._by_head(linear(x, self.weight))
         queries = self._by_head(receivers_linear(x, self.receiver_weight, matrix.shape[0], bias=self.score_bias))
-        vectors = self.attention.repeat(messages.shape[1] // self.heads, 1)
+        vectors = self._each_signal(self.attention, messages.shape[1])
         own = pair_scores(matrix.pattern.loops(), queries, messages, vectors, self.slope)
         logits = pair_scores(matrix.pattern, queries, messages, vectors, self.slope)
         return messages, *looped_softmax(matrix, logits, own)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from lapwave.graph import Graph
 from lapwave.nn.features import layer_input
-from lapwave.nn.linear import glorot, zero_bias
+from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.sparse import Activation, convolve, nodes_last
 
 
-class GCNConv(nn.Module):
+class GCNConv(Layer):
     """H′ = P H Wᵀ + b, with P = D̃^-½ (A + self_loop I) D̃^-½ (Kipf and Welling 2017).
 
     Takes `(..., nodes, in_features)` or a sparse matrix, and gives `(..., nodes, out_features)`. An

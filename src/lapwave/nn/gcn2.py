@@ -7,10 +7,11 @@ from torch import Tensor, nn
 
 from lapwave.graph import Block, Graph
 from lapwave.nn.features import as_dense, layer_input
+from lapwave.nn.layer import Layer
 from lapwave.sparse import Activation, linear, nodes_first, nodes_last, spmm
 
 
-class GCNIIConv(nn.Module):
+class GCNIIConv(Layer):
     """H′ = S ((1 − β) I + β W)ᵀ, with S = (1 − α) P H + α H₀ (Chen et al. 2020).
 
     `x` and `initial` are `(..., nodes, features)` or sparse matrices. Of `initial`, a block reads its
@@ -24,7 +25,10 @@ class GCNIIConv(nn.Module):
     def __init__(self, features: int, alpha: float = 0.1, beta: float = 0.5) -> None:
         super().__init__()
         self.features, self.alpha, self.beta = features, alpha, beta
-        self.weight = nn.Parameter(torch.empty(features, features).uniform_(-(features**-0.5), features**-0.5))
+        self.weight = nn.Parameter(self._first_weight(features, features))
+
+    def _first_weight(self, *shape: int) -> Tensor:
+        return torch.empty(shape).uniform_(-(self.features**-0.5), self.features**-0.5)
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None, *, initial: Any = None) -> Tensor:
         h = as_dense(layer_input(x, graph, self.features), self.weight.dtype)

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from lapwave.graph import Graph
 from lapwave.nn.features import layer_input
+from lapwave.nn.layer import Layer
 from lapwave.nn.linear import Linear
 from lapwave.nn.norms import BatchNorm
-from lapwave.nn.polynomial import convolve_with_root
-from lapwave.sparse import Activation, activate, convolve, nodes_last
+from lapwave.sparse import Activation, convolve, nodes_last
 
 
-class GINConv(nn.Module):
+class GINConv(Layer):
     """h′ᵥ = MLP((1 + ε) hᵥ + Σᵤ wᵤᵥ hᵤ) (Xu et al. 2019).
 
     Takes `(..., nodes, in_features)` or a sparse matrix. The MLP has one hidden layer of `hidden` (by default
@@ -42,10 +42,8 @@ class GINConv(nn.Module):
         x = layer_input(x, graph, self.in_features)
         operator, relu = graph.incoming(self_loop=1.0), Activation("relu")
         weight, bias, fused = self.first.weight, self.first.bias, relu if self.norm is None else None
-        if self.epsilon is None:
-            h = convolve(operator, x, weight, bias=bias, activation=fused)
-        else:
-            h = convolve_with_root(operator, x, self.epsilon * weight, weight, bias, fused)
+        root = None if self.epsilon is None else self.epsilon * weight
+        h = convolve(operator, x, weight, root_weight=root, bias=bias, activation=fused)
         if self.norm is not None:
-            h = activate(self.norm(h), relu)
+            h = self.norm(h, relu)
         return nodes_last(self.second(h, activation))

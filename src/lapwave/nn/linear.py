@@ -1,26 +1,12 @@
 """Weights applied to node features, dense or sparse."""
 
-import math
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from lapwave.errors import InputError
 from lapwave.nn.features import Features, as_features
+from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.sparse import Activation, linear
-
-
-def glorot(*shape: int) -> nn.Parameter:
-    """A parameter of `(..., out, in)`, with each matrix drawn by Glorot's uniform rule."""
-    if min(shape) < 1:
-        raise InputError(f"Numbers of features and heads must be at least 1, but got {shape}.")
-    bound = math.sqrt(6 / (shape[-2] + shape[-1]))
-    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
-
-
-def zero_bias(size: int, wanted: bool) -> nn.Parameter | None:
-    return nn.Parameter(torch.zeros(size)) if wanted else None
 
 
 def receivers_linear(
@@ -35,9 +21,10 @@ def receivers_linear(
     return own if addend is None else own + addend
 
 
-class Linear(nn.Module):
+class Linear(Layer):
     """x Wᵀ + b for dense or sparse features, with an activation and dropout in the same pass.
 
+    >>> import torch
     >>> Linear(3, 2)(torch.ones(5, 3), activation=Activation("relu")).shape
     torch.Size([5, 2])
     """

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from lapwave.graph import Graph
 from lapwave.graph.edges import weight_type
 from lapwave.nn.features import Features
-from lapwave.nn.linear import glorot
+from lapwave.nn.layer import Layer, glorot
 from lapwave.sparse import linear
 
 
-class NeighborLSTM(nn.Module):
+class NeighborLSTM(Layer):
     """The last state of an LSTM that reads each node's messages w h, or 0 for a node with none.
 
     The paper reads them in random order. Here they are sorted by a fixed projection of their contents, so

@@ -1,17 +1,55 @@
 """Normalisations of `(..., nodes, features)` that keep deep networks trainable."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from lapwave.nn.layer import Layer
+from lapwave.sparse import Activation, activate
+from lapwave.sparse.normalization import normalize, suits_fusing
+
 
 class BatchNorm(nn.BatchNorm1d):
-    """Each feature standardised over all nodes and all signals of a batch (Ioffe and Szegedy 2015)."""
+    """Each feature standardised over all nodes and all signals of a batch (Ioffe and Szegedy 2015).
 
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(0, -2)).view(x.shape)
+    Like the other norms, it applies an `activation` in the same pass.
+    """
+
+    def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
+        rows = x.flatten(0, -2)
+        if self.training and self.momentum is not None and suits_fusing(rows, self.weight):
+            track = partial(self._track, len(rows)) if self.track_running_stats else None
+            out = normalize(rows, 0, self.weight, self.bias, self.eps, activation, track)
+        else:
+            out = activate(super().forward(rows), activation)
+        return out if x.dim() == 2 else out.view(x.shape)
+
+    def _track(self: Any, count: int, statistics: Tensor) -> None:
+        mean, inverse = statistics
+        self.running_mean.lerp_(mean, self.momentum)
+        self.running_var.lerp_((inverse**-2 - self.eps).clamp(min=0) * (count / (count - 1)), self.momentum)
+        self.num_batches_tracked += 1
 
 
-class PairNorm(nn.Module):
+class LayerNorm(nn.LayerNorm):
+    """Each node's features standardised among themselves (Ba et al. 2016).
+
+    >>> LayerNorm(2)(torch.tensor([[1.0, 5.0]]), Activation("relu")).detach()
+    tensor([[0.0000, 1.0000]])
+    """
+
+    def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
+        if not suits_fusing(x, self.weight):
+            return activate(super().forward(x), activation)
+        out = normalize(
+            x.reshape(-1, x.shape[-1]) if x.dim() != 2 else x, 1, self.weight, self.bias, self.eps, activation
+        )
+        return out if x.dim() == 2 else out.view(x.shape)
+
+
+class PairNorm(Layer):
     """Features centred over the nodes and scaled to a mean squared row length of 1 (Zhao and Akoglu 2020).
 
     This fixes the total distance between all pairs of nodes, so they cannot all become alike.
@@ -21,6 +59,7 @@ class PairNorm(nn.Module):
             [ 1.0000]])
     """
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         centred = x - x.mean(-2, keepdim=True)
-        return centred * torch.rsqrt(centred.square().mean((-2, -1), keepdim=True) * x.shape[-1] + 1e-5)
+        scale = torch.rsqrt(centred.square().mean((-2, -1), keepdim=True) * x.shape[-1] + 1e-5)
+        return activate(centred * scale, activation)

@@ -3,18 +3,20 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.filters import Response
 from lapwave.graph import Graph
 from lapwave.nn.features import as_dense, layer_input
-from lapwave.nn.polynomial import polynomial_response
-from lapwave.sparse import Activation, activate, nodes_last, spmm
+from lapwave.nn.layer import Layer
+from lapwave.nn.response import polynomial_response
+from lapwave.sparse import Activation, activate, nodes_last
+from lapwave.sparse.recurrences import apply_polynomial
 from lapwave.spectral.polynomials import check_degree, monomial
 
 
-class PageRankConv(nn.Module):
+class PageRankConv(Layer):
     """`degree` steps of H′ ← (1 − α) P H′ + α H from H′ = H, with the GCN's operator P (Gasteiger et al. 2019).
 
     It keeps the shape, `(..., nodes, features)`. With `alpha=0` it is SGC's P^degree H (Wu et al. 2019).
@@ -38,10 +40,9 @@ class PageRankConv(nn.Module):
             raise InputError(
                 "A block holds only one hop of a graph, and this layer takes several. Pass the whole graph."
             )
-        h, operator, restart = x, graph.gcn_operator(), [(self.alpha, x)] if self.alpha else []
-        for _ in range(self.degree):
-            h = spmm(operator, h, scale=1 - self.alpha, addends=restart)
-        return nodes_last(activate(h, activation))
+        # In powers of (1 − α) P, the coefficients are α, and 1 for the last.
+        steps, coefficients = monomial(self.degree, 1 - self.alpha), [self.alpha] * self.degree + [1.0]
+        return nodes_last(activate(apply_polynomial(graph.gcn_operator(), steps, coefficients, x), activation))
 
     def hop_weights(self) -> Tensor:
         """The γₖ for which the layer is Σₖ γₖ Pᵏ, `(degree + 1,)`."""

@@ -7,15 +7,15 @@ from torch import Tensor, nn
 from lapwave.errors import check_choice
 from lapwave.graph import Graph
 from lapwave.nn.features import Features, as_dense, layer_input
-from lapwave.nn.linear import Linear, glorot, receivers_linear, zero_bias
+from lapwave.nn.layer import Layer, glorot, zero_bias
+from lapwave.nn.linear import Linear, receivers_linear
 from lapwave.nn.lstm import NeighborLSTM
-from lapwave.nn.polynomial import convolve_with_root
 from lapwave.sparse import Activation, activate, convolve, linear, nodes_last, row_max, spmm
 
 Aggregator = Literal["mean", "gcn", "sum", "max", "max_pool", "mean_pool", "lstm"]
 
 
-class SAGEConv(nn.Module):
+class SAGEConv(Layer):
     """h′ᵥ = W₀ hᵥ + W AGG{hᵤ : u → v} + b (Hamilton et al. 2017). A node without senders aggregates 0.
 
     Takes `(..., nodes, in_features)` or a sparse matrix. With edge weights w, the aggregators are:
@@ -68,7 +68,9 @@ class SAGEConv(nn.Module):
             return convolve(graph.mean_operator(1.0), x, self.weight, bias=self.bias, activation=activation)
         if self.aggregator in ("mean", "sum"):
             operator = graph.mean_operator() if self.aggregator == "mean" else graph.incoming()
-            return convolve_with_root(operator, x, self.root_weight, self.weight, self.bias, activation)
+            return convolve(
+                operator, x, self.weight, root_weight=self.root_weight, bias=self.bias, activation=activation
+            )
         own = receivers_linear(x, self.root_weight, graph.num_receivers)
         return linear(self._aggregate(x, graph), self.weight, addend=own, bias=self.bias, activation=activation)
 

@@ -5,7 +5,7 @@ They take signals with the nodes on the first axis, and run on the fastest kerne
 
 from lapwave.kernels.cpu.buffers import empty_cache
 from lapwave.sparse.activation import Activation, activate
-from lapwave.sparse.attention import attend, pair_scores
+from lapwave.sparse.attention import attend
 from lapwave.sparse.convolution import convolve
 from lapwave.sparse.dense import linear
 from lapwave.sparse.entries import at_columns, at_rows, row_sums, softmax
@@ -13,6 +13,7 @@ from lapwave.sparse.matrix import SparseMatrix
 from lapwave.sparse.maximum import row_max
 from lapwave.sparse.pattern import Pattern
 from lapwave.sparse.products import sddmm, spmm
+from lapwave.sparse.scores import pair_scores
 from lapwave.sparse.signals import as_signal, nodes_first, nodes_last
 
 __all__ = [

@@ -10,7 +10,7 @@ from lapwave.errors import InputError, check_choice
 from lapwave.kernels import reference
 from lapwave.kernels.epilogue import ELU, IDENTITY, RELU
 from lapwave.kernels.reference.dense import column_sums
-from lapwave.sparse.backends import check_device, converted, distinct, kernels_for, runs_plain, sum_type
+from lapwave.sparse.backends import check_device, converted, distinct, kernels_for, needs_node, sum_type
 
 _FUNCTIONS = {"identity": IDENTITY, "relu": RELU, "elu": ELU}
 
@@ -58,29 +58,14 @@ def _is_empty(epilogue: Epilogue) -> bool:
     return epilogue[0] is None and epilogue[1] == IDENTITY and epilogue[3] is None
 
 
-class _Forgetful:
-    """The context of a call without gradients, which is spared autograd's overhead."""
-
-    def save_for_backward(self, *tensors: Tensor | None) -> None:
-        pass
-
-
-def _records(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
-
-
-def run_fused(function: Any, epilogue: Epilogue, tensors: tuple[Tensor | None, ...], *settings: Any) -> Tensor:
+def run_fused(function: Any, settings: Any, epilogue: Epilogue, *tensors: Tensor | None) -> Tensor:
     """Call an `autograd.Function` whose forward pass applies the epilogue and whose backward pass ignores it.
 
     The epilogue gets a node of its own in the autograd graph. So the output and its gradient are freed before
     the product's backward pass allocates, which lowers a training step's peak by two signals.
     """
     bias = epilogue[0]
-    if not torch.compiler.is_compiling() and not _records(bias, *tensors):
-        with torch.no_grad():
-            return function.forward(_Forgetful(), *tensors, *settings, epilogue)
-    constants = None if bias is None else bias.detach(), *epilogue[1:]
-    out = function.apply(*distinct(*tensors), *settings, constants)
+    out = function.apply(settings, epilogue if bias is None else (bias.detach(), *epilogue[1:]), *distinct(*tensors))
     return out if _is_empty(epilogue) else _Epilogue.apply(out, *epilogue)
 
 
@@ -112,12 +97,12 @@ class _Epilogue(torch.autograd.Function):
 
 class _Activate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, epilogue: Epilogue) -> Tensor:
+    def forward(ctx: Any, _: None, epilogue: Epilogue, x: Tensor) -> Tensor:
         return kernels_for(x).activate(x, *epilogue)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return grad, None
+        return None, None, grad
 
 
 def activate(x: Tensor, activation: Activation | None, bias: Tensor | None = None) -> Tensor:
@@ -126,11 +111,15 @@ def activate(x: Tensor, activation: Activation | None, bias: Tensor | None = Non
     >>> activate(torch.tensor([-1.0, 2.0]), Activation("relu"))
     tensor([0., 2.])
     """
-    epilogue = draw(bias, activation, x.shape, x)
+    return finish(x, draw(bias, activation, x.shape, x))
+
+
+def finish(x: Tensor, epilogue: Epilogue) -> Tensor:
+    """An epilogue that has been drawn, as a pass of its own."""
     if _is_empty(epilogue):
         return x
     if not x.is_floating_point():
         raise InputError(f"The features are {x.dtype}. Convert them with `.float()`.")
-    if runs_plain(x):
-        return reference.activate(x, *epilogue)
-    return run_fused(_Activate, epilogue, (x,))
+    if needs_node(x, epilogue[0]):
+        return run_fused(_Activate, None, epilogue, x)
+    return kernels_for(x).activate(x, *epilogue)

@@ -7,11 +7,10 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from lapwave.errors import InputError
-from lapwave.kernels import reference
 from lapwave.kernels.reference.attention import dropped_attention
 from lapwave.kernels.reference.dense import widened
 from lapwave.sparse.activation import Activation, Epilogue, draw, draw_seed, run_fused
-from lapwave.sparse.backends import check_device, distinct, kernels_for, runs_plain, sum_type
+from lapwave.sparse.backends import check_device, converted, kernels_for, needs_node, runs_plain, sum_type
 from lapwave.sparse.entries import at_columns, at_rows, softmax_with_loops
 from lapwave.sparse.pattern import Pattern
 from lapwave.sparse.products import check_signal, spmm
@@ -71,36 +70,38 @@ def attend(
         raise InputError("Attention takes a matrix with one value for each entry, and no more rows than columns.")
     check_device(x.device, receiver_scores, sender_scores)
     dtype = sum_type(x.dtype)
-    matrix, receiving, sending = matrix.to_dtype(dtype), receiver_scores.to(dtype), sender_scores.to(dtype)
+    matrix, receiving, sending = (
+        matrix.to_dtype(dtype),
+        converted(receiver_scores, dtype),
+        converted(sender_scores, dtype),
+    )
     scoring = float(slope), float(dropout), draw_seed(dropout, x.device)
     if matrix.requires_grad or runs_plain(x) or 0 in x.shape[1:]:
         alpha, own = attention_weights(matrix, receiving, sending, slope)
         return weigh(matrix.pattern, alpha, own, x, *scoring[1:], bias=bias, activation=activation)
-    matrix.prepare_backward()
     epilogue = draw(bias, activation, (rows, *x.shape[1:]), x)
-    return run_fused(_Attend, epilogue, (receiving, sending, x), matrix, scoring)
+    if not needs_node(x, receiving, sending, bias):
+        return _attend(matrix, scoring, epilogue, receiving, sending, x)[0]
+    matrix.prepare_backward()
+    return run_fused(_Attend, (matrix, scoring), epilogue, receiving, sending, x)
 
 
 def _loops(matrix: Values) -> Tensor:
     return matrix.values.new_zeros(matrix.shape[0]) if matrix.diagonal is None else matrix.diagonal
 
 
+def _attend(matrix: Values, scoring: Scoring, epilogue: Epilogue, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+    return kernels_for(inputs[0]).attend(
+        matrix.pattern.csr, matrix.values, _loops(matrix), *inputs, *scoring, *epilogue
+    )
+
+
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        receiving: Tensor,
-        sending: Tensor,
-        x: Tensor,
-        matrix: Values,
-        scoring: Scoring,
-        epilogue: Epilogue,
-    ) -> Tensor:
-        out, statistics = kernels_for(x).attend(
-            matrix.pattern.csr, matrix.values, _loops(matrix), receiving, sending, x, *scoring, *epilogue
-        )
-        ctx.matrix, ctx.scoring = matrix, scoring
-        ctx.save_for_backward(receiving, sending, x, statistics, *matrix.watched)
+    def forward(ctx: Any, settings: tuple[Values, Scoring], epilogue: Epilogue, *inputs: Tensor) -> Tensor:
+        matrix, scoring = ctx.matrix, ctx.scoring = settings
+        out, statistics = _attend(matrix, scoring, epilogue, *inputs)
+        ctx.save_for_backward(*inputs, statistics, *matrix.watched)
         return out
 
     @staticmethod
@@ -118,40 +119,4 @@ class _Attend(torch.autograd.Function):
             (transposed, origin), values = matrix.pattern.transposed(), matrix.transposed().values
             structure = matrix.pattern.csr, transposed.csr, origin, matrix.values, values, _loops(matrix)
             gradients = kernels_for(grad).attend_backward(*structure, *inputs, statistics, grad, *scoring)
-        return *gradients, None, None, None
-
-
-def pair_scores(pattern: Pattern, a: Tensor, b: Tensor, attention: Tensor, slope: float = 0.2) -> Tensor:
-    """⟨attention, leaky_relu(a[i] + b[j])⟩ for each entry (i, j) and head, as `(entries, heads)`.
-
-    `a` is `(rows, heads, width)`, `b` is `(columns, heads, width)` and `attention` is `(heads, width)`.
-    """
-    check_signal(a, pattern.shape[0], pattern.device)
-    check_signal(b, pattern.shape[1], pattern.device)
-    check_device(pattern.device, attention)
-    if attention.dim() != 2 or not a.shape[1:] == b.shape[1:] == attention.shape or a.dtype != b.dtype:
-        shapes = ", ".join(f"{tuple(part.shape)} of {part.dtype}" for part in (a, b, attention))
-        raise InputError(f"Expected two signals of one type and a vector, all ending in (heads, width), not {shapes}.")
-    attention = attention.to(sum_type(a.dtype))
-    if runs_plain(a) or 0 in attention.shape:
-        return reference.pair_scores(pattern.csr, a, b, attention, slope)
-    pattern.prepare_backward()
-    return _PairScores.apply(*distinct(a, b, attention), pattern, float(slope))
-
-
-class _PairScores(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, attention: Tensor, pattern: Pattern, slope: float) -> Tensor:
-        ctx.pattern, ctx.slope = pattern, slope
-        ctx.save_for_backward(a, b, attention)
-        return kernels_for(a).pair_scores(pattern.csr, a, b, attention, slope)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (a, b, attention), (transposed, origin) = ctx.saved_tensors, ctx.pattern.transposed()
-        kernels = reference if torch.is_grad_enabled() else kernels_for(a)
-        by_row = kernels.pair_scores_backward(ctx.pattern.csr, grad, a, b, ctx.slope)
-        by_column = kernels.pair_scores_backward(transposed.csr, grad.index_select(0, origin), b, a, ctx.slope)
-        # leaky_relu(z) = z leaky_relu′(z), so the same two sums give the attention vector's gradient.
-        d_attention = (a * by_row).sum(0) + (b * by_column).sum(0)
-        return by_row * attention, by_column * attention, d_attention, None, None
+        return None, None, *gradients

@@ -35,6 +35,13 @@ def runs_plain(x: Tensor) -> bool:
     return device_type(x) not in TUNED or is_symbolic()
 
 
+def needs_node(x: Tensor, *others: Tensor | None) -> bool:
+    """Whether a call of a kernel on these operands must be an `autograd.Function`, which costs as much again."""
+    if not torch.is_grad_enabled() or runs_plain(x):
+        return False
+    return x.requires_grad or any(other is not None and other.requires_grad for other in others)
+
+
 def _eager(x: Tensor) -> Any:
     return _imported(TUNED[device_type(x)])
 

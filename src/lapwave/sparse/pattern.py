@@ -25,6 +25,16 @@ def inverse_permutation(order: Tensor) -> Tensor:
     return torch.empty_like(order).index_put_((order,), places)
 
 
+def _in_order(offsets: Tensor, columns: Tensor, order: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Offsets and columns with the rows stored in this order, and how far each row's entries have moved."""
+    lengths = offsets.diff().index_select(0, order)
+    starts = torch.cat([offsets[:1], lengths.cumsum(0)])
+    moves = (starts[:-1] - offsets.index_select(0, order)).int()
+    origin = torch.arange(len(columns), dtype=torch.int32, device=columns.device)
+    origin -= moves.repeat_interleave(lengths.int(), output_size=len(columns))
+    return starts, columns.index_select(0, origin), torch.empty_like(moves).index_put_((order,), moves)
+
+
 class Pattern(Derived):
     """The entries of a matrix, in compressed rows. Many matrices can share one pattern.
 
@@ -64,12 +74,13 @@ class Pattern(Derived):
         if order is None:
             order = torch.arange(shape[0], dtype=torch.int32, device=rows.device)
         else:
-            stored = inverse_permutation(order).index_select(0, rows)
-            offsets, distinct, entries = kernels.compress(stored, columns, *shape)
+            offsets, distinct, moves = _in_order(offsets, distinct, order)
+            entries += moves.index_select(0, rows)
         mirror, loops = None, 0
         if symmetric:
             mirror = torch.empty_like(distinct).index_put_((entries,), entries.roll(count))
-            loops = len(entries[:count][rows[:count] == columns[:count]].unique())
+            looped = rows[:count] == columns[:count]
+            loops = len(entries[:count][looped].unique()) if looped.any() else 0
         return cls((offsets, distinct, order), shape, mirror, loops), entries[:count].clone()
 
     @property

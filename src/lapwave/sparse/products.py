@@ -9,10 +9,12 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.kernels import reference
 from lapwave.kernels.reference.dense import widened
-from lapwave.sparse.activation import Activation, Epilogue, draw, run_fused
-from lapwave.sparse.backends import check_device, converted, distinct, kernels_for, runs_plain, sum_type
+from lapwave.sparse.activation import NO_EPILOGUE, Activation, Epilogue, draw, run_fused
+from lapwave.sparse.backends import check_device, converted, distinct, kernels_for, needs_node, runs_plain, sum_type
 from lapwave.sparse.pattern import Pattern
 from lapwave.sparse.values import Values
+
+Scaled = tuple[float, Tensor]
 
 
 def check_signal(x: Tensor, rows: int, device: torch.device) -> None:
@@ -34,7 +36,7 @@ def spmm(
     *,
     scale: float = 1.0,
     shift: float = 0.0,
-    addends: Sequence[tuple[float, Tensor]] = (),
+    addends: Sequence[Scaled] = (),
     bias: Tensor | None = None,
     activation: Activation | None = None,
 ) -> Tensor:
@@ -48,50 +50,54 @@ def spmm(
     >>> spmm(swap, torch.tensor([1.0, 2.0]), scale=10.0, shift=1.0)
     tensor([21., 12.])
     """
+    epilogue = draw(bias, activation, (matrix.shape[0], *x.shape[1:]), x)
+    return propagate(matrix, x, scale, shift, addends, epilogue)
+
+
+def propagate(
+    matrix: Values, x: Tensor, scale: float, shift: float, addends: Sequence[Scaled], epilogue: Epilogue = NO_EPILOGUE
+) -> Tensor:
+    """`spmm` with an epilogue that has been drawn."""
     rows, columns = matrix.shape
     check_signal(x, columns, matrix.device)
-    matrix, shape = matrix.to_dtype(sum_type(x.dtype)), (rows, *x.shape[1:])
+    matrix = matrix.to_dtype(sum_type(x.dtype))
     if matrix.values.dim() == 2 and matrix.values.shape[1:] != x.shape[1:2]:
         raise InputError(f"The matrix has {matrix.values.shape[1]} heads, but the signal is {tuple(x.shape)}.")
     if rows > columns and (shift or matrix.diagonal is not None):
         raise InputError("A matrix with more rows than columns cannot have a diagonal or a shift.")
-    if len(addends) > 2 or any(addend.shape != shape for _, addend in addends):
-        raise InputError(f"There may be two addends, each of the output's shape {shape}.")
-    tensors = [converted(addend, x.dtype) for _, addend in addends]
-    check_device(x.device, *tensors)
-    terms = float(scale), float(shift), [float(factor) for factor, _ in addends]
-    epilogue = draw(bias, activation, shape, x)
-    if runs_plain(x):
-        return kernels_for(x).spmm(*matrix.parts, x, terms[0], terms[1], tensors, terms[2], *epilogue)
+    tensors, factors = [], []
+    for factor, addend in addends:
+        if len(addends) > 2 or addend.shape != (rows, *x.shape[1:]):
+            raise InputError(f"There may be two addends, each of the output's shape {(rows, *x.shape[1:])}.")
+        check_device(x.device, addend)
+        tensors.append(converted(addend, x.dtype))
+        factors.append(float(factor))
+    scale, shift = float(scale), float(shift)
+    if not needs_node(x, matrix.values, matrix.diagonal, epilogue[0], *tensors):
+        return kernels_for(x).spmm(*matrix.parts, x, scale, shift, tensors, factors, *epilogue)
     matrix.prepare_backward()
-    return run_fused(_Spmm, epilogue, (matrix.values, matrix.diagonal, x, *tensors, None, None)[:5], matrix, terms)
+    return run_fused(_Spmm, (matrix, scale, shift, factors), epilogue, matrix.values, matrix.diagonal, x, *tensors)
 
 
 class _Spmm(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
+        settings: tuple[Values, float, float, list[float]],
+        epilogue: Epilogue,
         values: Tensor,
         diagonal: Tensor | None,
         x: Tensor,
-        first: Tensor | None,
-        second: Tensor | None,
-        matrix: Values,
-        terms: tuple[float, float, list[float]],
-        epilogue: Epilogue,
+        *addends: Tensor,
     ) -> Tensor:
-        scale, shift, factors = terms
-        addends = [addend for addend in (first, second) if addend is not None]
-        out: Tensor = kernels_for(x).spmm(
-            matrix.pattern.csr, values, diagonal, x, scale, shift, addends, factors, *epilogue
-        )
-        ctx.matrix, ctx.terms = matrix, terms
+        matrix, scale, shift, factors = ctx.settings = settings
         ctx.save_for_backward(x if matrix.requires_grad else None, *matrix.watched)
-        return out
+        csr = matrix.pattern.csr
+        return kernels_for(x).spmm(csr, values, diagonal, x, scale, shift, list(addends), factors, *epilogue)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        wanted, matrix, (scale, shift, factors) = ctx.needs_input_grad, ctx.matrix, ctx.terms
+        wanted, (matrix, scale, shift, factors) = ctx.needs_input_grad[2:], ctx.settings
         (x, *_), (rows, columns) = ctx.saved_tensors, matrix.shape
         d_values = d_diagonal = d_x = None
         if wanted[0]:
@@ -105,8 +111,8 @@ class _Spmm(torch.autograd.Function):
             if shift or matrix.diagonal is not None:
                 own = shift if matrix.diagonal is None else scale * matrix.diagonal + shift
                 d_x = torch.cat([d_x[:rows] + (grad.movedim(0, -1) * own).movedim(-1, 0), d_x[rows:]])
-        d_addends = [None if not wanted[3 + i] else grad if factors[i] == 1 else factors[i] * grad for i in range(2)]
-        return d_values, d_diagonal, d_x, *d_addends, None, None, None
+        d_addends = [None if not wanted[3 + i] else grad if c == 1 else c * grad for i, c in enumerate(factors)]
+        return None, None, d_values, d_diagonal, d_x, *d_addends
 
 
 def sddmm(pattern: Pattern, a: Tensor, b: Tensor, *, heads: bool = False) -> Tensor:

@@ -36,11 +36,7 @@ class Values(Derived):
             raise InputError(f"The diagonal must be {pattern.shape[0]} values of type {values.dtype}.")
         check_device(pattern.device, values, diagonal)
         self.pattern, self.values, self.diagonal = pattern, values, diagonal
-        self.symmetric, self.keeps = symmetric, keeps
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.pattern.shape
+        self.shape, self.symmetric, self.keeps = pattern.shape, symmetric, keeps
 
     @property
     def dtype(self) -> torch.dtype:

@@ -1,6 +1,5 @@
 """What the two eigensolvers share. Their matrices are symmetric, and scaled to a spectrum within [0, 1]."""
 
-from collections import deque
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import torch
 from torch import Tensor
 
 from lapwave.sparse import SparseMatrix
+from lapwave.sparse.recurrences import apply_polynomial
 from lapwave.spectral.polynomials import chebyshev
-from lapwave.spectral.recurrences import terms
 
 TOLERANCE = 1e-12
 """Every residual ‖Mu − λu‖ ends below this."""
@@ -17,7 +16,7 @@ TOLERANCE = 1e-12
 
 def amplified(matrix: SparseMatrix, block: Tensor, cut: float, degree: int) -> Tensor:
     """T(M) block, for the Chebyshev polynomial that stays within ±1 on [cut, 1] and rises fastest below."""
-    return deque(terms(matrix, chebyshev(degree, high=cut, low=1.0), block), maxlen=1)[0]
+    return apply_polynomial(matrix, chebyshev(degree, high=cut, low=1.0), [0.0] * degree + [1.0], block)
 
 
 def gain_rate(cut: float, values: Any) -> Any:

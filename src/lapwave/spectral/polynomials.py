@@ -1,7 +1,6 @@
 """Polynomial bases in λ, each a three-term recurrence, and changes of coefficients into Chebyshev's."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -10,18 +9,7 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError
-
-
-class Step(NamedTuple):
-    """Pₖ₊₁(λ) = (scale · λ + shift) Pₖ(λ) + back · Pₖ₋₁(λ)."""
-
-    scale: float
-    shift: float
-    back: float = 0.0
-
-
-# P₀ = 1, and each step gives the next polynomial: the length is the degree.
-Recurrence = tuple[Step, ...]
+from lapwave.sparse.recurrences import Recurrence, Step
 
 
 def check_degree(degree: int) -> None:

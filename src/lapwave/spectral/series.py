@@ -13,12 +13,13 @@ from torch import Tensor
 
 from lapwave.sparse import sddmm
 from lapwave.sparse.backends import is_symbolic
+from lapwave.sparse.products import Scaled
+from lapwave.sparse.recurrences import apply_polynomial, clenshaw, term_blocks, terms
 from lapwave.sparse.values import Values
 from lapwave.spectral.polynomials import Recurrence, chebyshev
-from lapwave.spectral.recurrences import Scaled, clenshaw, terms
 
 # Terms combined in one dense product. One at a time, every band would be read and written for each term.
-_BLOCK = 8
+_BLOCK = 6
 
 
 def apply_series(matrix: Values, high: float, coefficients: Tensor, signal: Tensor) -> Tensor:
@@ -74,30 +75,38 @@ class _Series(torch.autograd.Function):
             d_coefficients, last = _coefficient_gradient(sides[0], recurrence, sides[2], sides[3])
             if any(wanted[:2]) and recurrence:
                 d_values, d_diagonal = _matrix_gradient(*sides[:2], recurrence, coefficients, last, sides[3], analysis)
+            del last  # It holds a block of terms.
         d_signal = _lean(adjoint, recurrence, coefficients, grad) if wanted[3] else None
         return d_values, d_diagonal, d_coefficients, d_signal, None, None
 
 
 def _lean(matrix: Values, recurrence: Recurrence, coefficients: Tensor, signal: Tensor) -> Tensor:
-    if signal.dim() == 3:
-        return clenshaw(matrix, recurrence, _mixtures(coefficients, signal))
+    is_synthesis = signal.dim() == 3
     if len(coefficients) == 1:
         # Clenshaw's sum is part of each product's pass; adding up terms would take a pass of its own.
-        return clenshaw(matrix, recurrence, _mixtures(coefficients, signal[None]))[None]
-    out = signal.new_empty(len(coefficients), *signal.shape)
-    block, found = signal.new_empty(_BLOCK, signal.numel()), terms(matrix, recurrence, signal)
-    for index, factors in enumerate(coefficients.split(_BLOCK, 1)):
-        filled = block[: factors.shape[1]]
-        for row in filled:
-            row.copy_(next(found).flatten())
-        out.flatten(1).addmm_(factors, filled, beta=min(index, 1))
+        bands = signal if is_synthesis else signal[None]
+        if _are_readable(coefficients):
+            out = apply_polynomial(matrix, recurrence, coefficients[0].tolist(), bands[0]).detach()
+        else:
+            out = clenshaw(matrix, recurrence, _mixtures(coefficients, bands))
+        return out if is_synthesis else out[None]
+    if is_synthesis:
+        return clenshaw(matrix, recurrence, _mixtures(coefficients, signal))
+    out, done = signal.new_empty(len(coefficients), *signal.shape), 0
+    for block in term_blocks(matrix, recurrence, signal, _BLOCK):
+        out.flatten(1).addmm_(coefficients[:, done : done + len(block)], block.flatten(1), beta=min(done, 1))
+        done += len(block)
     return out
+
+
+def _are_readable(coefficients: Tensor) -> bool:
+    """Reading learned coefficients back would make every training step wait for its GPU."""
+    return coefficients.is_cpu or not coefficients.requires_grad
 
 
 def _mixtures(coefficients: Tensor, bands: Tensor) -> Callable[[int], Scaled]:
     """Clenshaw's inputs Σⱼ C[j, k] cⱼ, for falling k."""
-    # Reading learned coefficients back would make every training step wait for its GPU.
-    if len(bands) == 1 and (bands.is_cpu or not coefficients.requires_grad):
+    if len(bands) == 1 and _are_readable(coefficients):
         factors, only = coefficients[0].tolist(), bands[0]
         return lambda k: (factors[k], only)
     degree, block = coefficients.shape[1] - 1, bands.new_empty(_BLOCK, *bands.shape[1:])
@@ -117,10 +126,10 @@ def _coefficient_gradient(
 ) -> tuple[Tensor, list[Tensor]]:
     """⟨cⱼ, Tₖ(M) x⟩ for every j and k, and the last two terms."""
     products, last = [], [x]
-    for term in terms(matrix, recurrence, x):
-        products.append(bands.flatten(1) @ term.flatten())
-        last = [last[-1], term]
-    return torch.stack(products, 1), last
+    for block in term_blocks(matrix, recurrence, x, _BLOCK):
+        products.append(block.flatten(1) @ bands.flatten(1).T)
+        last = [*last, *block[-2:]][-2:]
+    return torch.cat(products).T, last
 
 
 def _matrix_gradient(

@@ -1,13 +1,14 @@
 """The kernels for processors, in Numba. `lapwave.kernels.reference` says what each one computes."""
 
 from lapwave.kernels.cpu.attention import attend, attend_backward
-from lapwave.kernels.cpu.convolution import spmm_matmul
 from lapwave.kernels.cpu.dense import matmul, matmul_transposed
 from lapwave.kernels.cpu.elementwise import activate, activate_backward
+from lapwave.kernels.cpu.head_scores import head_scores, head_scores_backward
 from lapwave.kernels.cpu.maximum import row_max, row_max_backward
+from lapwave.kernels.cpu.normalization import normalize, normalize_backward
 from lapwave.kernels.cpu.ordering import locality_order
 from lapwave.kernels.cpu.pair_scores import pair_scores, pair_scores_backward
-from lapwave.kernels.cpu.products import reduce_entries, sddmm, spmm
+from lapwave.kernels.cpu.products import recur, reduce_entries, sddmm, spmm
 from lapwave.kernels.cpu.structure import compress, transpose
 
 __all__ = [
@@ -16,16 +17,20 @@ __all__ = [
     "attend",
     "attend_backward",
     "compress",
+    "head_scores",
+    "head_scores_backward",
     "locality_order",
     "matmul",
     "matmul_transposed",
+    "normalize",
+    "normalize_backward",
     "pair_scores",
     "pair_scores_backward",
+    "recur",
     "reduce_entries",
     "row_max",
     "row_max_backward",
     "sddmm",
     "spmm",
-    "spmm_matmul",
     "transpose",
 ]

@@ -25,9 +25,18 @@ from lapwave.kernels.cpu.epilogue import (
 from lapwave.kernels.cpu.lanes import Lanes, exp, fill, where
 from lapwave.kernels.cpu.launch import inline, kernel, rows_of
 from lapwave.kernels.cpu.products import reduce_entries
-from lapwave.kernels.cpu.rows import Csr, at, by_head, entry_ahead, row_ahead, sparse_parts
+from lapwave.kernels.cpu.rows import (
+    Csr,
+    at,
+    by_head,
+    entry_ahead,
+    own_weight,
+    prefetch_entries,
+    row_ahead,
+    sparse_parts,
+)
 from lapwave.kernels.cpu.shuffles import fold, spread
-from lapwave.kernels.cpu.tiles import expect, load, prefetch, store, tile_for, whole_row, write
+from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, store, tile_for, whole_row, write
 
 Scoring = tuple[Array, int, Array, Array, Array, float]
 
@@ -55,11 +64,11 @@ def leaky(z: Any, slope: float) -> Any:
 
 
 @inline
-def _entry(entry: int, last: int, node: int, columns: Array, values: Array, diagonal: Array) -> tuple[int, Any]:
+def _entry(entry: int, last: int, node: int, columns: Array, values: Array, loop: Any) -> tuple[int, Any]:
     """The node at the other end of an entry, and its weight."""
     if entry < last:
         return at(columns, entry), at(values, entry)
-    return node, at(diagonal, node)
+    return node, loop
 
 
 @kernel
@@ -83,16 +92,17 @@ def _attend(tile: Lanes, scores: Lanes) -> Callable[..., None]:
         start, stop = rows_of(part, parts, offsets)
         for stored in range(start, stop):
             node, first, last = at(rows, stored), at(offsets, stored), at(offsets, stored + 1)
-            mask = scramble(node, dropout)
+            mask, loop = scramble(node, dropout), own_weight(diagonal, rows, stored)
             for group in range(groups):
                 row, coming = node * groups + group, row_ahead(rows, stored) * groups + group
                 expect(tile, out, coming, 0)
-                prefetch(tile, x, coming, 0)
-                prefetch(scores, receiving, coming, 0)
-                prefetch(scores, sending, coming, 0)
+                prefetch_far(tile, x, coming, 0)
+                prefetch_far(scores, receiving, coming, 0)
+                prefetch_far(scores, sending, coming, 0)
+                prefetch_far(scores, statistics, 2 * row_ahead(rows, stored) * groups + group, 0)
                 own, top = load(scores, receiving, row, 0), fill(scores, -np.inf)
                 for entry in range(first, last + 1):
-                    sender, weight = _entry(entry, last, node, columns, values, diagonal)
+                    sender, weight = _entry(entry, last, node, columns, values, loop)
                     logit = leaky(own + load(scores, sending, sender * groups + group, 0), slope)
                     if weight > 0:
                         top = where(logit > top, logit, top)
@@ -100,9 +110,10 @@ def _attend(tile: Lanes, scores: Lanes) -> Callable[..., None]:
                 y, total = fill(tile, 0), fill(scores, 0)
                 for entry in range(first, last + 1):
                     if entry < last:
-                        prefetch(tile, x, entry_ahead(columns, entry) * groups + group, 0)
-                        prefetch(scores, sending, entry_ahead(columns, entry + 16) * groups + group, 0)
-                    sender, weight = _entry(entry, last, node, columns, values, diagonal)
+                        prefetch_entries(columns, values, entry, 1)
+                        prefetch_far(tile, x, entry_ahead(columns, entry) * groups + group, 0)
+                        prefetch_far(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
+                    sender, weight = _entry(entry, last, node, columns, values, loop)
                     other = sender * groups + group
                     share = weight * exp(leaky(own + load(scores, sending, other, 0), slope) - top)
                     total += share
@@ -181,20 +192,26 @@ def _pull_messages(tile: Lanes, scores: Lanes) -> Callable[..., None]:
         start, stop = rows_of(part, parts, offsets)
         for stored in range(start, stop):
             node, first, last = at(rows, stored), at(offsets, stored), at(offsets, stored + 1)
+            loop = own_weight(diagonal, rows, stored) if node < len(diagonal) else values.dtype.type(0)
             for group in range(groups):
                 row, coming = node * groups + group, row_ahead(rows, stored) * groups + group
                 expect(tile, d_x, coming, 0)
-                prefetch(tile, x, coming, 0)
-                prefetch(tile, grad, coming, 0)
+                prefetch_far(scores, sending, coming, 0)
+                prefetch_far(scores, receiving, coming, 0)
+                prefetch_far(scores, statistics, 2 * row_ahead(rows, stored) * groups + group, 0)
+                prefetch_far(scores, pulls, len(columns) * groups + coming, 0)
+                prefetch_far(tile, x, coming, 0)
+                prefetch_far(tile, grad, coming, 0)
                 own, message, y = load(scores, sending, row, 0), load(tile, x, row, 0), fill(tile, 0)
                 for entry in range(first, last + (node < len(diagonal))):
                     if entry < last:
                         ahead = entry_ahead(columns, entry)
-                        prefetch(tile, grad, ahead * groups + group, 0)
-                        prefetch(scores, receiving, ahead * groups + group, 0)
-                        prefetch(scores, statistics, 2 * ahead * groups + group, 0)
-                        prefetch(scores, pulls, entry_ahead(origin, entry) * groups + group, 0)
-                    receiver, weight = _entry(entry, last, node, columns, values, diagonal)
+                        prefetch_entries(columns, values, entry, 1)
+                        prefetch_far(tile, grad, ahead * groups + group, 0)
+                        prefetch_far(scores, receiving, ahead * groups + group, 0)
+                        prefetch_far(scores, statistics, 2 * ahead * groups + group, 0)
+                        prefetch_far(scores, pulls, entry_ahead(origin, entry) * groups + group, 0)
+                    receiver, weight = _entry(entry, last, node, columns, values, loop)
                     z = own + load(scores, receiving, receiver * groups + group, 0)
                     alpha = _attention(scores, statistics, 2 * receiver * groups + group, groups, z, weight, slope)
                     kept = drop(alpha, scramble(receiver, dropout) + row * together, dropout)
@@ -217,18 +234,21 @@ def _pull_scores(scores: Lanes) -> Callable[..., None]:
         start, stop = rows_of(part, parts, offsets)
         for stored in range(start, stop):
             node, first, last = at(rows, stored), at(offsets, stored), at(offsets, stored + 1)
+            loop = own_weight(diagonal, rows, stored)
             for group in range(groups):
                 coming = row_ahead(rows, stored)
-                prefetch(scores, pulls, (len(columns) + coming) * groups + group, 0)
-                prefetch(scores, receiving, coming * groups + group, 0)
-                prefetch(scores, statistics, 2 * coming * groups + group, 0)
+                prefetch_far(scores, sending, coming * groups + group, 0)
+                prefetch_far(scores, out, coming * groups + group, 0)
+                prefetch_far(scores, pulls, (len(columns) + coming) * groups + group, 0)
+                prefetch_far(scores, receiving, coming * groups + group, 0)
+                prefetch_far(scores, statistics, 2 * coming * groups + group, 0)
                 total = load(scores, pulls, (len(columns) + node) * groups + group, 0)
                 for entry in range(first, last):
-                    prefetch(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
+                    prefetch_far(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
                     total += load(scores, pulls, entry * groups + group, 0)
                 own, y = load(scores, receiving, node * groups + group, 0), fill(scores, 0)
                 for entry in range(first, last + 1):
-                    sender, weight = _entry(entry, last, node, columns, values, diagonal)
+                    sender, weight = _entry(entry, last, node, columns, values, loop)
                     z = own + load(scores, sending, sender * groups + group, 0)
                     alpha = _attention(scores, statistics, 2 * node * groups + group, groups, z, weight, slope)
                     place = (entry if entry < last else len(columns) + node) * groups + group

@@ -115,16 +115,28 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[Tensor, Array]:
     return torch.from_numpy(array), array
 
 
+def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    """An array for parts to add to."""
+    array = empty(shape, dtype)[1]
+    array.fill(0)
+    return array
+
+
+def spaced_sums(parts: int, width: int, dtype: np.dtype[Any]) -> Array:
+    """A row of zeros for each part, padded to whole vectors, and so that no two threads write to nearby lines."""
+    return zeros((parts, width and (width // 16 + 3) * 16), dtype)
+
+
 def view(tensor: Tensor) -> Array:
     """A C-ordered array of the tensor's values; float32 for the 16-bit types, which Numba lacks."""
     narrow = tensor.dtype in _NARROW
+    if not narrow and tensor.is_contiguous():
+        return tensor.numpy(force=True)
     if not narrow and tensor.numel() < _FEW_ELEMENTS:
-        return np.ascontiguousarray(tensor.numpy(force=True))
-    if narrow or not tensor.is_contiguous():
-        copy, array = empty(tensor.shape, _ARRAY_TYPES.get(tensor.dtype, np.dtype("f4")))
-        copy.copy_(tensor.detach())
-        return array
-    return tensor.numpy(force=True)
+        return tensor.numpy(force=True).copy()
+    copy, array = empty(tensor.shape, _ARRAY_TYPES.get(tensor.dtype, np.dtype("f4")))
+    copy.copy_(tensor.detach())
+    return array
 
 
 def like(x: Tensor, result: Tensor) -> Tensor:

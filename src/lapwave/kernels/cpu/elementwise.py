@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
-from lapwave.kernels.cpu.buffers import Array, empty, like, view
+from lapwave.kernels.cpu.buffers import Array, empty, like, spaced_sums, view
 from lapwave.kernels.cpu.epilogue import Dropout, Epilogue, drop, finish, pack_dropout, pack_epilogue
 from lapwave.kernels.cpu.lanes import Lanes, where
 from lapwave.kernels.cpu.launch import inline, kernel, parts_for, share_of
@@ -101,11 +102,9 @@ def activate_backward(
     incoming = view(grad).reshape(shape)
     result, outgoing = empty(grad.shape, incoming.dtype)
     parts = parts_for(incoming.nbytes)
-    # Each part's sums start on a line of their own, and are padded to whole vectors.
-    partial, sums = empty((parts, -(-bias_size // 16) * 16), incoming.dtype)
-    sums.fill(0)
+    sums = spaced_sums(parts, bias_size, incoming.dtype)
     if incoming.size:
         settings = function, 1.0 - dropout, pack_dropout(dropout, seed)
         run = _activate_backward(tile_for(incoming.dtype, 2))
         run(parts, incoming, view(out).reshape(shape), *settings, outgoing.reshape(shape), sums)
-    return like(grad, result), partial[:, :bias_size].sum(0)
+    return like(grad, result), torch.from_numpy(sums[:, :bias_size].sum(0))

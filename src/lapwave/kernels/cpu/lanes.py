@@ -152,6 +152,26 @@ def count_from(typing: Any, like: Any, start: Any) -> Any:
 
 
 @intrinsic
+def bits(typing: Any, condition: Any) -> Any:
+    """Up to 64 truths as the bits of a uint64, the first lane lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)(0)
+        for i, vector in enumerate(cgutils.unpack_tuple(builder, values[0])):
+            part = builder.zext(builder.bitcast(vector, ir.IntType(condition.size)), word.type)
+            word = builder.or_(word, builder.shl(part, word.type(i * condition.size)))
+        return word
+
+    return types.uint64(condition), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set. There must be one."""
+    return word(word), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
 def exp(typing: Any, x: Any) -> Any:
     """exp(min(x, 0)). float64 calls the C library; float32 is inline, and 0 below exp(−87)."""
 

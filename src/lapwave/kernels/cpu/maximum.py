@@ -9,8 +9,8 @@ from torch import Tensor
 from lapwave.kernels.cpu.buffers import Array, empty, like, view, views
 from lapwave.kernels.cpu.lanes import Lanes, fill, where
 from lapwave.kernels.cpu.launch import kernel, rows_of
-from lapwave.kernels.cpu.rows import Csr, at, by_head, entry_ahead, row_ahead, sparse_parts
-from lapwave.kernels.cpu.tiles import expect, load, prefetch, tile_for, write
+from lapwave.kernels.cpu.rows import Csr, at, by_head, entry_ahead, prefetch_entries, row_ahead, sparse_parts
+from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, tile_for, write
 
 
 @kernel
@@ -28,7 +28,8 @@ def _row_max(tile: Lanes, record: bool) -> Callable[..., None]:
                     expect(tile, winners, row_ahead(rows, stored), column)
                 best, winner, started = fill(tile, 0), fill(indices, -1), False
                 for entry in range(at(offsets, stored), at(offsets, stored + 1)):
-                    prefetch(tile, x, entry_ahead(columns, entry), column)
+                    prefetch_entries(columns, values, entry, 1)
+                    prefetch_far(tile, x, entry_ahead(columns, entry), column)
                     if at(values, entry) == 0:
                         continue
                     message = at(values, entry) * load(tile, x, at(columns, entry), column)
@@ -76,8 +77,9 @@ def _row_max_backward(tile: Lanes) -> Callable[..., None]:
                 expect(tile, out, row_ahead(rows, stored), column)
                 y = fill(tile, 0)
                 for entry in range(at(offsets, stored), at(offsets, stored + 1)):
-                    prefetch(tile, grad, entry_ahead(columns, entry), column)
-                    expect(tile, winners, entry_ahead(columns, entry), column)
+                    prefetch_entries(columns, values, entry, 1)
+                    prefetch_far(tile, grad, entry_ahead(columns, entry), column)
+                    prefetch_far(tile, winners, entry_ahead(columns, entry), column)
                     won = load(tile, winners, at(columns, entry), column) == at(rows, stored)
                     y = where(won, y + at(values, entry) * load(tile, grad, at(columns, entry), column), y)
                 write(out, at(rows, stored), column, y)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lapwave.kernels.cpu.buffers import Array
 from lapwave.kernels.cpu.launch import serial
+from lapwave.kernels.cpu.rows import at
 
 _FEWEST_NODES = 8192
 _LARGEST_COMMUNITY = 2048
@@ -18,31 +19,37 @@ _MOST_VOTES = 32
 
 
 @serial
-def _vote(offsets: Array, columns: Array, labels: Array, sizes: Array, votes: Array) -> None:
-    """Move each node to the community, not yet full, that most of a sample of its neighbours are in."""
+def _vote(offsets: Array, columns: Array, labels: Array, tallies: Array, heard: Array) -> None:
+    """Move each node to the community, not yet full, that most of a sample of its neighbours are in.
+
+    A community's size and its votes lie side by side in `tallies`, so that one cache line holds both.
+    """
     for node in range(len(labels)):
         start, stop = offsets[node], offsets[node + 1]
-        stride = (stop - start) // _MOST_VOTES + 1
-        own = best = labels[node]
-        best_score = 0
-        for entry in range(start, stop, stride):
-            label = labels[columns[entry]]
-            votes[label] += 1
-            # The larger community wins a tie, which makes them form in few rounds.
-            score = votes[label] * _LARGEST_COMMUNITY + sizes[label]
-            if score > best_score and (label == own or sizes[label] < _LARGEST_COMMUNITY):
-                best, best_score = label, score
-        for entry in range(start, stop, stride):
-            votes[labels[columns[entry]]] = 0
-        sizes[own] -= 1
-        sizes[best] += 1
-        labels[node] = best
+        count = 0
+        for entry in range(start, stop, (stop - start) // _MOST_VOTES + 1):
+            heard[np.uint64(count)] = labels[at(columns, entry)]
+            count += 1
+        own = labels[node]
+        best = np.int64(0)
+        for label in heard[:count]:
+            tallies[label, 1] += 1
+            size = tallies[label, 0]
+            # The larger community wins a tie, which makes them form in few rounds. Arithmetic spares the branches.
+            score = (tallies[label, 1] * _LARGEST_COMMUNITY + size) * ((label == own) | (size < _LARGEST_COMMUNITY))
+            best = score << 32 | label if score > best >> 32 else best
+        for label in heard[:count]:
+            tallies[label, 1] = 0
+        labels[node] = best & 0xFFFFFFFF if best else own
+        tallies[own, 0] -= 1
+        tallies[labels[node], 0] += 1
 
 
 @serial
-def _walk(offsets: Array, columns: Array, labels: Array, members: Array, ends: Array, order: Array) -> None:
+def _walk(
+    offsets: Array, columns: Array, labels: Array, members: Array, ends: Array, seen: Array, order: Array
+) -> None:
     """Write the communities' members to `order`, breadth first. `order` is also the queue."""
-    seen = np.zeros(len(labels), np.bool_)
     head = tail = 0
     for root in range(len(labels)):
         found = labels[root]
@@ -67,14 +74,14 @@ def locality_order(offsets: Tensor, columns: Tensor) -> Tensor | None:
     count = len(starts) - 1
     if count < _FEWEST_NODES or _is_local(starts, neighbors):
         return None
-    labels, sizes = np.arange(count, dtype=np.uint32), np.ones(count, np.int32)
-    votes = np.zeros(count, np.int32)
+    labels, tallies = np.arange(count, dtype=np.uint32), np.tile(np.array([1, 0], np.int32), (count, 1))
     for _ in range(_ROUNDS):
-        _vote(starts, neighbors, labels, sizes, votes)
+        _vote(starts, neighbors, labels, tallies, np.empty(_MOST_VOTES, np.uint32))
     # Rows of equal length side by side let the processor predict where each loop ends.
-    members = np.argsort(labels.astype(np.int64) << 32 | np.diff(starts), kind="stable").astype(np.int32)
-    order = np.empty(count, np.int32)
-    _walk(starts, neighbors, labels, members, np.cumsum(sizes, dtype=np.int64), order)
+    keys = torch.from_numpy(labels.astype(np.int64) << 32 | np.diff(starts))
+    members, order = keys.argsort(stable=True).int().numpy(), np.empty(count, np.int32)
+    ends, seen = np.cumsum(tallies[:, 0], dtype=np.int64), np.zeros(count, np.bool_)
+    _walk(starts, neighbors, labels, members, ends, seen, order)
     return torch.from_numpy(order)
 
 

@@ -10,7 +10,7 @@ from lapwave.kernels.cpu.lanes import Lanes, fill, where
 from lapwave.kernels.cpu.launch import kernel, rows_of
 from lapwave.kernels.cpu.rows import Csr, at, by_head, entry_ahead, row_ahead, sparse_parts
 from lapwave.kernels.cpu.shuffles import fold, spread
-from lapwave.kernels.cpu.tiles import expect, load, prefetch, store, write
+from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, store, write
 
 
 @kernel
@@ -23,10 +23,10 @@ def _pair_scores(tile: Lanes, scores: Lanes) -> Callable[..., None]:
         start, stop = rows_of(part, parts, offsets)
         for stored in range(start, stop):
             for group in range(groups):
-                prefetch(tile, a, row_ahead(rows, stored) * groups + group, 0)
+                prefetch_far(tile, a, row_ahead(rows, stored) * groups + group, 0)
                 own, weights = load(tile, a, at(rows, stored) * groups + group, 0), load(tile, attention, group, 0)
                 for entry in range(at(offsets, stored), at(offsets, stored + 1)):
-                    prefetch(tile, b, entry_ahead(columns, entry) * groups + group, 0)
+                    prefetch_far(tile, b, entry_ahead(columns, entry) * groups + group, 0)
                     z = own + load(tile, b, at(columns, entry) * groups + group, 0)
                     store(out, entry * groups + group, 0, fold(scores, leaky(z, slope) * weights))
 
@@ -55,11 +55,11 @@ def _pair_scores_backward(tile: Lanes, scores: Lanes) -> Callable[..., None]:
         for stored in range(start, stop):
             for group in range(groups):
                 row, coming = at(rows, stored) * groups + group, row_ahead(rows, stored) * groups + group
-                prefetch(tile, a, coming, 0)
+                prefetch_far(tile, a, coming, 0)
                 expect(tile, out, coming, 0)
                 own, y = load(tile, a, row, 0), fill(tile, 0)
                 for entry in range(at(offsets, stored), at(offsets, stored + 1)):
-                    prefetch(tile, b, entry_ahead(columns, entry) * groups + group, 0)
+                    prefetch_far(tile, b, entry_ahead(columns, entry) * groups + group, 0)
                     share = spread(tile, load(scores, grad, entry * groups + group, 0))
                     y += where(own + load(tile, b, at(columns, entry) * groups + group, 0) > 0, share, share * slope)
                 write(out, row, 0, y)

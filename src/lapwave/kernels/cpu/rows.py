@@ -4,19 +4,22 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 
 from lapwave.kernels.cpu.buffers import Array
 from lapwave.kernels.cpu.launch import inline, parts_for
-from lapwave.kernels.cpu.tiles import prefetch, whole_row
+from lapwave.kernels.cpu.tiles import prefetch, prefetch_far, whole_row
 
 Csr = tuple[Array, Array, Array]
 # The diagonal, two addends, and the scale, the shift and the addends' factors.
 Terms = tuple[Array, Array, Array, tuple[float, ...]]
 
 # Far enough ahead to hide a read from memory behind the entries in between.
-_ENTRIES_AHEAD = 16
-_ROWS_AHEAD = 2
+_ENTRIES_AHEAD = 48
+_ROWS_AHEAD = 4
 _STREAM_AHEAD = 256
+# Threads that take turns within a community would each fetch all of it, so their parts are long.
+_PARTS_PER_THREAD = 8
 _ELEMENT = whole_row(np.dtype("f4"), 1)
 
 
@@ -43,11 +46,21 @@ def prefetch_entries(columns: Array, values: Array, entry: int, heads: int) -> N
     prefetch(_ELEMENT, values, 0, (entry + _STREAM_AHEAD) * heads)
 
 
+@inline
+def own_weight(diagonal: Array, rows: Array, stored: int) -> Any:
+    """A stored row's value on the added diagonal. These are scattered too, and one miss would stall the row."""
+    prefetch_far(_ELEMENT, diagonal, 0, row_ahead(rows, stored))
+    return at(diagonal, at(rows, stored))
+
+
 def by_head(x: Array, heads: int) -> Array:
     """`(nodes, heads, ...)` as a matrix with one row for each node and head."""
+    if heads == 1 and x.ndim == 2:
+        return x
     return x.reshape(len(x) * heads, math.prod(x.shape[1:]) // max(heads, 1))
 
 
 def sparse_parts(csr: Csr, matrix: Array, heads: int) -> int:
     """The number of parts for a pass that reads `heads` rows of the matrix at each entry."""
-    return parts_for((len(csr[1]) + len(csr[2])) * heads * max(matrix.shape[1] * matrix.itemsize, 16))
+    parts = parts_for((len(csr[1]) + len(csr[2])) * heads * max(matrix.shape[1] * matrix.itemsize, 16))
+    return min(parts, _PARTS_PER_THREAD * torch.get_num_threads())

@@ -9,9 +9,6 @@ from lapwave.kernels.cpu.buffers import Array
 from lapwave.kernels.cpu.launch import kernel, rows_of
 from lapwave.kernels.cpu.rows import Csr, Terms, at, prefetch_entries
 
-# Finding a part's rows and starting its streams costs as much as hundreds of rows.
-_MOST_PARTS = 32
-
 
 @kernel
 def _spmv(dtype: np.dtype[Any], has_diagonal: bool, has_shift: bool, addends: int) -> Callable[..., None]:
@@ -66,7 +63,7 @@ def spmv(parts: int, csr: Csr, values: Array, x: Array, terms: Terms, out: Array
     has_diagonal = len(diagonal) > 0
     run = _spmv(out.dtype, has_diagonal, has_diagonal or factors[1] != 0, (len(first) > 0) + (len(second) > 0))
     run(
-        min(parts, _MOST_PARTS),
+        parts,
         csr,
         values,
         diagonal,

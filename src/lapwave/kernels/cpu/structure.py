@@ -64,12 +64,11 @@ def _merge(offsets: Array, keys: Array, columns: Array, entries: Array) -> int:
 
 
 @serial
-def _sort_short_rows(offsets: Array, keys: Array, longest: int) -> None:
+def _sort_short_rows(offsets: Array, keys: Array, row: Array) -> None:
     """Sort by counting the smaller keys: quadratic, but vectorised and free of branches."""
-    row = np.empty(longest, np.int64)
     for r in range(len(offsets) - 1):
         start, length = offsets[r], offsets[r + 1] - offsets[r]
-        if 1 < length <= longest:
+        if 1 < length <= len(row):
             for i in range(length):
                 row[i] = keys[start + i]
             for i in range(length):
@@ -86,7 +85,7 @@ def compress(rows: Tensor, columns: Tensor, num_rows: int, num_columns: int) -> 
     starts, keys = np.zeros(num_rows + 2, np.int64), np.empty(len(rows), np.int64)
     _bucket(rows.contiguous().numpy(), columns.contiguous().numpy(), starts, keys)
     offsets = starts[:-1]
-    _sort_short_rows(offsets, keys, _SHORT_ROW)
+    _sort_short_rows(offsets, keys, np.empty(_SHORT_ROW, np.int64))
     for row in np.flatnonzero(np.diff(offsets) > _SHORT_ROW):
         keys[offsets[row] : offsets[row + 1]].sort()
     distinct, entries = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)

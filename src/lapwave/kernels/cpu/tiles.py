@@ -170,6 +170,7 @@ def _prefetcher(locality: int) -> Any:
 
 
 # Start fetching the lines that `load` would touch, into the first- or the second-level cache. Any address will do.
+# The first level can wait for only a few lines at once, so scattered reads from memory go to the second.
 prefetch, prefetch_far = _prefetcher(3), _prefetcher(2)
 
 
@@ -192,4 +193,4 @@ def write(out: Any, row: int, column: int, lanes: Any) -> None:
 def expect(tile: Any, out: Any, row: int, column: int) -> None:
     """Announce a `write`, so that it will not wait for its lines."""
     if not _streams(out):
-        prefetch(tile, out, row, column)
+        prefetch_far(tile, out, row, column)

@@ -8,10 +8,19 @@ from lapwave.kernels.gpu.dense import activate, activate_backward, matmul
 from lapwave.kernels.gpu.maximum import row_max, row_max_backward
 from lapwave.kernels.gpu.pairs import pair_scores, pair_scores_backward, sddmm
 from lapwave.kernels.gpu.products import reduce_entries, spmm
-from lapwave.kernels.reference import compress, locality_order, matmul_transposed, transpose
-from lapwave.kernels.unfused import unfused_spmm_matmul
+from lapwave.kernels.reference import (
+    compress,
+    head_scores,
+    head_scores_backward,
+    locality_order,
+    matmul_transposed,
+    normalize,
+    normalize_backward,
+    transpose,
+)
+from lapwave.kernels.stepwise import stepwise
 
-spmm_matmul = unfused_spmm_matmul(spmm, matmul)
+recur = stepwise(spmm)
 
 __all__ = [
     "activate",
@@ -19,16 +28,20 @@ __all__ = [
     "attend",
     "attend_backward",
     "compress",
+    "head_scores",
+    "head_scores_backward",
     "locality_order",
     "matmul",
     "matmul_transposed",
+    "normalize",
+    "normalize_backward",
     "pair_scores",
     "pair_scores_backward",
+    "recur",
     "reduce_entries",
     "row_max",
     "row_max_backward",
     "sddmm",
     "spmm",
-    "spmm_matmul",
     "transpose",
 ]

@@ -10,14 +10,22 @@ narrower than that, and sums are taken in their type. Results are new, contiguou
 nothing: `lapwave.sparse` does.
 """
 
-from lapwave.kernels.reference.attention import attend, attend_backward, pair_scores, pair_scores_backward
+from lapwave.kernels.reference.attention import (
+    attend,
+    attend_backward,
+    head_scores,
+    head_scores_backward,
+    pair_scores,
+    pair_scores_backward,
+)
 from lapwave.kernels.reference.dense import activate, activate_backward, matmul, matmul_transposed
 from lapwave.kernels.reference.maximum import row_max, row_max_backward
+from lapwave.kernels.reference.normalization import normalize, normalize_backward
 from lapwave.kernels.reference.products import reduce_entries, sddmm, spmm
 from lapwave.kernels.reference.structure import compress, locality_order, transpose
-from lapwave.kernels.unfused import unfused_spmm_matmul
+from lapwave.kernels.stepwise import stepwise
 
-spmm_matmul = unfused_spmm_matmul(spmm, matmul)
+recur = stepwise(spmm)
 
 __all__ = [
     "activate",
@@ -25,16 +33,20 @@ __all__ = [
     "attend",
     "attend_backward",
     "compress",
+    "head_scores",
+    "head_scores_backward",
     "locality_order",
     "matmul",
     "matmul_transposed",
+    "normalize",
+    "normalize_backward",
     "pair_scores",
     "pair_scores_backward",
+    "recur",
     "reduce_entries",
     "row_max",
     "row_max_backward",
     "sddmm",
     "spmm",
-    "spmm_matmul",
     "transpose",
 ]

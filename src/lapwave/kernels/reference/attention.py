@@ -100,6 +100,19 @@ def attend_backward(
     return _sum_by(rows, d_scores, grad.shape[0]), _sum_by(columns, d_scores, x.shape[0]), d_x
 
 
+def head_scores(x: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """⟨a, x[i]⟩ and ⟨b, x[i]⟩ for each node and head; `a` and `b` are `(heads, width)`."""
+    return (x * a).sum(-1), (x * b).sum(-1)
+
+
+def head_scores_backward(
+    x: Tensor, a: Tensor, b: Tensor, grad_a: Tensor, grad_b: Tensor, addend: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of `head_scores` at x, with the addend, and at both vectors."""
+    by_a, by_b = grad_a[..., None], grad_b[..., None]
+    return (addend + by_a * a + by_b * b).to(x.dtype).contiguous(), (by_a * x).sum(0), (by_b * x).sum(0)
+
+
 def pair_scores(csr: Sequence[Tensor], a: Tensor, b: Tensor, attention: Tensor, slope: float) -> Tensor:
     """⟨attention, leaky_relu(a[i] + b[j])⟩ for each entry and head; `attention` is `(heads, width)`."""
     return (leaky_relu(widened(a)[entry_rows(csr)] + widened(b)[csr[1]], slope) * attention).sum(-1)

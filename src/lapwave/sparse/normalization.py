@@ -1,0 +1,59 @@
+"""Batch and layer norms that apply the bias, activation and dropout as they write."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lapwave.kernels import reference
+from lapwave.kernels.reference.normalization import moments
+from lapwave.sparse.activation import Activation, Epilogue, draw, run_fused
+from lapwave.sparse.backends import is_symbolic, kernels_for
+
+# Below this size torch's own norms win, by their cheaper calls.
+_FEWEST_ELEMENTS = 1 << 18
+
+Observer = Callable[[Tensor], None] | None
+
+
+def suits_fusing(x: Tensor, weight: Tensor | None) -> bool:
+    """Whether `normalize` takes these operands, and is faster on them than torch's norm and then `activate`."""
+    if weight is None or torch.compiler.is_compiling() or is_symbolic():
+        return False
+    fits = x.shape[-1:] == weight.shape and x.dtype == weight.dtype and x.dtype in (torch.float32, torch.float64)
+    return fits and x.is_cpu and weight.is_cpu and x.numel() >= max(_FEWEST_ELEMENTS, 2 * len(weight))
+
+
+def normalize(
+    x: Tensor,
+    axis: int,
+    weight: Tensor,
+    bias: Tensor | None,
+    eps: float,
+    activation: Activation | None,
+    observe: Observer = None,
+) -> Tensor:
+    """activation(weight (x − mean) / √(variance + eps) + bias), with moments along one axis of a matrix.
+
+    `observe` is shown the means, above the reciprocal roots.
+    """
+    return run_fused(_Normalize, (axis, eps, observe), draw(bias, activation, x.shape, x), x, weight)
+
+
+class _Normalize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, settings: tuple[int, float, Observer], epilogue: Epilogue, x: Tensor, weight: Tensor) -> Any:
+        ctx.axis, ctx.eps, observe = settings
+        out, statistics = kernels_for(x).normalize(x, ctx.axis, weight, ctx.eps, *epilogue)
+        if observe is not None:
+            observe(statistics)
+        ctx.save_for_backward(x, weight, statistics)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight, statistics), kernels = ctx.saved_tensors, kernels_for(grad)
+        if torch.is_grad_enabled():
+            kernels, statistics = reference, moments(x, ctx.axis, ctx.eps)
+        return None, None, *kernels.normalize_backward(grad, x, ctx.axis, weight, statistics)
