@@ -4,7 +4,7 @@ The edges are dealt into buckets of consecutive receivers. Each bucket fits in m
 same function as the edges of any graph.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,14 +94,12 @@ def _merge(sides: Sequence[np.ndarray], first: int, shape: tuple[int, int]) -> S
     def merged(source: Tensor, target: Tensor, weight: Tensor | None, repeats: Rule) -> SparseMatrix:
         return adjacency_from_edges(source, target, weight, shape, True, repeats, "max")[0]
 
-    def fields(records: np.ndarray) -> Iterator[Tensor]:
-        yield torch.from_numpy(records["source"].copy())
-        yield torch.from_numpy(records["target"] - first)
+    def ends(records: np.ndarray) -> tuple[Tensor, Tensor]:
+        return torch.from_numpy(records["source"].copy()), torch.from_numpy(records["target"] - first)
 
     if sides[0].dtype == EDGE:
-        source, target = fields(np.concatenate(sides))
-        return merged(source, target, None, "max")
-    sums = [merged(*fields(side), torch.from_numpy(side["weight"].copy()), "sum") for side in sides]
+        return merged(*ends(np.concatenate(sides)), None, "max")
+    sums = [merged(*ends(side), torch.from_numpy(side["weight"].copy()), "sum") for side in sides]
     target, source, weight = map(torch.cat, zip(*(matrix.entries() for matrix in sums), strict=True))
     return merged(source, target, weight, "max")
 
