@@ -6,9 +6,6 @@ import pytest
 
 import lapwave as lw
 from lapwave.cli import main
-from lapwave.io.rules import Files
-from lapwave.jobs.links import LinkJob
-from lapwave.jobs.source import Source
 
 TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv", "--device", "cpu"]
 TRAIN = ["train", "--task", "link", *TABLES, "--epochs", 5]
@@ -67,13 +64,13 @@ def test_pairs_are_scored_in_their_own_order(header, capsys):
 def test_users_and_items_may_be_numbered_separately():
     users, movies = np.nonzero(np.random.default_rng(0).random((60, 40)) < 0.4 * np.tile(np.eye(2), (30, 20)))
     pl.DataFrame({"movieId": movies, "userId": users}).write_csv("ratings.csv")
-    job = LinkJob.read(Source(Files(Path("ratings.csv")), top=2))
-    model = job.fit({"epochs": 5, "device": "cpu"})
-    found = job.predict(model)
+    run("train", "--task", "link", "--edges", "ratings.csv", "--epochs", 5, "--out", "ratings")
+    run("predict", "ratings", "--edges", "ratings.csv", "--top", 2, "--out", "wanted.csv")
+    found = pl.read_csv("wanted.csv")
     assert found.columns[:2] == ["userId", "movieId"] and len(found) == 120
     assert all(int(user) % 2 == int(movie) % 2 and int(movie) < 40 for user, movie, *_ in found.rows())
-    found.write_csv("wanted.csv")
-    scored = LinkJob.read(Source(Files(Path("ratings.csv")), rules=job.rules, pairs=Path("wanted.csv"))).predict(model)
+    run("predict", "ratings", "--edges", "ratings.csv", "--pairs", "wanted.csv", "--out", "scored.csv")
+    scored = pl.read_csv("scored.csv")
     np.testing.assert_allclose(scored["probability"], found["probability"], rtol=1e-4)
 
 

@@ -1,7 +1,6 @@
 """`lapwave embed`: from a graph to a vector for each node."""
 
 import sys
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -42,9 +41,7 @@ def embed(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE, and the run in RUN.")] = False,
     id_column: options.Id = None,
     endpoints: options.Endpoints = None,
-    weight: Annotated[
-        str | None, options.reading("--weight", "The edge weights. By default a column named weight.", "COLUMN")
-    ] = None,
+    weight: options.Weight = None,
     ignore: Annotated[
         list[str] | None, options.reading("--ignore", "A column to leave out, such as a label. Repeatable.", "COLUMN")
     ] = None,
@@ -57,8 +54,8 @@ def embed(
     given = options.given_rules(unknown_ids, decimal, dates)
     if dataset:
         options.refuse_beside_dataset(edges, nodes, features, id_column, endpoints, weight, ignore, encoding, given)
-    files = None if dataset else options.table_files(edges, nodes or edges, features, id_column, endpoints, encoding)
-    source = Source(files and replace(files, nodes=nodes), dataset, Rules(weight=weight, **given), ignore=ignore or ())
+    files = None if dataset else options.table_files(edges, nodes, features, id_column, endpoints, encoding)
+    source = Source(files, dataset, Rules(weight=weight, **given), ignore=ignore or ())
 
     from lapwave.io.predictions import check_output, write_predictions
     from lapwave.io.table import count
