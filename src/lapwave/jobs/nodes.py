@@ -20,6 +20,7 @@ from lapwave.io.table import count, listing, name_key
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
+from lapwave.learn.nodes.footprint import check_tables
 from lapwave.report.diagnostics import training_curves
 from lapwave.report.nodes import sections
 from lapwave.report.section import Section
@@ -54,6 +55,7 @@ class NodeJob(Job):
         wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
         if not source.target and not source.rules.settled:
             raise InputError("Name the column to predict with --target.")
+        check_tables([source.files.edges, source.files.nodes, source.files.features])
         return cls.from_tables(read_graph_tables(source.files, source.rules, **wanted))
 
     @classmethod

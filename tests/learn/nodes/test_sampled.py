@@ -82,6 +82,15 @@ def test_what_cannot_fit_is_refused_before_the_features_are_read():
         classifier().fit(GRAPH, vast, Y)
 
 
+def test_tables_too_large_to_read_are_sent_to_the_store(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(footprint, "room", lambda device: 1000)
+    (tmp_path / "edges.csv").write_text("0,1\n" * 100)
+    with pytest.raises(SystemExit):
+        main(["train", "--edges", "edges.csv", "--nodes", "nodes.csv", "--target", "y", "--out", "run"])
+    assert "Put them in a store on disk with lapwave import" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

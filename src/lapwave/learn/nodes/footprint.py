@@ -1,8 +1,10 @@
 """The memory that a node estimator will need beyond its data, from sizes alone."""
 
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import scipy.sparse
@@ -12,12 +14,15 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.learn.capacity import gigabytes, room
 from lapwave.learn.inputs import Encoded
-from lapwave.models.layerwise import CHUNK_BYTES
 
 CPU = torch.device("cpu")
 # What the search's larger networks come to.
-SEARCHED = {"hidden": 128, "layers": 4}
+SEARCHED = {"hidden": 128, "layers": 10}
+LEAST_CHUNK = 1 << 25
 _POSITION_WIDTH = 129
+_ID_BYTES = 200
+# Times the files' size. Columns of numbers take more, but a refusal should be sure.
+_READING = 4
 
 
 @dataclass(frozen=True)
@@ -48,19 +53,18 @@ class Footprint:
     def whole(self, architecture: Mapping[str, Any], device: torch.device, training: bool) -> dict[torch.device, float]:
         """By device, the bytes to work on the whole graph at once."""
         hidden, layers = architecture.get("hidden", self.outputs), architecture.get("layers", 1)
-        signals = 4 + training * layers * (3 + architecture.get("degree", 0) * ("norm" in architecture))
-        attention = 8 * architecture.get("heads", 0) * (1 + training * layers)
-        network = self.entries * (48 + attention) + self.nodes * (2 * self.row + 4 * hidden * signals)
-        network += self.nodes * 4 * self.outputs * (16 if training else 6)
-        # Baselines and positions work on SciPy's copies of the graph.
-        host = self.encoded + self.nodes * 200 + training * (self.entries * 40 + self.nodes * self.row * 2)
-        return {CPU: max(self.encoding, host + network * (device == CPU))} | (
-            {} if device == CPU else {device: network}
-        )
+        kept = training * layers
+        edge = 32 + 2 * architecture.get("heads", 0) * (1 + kept)
+        node = self.row + 4 * hidden * (3 + 2 * kept) + 4 * self.outputs * (6 if training else 4)
+        network = self.entries * edge + self.nodes * node
+        # The baselines derive operators of their own.
+        host = self.encoded + self.nodes * _ID_BYTES + training * self.entries * 16
+        return {device: network} | {CPU: max(self.encoding, host + network * (device == CPU))}
 
-    def layerwise(self) -> float:
+    def layerwise(self, working: float = 0.0) -> float:
         """The bytes of main memory to infer layer by layer, with the hidden layers' outputs on disk."""
-        return max(self.encoding, self.encoded + self.nodes * (200 + 8 * self.outputs) + self._chunk())
+        held = self.encoded + self.nodes * (_ID_BYTES + 8 * self.outputs)
+        return max(self.encoding, held + max(working, 2 * LEAST_CHUNK))
 
     def sampled(
         self, architecture: Mapping[str, Any], device: torch.device, batch_size: int, fanout: int
@@ -69,13 +73,21 @@ class Footprint:
         rows, batch = min(batch_size, self.nodes), 0.0
         for _ in range(architecture["layers"]):
             edges = min(rows * fanout, self.entries)
+            batch += 64 * edges + 4 * 4 * architecture["hidden"] * rows
             rows = min(rows + edges, self.nodes)
-            batch += 100 * edges + 4 * 3 * architecture["hidden"] * rows
-        batch += 4 * self.row * rows
-        return {device: max(batch, self._chunk())} | {CPU: self.layerwise() + batch * (device == CPU)}
+        # The features of this batch, of the next, and after dropout.
+        batch += 3 * self.row * rows
+        return {device: batch} | {CPU: self.layerwise(batch * (device == CPU))}
 
-    def _chunk(self) -> float:
-        return min(2 * CHUNK_BYTES, 100 * self.entries + self.nodes * (self.row + 2000))
+
+def check_tables(paths: Iterable[Any]) -> None:
+    """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
+    size = 0
+    for path in paths:
+        with contextlib.suppress(OSError):
+            size += path.stat().st_size if isinstance(path, Path) else 0
+    way_out = "Put them in a store on disk with lapwave import, and give that as --dataset."
+    check_room({CPU: _READING * size}, "Reading the tables", way_out)
 
 
 def shortfall(needs: Mapping[torch.device, float]) -> str | None:

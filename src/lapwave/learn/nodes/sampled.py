@@ -23,13 +23,13 @@ from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.baselines import NO_GRAPH
 from lapwave.learn.nodes.ensemble import Blend, Ensemble, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Until
-from lapwave.learn.nodes.footprint import CPU, SEARCHED, Footprint, check_room, shortfall
+from lapwave.learn.nodes.footprint import CPU, LEAST_CHUNK, SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
 from lapwave.learn.splits import Split
 from lapwave.learn.training import Patience, Validation, train
 from lapwave.models import MLP, layer_by_layer
-from lapwave.models.layerwise import works_by_blocks
+from lapwave.models.layerwise import CHUNK_BYTES, works_by_blocks
 from lapwave.sparse import empty_cache
 
 BATCH_SIZE = 1024
@@ -239,7 +239,9 @@ def _infer(network: NamedNetwork, views: Views, device: torch.device) -> Tensor:
     is_large = 4 * options["hidden"] * tables * views.graph.num_nodes > room(CPU) / 2
     folder = tempfile.gettempdir() if is_large else None
     empty_cache()  # Batches leave buffers of sizes that chunks do not ask for.
-    return layer_by_layer(network.module.to(device), views.features, views.graph, folder=folder, group=current_group())
+    group, module = current_group(), network.module.to(device)
+    chunk = max(min(CHUNK_BYTES, *from_each(room(device) // 8, group)), LEAST_CHUNK)
+    return layer_by_layer(module, views.features, views.graph, chunk_bytes=chunk, folder=folder, group=group)
 
 
 def _blended(blend: Blend, outputs: Tensor, views: Views) -> np.ndarray:
