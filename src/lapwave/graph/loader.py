@@ -1,8 +1,9 @@
 """Mini-batches of nodes with their sampled blocks and features, each prepared while the one before is used."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,11 +100,12 @@ class NeighborLoader:
             nodes = nodes[torch.from_numpy(np.random.default_rng([self.seed, epoch]).permutation(len(nodes)))]
         # The kernels release the interpreter's lock, so a thread will do, and nothing is copied between processes.
         with ThreadPoolExecutor(1) as worker:
-            coming = worker.submit(self._prepare, nodes, epoch, 0) if len(self) else None
+            # Nothing can overlap with the first batch, so a single one starts no thread.
+            ready: Callable[[], Batch] = partial(self._prepare, nodes, epoch, 0)
             for step in range(1, len(self) + 1):
-                assert coming is not None
-                batch = coming.result()
-                coming = worker.submit(self._prepare, nodes, epoch, step) if step < len(self) else None
+                batch = ready()
+                if step < len(self):
+                    ready = worker.submit(self._prepare, nodes, epoch, step).result
                 yield batch
 
     def _prepare(self, nodes: Tensor, epoch: int, step: int) -> Batch:
