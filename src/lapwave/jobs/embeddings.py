@@ -52,5 +52,5 @@ class EmbeddingJob(Job):
 
     def save(self, estimator: Estimator, source: Source, out: Path, overwrite: bool) -> None:
         """There are no scores to report, and the vectors have a file of their own."""
-        estimator.tables_, estimator.source_ = self.rules and asdict(self.rules), source.state()
+        estimator.tables_, estimator.source_ = asdict(self.rules) if self.rules else None, source.state()
         estimator.save(out, overwrite=overwrite)

@@ -55,7 +55,7 @@ class LinkJob(Job):
             )
         if source.pairs:
             encoding = source.files.encodings.get("edges") if source.files else None
-            job.pairs = read_pairs(source.pairs, encoding, job.data.ids, job.rules and job.rules.endpoints, job.notes)
+            job.pairs = read_pairs(source.pairs, encoding, job.data.ids, source.rules.endpoints, job.notes)
         return job
 
     def fit(self, settings: Mapping[str, Any]) -> LinkPredictor:

@@ -218,8 +218,10 @@ class LinkPredictor(Estimator):
         return Ranking(examples.is_positive, self.ranker_.log_odds(described), described.baselines, is_attached)
 
     def _state(self) -> dict[str, Any]:
-        fitted = {"inputs": self.inputs_, "network": self.network_, "ranker": self.ranker_}
-        return {name: part.state() for name, part in fitted.items()} | {
+        return {
+            "inputs": self.inputs_.state(),
+            "network": self.network_.state(),
+            "ranker": self.ranker_.state(),
             "rarity": self.rarity_,
             "bipartite": self.bipartite_,
         }
