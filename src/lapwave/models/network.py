@@ -115,7 +115,7 @@ class Network(nn.Module):
             h = nodes_last(receivers_linear(own, weight, graph.num_receivers, addend=nodes_first(h)))
         elif self.residual and x.shape[-1] == h.shape[-1]:
             h = h + as_dense(x, h.dtype)[..., : graph.num_receivers, :]
-        return activate(h if self.norms is None else self.norms[i](h), activation)
+        return activate(h, activation) if self.norms is None else self.norms[i](h, activation)
 
     def _join(self, outputs: list[Tensor]) -> Tensor:
         if self.jumping_knowledge == "concat":
