@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Real
 from typing import Any, Self
 
@@ -75,6 +76,15 @@ class Labels:
     def strata(self) -> np.ndarray:
         """The groups that a split keeps in proportion: the classes, or else a single one."""
         return self.values if self.kind == Classes.kind else np.zeros(len(self.values))
+
+    def absent_from(self, cases: np.ndarray) -> list[Any]:
+        """The classes or labels that occur, but in none of these cases."""
+        if self.kind == LabelSets.kind:
+            is_set = self.values == 1
+            return list(compress(self.names, is_set.any(axis=0) & ~is_set[cases].any(axis=0)))
+        if self.kind == Classes.kind:
+            return sorted(set(self.values[self.known].tolist()) - set(self.values[cases].tolist()))
+        return []
 
     def target(self, cases: np.ndarray) -> Target:
         """The target that the labels of these cases imply."""

@@ -5,8 +5,9 @@ values in the user's unit. A target's fields are part of the saved run's format.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -173,17 +174,26 @@ class Classes(Target):
 class LabelSets(Target):
     """Any of `names`: those with a probability from `threshold` on and, if `never_empty`, the likeliest.
 
-    Labels and truth are `(cases, width)` of 0, 1, or NaN for unknown.
+    Truth is `(cases, width)` of 0, 1, or NaN for unknown: the user's columns, less those at the places `left_out`.
     """
 
     kind = "labels"
     names: list[Any]
     never_empty: bool
     threshold: float = 0.5
+    left_out: Sequence[int] = ()
 
     @classmethod
     def fit(cls, labels: np.ndarray, names: list[Any]) -> Self:
-        return cls("micro_f1", names, bool((labels == 1).any(axis=1).all()))
+        """Named labels that no case has are left out. In a target that was read from lists, they would otherwise let
+        a test case widen the networks. Columns that are known only by their number keep their places.
+        """
+        is_set = labels == 1
+        if not is_set.any():
+            raise InputError("Nothing to learn from has any of the labels. Label cases that have some.")
+        is_kept = is_set.any(axis=0) | [not isinstance(name, str) for name in names]
+        kept, left_out = list(compress(names, is_kept)), np.flatnonzero(~is_kept).tolist()
+        return cls("micro_f1", kept, bool(is_set.any(axis=1).all()), left_out=left_out)
 
     @property
     def width(self) -> int:
@@ -194,7 +204,7 @@ class LabelSets(Target):
         return ["micro_f1", "macro_f1", "roc_auc"]
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
-        return labels.astype(np.float32)
+        return np.delete(labels, list(self.left_out), axis=1).astype(np.float32, order="C")
 
     def as_predictions(self, truth: np.ndarray) -> np.ndarray:
         return np.nan_to_num(truth)

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import lapwave as lw
+from lapwave.errors import InputError
 from lapwave.learn.nodes import fitting, search
 from lapwave.learn.nodes.ensemble import Blend, choose_weights
 from lapwave.learn.nodes.fitting import Member, Problem
@@ -33,6 +34,7 @@ def model():
 def test_known_labels_help_and_survive_saving(model, tmp_path):
     assert model.summary_["test"] > 0.9 and "known labels" in model.summary_["leaderboard"][0]["model"]
     assert sum(row["weight"] for row in model.summary_["leaderboard"]) == pytest.approx(1)
+    assert len(model.history_.losses) == model.summary_["leaderboard"][0]["epochs"]
     model.save(tmp_path)
     assert np.array_equal(lw.load(tmp_path).predict_proba(GRAPH, NOISE), model.predict_proba(GRAPH, NOISE))
 
@@ -68,18 +70,18 @@ def test_new_nodes_learn_from_their_known_neighbours(model):
     assert model.predict(grown, np.r_[NOISE, np.zeros((3, 3))])[N:].tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("networks", [0, 2])
-def test_ctrl_c_keeps_the_best_so_far(monkeypatch, networks):
+@pytest.mark.parametrize(("step", "networks"), [(20, 1), (60, 2), (80, 3)])
+def test_ctrl_c_keeps_the_best_so_far(monkeypatch, step, networks):
     steps, loss = itertools.count(), fitting._Objective.loss
 
     def interrupted(self, batch):
-        if next(steps) == 30 * networks + 20:
+        if next(steps) == step:
             raise KeyboardInterrupt
         return loss(self, batch)
 
     monkeypatch.setattr(fitting._Objective, "loss", interrupted)
     summary = lw.NodeClassifier(**QUICK).fit(GRAPH, X, Y).summary_
-    assert summary["interrupted"] and len(summary["leaderboard"]) == networks + 1 and summary["test"] > 0.8
+    assert summary["interrupted"] and len(summary["leaderboard"]) == networks and summary["test"] > 0.8
 
 
 def test_a_time_limit_sizes_the_plan(monkeypatch):
@@ -118,6 +120,23 @@ def test_several_labels_a_node():
     model = lw.NodeClassifier(**QUICK).fit(GRAPH, X, y)
     assert model.classes_.tolist() == ["first", "not last"] and model.summary_["metric"] == "micro_f1"
     assert np.mean(model.predict(GRAPH, X) == y.to_numpy()) > 0.95
+
+
+def test_a_label_that_only_a_test_node_has_changes_nothing():
+    y, options = pl.DataFrame({"first": Y == 0, "not last": Y < 2}), QUICK | {"model": "gcn", "epochs": 5}
+    model = lw.NodeClassifier(**options).fit(GRAPH, X, y)
+    wider = y.select(pl.Series("extra", np.arange(N) == model.split_.test[0]), pl.all())
+    other = lw.NodeClassifier(**options).fit(GRAPH, X, wider)
+    assert np.array_equal(other.predict_proba(GRAPH, X), model.predict_proba(GRAPH, X))
+    assert "1 of the 3 labels, such as 'extra'" in other.summary_["warnings"][0]
+    assert other.summary_["untrained_classes"] == ["extra"]
+    assert lw.NodeClassifier(**options).fit(GRAPH, X, wider.to_numpy()).predict(GRAPH, X).shape == (N, 3)
+
+
+@pytest.mark.parametrize("limit", [-1, float("nan")])
+def test_a_senseless_time_limit_is_refused(limit):
+    with pytest.raises(InputError, match="`time_limit` must be 0 seconds or more"):
+        lw.NodeClassifier(time_limit=limit).fit(GRAPH, X, Y)
 
 
 def test_two_members_that_err_apart_share_the_weight_and_a_bad_one_gets_none():

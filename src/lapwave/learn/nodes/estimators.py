@@ -21,19 +21,17 @@ from lapwave.learn.inputs import Inputs, frame_warnings
 from lapwave.learn.labels import Labels
 from lapwave.learn.leaks import find_leaks
 from lapwave.learn.network import seeded
-from lapwave.learn.nodes.baselines import baseline_predictions
-from lapwave.learn.nodes.ensemble import Ensemble, combine
+from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.explanation import Explanation, explain_node
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
+from lapwave.learn.nodes.fitting import Candidate, Problem
 from lapwave.learn.nodes.footprint import CPU, Footprint
 from lapwave.learn.nodes.memory import Memory
-from lapwave.learn.nodes.plan import ladders
 from lapwave.learn.nodes.sampled import goes_by_layers, plan_sampling, predict_by_layers
-from lapwave.learn.nodes.search import search
-from lapwave.learn.nodes.summary import describe_members, distinct_names, judge
+from lapwave.learn.nodes.summary import describe_members, distinct_names, judge, unscored
 from lapwave.learn.nodes.views import Views
+from lapwave.learn.nodes.whole import WholeGraph
 from lapwave.learn.recipes import RECIPES, Recipe, find_recipe
-from lapwave.learn.splits import Split, split_nodes
+from lapwave.learn.splits import split_nodes
 from lapwave.learn.targets import Classes, LabelSets, target_from_state
 
 _ARCHITECTURE = [
@@ -74,8 +72,8 @@ class NodeEstimator(Estimator):
         summary_: the scores on validation and test nodes, and how they came about.
         target_, inputs_, ensemble_, memory_: the target, the preprocessing, the networks, and what is
             remembered of the training graph.
-        split_, histories_, predictions_: the nodes of each part, the curves of training, and `estimate` for the
-            training graph. They are not saved.
+        split_, predictions_, histories_, history_: the nodes of each part, `estimate` for the training graph, and
+            the curves of training of each network and of the weightiest. They are not saved.
     """
 
     def __init__(
@@ -145,10 +143,9 @@ class NodeEstimator(Estimator):
             ids: a name for each node, by which the model knows it in a later graph. By default its number,
                 so new nodes must come last.
         """
-        started = time.monotonic()
         self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size", "fanout")
-        named, device, keys = self._named_candidate(), choose_device(self.device), _keys(g, ids)
-        labels = self._read_labels(y, g.num_nodes)
+        deadline, device, keys = self._deadline(), choose_device(self.device), _keys(g, ids)
+        named, labels = self._named_candidate(), self._read_labels(y, g.num_nodes)
         parts = split_nodes(labels.strata, labels.known, split, self.seed)
         seen = np.concatenate([parts.train, parts.validation])
         target = labels.target(seen).led_by(self.metric)
@@ -156,42 +153,31 @@ class NodeEstimator(Estimator):
             raise InputError("No class has two labelled nodes, so none can be held back. Label more nodes.")
         truth = target.encode(labels.values)
         sampling = plan_sampling(self.get_params(), named, Footprint.of(g, x, target.width), device)
-        inputs, deadline = Inputs.fit(g, x, keys), math.inf if self.time_limit is None else started + self.time_limit
+        trainer = sampling or WholeGraph(named, self.epochs, self.time_limit, self.seed, self.progress)
+        inputs = Inputs.fit(g, x, keys)
+        has_features, searches = not inputs.from_graph, not named and not sampling
         with explaining_memory(device), seeded(self.seed, device):
             graph, features = inputs.transform(g, x, keys, CPU if sampling else device)
-            memory = (
-                None
-                if named or sampling
-                else Memory.fit(graph, features, keys, parts.train, truth, not inputs.from_graph)
-            )
+            memory = Memory.fit(graph, features, keys, parts.train, truth, has_features) if searches else None
             problem = Problem(Views(graph, features, keys, target, memory), _only(truth, seen), parts)
-            if sampling:
-                members, ensemble, predictions = sampling.fit(problem, deadline)
-                weights = ensemble.weights
-                rivals = sampling.baselines(problem, not inputs.from_graph, deadline) if self.baselines else {}
-            else:
-                members = self._fit_members(named, problem, deadline)
-                ensemble, weights = combine(members, problem)
-                with torch.no_grad():
-                    predictions = ensemble.predict(problem.views).numpy(force=True)
-                rivals = _baselines(problem, inputs, self.seed) if self.baselines else {}
+            members, ensemble, predictions = trainer.fit(problem, deadline)
+            rivals = trainer.baselines(problem, has_features, deadline) if self.baselines else {}
 
         self.target_ = target.tuned(predictions[parts.validation], truth[parts.validation])
-        self.inputs_, self.ensemble_, self.split_, self.predictions_ = inputs, ensemble, parts, predictions
-        self.memory_ = memory
+        self.inputs_, self.ensemble_, self.memory_ = inputs, ensemble, memory
+        self.split_, self.predictions_, self.tables_, self.source_ = parts, predictions, None, None
         self.histories_ = {name: member.history for name, member in zip(distinct_names(members), members, strict=True)}
-        self.tables_ = self.source_ = None
         self.summary_ = {
             "task": self.task,
-            **describe_members(members, weights),
+            **describe_members(members, ensemble),
             **judge(predictions, rivals, truth, parts, self.target_),
-            "warnings": [*frame_warnings(x), *find_leaks(x, problem.truth, parts, target)],
-            "untrained_classes": _untrained_classes(labels, parts),
+            "warnings": [*frame_warnings(x), *find_leaks(x, problem.truth, parts, target), *unscored(labels, target)],
+            "untrained_classes": labels.absent_from(parts.train),
             "inputs_from_graph": inputs.from_graph,
-            "temperature": (ensemble.familiar_blend or ensemble.blend).temperature,
             "device": str(device),
             "sampling": sampling and sampling.summary(),
         }
+        self.history_ = self.histories_[self.summary_["leaderboard"][0]["model"]]
         return self
 
     def predict(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
@@ -243,10 +229,10 @@ class NodeEstimator(Estimator):
     def _read_labels(self, y: Any, count: int) -> Labels:
         raise NotImplementedError
 
-    def _fit_members(self, named: Candidate | None, problem: Problem, deadline: float) -> Sequence[Member]:
-        if named:
-            return [fit_candidate(named, problem, deadline, self.progress)]
-        return search(ladders(problem, self.epochs), problem, self.time_limit, deadline, self.progress)
+    def _deadline(self) -> float:
+        if self.time_limit is not None and not self.time_limit >= 0:
+            raise InputError(f"`time_limit` must be 0 seconds or more, but is {self.time_limit}.")
+        return math.inf if self.time_limit is None else time.monotonic() + self.time_limit
 
     def _named_candidate(self) -> Candidate | None:
         """The one network that the parameters describe, or None for a search."""
@@ -280,6 +266,7 @@ class NodeClassifier(NodeEstimator):
 
     `y` holds a class for each node: None, NaN, "" and the number −1 mean unlabelled, except that labels of only −1
     and 1 are two classes. For several labels a node, it is an array or a frame with a 0/1 column for each label.
+    A frame's column that is 1 at no training or validation node is left out; `classes_` names the others.
 
     >>> triangles = Graph.from_edges([0, 1, 2, 3, 4, 5], [1, 2, 0, 4, 5, 3])
     >>> y = ["a", "a", None, "b", "b", None]
@@ -318,26 +305,11 @@ class NodeRegressor(NodeEstimator):
         return Labels.of_quantity(y, count)
 
 
-def _baselines(problem: Problem, inputs: Inputs, seed: int) -> dict[str, np.ndarray]:
-    x = problem.views.features
-    own = None if inputs.from_graph else x.numpy(force=True) if isinstance(x, torch.Tensor) else x.to_scipy()
-    try:
-        return baseline_predictions(problem.views.graph, own, problem.truth, problem.split, problem.target, seed)
-    except KeyboardInterrupt:  # The model is ready, and worth more than its comparison.
-        return {}
-
-
 def _only(truth: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     """The truth of these nodes, and zeros elsewhere: what is never handed on cannot leak."""
     kept = np.zeros_like(truth)
     kept[nodes] = truth[nodes]
     return kept
-
-
-def _untrained_classes(labels: Labels, split: Split) -> list[Any]:
-    if labels.kind != Classes.kind:
-        return []
-    return sorted(set(labels.values[labels.known].tolist()) - set(labels.values[split.train].tolist()))
 
 
 def _keys(g: Graph, ids: Iterable[Any] | None) -> list[str]:

@@ -1,7 +1,6 @@
 """Spend a budget on the families of networks that do best on the validation nodes."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from lapwave.learn.nodes.ensemble import choose_weights
@@ -32,8 +31,10 @@ def search(
         budget = _PLANNED_SHARE * time_limit
     state = _Search(plan, problem, budget, deadline, progress)
     state.fit(plan[0][0], 0)
-    with suppress(KeyboardInterrupt):
+    try:
         state.run()
+    except KeyboardInterrupt:  # It came between two networks, or in a first epoch.
+        state.members[-1].is_interrupted = True
     return state.members
 
 
@@ -48,7 +49,7 @@ class _Search:
         # Trials leave some of the budget for climbing.
         reserve = 0.3 * self.left
         for family, ladder in enumerate(self.plan[1:], 1):
-            if self.affords(ladder[0], reserve * (family > 1)):
+            if self.affords(ladder[0], reserve if family > 1 else 0):
                 self.fit(ladder[0], family)
         while (family := self.most_promising()) is not None:
             self.fit(self.next_rung(family), family)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from lapwave.learn.labels import Labels
 from lapwave.learn.nodes.baselines import verdict
+from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.fitting import Member
 from lapwave.learn.splits import Split
-from lapwave.learn.targets import Target
+from lapwave.learn.targets import LabelSets, Target
 
 
 def distinct_names(members: Sequence[Member]) -> list[str]:
@@ -17,16 +19,17 @@ def distinct_names(members: Sequence[Member]) -> list[str]:
     return [f"{name} (run {run})" if (run := names[:i].count(name) + 1) > 1 else name for i, name in enumerate(names)]
 
 
-def describe_members(members: Sequence[Member], weights: Sequence[float]) -> dict[str, Any]:
+def describe_members(members: Sequence[Member], ensemble: Ensemble) -> dict[str, Any]:
     """What was tried, and what was chosen."""
+    weights = {network.module: weight for network, weight in zip(ensemble.networks, ensemble.weights, strict=True)}
     leaderboard: list[dict[str, Any]] = [
         {
             "model": name,
             "validation": member.validation.score,
             "epochs": len(member.history.losses),
-            "weight": weight,
+            "weight": weights.get(member.network.module, 0.0),
         }
-        for name, member, weight in zip(distinct_names(members), members, weights, strict=True)
+        for name, member in zip(distinct_names(members), members, strict=True)
     ]
     used = [row["model"] for row in leaderboard if row["weight"]]
     return {
@@ -34,7 +37,18 @@ def describe_members(members: Sequence[Member], weights: Sequence[float]) -> dic
         "leaderboard": sorted(leaderboard, key=lambda row: (row["weight"], row["validation"]), reverse=True),
         "epochs": sum(row["epochs"] for row in leaderboard),
         "interrupted": any(member.is_interrupted for member in members),
+        "temperature": (ensemble.familiar_blend or ensemble.blend).temperature,
     }
+
+
+def unscored(labels: Labels, target: Target) -> list[str]:
+    """A warning if some of several labels are left out, since a miss on them lowers no score."""
+    if not isinstance(target, LabelSets) or not (places := target.left_out):
+        return []
+    return [
+        f"No training or validation node has {len(places):,} of the {len(labels.names):,} labels, such as "
+        f"{labels.names[places[0]]!r}. Such labels are neither predicted nor scored."
+    ]
 
 
 def judge(
