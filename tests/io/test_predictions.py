@@ -18,7 +18,8 @@ def test_columns_and_their_order():
 
 
 def test_formulas_stay_text_in_csv_and_untouched_in_parquet():
-    formulas, plain = ["=1+1", "+A1", "-2+3", "@SUM(A1)"], ["-5", "@ann", "007", 'a,"b"', "<script>"]
+    formulas = ["=1+1", "+A1", "-2+3", "-2-3", "-SUM(A1)", "-cmd|x", "@SUM(A1)"]
+    plain = ["-5", "-1.5e3", "+", "-", "-Nx3_a-b", "@ann", "007", 'a,"b"', "<script>"]
     table = pl.DataFrame({"=id": formulas + plain})
     written = pl.read_csv(to_bytes(table), infer_schema=False)
     assert written["'=id"].to_list() == ["'" + cell for cell in formulas] + plain

@@ -24,6 +24,8 @@ def read(kind=None, notes=None, separator=",", **columns):
         ([f"{number:05}" for number in range(40)], "classes"),
         (["a;b", "b;c", "a;c"], "classes"),
         (["Paris, TX", "Paris, France", "Lyon"], "classes"),
+        (["Paris, TX", "Paris, France", "Paris"], "classes"),
+        (["a", "a;c", "b", "b;c;d"], "labels"),
         (["0.5", "1", "1.5"], "quantity"),
         ([str(number) for number in range(40)] * 9, "quantity"),
         ([f"{number},5" for number in range(40)] * 10, "quantity"),

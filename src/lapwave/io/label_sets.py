@@ -27,12 +27,14 @@ def holds_lists(cells: pl.Series) -> bool:
     if distinct.str.contains(r"^-?\d+(,\d+)?$").all():
         return False
     parts = distinct.str.extract_all(r"[^,;|\s]([^,;|]*[^,;|\s])?")
-    known = set(distinct)
-    if sum(len(row) > 1 and known.issuperset(row) for row in parts.to_list()) >= 2:
+    known, has_mark = set(distinct), distinct.str.contains("[;|]")
+    # A comma may be part of a name, as in "Paris, Texas" beside "Paris", so there every item must also stand alone.
+    rows = zip(parts.to_list(), has_mark, strict=True)
+    if sum(len(row) > 1 and (any if marked else all)(item in known for item in row) for row, marked in rows) >= 2:
         return True
     # Where nodes have many labels, none may ever stand alone; but then most cells are new mixtures of a few.
     is_varied = len(distinct) > max(20, cells.count() / 2, parts.explode().n_unique())
-    return is_varied and 2 * distinct.str.contains("[;|]").sum() > len(distinct)
+    return is_varied and 2 * has_mark.sum() > len(distinct)
 
 
 def read_flags(table: Table, columns: Sequence[str]) -> pl.DataFrame:

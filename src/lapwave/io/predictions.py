@@ -16,9 +16,10 @@ from lapwave.learn.targets import Classes, LabelSets, Target
 PREDICTIONS_FILE = "predictions.csv"
 _PIECE_CELLS = 1 << 22
 
-# A spreadsheet evaluates a cell that starts like this. A signed number or a bare @handle calls nothing.
+# A spreadsheet evaluates a cell that starts like this. But a bare sign, a signed number, an @handle and a key such
+# as -Nx3_a-b call nothing, and an apostrophe would break joins on them.
 _FORMULA = r"^[=+\-@\t\r]"
-_HARMLESS = r"^([-+]?\d*\.?\d+|@\w+)$"
+_HARMLESS = r"^([-+]+|[-+]?\d*\.?\d+([eE][-+]?\d+)?|@\w+|-[\w-]*[A-Za-z_][\w-]*)$"
 
 
 def prediction_table(ids: pl.Series, target: Target, predictions: np.ndarray) -> pl.DataFrame:

@@ -39,9 +39,9 @@ def read_target(
     kind = kind or _find_type(table, column, decimal, notes)
     if kind == "labels":
         return _read_label_sets(table, column, notes), kind
-    return _read_quantity(table, column, decimal, notes) if kind == "quantity" else read_labels(
-        table, column, notes
-    ), kind
+    if kind == "quantity":
+        return _read_quantity(table, column, decimal, notes), kind
+    return read_labels(table, column, notes), kind
 
 
 def _find_type(table: Table, column: str, decimal: str | None, notes: list[str]) -> str:
