@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from lapwave.cli import main
+from lapwave.jobs.nodes import NodeJob
 
 STORED = Path(__file__).parent / "stored_runs"
 TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
@@ -106,10 +107,10 @@ def test_new_nodes_get_the_preprocessing_and_edge_rules_of_training(lapwave, tab
 
 def test_what_the_user_could_miss_is_said(lapwave, tables):
     edges, nodes = tables
-    nodes = pl.concat([nodes, nodes[:1].with_columns(user=pl.lit("-Nx3"), team=pl.lit("rare"))])
+    nodes = pl.concat([nodes, nodes[:1].with_columns(user=pl.lit("=Nx3"), team=pl.lit("rare"))])
     write(edges, nodes.with_columns(part=pl.Series(["train"] * 150 + ["test"])))
     said = lapwave(*TRAIN, "--out", "run", "--split", "part", "--epochs", 1)
-    for line in ("Trained gcn", "No training node has the label 'rare'", "1 id, such as '-Nx3', as a formula"):
+    for line in ("Trained gcn", "No training node has the label 'rare'", "1 id, such as '=Nx3', as a formula"):
         assert line in said
     write(edges, nodes.with_columns(city=pl.lit("Aix")))
     assert "In 'city', the run has not learnt 'aix'" in lapwave("predict", "run", *TABLES, "--out", "p.csv")
@@ -224,3 +225,20 @@ def test_the_network_options_are_saved_and_serve_to_predict(lapwave, tables):
     lapwave("predict", "run", *TABLES, "--out", "again.csv", "--device", "cpu")
     assert predictions("again.csv").equals(predictions("run/predictions.csv"))
     assert "These have: sage." in lapwave(*TRAIN, "--out", "other", "--aggregator", "max", status=1)
+
+
+def test_ctrl_c_during_the_report_keeps_the_run(lapwave, tables, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(NodeJob, "sections", interrupted)
+    lapwave(*TRAIN, "--epochs", 2, "--out", "run")
+    assert len(predictions("run/predictions.csv")) == 150 and "Ctrl-C cut" in Path("run/report.html").read_text()
+
+
+def test_a_searched_run_says_when_it_knows_no_node(lapwave, tables):
+    edges, nodes = tables
+    lapwave(*TRAIN, "--model", "auto", "--epochs", 1, "--out", "run")
+    assert "remembers" not in lapwave("predict", "run", *TABLES, "--out", "same.csv")
+    write(edges.select(pl.all() + "x"), nodes.with_columns(pl.col("user") + "x"))
+    assert "labels that the run remembers are not used" in lapwave("predict", "run", *TABLES, "--out", "other.csv")

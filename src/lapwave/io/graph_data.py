@@ -41,9 +41,7 @@ class GraphData:
 
     @classmethod
     def from_tables(cls, tables: GraphTables) -> Self:
-        source, target = tables.edges
-        graph = Graph.from_edges(source, target, tables.weights, len(tables.keys), tables.rules.directed)
-        rules = asdict(tables.rules)
+        graph, rules = tables.build_graph(), asdict(tables.rules)
         return cls(
             graph, tables.features, tables.labels, tables.parts, tables.keys, tables.target_type, rules, tables.notes
         )

@@ -9,6 +9,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.errors import InputError
+from lapwave.graph import Graph
 from lapwave.io.columns import infer_columns, read_columns, with_spellings
 from lapwave.io.edges import EdgeList, number_edges, read_edges
 from lapwave.io.ids import canonical_order, id_keys, locate, number_ids
@@ -36,6 +37,10 @@ class GraphTables:
     rules: Rules
     notes: list[str]  # what was read and cleaned, a sentence each
     target_type: str | None = None  # "classes", "labels" or "quantity"
+
+    def build_graph(self) -> Graph:
+        source, target = self.edges
+        return Graph.from_edges(source, target, self.weights, len(self.keys), self.rules.directed)
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,7 @@ def find_facts(source: Source) -> dict[str, Any]:
         name = str(source.dataset)
         data = _from_store(name) if is_store(name) else _from_dataset(name)
     else:
-        wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
-        data = GraphData.from_tables(read_graph_tables(source.files, source.rules, **wanted))
+        data = GraphData.from_tables(read_graph_tables(source.files, source.rules, **source.columns))
     target = None if data.y is None else _target_facts(data)
     return {
         "notes": data.notes,

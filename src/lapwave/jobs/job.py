@@ -58,10 +58,12 @@ class Job(ABC):
     def save(self, estimator: Estimator, source: Source, out: Path, overwrite: bool) -> None:
         """Save a fitted estimator with the rules for reading tables, its predictions and its report."""
         estimator.tables_, estimator.source_ = self.rules and asdict(self.rules), source.state()
-        reports: dict[str, Content] = {
-            PREDICTIONS_FILE: in_pieces(self.predict(estimator)),
-            REPORT_FILE: render(estimator.summary_, self.notes, self.sections(estimator)),
-        }
+        try:
+            page = render(estimator.summary_, self.notes, self.sections(estimator))
+        except KeyboardInterrupt:  # Whoever meant to stop the search cannot see that it has just ended.
+            warnings = [*estimator.summary_["warnings"], "Ctrl-C cut this report short, so it lacks most figures."]
+            page = render(estimator.summary_ | {"warnings": warnings}, self.notes)
+        reports: dict[str, Content] = {PREDICTIONS_FILE: in_pieces(self.predict(estimator)), REPORT_FILE: page}
         estimator.save(out, overwrite=overwrite, reports=reports)
 
 
@@ -87,12 +89,11 @@ def describe_scores(summary: Mapping[str, Any]) -> Iterator[str]:
     """The scores, baselines, verdict and warnings of any summary, a line each."""
     metric = summary["metric"]
     for part, scores in summary["scores"].items():
-        shown = [
-            f"{metric_name(name)} {format_score(name, value)}" for name, value in scores.items() if value is not None
-        ]
-        if part == "test" and shown and summary["interval"]:
+        shown = [f"{metric_name(name)} {format_score(name, value)}" for name, value in scores.items()]
+        if part == "test" and summary["interval"]:
             shown[0] += " (95% interval {} to {})".format(*(format_score(metric, end) for end in summary["interval"]))
-        yield f"{part.capitalize()}: {', '.join(shown) or 'nothing labelled'}"
+        is_scored = any(value is not None for value in scores.values())
+        yield f"{part.capitalize()}: {', '.join(shown) if is_scored else 'nothing labelled'}"
     part = "validation" if summary["test"] is None else "test"
     if rivals := [f"{name} {format_score(metric, scores[part])}" for name, scores in summary["baselines"].items()]:
         yield f"Baselines, {part} {metric_name(metric)}: {', '.join(rivals)}"

@@ -21,8 +21,7 @@ from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
 from lapwave.learn.nodes.footprint import check_tables
-from lapwave.report.diagnostics import training_curves
-from lapwave.report.nodes import sections
+from lapwave.report.nodes import curves, sections
 from lapwave.report.section import Section
 
 # Nodes plus edges. Looking into a network goes over the whole graph, which sampling set out to avoid.
@@ -52,16 +51,14 @@ class NodeJob(Job):
             return cls.from_store(source)
         if source.files is None:
             return cls.from_dataset(str(source.dataset))
-        wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
         if not source.target and not source.rules.settled:
             raise InputError("Name the column to predict with --target.")
         check_tables([source.files.edges, source.files.nodes, source.files.features])
-        return cls.from_tables(read_graph_tables(source.files, source.rules, **wanted))
+        return cls.from_tables(read_graph_tables(source.files, source.rules, **source.columns))
 
     @classmethod
     def from_tables(cls, tables: GraphTables) -> Self:
-        source, target = tables.edges
-        graph = Graph.from_edges(source, target, tables.weights, len(tables.keys), tables.rules.directed)
+        graph, (source, target) = tables.build_graph(), tables.edges
         isolated = int((np.bincount(tables.edges.ravel(), minlength=graph.num_nodes) == 0).sum())
         counts = Counts(len(source), len(np.unique(source[source == target])), isolated)
         return cls(
@@ -122,7 +119,7 @@ class NodeJob(Job):
 
     def sections(self, estimator: NodeEstimator) -> list[Section]:
         if estimator.summary_["sampling"] and self.graph.num_nodes + self.graph.num_edges > _MOST_PROBED:
-            return [training_curves(estimator.histories_)]
+            return [curves(estimator)]
         return sections(estimator, self.graph, self.features, self.labels, self.keys)
 
     def describe(self, estimator: NodeEstimator) -> Iterator[str]:
@@ -146,7 +143,13 @@ class NodeJob(Job):
             yield "Training was interrupted, so this is the best so far."
 
     def cautions(self, estimator: NodeEstimator) -> list[str]:
-        return describe_unlearnt(estimator.inputs_.unknown_categories(self.features))
+        cautions, memory = describe_unlearnt(estimator.inputs_.unknown_categories(self.features)), estimator.memory_
+        if memory and estimator.ensemble_.familiar_blend and (memory.locate(self.graph, self.keys) < 0).all():
+            cautions.append(
+                "This graph lacks the training graph's ids or most of its edges, so the labels that the run remembers "
+                "are not used. The predictions may be less good than its test score."
+            )
+        return cautions
 
 
 def _check_columns(store: Store, source: Source) -> None:

@@ -24,6 +24,11 @@ class Source:
     pairs: Path | None = None  # For links: the pairs to score,
     top: int | None = None  # or how many new neighbours to name for each node.
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What the user said of the node table's columns, as the readers' keyword arguments."""
+        return {"target": self.target, "target_type": self.target_type, "split": self.split, "ignore": self.ignore}
+
     def state(self) -> dict[str, Any]:
         """Where the data lie, for a saved run."""
         files = self.files and {

@@ -31,10 +31,13 @@ _BINS = 10
 _PER_BIN = 25
 
 
-def training_curves(histories: Mapping[str, History]) -> Section:
-    """The losses by epoch of the first five models in `histories`, which maps a name to what `train` returned."""
+def training_curves(histories: Mapping[str, History], validated_by: str = "loss") -> Section:
+    """The losses by epoch of the first five models in `histories`, which maps a name to what `train` returned.
+
+    `validated_by` names the validation loss, for its axis.
+    """
     shown = dict(islice(histories.items(), _CURVES))
-    (left, training), (right, validation) = new_axes("epoch", "loss"), new_axes("epoch", "loss")
+    (left, training), (right, validation) = new_axes("epoch", "loss"), new_axes("epoch", validated_by)
     for history, colour in zip(shown.values(), COLOURS, strict=False):
         held_out = [epoch.loss for epoch in history.validations]
         for ax, losses in ((training, history.losses), (validation, held_out)):
@@ -47,11 +50,11 @@ def training_curves(histories: Mapping[str, History]) -> Section:
         later = [loss for curve in curves for loss in curve[len(curve) // 12 :]]
         ax.set_ylim(0, 1.3 * max(filter(np.isfinite, later), default=0) or None)
     text = (
-        "The dot marks the epoch that was kept. A validation loss that rises while the training loss falls means "
-        "that the model has begun to learn its examples by heart. The two may be on different scales."
+        "Lower is better, and the dot marks the epoch that was kept. A validation curve that rises while the training "
+        "curve falls means that the model has begun to learn its examples by heart. The two may differ in scale."
     )
     legend = list(zip(COLOURS, shown, strict=False))
-    return Section("Training", text, [Chart(left, "Training loss", legend), Chart(right, "Validation loss")])
+    return Section("Training", text, [Chart(left, "In training", legend), Chart(right, "In validation")])
 
 
 def confusion_matrix(predicted: np.ndarray, truth: np.ndarray, classes: Sequence[Any]) -> Section:

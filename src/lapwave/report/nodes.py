@@ -34,17 +34,11 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
 
     The networks are looked into on at most 50,000 nodes and about two million edges, in whole communities.
     """
-    ids = None if ids is None else list(ids)
     target, split = estimator.target_, estimator.split_
     labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, g.num_nodes)
     truth, held_out = target.encode(labels.values), split.test if len(split.test) else split.validation
-    ranked = [row["model"] for row in estimator.summary_["leaderboard"]]
-    histories = {name: estimator.histories_[name] for name in ranked if name in estimator.histories_}
     judged = held_out[:: 1 + len(held_out) * target.width // _MOST_CELLS]
-    found = [
-        *_quality(target, estimator.estimate(g, x, ids=ids)[judged], truth[judged]),
-        diagnostics.training_curves(histories),
-    ]
+    found = [*_quality(target, estimator.predictions_[judged], truth[judged]), curves(estimator)]
 
     views, nodes = _sampled(estimator.views(g, x, ids))
     ensemble, truth = estimator.ensemble_, truth[nodes]
@@ -58,6 +52,13 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
         found.append(_frequencies(networks, views, signal, labels.known[nodes], scope))
     found.extend(_inside(networks[0], views, truth, np.flatnonzero(np.isin(nodes, held_out)), scope))
     return found
+
+
+def curves(estimator: NodeEstimator) -> Section:
+    """The curves of training, for the top of the leaderboard."""
+    ranked = {row["model"]: estimator.histories_[row["model"]] for row in estimator.summary_["leaderboard"]}
+    measure = "squared error / variance" if isinstance(estimator.target_, Quantity) else "Brier score"
+    return diagnostics.training_curves(ranked, measure)
 
 
 def _quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
