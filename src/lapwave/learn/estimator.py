@@ -1,6 +1,8 @@
 """What all estimators share: scikit-learn's habits, and the saved run."""
 
+import math
 import os
+import time
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -46,7 +48,7 @@ class Estimator(BaseEstimator):
         reports: Mapping[str, Content] | None = None,
     ) -> None:
         """Save the model and its preprocessing in the folder `path`, with any `reports` as files of the run."""
-        check_is_fitted(self)
+        check_is_fitted(self, "summary_")
         state = {
             "task": self.task,
             "parameters": {name: value for name, value in self.get_params().items() if name not in _UNSAVED},
@@ -76,9 +78,18 @@ class Estimator(BaseEstimator):
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def _check_parameters(self, *positive: str) -> None:
-        """Refuse a bad seed, and a value among the `positive` parameters that is not."""
+        """Refuse a bad seed, and a value among the `positive` parameters that is not. All but rates are counts."""
         if not isinstance(self.seed, Integral) or not 0 <= int(self.seed) < 2**32:
             raise InputError(f"`seed` must be a whole number from 0 to 2³² − 1, but is {self.seed!r}.")
         for name, value in self._given(positive).items():
             if not 0 < value < float("inf"):
                 raise InputError(f"`{name}` must be above 0 and finite, but is {value}.")
+            if not name.endswith("_rate") and not isinstance(value, Integral):
+                raise InputError(f"`{name}` must be a whole number, but is {value}.")
+
+
+def deadline_after(time_limit: float | None) -> float:
+    """The `time.monotonic` at which a limit in seconds runs out."""
+    if time_limit is not None and not time_limit >= 0:
+        raise InputError(f"`time_limit` must be 0 seconds or more, but is {time_limit}.")
+    return math.inf if time_limit is None else time.monotonic() + time_limit

@@ -1,7 +1,7 @@
 """The networks that estimators know by name, and how each is trained by default."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -52,7 +52,18 @@ RECIPES = {
 }
 
 
-def find_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise InputError(f"There is no model named {name!r}. The models are: {', '.join(RECIPES)}.")
-    return RECIPES[name]
+def find_recipe(name: str, recipes: Mapping[str, Recipe] = RECIPES) -> Recipe:
+    if name not in recipes:
+        raise InputError(f"There is no model named {name!r}. The models are: {', '.join(recipes)}.")
+    return recipes[name]
+
+
+def changed_recipe(
+    name: str, architecture: Mapping[str, Any], training: Mapping[str, Any], recipes: Mapping[str, Recipe] = RECIPES
+) -> Recipe:
+    """The named recipe with changes to its architecture and to its other fields. Refuses an option that it lacks."""
+    recipe = find_recipe(name, recipes)
+    if foreign := sorted(architecture.keys() - recipe.architecture.keys()):
+        takers = ", ".join(other for other in recipes if foreign[0] in recipes[other].architecture)
+        raise InputError(f"The model {name!r} has no `{foreign[0]}` to set. These have: {takers}.")
+    return replace(recipe, architecture={**recipe.architecture, **architecture}, **training)

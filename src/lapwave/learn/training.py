@@ -1,6 +1,7 @@
 """The one training loop, and the rules for when it stops."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -74,6 +75,20 @@ class Patience:
             return len(history.validations) - history.best_epoch > self.epochs
         lower = min(epoch.loss for epoch in recent) <= min(epoch.loss for epoch in earlier)
         return not lower and max(epoch.score for epoch in recent) < max(epoch.score for epoch in earlier)
+
+
+@dataclass(frozen=True)
+class Until:
+    """Another rule, cut short at `deadline`, a `time.monotonic`."""
+
+    rule: Stopping
+    deadline: float
+
+    def keeps(self, history: History) -> bool:
+        return self.rule.keeps(history)
+
+    def stops(self, history: History) -> bool:
+        return self.rule.stops(history) or time.monotonic() >= self.deadline
 
 
 @dataclass(frozen=True)

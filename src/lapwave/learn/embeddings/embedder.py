@@ -1,7 +1,6 @@
 """Node embeddings with scikit-learn's habits."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,17 +14,18 @@ from lapwave.learn.contrast import Contrast, unit_rows
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.embeddings.spectral import spectral_coordinates
 from lapwave.learn.estimator import Estimator
-from lapwave.learn.inputs import Inputs, Step
+from lapwave.learn.inputs import Inputs, Step, frame_warnings
 from lapwave.learn.keys import node_keys
 from lapwave.learn.network import NamedNetwork, seeded
 from lapwave.learn.position import Position
-from lapwave.learn.recipes import find_recipe
+from lapwave.learn.recipes import changed_recipe
 
 MOST_DIMENSIONS = 2048
 _DIMENSIONS = 128
 _CONTRAST = Contrast(walks=1, steps=5, negatives=20, power=0.75, sharpness=8.0)
 _ARCHITECTURE = {"layers": 2, "dropout": 0.0, "input_dropout": 0.5}
-_EPOCHS, _LEARNING_RATE = 50, 0.003
+_TRAINING = {"epochs": 50, "learning_rate": 0.003}
+_UNUSED = "The spectral method uses only the edges, and leaves out the features."
 
 
 class NodeEmbedder(Estimator):
@@ -88,7 +88,7 @@ class NodeEmbedder(Estimator):
             "baselines": {},
             "leaderboard": [],
             "verdict": "",
-            "warnings": ["The spectral method uses only the edges, and leaves out the features."] if is_unused else [],
+            "warnings": [_UNUSED] if is_unused else frame_warnings(x),
             "dimensions": dimensions,
             "inputs_from_graph": self.inputs_.from_graph,
         }
@@ -120,7 +120,7 @@ class NodeEmbedder(Estimator):
         return int(self.dimensions)
 
     def _fit_sage(self, g: Graph, x: Any, keys: list[str], dimensions: int) -> None:
-        recipe = replace(find_recipe("sage"), epochs=self.epochs or _EPOCHS, learning_rate=_LEARNING_RATE)
+        recipe = changed_recipe("sage", {}, _TRAINING | self._given(["epochs"]))
         self.inputs_, device = Inputs.fit(g, x, keys), choose_device(self.device)
         with explaining_memory(device), seeded(self.seed, device):
             graph, features = self.inputs_.transform(g, x, keys, device)

@@ -1,7 +1,5 @@
 """Classification and regression of whole graphs with scikit-learn's habits."""
 
-import math
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,7 +11,7 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.batch import as_batch
 from lapwave.learn.devices import choose_device, explaining_memory
-from lapwave.learn.estimator import Estimator
+from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
 from lapwave.learn.graphs.fitting import Plan, Problem, choose_members, fit_members
 from lapwave.learn.graphs.recipes import NamedGraphNetwork, choose_recipes
@@ -97,7 +95,7 @@ class GraphEstimator(Estimator):
             split: "train", "validation", "test" or None for each graph, or a tuple of three masks or arrays of
                 graph numbers. By default the labelled graphs are cut 60/20/20.
         """
-        deadline = math.inf if self.time_limit is None else time.monotonic() + self.time_limit
+        deadline = deadline_after(self.time_limit)
         self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size")
         recipes = choose_recipes(
             self.model, self._given(_SIZES + _STYLES), self._given(["learning_rate", "weight_decay"])

@@ -1,14 +1,12 @@
 """The networks for whole graphs that estimators know by name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from lapwave import models
-from lapwave.errors import InputError
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.recipes import Recipe
+from lapwave.learn.recipes import Recipe, changed_recipe, find_recipe
 
 _COMMON: dict[str, Any] = {
     "hidden": 64,
@@ -41,20 +39,8 @@ _SEARCHED = ("gin", "sage", "gcn")
 
 def choose_recipes(model: str, architecture: Mapping[str, Any], training: Mapping[str, Any]) -> dict[str, Recipe]:
     """The named recipe, or all that "auto" tries, with the user's changes."""
-    chosen = {}
-    for name in _SEARCHED if model == "auto" else [model]:
-        recipe = _find_recipe(name)
-        for option in architecture.keys() - recipe.architecture.keys():
-            takers = ", ".join(other for other in RECIPES if option in RECIPES[other].architecture)
-            raise InputError(f"`{option}` is an option of {takers} only. Name such a model.")
-        chosen[name] = replace(recipe, architecture={**recipe.architecture, **architecture}, **training)
-    return chosen
-
-
-def _find_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise InputError(f"There is no model named {name!r} for whole graphs. They are: auto, {', '.join(RECIPES)}.")
-    return RECIPES[name]
+    names = _SEARCHED if model == "auto" else [model]
+    return {name: changed_recipe(name, architecture, training, RECIPES) for name in names}
 
 
 class NamedGraphNetwork(NamedNetwork):
@@ -62,4 +48,4 @@ class NamedGraphNetwork(NamedNetwork):
 
     @classmethod
     def build(cls, model: str, arguments: Mapping[str, Any], inputs: Mapping[str, int] | None = None) -> Self:
-        return cls(model, arguments, _find_recipe(model).build(**arguments).float().eval(), {})
+        return cls(model, arguments, find_recipe(model, RECIPES).build(**arguments).float().eval(), {})

@@ -1,9 +1,7 @@
 """Link prediction with scikit-learn's habits."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +14,9 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.learn.contrast import Contrast, unit_rows
 from lapwave.learn.devices import choose_device, explaining_memory
-from lapwave.learn.estimator import Estimator
+from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.features import Features
-from lapwave.learn.inputs import Inputs
+from lapwave.learn.inputs import Inputs, frame_warnings
 from lapwave.learn.keys import node_keys
 from lapwave.learn.links.evidence import Evidence, cosines
 from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
@@ -28,8 +26,8 @@ from lapwave.learn.links.scores import Ranking, judge
 from lapwave.learn.links.splits import EdgeSplit, Examples, hold_out, split_edges
 from lapwave.learn.metrics import roc_auc
 from lapwave.learn.network import NamedNetwork, seeded
-from lapwave.learn.recipes import Recipe, find_recipe
-from lapwave.learn.training import History, Patience, Validation
+from lapwave.learn.recipes import Recipe, changed_recipe
+from lapwave.learn.training import History, Patience, Until, Validation
 from lapwave.sparse import SparseMatrix
 
 _DIMENSIONS = 64
@@ -108,7 +106,7 @@ class LinkPredictor(Estimator):
             ids: a name for each node, by which a model without features knows it in a later graph. By default
                 its number, so new nodes must come last.
         """
-        deadline = math.inf if self.time_limit is None else time.monotonic() + self.time_limit
+        deadline = deadline_after(self.time_limit)
         self._check_parameters("hidden", "layers", "learning_rate", "epochs")
         (name, recipe), device, keys = self._recipe(), choose_device(self.device), node_keys(g, ids)
         split, space, rng = split_edges(g, seed=self.seed), PairSpace.of(g), np.random.default_rng([self.seed, 1])
@@ -136,7 +134,7 @@ class LinkPredictor(Estimator):
                 {"model": model, "validation": score, "epochs": len(history.losses), "weight": weight}
                 for model, score, weight in [(f"{name} with path counts", scores["validation"], 1), (name, alone, 0)]
             ],
-            "warnings": [*_warnings(split, space)],
+            "warnings": [*frame_warnings(x), *_warnings(split, space)],
             "edges": {"train": split.train.num_edges, **{part: len(getattr(split, part).positive) for part in _HELD}},
             "bipartite": space.bipartite,
             "inputs_from_graph": self.inputs_.from_graph,
@@ -170,11 +168,12 @@ class LinkPredictor(Estimator):
 
     def _recipe(self) -> tuple[str, Recipe]:
         name, changes = ("appnp", _AUTO) if self.model == "auto" else (self.model, {})
-        recipe, given = find_recipe(name), self._given(["hidden", "layers", "dropout"])
-        if foreign := sorted(given.keys() - recipe.architecture.keys()):
-            raise InputError(f"The model {name!r} has no `{foreign[0]}` to set. Leave it out.")
-        training = {"epochs": _EPOCHS, **self._given(["learning_rate", "epochs"])}
-        return name, replace(recipe, architecture={**recipe.architecture, **changes, **given}, **training)
+        given = self._given(["hidden", "layers", "dropout"])
+        if (changes | given).get("layers") == 1 and (idle := sorted(given.keys() - {"layers"})):
+            raise InputError(f"This network has no hidden layer for `{idle[0]}` to change. Set `layers` to 2 or more.")
+        return name, changed_recipe(
+            name, changes | given, {"epochs": _EPOCHS} | self._given(["learning_rate", "epochs"])
+        )
 
     def _fit_network(
         self,
@@ -192,7 +191,7 @@ class LinkPredictor(Estimator):
             score = roc_auc(cosines(unit_rows(module, g, x), watched.pairs), watched.is_positive) or 0.0
             return Validation(1 - score, score)
 
-        stopping = _PatienceUntil(_PATIENCE, deadline=deadline)
+        stopping = Until(Patience(_PATIENCE), deadline)
         return _CONTRAST.fit(module, recipe, g, x, rng, validate=validate, stopping=stopping, progress=self.progress)
 
     def _read(self, g: Graph, x: Any, keys: list[str]) -> tuple[Graph, Evidence]:
@@ -230,14 +229,6 @@ class LinkPredictor(Estimator):
         self.inputs_, self.network_ = Inputs.from_state(state["inputs"]), NamedNetwork.from_state(state["network"])
         self.ranker_ = Ranker.from_state(state["ranker"])
         self.rarity_, self.bipartite_ = state["rarity"], state["bipartite"]
-
-
-@dataclass(frozen=True)
-class _PatienceUntil(Patience):
-    deadline: float = math.inf
-
-    def stops(self, history: History) -> bool:
-        return super().stops(history) or time.monotonic() >= self.deadline
 
 
 def _fit_ranker(

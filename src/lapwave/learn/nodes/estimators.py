@@ -1,10 +1,7 @@
 """Node classification and regression with scikit-learn's habits."""
 
-import math
 import os
-import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +13,9 @@ from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
 from lapwave.learn.columns import user_columns
 from lapwave.learn.devices import choose_device, explaining_memory
-from lapwave.learn.estimator import Estimator
+from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.inputs import Inputs, frame_warnings
+from lapwave.learn.keys import node_keys
 from lapwave.learn.labels import Labels
 from lapwave.learn.leaks import find_leaks
 from lapwave.learn.network import seeded
@@ -30,7 +28,7 @@ from lapwave.learn.nodes.sampled import goes_by_layers, plan_sampling, predict_b
 from lapwave.learn.nodes.summary import describe_members, distinct_names, judge, unscored
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.nodes.whole import WholeGraph
-from lapwave.learn.recipes import RECIPES, Recipe, find_recipe
+from lapwave.learn.recipes import changed_recipe
 from lapwave.learn.splits import split_nodes
 from lapwave.learn.targets import Classes, LabelSets, target_from_state
 
@@ -144,7 +142,7 @@ class NodeEstimator(Estimator):
                 so new nodes must come last.
         """
         self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size", "fanout")
-        deadline, device, keys = self._deadline(), choose_device(self.device), _keys(g, ids)
+        deadline, device, keys = deadline_after(self.time_limit), choose_device(self.device), node_keys(g, ids)
         named, labels = self._named_candidate(), self._read_labels(y, g.num_nodes)
         parts = split_nodes(labels.strata, labels.known, split, self.seed)
         seen = np.concatenate([parts.train, parts.validation])
@@ -222,17 +220,12 @@ class NodeEstimator(Estimator):
     ) -> Views:
         """The graph and the inputs as the networks see them."""
         check_is_fitted(self)
-        keys = _keys(g, ids)
+        keys = node_keys(g, ids)
         graph, features = self.inputs_.transform(g, x, keys, device or choose_device(self.device))
         return Views(graph, features, keys, self.target_, self.memory_)
 
     def _read_labels(self, y: Any, count: int) -> Labels:
         raise NotImplementedError
-
-    def _deadline(self) -> float:
-        if self.time_limit is not None and not self.time_limit >= 0:
-            raise InputError(f"`time_limit` must be 0 seconds or more, but is {self.time_limit}.")
-        return math.inf if self.time_limit is None else time.monotonic() + self.time_limit
 
     def _named_candidate(self) -> Candidate | None:
         """The one network that the parameters describe, or None for a search."""
@@ -240,12 +233,7 @@ class NodeEstimator(Estimator):
         if self.model == "auto" and not architecture and not training:
             return None
         name = "gcn" if self.model == "auto" else self.model
-        recipe: Recipe = find_recipe(name)
-        if foreign := sorted(architecture.keys() - recipe.architecture.keys()):
-            takers = ", ".join(name for name, other in RECIPES.items() if foreign[0] in other.architecture)
-            raise InputError(f"The model {name!r} has no `{foreign[0]}` to set. These have: {takers}.")
-        changes = {"architecture": {**recipe.architecture, **architecture}, **training, **self._given(["epochs"])}
-        return Candidate(name, replace(recipe, **changes))
+        return Candidate(name, changed_recipe(name, architecture, training | self._given(["epochs"])))
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -310,11 +298,3 @@ def _only(truth: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     kept = np.zeros_like(truth)
     kept[nodes] = truth[nodes]
     return kept
-
-
-def _keys(g: Graph, ids: Iterable[Any] | None) -> list[str]:
-    check_graph(g)
-    keys = list(map(str, range(g.num_nodes) if ids is None else ids.tolist() if isinstance(ids, torch.Tensor) else ids))
-    if not len(keys) == len(set(keys)) == g.num_nodes:
-        raise InputError(f"`ids` must hold a different name for each of the {g.num_nodes:,} nodes.")
-    return keys

@@ -1,7 +1,6 @@
 """Fit one network to a whole graph."""
 
 import math
-import time
 from collections import ChainMap
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +15,7 @@ from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import LabelSets, Target
-from lapwave.learn.training import History, Patience, Validation, train
+from lapwave.learn.training import History, Patience, Until, Validation, train
 
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
 _HIDDEN_SHARE = 0.3
@@ -151,7 +150,7 @@ def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progr
             objective.loss,
             objective.validate,
             epochs=recipe.epochs,
-            stopping=Until(Patience(recipe.patience, "loss"), deadline, member),
+            stopping=Recording(Patience(recipe.patience, "loss"), deadline, member),
             scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, rate) if candidate.is_searched else None,
             progress=progress,
         )
@@ -201,16 +200,11 @@ class _Objective:
 
 
 @dataclass(frozen=True)
-class Until:
-    """A rule of patience with a deadline. It hands the history to `member`, so that an interrupt loses none."""
+class Recording(Until):
+    """Also hands the history to `member`, so that an interrupt loses none."""
 
-    patience: Patience
-    deadline: float
     member: Member
-
-    def keeps(self, history: History) -> bool:
-        return self.patience.keeps(history)
 
     def stops(self, history: History) -> bool:
         self.member.history = history
-        return self.patience.stops(history) or time.monotonic() >= self.deadline
+        return super().stops(history)

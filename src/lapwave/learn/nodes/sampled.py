@@ -22,7 +22,7 @@ from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.baselines import NO_GRAPH
 from lapwave.learn.nodes.ensemble import Blend, Ensemble, combine
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Until
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording
 from lapwave.learn.nodes.footprint import CPU, LEAST_CHUNK, SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
@@ -164,7 +164,7 @@ class Sampling:
                 loss,
                 validate,
                 epochs=epochs,
-                stopping=Until(Patience(recipe.patience, "loss"), deadline, member),
+                stopping=Recording(Patience(recipe.patience, "loss"), deadline, member),
                 # The noise of batches and samples averages out only as the rate falls.
                 scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs),
                 progress=self.progress,
@@ -212,7 +212,7 @@ class Sampling:
         for rank, other in enumerate(others, 1):
             if names := differences(first, other):
                 raise InputError(f"Processes 0 and {rank} differ in: {', '.join(names)}. Give all the same.")
-        return self.folder and Checkpoint(self.folder, identity, self.resume)
+        return Checkpoint(self.folder, identity, self.resume) if self.folder else None
 
 
 def goes_by_layers(ensemble: Ensemble, was_sampled: bool, size: Footprint, device: torch.device) -> bool:
