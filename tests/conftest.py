@@ -20,6 +20,23 @@ def data_dir():
     return Path(os.environ["LAPWAVE_DATA"])
 
 
+@pytest.fixture
+def lapwave(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, and gives what it printed or, if it is to fail, its complaint."""
+    from lapwave.cli import main  # Not before Triton's variable is set.
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        return err if status else out
+
+    return run
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

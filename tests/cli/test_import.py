@@ -8,7 +8,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lapwave import open_store
-from lapwave.cli import main
 
 STORED = Path(__file__).parent / "stored_stores" / "v1"
 TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
@@ -16,18 +15,10 @@ FIT = ["--device", "cpu", "--model", "gcn", "--epochs", "5", "--hidden", "16", "
 
 
 @pytest.fixture
-def lapwave(capsys, tmp_path, monkeypatch):
-    """Runs the command beside copies of the stored tables, and gives what it printed."""
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(list(arguments))
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
+def lapwave(lapwave, tmp_path):
+    """Beside copies of the stored tables."""
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    return lapwave
 
 
 def assert_same_predictions(*files):

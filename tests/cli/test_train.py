@@ -7,27 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lapwave.cli import main
 from lapwave.jobs.nodes import NodeJob
 
 STORED = Path(__file__).parent / "stored_runs"
 TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
 TRAIN = ["train", *TABLES, "--target", "team", "--device", "cpu", "--model", "gcn", "--no-baselines"]
-
-
-@pytest.fixture
-def lapwave(capsys, tmp_path, monkeypatch):
-    """Runs the command in an empty folder, and gives what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        return err if status else out
-
-    return run
 
 
 @pytest.fixture

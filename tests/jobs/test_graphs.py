@@ -1,25 +1,8 @@
 import json
 
 import polars as pl
-import pytest
-
-from lapwave.cli import main
 
 QUICK = ["--model", "gin", "--hidden", "16", "--layers", "2", "--device", "cpu", "--json"]
-
-
-@pytest.fixture
-def lapwave(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert stop.value.code == 0, err
-        return out
-
-    return run
 
 
 def write_chains(shapes, prefix=""):
@@ -49,7 +32,7 @@ def test_tables_in_and_a_row_for_each_graph_out(lapwave, tmp_path):
 
 
 def test_a_tu_data_set_zipped_or_not(lapwave, data_dir):
-    options = ["--task", "graph", "--dataset", "mutag", "--epochs", 3, "--no-baselines"]
+    options = ["--dataset", "mutag", "--epochs", 3, "--no-baselines"]
     assert json.loads(lapwave("train", *options, *QUICK, "--out", "run"))["classes"] == ["-1", "1"]
     lapwave("predict", "run", "--dataset", data_dir / "tu" / "MUTAG", "--out", "again.csv")
     table = pl.read_csv("again.csv")

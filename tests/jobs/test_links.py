@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def test_pairs_are_scored_in_their_own_order(header, capsys):
 
 def test_users_and_items_may_be_numbered_separately():
     users, movies = np.nonzero(np.random.default_rng(0).random((60, 40)) < 0.4 * np.tile(np.eye(2), (30, 20)))
-    pl.DataFrame({"movieId": movies, "userId": users}).write_csv("ratings.csv")
+    pl.DataFrame({"movieId": movies, "userId": users, "rating": users % 5}).write_csv("ratings.csv")
     run("train", "--task", "link", "--edges", "ratings.csv", "--epochs", 5, "--out", "ratings")
     run("predict", "ratings", "--edges", "ratings.csv", "--top", 2, "--out", "wanted.csv")
     found = pl.read_csv("wanted.csv")
@@ -72,6 +73,27 @@ def test_users_and_items_may_be_numbered_separately():
     run("predict", "ratings", "--edges", "ratings.csv", "--pairs", "wanted.csv", "--out", "scored.csv")
     scored = pl.read_csv("scored.csv")
     np.testing.assert_allclose(scored["probability"], found["probability"], rtol=1e-4)
+    found.select(customer="userId", film="movieId").write_csv("renamed.csv")
+    run("predict", "ratings", "--edges", "ratings.csv", "--pairs", "renamed.csv", "--out", "scored.csv", "--overwrite")
+    np.testing.assert_allclose(pl.read_csv("scored.csv")["probability"], found["probability"], rtol=1e-4)
+
+    # In later edges, the two kinds need not happen to share an id.
+    Path("few.csv").write_text("movieId,userId\n2,50\n4,50\n4,52\n")
+    run("predict", "ratings", "--edges", "few.csv", "--out", "few-wanted.csv")
+    assert pl.read_csv("few-wanted.csv")[:, :2].rows() == [(52, 2)]
+
+
+def test_embeddings_keep_users_and_items_apart_or_warn(lapwave):
+    Path("ratings.csv").write_text("user,movie,rating\n1,1,2\n1,3,1\n2,3,1\n")
+    embed = "embed", "--edges", "ratings.csv", "--method", "spectral", "--out", "out.csv", "--overwrite"
+    assert json.loads(lapwave(*embed, "--json"))["dimensions"] == 2
+    assert read("out.csv")[:, :2].rows() == [("1", "user"), ("2", "user"), ("1", "movie"), ("3", "movie")]
+    # The ratings look more like these ids than the movies do.
+    Path("users.csv").write_text("user,age\n1,30\n2,40\n")
+    said = lapwave(*embed, "--nodes", "users.csv", "--unknown-ids", "add", "--save", "run")
+    assert "Warning: 'user' and 'movie' share 1 id" in said
+    Path("later.csv").write_text("from,to\n1,3\n")
+    lapwave("predict", "run", "--edges", "later.csv", "--out", "later-out.csv")
 
 
 @pytest.mark.parametrize("method", ["sage", "spectral"])
@@ -90,9 +112,14 @@ def test_embeddings_are_written_by_id_and_a_saved_run_embeds_a_new_node(method):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([*TRAIN, "--target", "club", "--out", "other"], "Leave out --target."),
+        ([*TRAIN, "--target", "club", "--out", "other"], "--target does not apply to this task."),
         (["predict", "run", *TABLES, "--pairs", "edges.csv", "--top", 3, "--out", "x.csv"], "Give only one of them."),
         (["predict", "run", *TABLES, "--pairs", "nodes.csv", "--out", "x.csv"], "No row of nodes.csv names two nodes"),
+        ([*TRAIN, "--no-baselines", "--out", "other"], "--no-baselines does not apply to this task."),
+        ([*TRAIN, "--hidden", 8, "--out", "other"], "no hidden layer for `hidden` to change"),
+        (["predict", "run", *TABLES, "--graphs", "nodes.csv", "--out", "x.csv"], "--graphs does not apply"),
+        (["embed", *TABLES, "--method", "spectral", "--epochs", 3, "--out", "x.csv"], "Leave out --epochs."),
+        (["embed", *TABLES, "--out", "x.csv", "--save", "x.csv"], "Choose two names."),
         (["embed", "--edges", "edges.csv", "--out", "nodes.csv"], "nodes.csv already exists."),
         (["embed", "--edges", "edges.csv", "--out", "x.csv", "--save", "run"], "run already holds a run."),
     ],

@@ -1,5 +1,6 @@
 """`lapwave embed`: from a graph to a vector for each node."""
 
+import json
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +10,7 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
+from lapwave.errors import InputError
 from lapwave.io.rules import Rules
 from lapwave.jobs.source import Source
 
@@ -39,6 +41,7 @@ def embed(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the training.", metavar="N")] = 0,
     device: options.Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE, and the run in RUN.")] = False,
+    as_json: options.AsJson = False,
     id_column: options.Id = None,
     endpoints: options.Endpoints = None,
     weight: options.Weight = None,
@@ -52,6 +55,8 @@ def embed(
 ) -> None:
     """Give each node a vector, such that nodes close together in the graph get similar ones."""
     given = options.given_rules(unknown_ids, decimal, dates)
+    if epochs and method == Method.spectral:
+        raise InputError("The spectral method has no training. Leave out --epochs.")
     if dataset:
         options.refuse_beside_dataset(edges, nodes, features, id_column, endpoints, weight, ignore, encoding, given)
     files = None if dataset else options.table_files(edges, nodes, features, id_column, endpoints, encoding)
@@ -64,17 +69,19 @@ def embed(
 
     check_output(out, overwrite, [edges, nodes, features])
     if save:
+        if save.resolve() == out.resolve():
+            raise InputError(f"--out and --save both name {out}. Choose two names.")
         check_destination(save, [], overwrite)
     job = EmbeddingJob.read(source)
-    say(*job.notes)
+    say(*job.notes, aside=as_json)
     settings = {"method": str(method), "dimensions": dimensions, "epochs": epochs, "seed": seed, "device": device}
     estimator = job.fit(settings | {"progress": sys.stderr.isatty()})
     table = job.predict(estimator)
     write_predictions(table, out)
-    say(
-        *job.describe(estimator),
-        f"Wrote {count(table.width - 1, 'number')} for each of {count(len(table), 'node')} to {out}",
-    )
+    numbers, rows = count(estimator.summary_["dimensions"], "number"), count(len(table), "node")
+    say(*job.describe(estimator), f"Wrote {numbers} for each of {rows} to {out}", aside=as_json)
     if save:
         job.save(estimator, source, save, overwrite)
-        say(f"Saved the run in {save}.")
+        say(f"Saved the run in {save}.", aside=as_json)
+    if as_json:
+        print(json.dumps(estimator.summary_ | {"out": str(out), "run": save and str(save), "notes": job.notes}))

@@ -64,6 +64,7 @@ Split = Annotated[
 Device = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N. By default a GPU, if there is one.", metavar="NAME")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Id = Annotated[
     str | None,
     reading("--id", "The node table's id column. By default, the one that the edges use.", "COLUMN"),
@@ -95,7 +96,7 @@ def table_files(
     encoding: list[str] | None,
 ) -> Files:
     if edges is None:
-        raise InputError("Name the tables with --edges and --nodes, or a public data set with --dataset.")
+        raise InputError("Name the tables with --edges and any --nodes, or a public data set with --dataset.")
     encodings: dict[str, str] = {}
     for role, _, name in sorted(choice.rpartition("=") for choice in encoding or ()):
         if role and role not in _ROLES:

@@ -12,7 +12,7 @@ from lapwave.jobs.source import Source
 
 
 def predict(
-    run: Annotated[Path, typer.Argument(help="The folder that lapwave train wrote.", metavar="RUN")],
+    run: Annotated[Path, typer.Argument(help="The folder that lapwave train or embed wrote.", metavar="RUN")],
     out: Annotated[Path, typer.Option(help="The table to write: .csv, .tsv or .parquet.", metavar="FILE")],
     edges: options.Edges = None,
     nodes: options.Nodes = None,
@@ -51,7 +51,7 @@ def predict(
         files = options.table_files(edges, nodes, features, id_column, endpoints, encoding)
         source = replace(source, files=files, rules=saved_rules(estimator, run, given))
     with cooperating() as group:
-        job = job_for(estimator.task).read(source)
+        job = job_for(estimator.task).open(source)
         if is_first := not place_in(group)[0]:
             say(*job.notes)
         table = job.predict(estimator)

@@ -27,7 +27,6 @@ ReplaceFlagged = Annotated[
     bool, typer.Option("--replace-flagged", help="Replace all suspect readings, not only the impossible ones.")
 ]
 AddSensors = Annotated[bool, typer.Option("--add-sensors", help="Add a column for each sensor that has none.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the files named by --out and --flags.")]
 Time = Annotated[str | None, options.reading("--time", "The column of times. By default it is found.", "COLUMN")]
 Missing = Annotated[list[str] | None, options.reading("--missing", "A cell that marks a gap. Repeatable.", "TEXT")]
@@ -42,7 +41,7 @@ def fill(
     edges: Edges = None,
     flags: Flags = None,
     add_sensors: AddSensors = False,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
     overwrite: Overwrite = False,
     time: Time = None,
     missing: Missing = None,
@@ -66,7 +65,7 @@ def denoise(
     replace_flagged: ReplaceFlagged = False,
     flags: Flags = None,
     add_sensors: AddSensors = False,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
     overwrite: Overwrite = False,
     time: Time = None,
     missing: Missing = None,

@@ -46,7 +46,7 @@ def train(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the split and the training.", metavar="N")] = 0,
     device: options.Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in RUN.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+    as_json: options.AsJson = False,
     no_baselines: Annotated[bool, typer.Option("--no-baselines", help="Do not score simpler methods too.")] = False,
     batch_size: Annotated[int | None, options.network("--batch-size", "Train by batches of this size.", "N")] = None,
     fanout: Annotated[
@@ -134,6 +134,7 @@ def train(
         "progress": sys.stderr.isatty(),
     }
 
+    from lapwave.io.datasets.tu import holds_graphs
     from lapwave.io.predictions import PREDICTIONS_FILE
     from lapwave.jobs import job_for
     from lapwave.jobs.job import REPORT_FILE, describe_scores
@@ -141,14 +142,15 @@ def train(
     from lapwave.learn.distributed import cooperating, place_in
     from lapwave.learn.runs import check_destination
 
-    task, checkpoint = task or (Task.graph if graph_id or graphs else Task.node), out / CHECKPOINT_FOLDER
+    task = task or (Task.graph if graph_id or graphs or (dataset and holds_graphs(dataset)) else Task.node)
+    checkpoint = out / CHECKPOINT_FOLDER
     settings["checkpoint"] = checkpoint if task == Task.node else None
     with cooperating() as group:
         if group and task != Task.node:
             raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
         if is_first := not place_in(group)[0]:
             check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite)
-        job = job_for(task).read(source)
+        job = job_for(task).open(source)
         if is_first:
             say(*job.notes, aside=as_json)
             if overwrite and not resume:
@@ -157,7 +159,8 @@ def train(
     if not is_first:
         return
     job.save(estimator, source, out, overwrite)
-    discard_checkpoint(checkpoint)
+    if not estimator.summary_.get("interrupted"):
+        discard_checkpoint(checkpoint)
     say(
         *job.describe(estimator),
         *describe_scores(estimator.summary_),

@@ -23,6 +23,12 @@ _END_NAMES = (
     (r"(source|src|from)_.*|.*_(source|src|from)", r"(target|dst|to)_.*|.*_(target|dst|to)"),
     (r"(?!column)\D+1|(.*_)?[au]", r"(?!column)\D+2|(.*_)?[bv]"),
 )
+_KINDS = {
+    "user": r"(user|customer|client|member|buyer|viewer|reader|listener|reviewer|visitor)(_?id)?",
+    "item": r"(item|product|movie|film|book|song|track|artist|article|video|game|business)(_?id)?",
+}
+# Such small whole numbers are also the ids of some nodes, by chance.
+_MEASURE = r"(rating|score|star|count|quantity)s?"
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,16 @@ def describe_unknown(dropped: int = 0, added: int = 0) -> list[str]:
     return [f"Dropped {count(dropped, 'edge')} with an unknown id."] if dropped else []
 
 
+def kinds_of(columns: Sequence[str]) -> dict[str, str]:
+    """The kind of the column that is named like a "user" and of that named like an "item", if there is one of each.
+
+    >>> kinds_of(["movieId", "userId", "rating"]), kinds_of(["user", "friend"])
+    ({'movieId': 'item', 'userId': 'user'}, {})
+    """
+    found = {name: kind for name in columns for kind, form in _KINDS.items() if re.fullmatch(form, name_key(name))}
+    return found if sorted(found.values()) == sorted(_KINDS) else {}
+
+
 def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rules) -> tuple[str, str]:
     if rules.endpoints and (start := table.find(rules.endpoints[0])) and (end := table.find(rules.endpoints[1])):
         return start, end
@@ -121,12 +137,14 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
             "or name two columns of ids with --endpoints FROM TO."
         )
     if len(columns) > 2 and table.has_names:
+        user_and_item = list(kinds_of(columns))
         if nodes is not None:
             keys = [id_keys(cells) for cells in id_candidates(nodes)]
             columns = [column for column in columns if _holds_ids(table[column], keys)]
+            columns = [column for column in columns if not re.fullmatch(_MEASURE, name_key(column))]
         if len(columns) == 3 and table.index_column in columns:
             columns.remove(table.index_column)
-        if len(columns) != 2:
+        if len(columns := columns if len(columns) == 2 else user_and_item) != 2:
             raise InputError(
                 f"{table.file} has the columns {listing(table.columns)}. "
                 "Name the two that hold node ids with --endpoints FROM TO."

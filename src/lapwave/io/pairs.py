@@ -1,6 +1,5 @@
 """Tables of pairs of nodes: those to be scored, and edges from users to items that are numbered separately."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,16 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lapwave.io.edges import EdgeList, read_edges
+from lapwave.io.edges import EdgeList, kinds_of, read_edges
 from lapwave.io.graph_tables import GraphTables
 from lapwave.io.readers import read_table
 from lapwave.io.rules import Rules
-from lapwave.io.table import count, name_key
-
-_KINDS = {
-    "user": re.compile(r"(user|customer|client|member|buyer|viewer|reader|listener|reviewer|visitor)(_?id)?"),
-    "item": re.compile(r"(item|product|movie|film|book|song|track|artist|article|video|game|business)(_?id)?"),
-}
+from lapwave.io.table import count
 
 
 def read_pairs(
@@ -32,23 +26,27 @@ def read_pairs(
     return pairs
 
 
-def kinds_of_ends(tables: GraphTables) -> list[str]:
-    """Which end of the edges is the "user" and which the "item", if their names say so and they share ids.
+def with_kinds_apart(tables: GraphTables) -> tuple[GraphTables, list[str]]:
+    """The graph in which user 1 and item 1 are two nodes, with the keys "user:1" and "item:1", and the ends' kinds.
 
-    Otherwise none, and also where another table describes the nodes: there, one id is one node.
+    That takes ends which are named so, and no other table that describes the nodes: there, one id is one node.
     """
-    names = map(name_key, tables.rules.endpoints or ())
-    kinds = [kind for name in names for kind, pattern in _KINDS.items() if pattern.fullmatch(name)]
-    is_described = tables.rules.id or tables.features
-    return kinds if set(kinds) == set(_KINDS) and not is_described and len(np.intersect1d(*tables.edges)) else []
-
-
-def with_kinds_apart(tables: GraphTables, kinds: Sequence[str]) -> GraphTables:
-    """The graph in which user 1 and item 1 are two nodes, with the keys "user:1" and "item:1"."""
+    columns = tables.rules.endpoints or ()
+    if not (kinds := list(kinds_of(columns).values())):
+        return tables, []
+    if tables.rules.id or tables.features:
+        if len(shared := np.intersect1d(*tables.edges)):
+            warning = (
+                f"Warning: {columns[0]!r} and {columns[1]!r} share {count(len(shared), 'id')}, such as "
+                f"{tables.keys[shared[0]]!r}, and each is read as one node. If they are different things, give them "
+                "prefixes in all tables."
+            )
+            tables = replace(tables, notes=[*tables.notes, warning])
+        return tables, []
     (starts, source), (ends, target) = (np.unique(nodes, return_inverse=True) for nodes in tables.edges)
     ids = tables.ids.gather(np.concatenate([starts, ends]))
-    note = "Read {!r} and {!r} as two kinds of node, each with ids of its own.".format(*tables.rules.endpoints or ())
-    return replace(
+    note = "Read {!r} and {!r} as two kinds of node, each with ids of its own.".format(*columns)
+    apart = replace(
         tables,
         ids=ids,
         numbers=np.arange(len(ids)),
@@ -58,3 +56,4 @@ def with_kinds_apart(tables: GraphTables, kinds: Sequence[str]) -> GraphTables:
         edges=np.stack([source, target + len(starts)]),
         notes=[*tables.notes, note],
     )
+    return apart, kinds

@@ -46,9 +46,9 @@ def prediction_table(ids: pl.Series, target: Target, predictions: np.ndarray) ->
 def check_output(path: Path, overwrite: bool, inputs: Sequence[Path | None]) -> None:
     """Refuse, before any work is done, a path at which predictions would replace something unasked."""
     if path.is_dir() or path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
-        raise InputError(f"Cannot write predictions to {path}. Name a .csv, .tsv or .parquet file.")
+        raise InputError(f"Cannot write a table to {path}. Name a .csv, .tsv or .parquet file.")
     if path.resolve() in {source.resolve() for source in inputs if source}:
-        raise InputError(f"{path} is one of the input tables. Choose another name for the predictions.")
+        raise InputError(f"{path} is one of the input tables. Choose another name for the output.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
 

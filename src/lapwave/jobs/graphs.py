@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.io.columns import describe_unlearnt
 from lapwave.io.datasets import load_graphs
 from lapwave.io.predictions import prediction_table
 from lapwave.io.rules import Rules
@@ -24,6 +25,8 @@ from lapwave.report.section import Section
 class GraphJob(Job):
     """Graphs with all that an estimator of whole graphs needs."""
 
+    options = ("target", "target_type", "split", "graph_id", "graphs")
+
     data: WholeGraphs
     rules: Rules | None
     notes: list[str]
@@ -33,8 +36,9 @@ class GraphJob(Job):
         if source.files is None:
             data = _from_dataset(str(source.dataset))
         elif source.target or source.rules.settled:
-            names = "graph_id", "graphs", "target", "target_type", "split", "ignore"
-            data = read_whole_graphs(source.files, source.rules, **{name: getattr(source, name) for name in names})
+            data = read_whole_graphs(
+                source.files, source.rules, graph_id=source.graph_id, graphs=source.graphs, **source.columns
+            )
         else:
             raise InputError("Name the column to predict with --target.")
         graphs, sizes = data.graphs, data.graphs.sizes
@@ -72,10 +76,7 @@ class GraphJob(Job):
         yield f"Trained on {summary['device']}: {trained}. Chose: {summary['model']}."
 
     def cautions(self, estimator: GraphEstimator) -> list[str]:
-        return [
-            f"In {column!r}, the run has not learnt {listing(values, 3)}; such cells count as empty."
-            for column, values in estimator.inputs_.unknown_categories(self.data.features).items()
-        ]
+        return describe_unlearnt(estimator.inputs_.unknown_categories(self.data.features))
 
 
 def _from_dataset(source: str) -> WholeGraphs:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import polars as pl
 
@@ -21,14 +21,24 @@ from lapwave.report.page import render
 from lapwave.report.section import Section
 
 REPORT_FILE = "report.html"
+# The fields of a `Source` that only some tasks use.
+_TASKS_OPTIONS = ("target", "target_type", "split", "graph_id", "graphs", "pairs", "top")
 Model = TypeVar("Model", bound=Estimator)
 
 
 class Job(ABC):
     """Data that have been read for one task, and the way back to the user's ids."""
 
+    options: ClassVar[tuple[str, ...]] = ()  # those of the task-specific options that this one takes
+
     notes: list[str]  # what was read and cleaned, a sentence each
     rules: Rules | None  # how the tables were read; None for a data set
+
+    @classmethod
+    def open(cls, source: Source) -> Self:
+        """`read`, after refusing what is meant for another task."""
+        _refuse([name for name in _TASKS_OPTIONS if getattr(source, name) and name not in cls.options])
+        return cls.read(source)
 
     @classmethod
     @abstractmethod
@@ -69,9 +79,14 @@ class Job(ABC):
 
 def configured(estimator: type[Model], settings: Mapping[str, Any]) -> Model:
     """An estimator with the settings that the user gave. Refuses one that it does not have."""
-    if foreign := sorted(settings.keys() - inspect.signature(estimator).parameters.keys()):
-        raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to this task. Leave it out.")
+    foreign = sorted(settings.keys() - inspect.signature(estimator).parameters.keys())
+    _refuse([f"no_{name}" if settings[name] is False else name for name in foreign])
     return estimator(**settings)
+
+
+def _refuse(options: list[str]) -> None:
+    if options:
+        raise InputError(f"--{options[0].replace('_', '-')} does not apply to this task. Leave it out.")
 
 
 def saved_rules(estimator: Estimator, run: Path, changes: Mapping[str, Any]) -> Rules:

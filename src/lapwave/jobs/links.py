@@ -1,58 +1,42 @@
 """Predicting links, from tables or a data set."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.columns import describe_unlearnt
-from lapwave.io.edges import EdgeList
-from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.edges import EdgeList, kinds_of
 from lapwave.io.ids import id_keys, locate
-from lapwave.io.pairs import kinds_of_ends, read_pairs, with_kinds_apart
+from lapwave.io.pairs import read_pairs
 from lapwave.io.table import count
-from lapwave.jobs.job import Job, configured
-from lapwave.jobs.nodes import NodeJob
+from lapwave.jobs.job import configured
 from lapwave.jobs.source import Source
+from lapwave.jobs.unlabelled import UnlabelledJob
 from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.metrics import format_score
 from lapwave.report.links import sections
 from lapwave.report.section import Section
 
-_TOP = 10
-
 
 @dataclass
-class LinkJob(Job):
+class LinkJob(UnlabelledJob):
     """A graph, and what is asked of it: the `top` new neighbours of each node, or scores for some `pairs`."""
 
-    data: NodeJob
-    kinds: Sequence[str]  # of the two ends, where users and items are numbered separately
-    top: int
-    pairs: EdgeList | None = None
-    predicted: pl.DataFrame = field(default_factory=pl.DataFrame)
+    options = ("pairs", "top")
 
-    def __post_init__(self) -> None:
-        self.notes, self.rules = self.data.notes, self.data.rules
+    top: int = 10
+    pairs: EdgeList | None = None
+    _predicted: pl.DataFrame | None = None  # The report and the cautions read it too.
 
     @classmethod
     def read(cls, source: Source) -> Self:
-        for option, given in [("--target", source.target or source.target_type), ("--split", source.split)]:
-            if given:
-                raise InputError(f"Links are learnt from the edges, which are split at random. Leave out {option}.")
         if source.pairs and source.top:
             raise InputError("--pairs scores the pairs that you name, and --top finds pairs. Give only one of them.")
-        if source.files is None:
-            job = cls(NodeJob.read(source), [], source.top or _TOP)
-        else:
-            tables = read_graph_tables(source.files, source.rules, ignore=source.ignore)
-            kinds = kinds_of_ends(tables)
-            job = cls(
-                NodeJob.from_tables(with_kinds_apart(tables, kinds) if kinds else tables), kinds, source.top or _TOP
-            )
+        job = super().read(source)
+        job.top = source.top or job.top
         if source.pairs:
             encoding = source.files.encodings.get("edges") if source.files else None
             job.pairs = read_pairs(source.pairs, encoding, job.data.ids, source.rules.endpoints, job.notes)
@@ -62,11 +46,12 @@ class LinkJob(Job):
         return configured(LinkPredictor, settings).fit(self.data.graph, self.data.features, ids=self.data.keys)
 
     def predict(self, estimator: LinkPredictor) -> pl.DataFrame:
-        self.predicted = self._neighbors(estimator) if self.pairs is None else self._scores(estimator, self.pairs)
-        return self.predicted
+        if self._predicted is None:
+            self._predicted = self._neighbors(estimator) if self.pairs is None else self._scores(estimator, self.pairs)
+        return self._predicted
 
     def sections(self, estimator: LinkPredictor) -> list[Section]:
-        return sections(estimator.summary_, estimator.histories_, self.predicted)
+        return sections(estimator.summary_, estimator.histories_, self.predict(estimator))
 
     def describe(self, estimator: LinkPredictor) -> Iterator[str]:
         summary = estimator.summary_
@@ -80,21 +65,21 @@ class LinkJob(Job):
         yield f"Among pairs whose nodes both kept a training edge, the test ROC AUC is {attached}."
 
     def cautions(self, estimator: LinkPredictor) -> Iterator[str]:
-        yield from describe_unlearnt(estimator.inputs_.unknown_categories(self.data.features))
-        if self.pairs is not None and (unknown := self.predicted["probability"].is_null()).any():
+        yield from super().cautions(estimator)
+        if self.pairs is not None and (unknown := self.predict(estimator)["probability"].is_null()).any():
             yield (
                 f"Left {count(unknown.sum(), 'pair')} without a probability, for an id that is not in the graph. "
-                f"The first is at {self.pairs.table.where(unknown.arg_true()[0])}. List such nodes with --nodes."
+                f"The first is at {self.pairs.table.where(unknown.arg_true()[0])}."
+                + ("" if self.kinds else " List such nodes with --nodes.")
             )
 
     def _neighbors(self, estimator: LinkPredictor) -> pl.DataFrame:
         """A row for each suggestion, with the nodes in the user's order."""
         data, nodes = self.data, self.data.numbers
         header = ["id" if data.ids.name in ("neighbor", "rank", "probability") else data.ids.name, "neighbor"]
-        if self.kinds and self.rules and self.rules.endpoints:
+        if self.kinds:
             # An id alone would not say whether it names a user or an item.
-            nodes = np.flatnonzero([key.startswith("user:") for key in data.keys])
-            header = [self.rules.endpoints[self.kinds.index(kind)] for kind in ("user", "item")]
+            nodes, header = np.flatnonzero(self._is_user()), self._user_and_item_columns()
         found = estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, ids=data.keys)
         (rows, ranks), names = np.nonzero(found.nodes >= 0), data.ids.gather(np.argsort(data.numbers))
         ends = names.gather(nodes[rows]), names.gather(found.nodes[rows, ranks])
@@ -104,13 +89,16 @@ class LinkJob(Job):
     def _scores(self, estimator: LinkPredictor, pairs: EdgeList) -> pl.DataFrame:
         """A row for each of the user's rows."""
         data, ends = self.data, [pairs.table[column].cast(pl.String) for column in pairs.ends]
-        keys = [f"{kind}:" + id_keys(ids) for kind, ids in zip(self.kinds, ends, strict=False)] or ends
+        kinds = self.kinds and (kinds_of(pairs.ends).values() or self.kinds)
+        keys = [f"{kind}:" + id_keys(ids) for kind, ids in zip(kinds, ends, strict=False)] or ends
         numbers = locate(pl.concat(keys), pl.Series(data.keys)).reshape(2, -1).T
         if not (is_known := (numbers >= 0).all(axis=1)).any():
             raise InputError(
                 f"No row of {pairs.table.file} names two nodes of the graph: the first names {ends[0][0]!r} and "
                 f"{ends[1][0]!r}. Write the ids as the edges do."
             )
+        # An edge runs from its first column's kind to its second's, whichever the pairs name first.
+        numbers = numbers if list(kinds) == list(self.kinds) else numbers[:, ::-1]
         chances = np.full(len(numbers), np.nan, np.float32)
         chances[is_known] = estimator.predict_proba(data.graph, data.features, numbers[is_known], ids=data.keys)
         header = pairs.ends if pairs.table.has_names and "probability" not in pairs.ends else ("source", "target")

@@ -32,6 +32,8 @@ _MOST_PROBED = 2_000_000
 class NodeJob(Job):
     """A graph with all that a node estimator needs."""
 
+    options = ("target", "target_type", "split")
+
     graph: Graph
     features: Any
     labels: Any
