@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 import lapwave as lw
-from lapwave.cli import main
 
 FILL = ["fill", "--signals", "signals.csv", "--coordinates", "sites.csv", "--out", "out.csv"]
 RNG = np.random.default_rng(0)
@@ -18,22 +17,13 @@ TIMES = [str(datetime(2024, 1, 30) + timedelta(hours=hour)) for hour in range(60
 
 
 @pytest.fixture
-def lapwave(capsys, tmp_path, monkeypatch):
-    """Runs the command in a folder with the two tables, and gives what it printed."""
-    monkeypatch.chdir(tmp_path)
+def lapwave(lapwave):
+    """Beside the two tables."""
     cells = [[f"{value:.2f}" for value in row] for row in TRUTH]
     cells[5][2], cells[20][7], cells[30] = "", "NA", [""] * 10
     write("signals.csv", [["time", *IDS], *([time, *row] for time, row in zip(TIMES, cells, strict=True))])
     write("sites.csv", [["id", "Latitude", "Longitude"], *zip(IDS, *SITES.T, strict=True)])
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        return err if status else out
-
-    return run
+    return lapwave
 
 
 def write(name, rows):
@@ -186,3 +176,28 @@ def test_bad_options(lapwave):
     assert "one of the input tables" in lapwave(*FILL[:-1], "signals.csv", "--overwrite", status=1)
     assert "Choose two names" in lapwave(*FILL, "--flags", "out.csv", status=1)
     assert "at least 0" in lapwave("denoise", *FILL[1:], "--noise", "-1", status=1)
+
+
+def test_parquet_keeps_its_types(lapwave):
+    table = pl.read_csv("signals.csv", null_values="NA", try_parse_dates=True)
+    table = table.cast({IDS[2]: pl.Float32}).with_columns(checked=True)
+    table.write_parquet("signals.parquet")
+    lapwave("fill", "--signals", "signals.parquet", "--coordinates", "sites.csv", "--out", "out.parquet")
+    filled = pl.read_parquet("out.parquet")
+    assert filled.schema == table.schema and filled["time"].dtype == pl.Datetime
+    assert all((cells == filled[cells.name]).all() and not filled[cells.name].has_nulls() for cells in table)
+
+
+@pytest.mark.parametrize("left", [0, 1])
+def test_a_footnote_is_no_time_and_a_huge_code_no_reading(lapwave, left):
+    write("signals.csv", rows := [row[left:] for row in read("signals.csv")])
+    lapwave(*FILL)
+    expected = read("out.csv")
+    rows = [["9.96921e36" if cell == "NA" else cell for cell in row] for row in rows]
+    write("signals.csv", [*rows, [], ["Source: survey of 2024"]])
+    lapwave(*FILL, "--overwrite")
+    assert read("out.csv") == expected
+
+
+def test_options_of_edges_are_refused_with_coordinates(lapwave):
+    assert "name columns of --edges" in lapwave(*FILL, "--weight", "w", status=1)

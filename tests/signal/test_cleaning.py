@@ -205,6 +205,7 @@ def test_large_graphs_take_the_sparse_route():
     [
         ((GRAPH, np.ones((7, 30))), {}, "Transpose"),
         ((GRAPH, np.full(30, np.nan)), {}, "no readings"),
+        ((GRAPH, np.full(30, 1e200)), {}, "the limit is 1e"),
         ((GRAPH, np.ones(30), np.arange(30)), {}, "mask must hold 1 or True"),
         ((GRAPH, np.ones((30, 2))), {"times": [1, 1]}, "each above the one before"),
         ((GRAPH, np.ones(30)), {"noise": [1, 2]}, "one for each node"),
@@ -217,6 +218,11 @@ def test_errors(arguments, options, message, monkeypatch):
     monkeypatch.setattr(cleaning, "MOST_CELLS", 100)
     with pytest.raises(lw.InputError, match=message):
         denoise(*arguments, **options)
+
+
+def test_months_are_evenly_spaced_times():
+    filled = fill_with_details(lw.graph.path(2), [[1, np.nan, 3]] * 2, times=np.arange(3).astype("datetime64[M]"))
+    np.testing.assert_allclose(filled.values[:, 1], 2)
 
 
 def test_molene_temperature(data_dir):

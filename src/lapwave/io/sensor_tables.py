@@ -1,7 +1,7 @@
 """From a signals table and a table of coordinates or edges to readings on a network, and back."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.ids import canonical_order, locate
 from lapwave.io.numbers import without_gaps
-from lapwave.io.readers import read_table
+from lapwave.io.readers import PARQUET, extension, read_table
 from lapwave.io.rules import Rules
 from lapwave.io.sensors import Connections, Coordinates, possible_ids
 from lapwave.io.signals import Sheet, as_columns, read_readings, read_sheet, sensor_keys
-from lapwave.io.table import Table, count, listing
+from lapwave.io.table import Table, column_names, count, listing
 from lapwave.io.times import read_times, time_columns
 from lapwave.signal import Locations
 
@@ -60,6 +60,8 @@ class SensorTables:
         columns = as_columns(values[places], (values == self.readings)[places], originals, as_text)
         cleaned = dict(zip(self.columns, columns, strict=True))
         frame = pl.DataFrame([cleaned.get(cells.name, cells) for cells in self.table.cells])
+        if not as_text and extension(path := Path(self.table.file)) in PARQUET:
+            frame = _with_types_of(frame, pl.read_parquet(path, glob=False)[self.table.lines - 1], self.columns)
         if self.header and len(set(self.header)) == len(self.header):
             frame.columns = self.header
         return frame
@@ -70,6 +72,8 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     source = files.coordinates or files.edges
     if source is None or (files.coordinates and files.edges):
         raise InputError("Say how the sensors are related, with either --coordinates or --edges.")
+    if files.coordinates and (files.endpoints or rules.weight):
+        raise InputError("--endpoints and --weight name columns of --edges. With --coordinates, leave them out.")
     relations = read_table(source, files.encoding, notes)
     sheet = read_sheet(files.signals, files.encoding, possible_ids(relations), notes)
     header = sensor_keys(sheet.header or [])
@@ -115,6 +119,16 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
         table=table,
         header=sheet.header and sheet.header + (extra if files.add_sensors else []),
         notes=notes,
+    )
+
+
+def _with_types_of(frame: pl.DataFrame, original: pl.DataFrame, sensors: Collection[str]) -> pl.DataFrame:
+    """Copied columns as they came, and sensors in their floating type. Integers could not hold the estimates."""
+    originals = dict(zip(column_names(original.columns), original, strict=True))
+    return frame.with_columns(
+        frame[name].cast(cells.dtype) if name in sensors else cells.alias(name)
+        for name, cells in originals.items()
+        if name in frame and (name not in sensors or cells.dtype.is_float())
     )
 
 
@@ -168,15 +182,19 @@ def _holds_words(cells: pl.Series) -> bool:
 
 
 def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str], notes: list[str]) -> Table:
-    """Drop copies of the header, a last row of totals and, where rows have times, empty rows and rows of units."""
+    """Drop copies of the header, totals and footnotes and, where rows have times, empty rows and rows of units."""
     first, keep = table.cells.to_series(), np.ones(len(table), bool)
     if first.name not in sensors and re.fullmatch(r"(?i)(grand )?totals?:?|sum|mean|average", first[-1] or ""):
         keep[-1] = False
+    has_word = without_gaps(first).str.contains(r"\p{L}{3}").fill_null(False).to_numpy()
+    if table.cells.width > 1 and 2 * has_word.sum() < len(table):
+        is_alone = table.cells[:, 1:].select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+        keep &= ~(has_word & np.minimum.accumulate(is_alone[::-1])[::-1])
     if table.has_names:
         is_header = (table[sensors[0]] == sensors[0]) & (table[sensors[-1]] == sensors[-1])
         keep &= ~is_header.fill_null(False).to_numpy() | (len(sensors) == 1)
     if not keep.all():
-        notes.append(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals or of names.")
+        notes.append(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals, names or notes.")
     if timing and 0 < (timeless := ~table[timing[0]].str.contains(r"\d").fill_null(False)).sum() < len(table):
         has_figure = table.cells.filter(timeless).select(pl.any_horizontal(pl.all().str.contains(_FIGURE)))
         keep[timeless.to_numpy()] &= has_figure.to_series().fill_null(False).to_numpy()

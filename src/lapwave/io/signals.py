@@ -18,9 +18,10 @@ from lapwave.io.readers import PARQUET, extension, is_delimited, read_table, rea
 from lapwave.io.table import Table, column_names, count, listing
 
 _NUMERIC = r"^[-+−]?[.,]?\d[\d.,:/\s\-+TZeE]*$"
-_PLAIN_NUMBER = r"^-?\d*\.?\d+([eE][-+]?\d+)?$"
+_PLAIN_NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
 # Loggers write these for a gap. One counts as such if it lies far from all true readings.
 _SENTINELS = (-99.0, -99.9, -999.0, -999.9, -9999.0, -9999.9, -99999.0, -32768.0, 9999.0, 9999.9, 99999.0)
+_HUGE = 1e20  # So do numbers such as 1e20 in climate data and 9.97e36 in NetCDF.
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,11 @@ def read_readings(
 
 
 def _drop_sentinels(values: np.ndarray, notes: list[str]) -> None:
-    is_sentinel = np.isin(values, _SENTINELS)
+    is_sentinel = np.isin(values, _SENTINELS) | (abs(values) >= _HUGE)
     true = values[~is_sentinel & ~np.isnan(values)]
-    for sentinel in np.unique(values[is_sentinel]) if len(true) else ():
+    codes = np.unique(values[is_sentinel])
+    # Many different huge numbers are readings in a small unit.
+    for sentinel in codes if len(true) and len(codes) <= len(_SENTINELS) else ():
         if abs(true - sentinel).min() > abs(sentinel) / 2:
             marked = values == sentinel
             values[marked] = np.nan
@@ -163,7 +166,7 @@ def as_columns(values: np.ndarray, kept: np.ndarray, originals: Sequence[pl.Seri
 
     Cells that are `kept` stay as they were typed in `originals`, unless only the reader could make sense of them.
     """
-    spreads = values.std(1, keepdims=True)
+    spreads = values.std(1 if values.shape[1] > 1 else None, keepdims=True)
     units = 10.0 ** np.clip(4 - np.floor(np.log10(np.where(spreads > 0, spreads, 1e-8))), 0, 22)
     cells = pl.Series(np.where(kept, values, (values * units).round() / units + 0.0).ravel())
     if as_text:

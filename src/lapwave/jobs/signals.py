@@ -131,12 +131,12 @@ def describe(summary: dict[str, Any]) -> list[str]:
             shares = (f"{share:.0%} {name}" for name, share in list(part["methods"].items())[:3])
             lines.append(f"  Made of: {'; '.join(shares)}.")
     if summary["flagged"]:
-        fate = "Replaced" if summary["task"] == "denoise" else "Kept them all, but ignored"
-        lines += [
-            "",
-            f"Flagged {count(summary['flagged'], 'reading')} far from both neighbours and history. "
-            f"{fate} the {summary['rejected']:,} most extreme. --flags FILE lists them.",
-        ]
+        fate = "Kept them all."
+        if rejected := summary["rejected"]:
+            action = "Replaced" if summary["task"] == "denoise" else "Kept them all, but ignored"
+            fate = f"{action} the {rejected:,} most extreme."
+        flagged = count(summary["flagged"], "reading")
+        lines += ["", f"Flagged {flagged} far from both neighbours and history. {fate} --flags FILE lists them."]
         for flag in summary["first_flags"]:
             unit, place = next(iter(flag.items()))
             when = f" ({flag['time']})" if flag.get("time") else ""

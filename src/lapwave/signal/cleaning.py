@@ -19,6 +19,7 @@ from lapwave.sparse import as_signal
 from lapwave.sparse.signals import as_tensor
 
 MOST_CELLS = 25_000_000
+_LARGEST = 1e60  # Fourth powers, and sums of them, must stay finite.
 
 
 def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Any:
@@ -142,6 +143,9 @@ def _readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.n
     if not measured.any():
         raise InputError("The signal has no readings at all, so there is nothing to fill it from.")
 
+    if (largest := abs(readings).max(where=measured, initial=0)) > _LARGEST:
+        raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
+
     def like_x(array: np.ndarray) -> Any:
         result = torch.from_numpy(np.array(array.reshape(signal.shape) if array.ndim == 2 else array, order="C"))
         return restore(result.to(signal.device, signal.dtype if result.is_floating_point() else None))
@@ -158,7 +162,7 @@ def _steps(times: Any, length: int) -> np.ndarray:
     if times is None:
         return np.arange(length, dtype=float)
     if not isinstance(times, torch.Tensor) and (moments := np.asarray(times)).dtype.kind in "mM":
-        times = (moments - moments[:1]) / np.timedelta64(1, "s")
+        times = (moments - moments[:1]).astype(float)
     steps = _array(times)
     if steps.shape != (length,) or not np.isfinite(steps).all() or (np.diff(steps) <= 0).any():
         raise InputError(f"`times` must hold a number for each of the {length} columns, each above the one before.")
