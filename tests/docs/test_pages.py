@@ -6,8 +6,10 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import lapwave as lw
+
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -28,3 +30,24 @@ def test_every_picture_exists():
         (page, link) for page in PAGES for link in re.findall(r"!\[.*?\]\((?!http)(.+?)\)", page.read_text("utf-8"))
     ]
     assert pictures and not [(page.name, link) for page, link in pictures if not (page.parent / link).exists()]
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.+)$", page.read_text("utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)}
+
+    broken = []
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+        for name, anchor in re.findall(r"(?<!!)\[[^\]]*\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, name, anchor))
+    assert not broken
+
+
+def test_the_reference_names_all_that_is_public():
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`(.+?)`", (ROOT / "docs/api.md").read_text("utf-8")))))
+    packages = [lw, lw.graph, lw.spectral, lw.filters, lw.signal, lw.nn, lw.models, lw.sparse, lw.learn]
+    assert not {name for package in packages for name in package.__all__} - named
