@@ -80,8 +80,9 @@ def test_two_processes_do_what_one_does_and_a_lost_one_is_an_error(tmp_path, mon
 
 
 @pytest.mark.parametrize("claimed", [[], [1], [1, 2, "agreed"]])
-def test_restarted_processes_agree_on_a_new_name_whatever_the_last_ones_left(claimed):
-    store = dist.HashStore()
+def test_restarted_processes_agree_on_a_new_name_whatever_the_last_ones_left(claimed, tmp_path):
+    store = dist.FileStore(str(tmp_path / "store"))
+    store.set_timeout(timedelta(seconds=60))
     store.set("attempt", "old")
     for key in claimed:
         store.add(f"old/{key}", 1)
