@@ -59,8 +59,8 @@ def test_training_that_had_stopped_takes_no_further_step(checkpoint):
     assert steps == 15 and fit(checkpoint, worsens=True) == (*result, 0)
 
 
-@pytest.mark.parametrize("renames", [4, 5])
-def test_a_crash_while_saving_leaves_the_checkpoint_before(checkpoint, monkeypatch, renames):
+@pytest.mark.parametrize("renames", range(3, 8))
+def test_a_crash_while_saving_leaves_a_whole_checkpoint(checkpoint, monkeypatch, renames):
     rename, done = Path.replace, []
 
     def failing(path, target):
@@ -71,7 +71,8 @@ def test_a_crash_while_saving_leaves_the_checkpoint_before(checkpoint, monkeypat
     with monkeypatch.context() as patch, pytest.raises(Crash):
         patch.setattr(Path, "replace", failing)
         fit(checkpoint)
-    assert fit(checkpoint) == (*fit(None)[:2], 12)
+    *result, steps = fit(checkpoint)
+    assert (*result, 18) == fit(None) and steps < 18
     assert sorted(path.suffix for path in checkpoint.folder.iterdir()) == [".json", ".safetensors"]
 
 

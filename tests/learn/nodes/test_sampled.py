@@ -123,6 +123,16 @@ def test_resuming_gives_the_same_model_and_refuses_other_data_or_settings(tmp_pa
     np.testing.assert_array_equal(resumed.predictions_, unbroken.predictions_)
 
 
+def test_an_interrupt_keeps_the_best_epoch_so_far(tmp_path, monkeypatch):
+    def interrupt(checkpoint, state):
+        if len(state["losses"]) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save", interrupt)
+    summary = classifier(batch_size=64, checkpoint=tmp_path).fit(GRAPH, X, Y).summary_
+    assert summary["interrupted"] and summary["epochs"] == 2 and summary["test"] > 0.4
+
+
 def test_the_command_resumes_and_leaves_no_checkpoint(tmp_path, monkeypatch, crashing, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("lapwave.jobs.nodes._MOST_PROBED", 0)
