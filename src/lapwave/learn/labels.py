@@ -16,6 +16,7 @@ from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
 _NUMBER = re.compile(r"[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?")
 _FEW_CLASSES = 20
 _MOST_OUTPUTS = 5000
+_LARGEST = 1e100  # Sums of squares must not overflow.
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,11 @@ class Labels:
         values = _as_numbers(_as_array(y, count, unit), "A quantity is a number, or NaN for unknown")
         if values.ndim == 2:
             raise InputError(f"y has {values.shape[1]} columns, and a model predicts one quantity. Fit one for each.")
-        if np.isinf(values).any():
-            raise InputError(f"The target of {unit} {np.isinf(values).argmax()} is infinite. Make it a number or NaN.")
+        if (is_huge := abs(values) > _LARGEST).any():
+            raise InputError(
+                f"The target of {unit} {is_huge.argmax()} is infinite or nearly so ({values[is_huge][0]:g}). "
+                "If that stands for unknown, leave it empty or NaN."
+            )
         return cls(values, ~np.isnan(values), Quantity.kind, unit, [])
 
     def __post_init__(self) -> None:

@@ -5,8 +5,9 @@ from sklearn.linear_model import LogisticRegression
 
 import lapwave as lw
 from lapwave.learn import tabular
+from lapwave.learn.judging import verdict
 from lapwave.learn.nodes import baselines
-from lapwave.learn.nodes.baselines import baseline_predictions, verdict
+from lapwave.learn.nodes.baselines import baseline_predictions
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Classes, LabelSets, Quantity
 
@@ -45,7 +46,7 @@ def test_no_graph_is_not_held_to_a_line():
 def test_several_labels_with_gaps_on_wide_sparse_features():
     wide = sp.hstack([sp.random_array((SIZE, 200), density=0.02, rng=0), X], format="csr", dtype=np.float32)
     truth = np.column_stack([X[:, 0] > 0, np.where(np.arange(SIZE) % 5, X[:, 1] > 1, np.nan), np.zeros(SIZE)])
-    found = scores(wide, truth.astype(np.float32), LabelSets.fit(truth, ["a", "b", "never"]))
+    found = scores(wide, truth.astype(np.float32), LabelSets.fit(truth, [0, 1, 2]))
     assert min(found["no graph"], found["boosted trees"]) > 0.9
 
 
@@ -77,6 +78,7 @@ def right_on(count):
         (108, 96, 60, "The graph helped: test accuracy is 90.0% with it and 80.0% without."),
         (97, 96, 60, "The graph made no clear difference: test accuracy is 80.8% with it and 80.0% without."),
         (84, 96, 60, "The graph hurt: test accuracy is 70.0% with it and 80.0% without."),
+        (84, 96, 120, "100.0% for boosted trees, 70.0% for this model and 80.0% without the graph."),
         (108, 96, 120, "without; boosted trees did clearly better at 100.0%."),
         (108, 96, 109, "without; boosted trees did better, though within noise, at 90.8%."),
     ],
@@ -89,3 +91,9 @@ def test_the_verdict_compares_node_by_node(model, plain, trees, sentence):
 def test_a_few_test_nodes_give_no_verdict():
     few = SPLIT._replace(test=SPLIT.test[:3])
     assert "this has 3" in verdict(right_on(3), {"no graph": right_on(0)}, ARCS, few, Classes.fit(ARCS))
+
+
+def test_one_lucky_node_of_a_rare_class_gives_no_verdict():
+    truth = np.isin(np.arange(len(ARCS)), [SPLIT.train[0], SPLIT.test[0]]).astype(int)
+    said = verdict(np.eye(2)[truth], {"no graph": np.full((len(truth), 2), 0.5)}, truth, SPLIT, Classes.fit(truth))
+    assert "5 test nodes outside the commonest class" in said and said.endswith("this has 1.")

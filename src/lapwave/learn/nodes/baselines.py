@@ -1,25 +1,25 @@
-"""What simpler methods achieve on the same nodes, and whether the graph helped."""
+"""What simpler methods achieve on the same nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from lapwave.graph import Graph
 from lapwave.learn import tabular
 from lapwave.learn.features import Features
-from lapwave.learn.metrics import format_score, interval, metric_name
+from lapwave.learn.judging import NO_GRAPH
 from lapwave.learn.position import Position
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Target
 
-NO_GRAPH, PROPAGATION, TREES = "no graph", "label propagation", "boosted trees"
+PROPAGATION, TREES = "label propagation", "boosted trees"
 
+_MODEL = "this model"
 _MOST_TRAINING, _MOST_VALIDATION = 50_000, 20_000
 _MOST_BOOSTED_OUTPUTS = 200
 _STRENGTHS = (0.3, 0.6, 0.8, 0.9, 0.97)
 _HOPS = 40
 _POSITIONS = 48
-_FEWEST_COMPARED = 20
 
 
 def baseline_predictions(
@@ -96,41 +96,3 @@ def _with_surroundings(g: Graph, x: np.ndarray, nodes: np.ndarray) -> np.ndarray
     one_hop = g.mean_operator() @ x
     two_hops = g.mean_operator() @ one_hop
     return np.column_stack([x[nodes], one_hop[nodes], two_hops[nodes], g.degrees.numpy(force=True)[nodes]])
-
-
-def verdict(
-    predictions: np.ndarray, baselines: Mapping[str, np.ndarray], truth: np.ndarray, split: Split, target: Target
-) -> str:
-    """One sentence on whether the graph helped the model that made the `(nodes, target.width)` `predictions`.
-
-    The model and the "no graph" baseline are scored on the same resampled test nodes. A difference counts if its
-    95% interval leaves out zero. Each baseline decides by `target.tuned` on its own validation predictions.
-    """
-    if len(split.test) < _FEWEST_COMPARED:
-        return f"It takes {_FEWEST_COMPARED} test nodes to tell whether the graph helped; this has {len(split.test)}."
-    expected, ours = truth[split.test], predictions[split.test]
-    if (score := target.score(ours, expected)) is None:
-        return "The test nodes are all alike in their target, so they cannot tell whether the graph helped."
-    rules = {name: target.tuned(each[split.validation], truth[split.validation]) for name, each in baselines.items()}
-    scores = {name: rules[name].score(each[split.test], expected) or 0.0 for name, each in baselines.items()}
-
-    def lead_over(name: str) -> int:
-        theirs = baselines[name][split.test]
-
-        def difference(cases: np.ndarray) -> float | None:
-            a, b = target.score(ours[cases], expected[cases]), rules[name].score(theirs[cases], expected[cases])
-            return None if a is None or b is None else a - b
-
-        low, high = interval(difference, len(expected)) or (0, 0)
-        return int(low > 0) - int(high < 0)
-
-    effect = {1: "helped", 0: "made no clear difference", -1: "hurt"}[lead_over(NO_GRAPH)]
-    sentence = (
-        f"The graph {effect}: test {metric_name(target.metric)} is {format_score(target.metric, score)} with it "
-        f"and {format_score(target.metric, scores[NO_GRAPH])} without"
-    )
-    rival = max(scores, key=scores.__getitem__)
-    if rival != NO_GRAPH and scores[rival] > score:
-        margin = "clearly better" if lead_over(rival) < 0 else "better, though within noise,"
-        sentence += f"; {rival} did {margin} at {format_score(target.metric, scores[rival])}"
-    return sentence + "."
