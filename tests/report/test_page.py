@@ -82,6 +82,13 @@ def test_text_in_figures_is_text():
     assert b">epoch</text>" in base64.b64decode(page.addresses[-1].partition(",")[2])
 
 
+def test_a_curve_has_a_point_for_each_validation_and_a_dot_on_the_kept():
+    history = History([6.0, 5, 4, 3, 2, 1], [Validation(loss, 0) for loss in (3, 3, 1, 1, 2, 2)], 2)
+    ax = diagnostics.training_curves({"gcn": history}, "Brier score").figures[1].figure.axes[0]
+    assert ax.get_ylabel() == "Brier score" and ax.lines[0].get_xydata().tolist() == [[1, 3], [3, 1], [5, 2]]
+    assert ax.lines[0].get_markevery() == [False, True, False]
+
+
 def test_the_confusion_matrix_has_true_classes_in_rows():
     section = diagnostics.confusion_matrix(np.array([0, 1, 1, 1, 0]), np.array([0, 0, 0, 1, -1]), ["a", "b", "c"])
     assert cells(section.tables[0]) == [["a", "1", "2", "0"], ["b", "0", "1", "0"], ["c", "0", "0", "0"]]

@@ -41,8 +41,10 @@ def training_curves(histories: Mapping[str, History], validated_by: str = "loss"
     for history, colour in zip(shown.values(), COLOURS, strict=False):
         held_out = [epoch.loss for epoch in history.validations]
         for ax, losses in ((training, history.losses), (validation, held_out)):
-            kept = [history.best_epoch] if losses else None
-            ax.plot(np.arange(len(losses)) + 1, losses, "o-", color=colour, linewidth=1.2, markevery=kept)
+            # Between two validations the last one is repeated, which would be drawn as stairs.
+            epochs = [i for i, loss in enumerate(losses) if i in (0, history.best_epoch) or loss != losses[i - 1]]
+            style: dict[str, Any] = {"linewidth": 1.2, "markevery": [i == history.best_epoch for i in epochs]}
+            ax.plot([i + 1 for i in epochs], [losses[i] for i in epochs], "o-", color=colour, **style)
     for ax in (training, validation):
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         # The first few epochs' losses would flatten all that follows.
