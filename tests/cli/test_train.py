@@ -147,28 +147,6 @@ def test_a_run_is_not_overwritten_unasked_and_a_truncated_one_is_named(lapwave, 
     assert not tensors.exists()
 
 
-@pytest.mark.parametrize(
-    ("run", "extra"), [("features", ["--features", STORED / "v1/features.json"]), ("position", [])]
-)
-def test_runs_of_format_1_still_predict_the_same(lapwave, run, extra):
-    """Never regenerate these runs: they stand for the ones on users' disks."""
-    folder = STORED / "v1"
-    lapwave(
-        "predict",
-        folder / run,
-        "--edges",
-        folder / "edges.csv",
-        "--nodes",
-        folder / "nodes.csv",
-        *extra,
-        "--out",
-        "p.csv",
-    )
-    found, expected = pl.read_csv("p.csv"), pl.read_csv(folder / f"expected-{run}.csv")
-    assert found[:, :2].equals(expected[:, :2])
-    np.testing.assert_allclose(found[:, 2:].to_numpy(), expected[:, 2:].to_numpy(), atol=1e-5)
-
-
 def test_the_demo_learns_and_replaces_only_its_own_files(lapwave):
     accuracy = lapwave("demo", "--overwrite").partition("Test: accuracy ")[2][:4]
     assert float(accuracy) > 88

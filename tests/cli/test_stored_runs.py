@@ -1,0 +1,29 @@
+"""Never regenerate these runs: they stand for the ones on users' disks."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+STORED = Path(__file__).parent / "stored_runs"
+TABLES = {"--edges": "edges.csv", "--nodes": "nodes.csv"}
+
+
+@pytest.mark.parametrize(
+    ("version", "run", "tables"),
+    [
+        ("v1", "features", TABLES | {"--features": "features.json"}),
+        ("v1", "position", TABLES),
+        ("v2", "searched", TABLES),
+        ("v2", "quantity", TABLES),
+        ("v2", "graphs", {"--edges": "bonds.csv", "--nodes": "atoms.csv"}),
+        ("v2", "links", TABLES | {"--pairs": "pairs.csv"}),
+        ("v2", "embedder", TABLES),
+    ],
+)
+def test_stored_runs_still_predict_the_same(lapwave, version, run, tables):
+    folder = STORED / version
+    options = [part for option, file in tables.items() for part in (option, folder / file)]
+    lapwave("predict", folder / run, *options, "--out", "p.csv")
+    assert_frame_equal(pl.read_csv("p.csv"), pl.read_csv(folder / f"expected-{run}.csv"), rel_tol=1e-6, abs_tol=1e-5)
