@@ -35,5 +35,6 @@ def test_a_tu_data_set_zipped_or_not(lapwave, data_dir):
     options = ["--dataset", "mutag", "--epochs", 3, "--no-baselines"]
     assert json.loads(lapwave("train", *options, *QUICK, "--out", "run"))["classes"] == ["-1", "1"]
     lapwave("predict", "run", "--dataset", data_dir / "tu" / "MUTAG", "--out", "again.csv")
+    assert "holds many graphs" in lapwave("inspect", "--dataset", "mutag", status=1)
     table = pl.read_csv("again.csv")
     assert table["graph"].to_list() == list(range(1, 189)) and table.equals(pl.read_csv("run/predictions.csv"))

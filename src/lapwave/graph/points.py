@@ -22,7 +22,7 @@ def edges_of_points(
     """Source, target, weight and the number of nodes; see `Graph.from_points`."""
     from sklearn.neighbors import NearestNeighbors
 
-    places = _embedded(points, metric)
+    places = embedded(points, metric)
     count = len(places)
     if (k is None) == (radius is None):
         raise InputError("Give either `k`, the number of nearest neighbours, or a `radius`.")
@@ -51,7 +51,7 @@ def edges_of_points(
     return found.row, found.col, np.exp(-np.minimum((distances / width) ** 2, _STEEPEST)), count
 
 
-def _embedded(points: Any, metric: Metric) -> np.ndarray:
+def embedded(points: Any, metric: Metric) -> np.ndarray:
     """The points in a space where straight distances, or chords, rank pairs as the metric does."""
     if metric not in get_args(Metric):
         raise InputError(f"Unknown metric {metric!r}. Choose from {', '.join(get_args(Metric))}.")

@@ -43,10 +43,8 @@ class GraphJob(Job):
             raise InputError("Name the column to predict with --target.")
         graphs, sizes = data.graphs, data.graphs.sizes
         edges = count(graphs.num_edges, "directed edge" if graphs.directed else "undirected edge")
-        note = (
-            f"Found {count(graphs.num_graphs, 'graph')} of {int(sizes.min()):,} to {count(sizes.max(), 'node')}, "
-            f"with {edges} in all."
-        )
+        span = f"{int(sizes.min()):,} to " * bool(sizes.min() < sizes.max()) + count(sizes.max(), "node")
+        note = f"Found {count(graphs.num_graphs, 'graph')} of {span}, with {edges} in all."
         return cls(data, data.rules, [*data.notes, note])
 
     def fit(self, settings: Mapping[str, Any]) -> GraphEstimator:

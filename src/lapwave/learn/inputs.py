@@ -64,7 +64,7 @@ class Inputs:
 
     @classmethod
     def fit(cls, g: Graph, x: Any, ids: Sequence[str]) -> Self:
-        blocks = _checked_blocks(x, g.num_nodes)
+        blocks = checked_blocks(x, g.num_nodes)
         if isinstance(x, Encoded):
             unit = x.inputs.weight_unit if g is x.graph else _weight_unit(g)
             return cls(x.inputs.steps, x.inputs.blocks, g.directed, unit)
@@ -79,11 +79,13 @@ class Inputs:
         self, g: Graph, x: Any, ids: Sequence[str], device: torch.device
     ) -> tuple[Graph, torch.Tensor | SparseMatrix]:
         """The graph and the float32 features that the network sees."""
-        blocks = _checked_blocks(x, g.num_nodes)
+        blocks = checked_blocks(x, g.num_nodes)
         if isinstance(x, Encoded):
             x.check_encoded_by(self)
         elif len(blocks) != self.blocks:
-            raise InputError(f"The model was fitted on {_describe(self.blocks)}, but got {_describe(len(blocks))}.")
+            raise InputError(
+                f"The model was fitted on {describe_blocks(self.blocks)}, but got {describe_blocks(len(blocks))}."
+            )
         if self.directed and not g.directed:
             raise InputError("The model was fitted on a directed graph. Build this one with `directed=True`.")
         g = g if self.directed else g.to_undirected()
@@ -172,7 +174,7 @@ def _weight_unit(g: Graph) -> float:
     return weights[weights > 0].median().item() if weights.any() else 1.0
 
 
-def _describe(blocks: int) -> str:
+def describe_blocks(blocks: int) -> str:
     return {0: "no features", 1: "one matrix or frame"}.get(blocks, f"a tuple of {blocks} matrices or frames")
 
 
@@ -182,7 +184,7 @@ def as_blocks(x: Any) -> list[Block]:
     return [] if x is None else [_as_block(block) for block in (x if isinstance(x, tuple) else (x,))]
 
 
-def _checked_blocks(x: Any, num_nodes: int) -> list[Block]:
+def checked_blocks(x: Any, num_nodes: int) -> list[Block]:
     blocks = as_blocks(x)
     for block in blocks:
         if len(block.shape) != 2 or block.shape[0] != num_nodes:

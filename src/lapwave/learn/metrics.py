@@ -70,6 +70,15 @@ def interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | 
     return (center + (np.quantile(drawn, [0.025, 0.975]) - center) * np.sqrt(size / count)).tolist()
 
 
+def score_interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
+    """`interval` for a score of up to 1. With no mistake all resamples agree, and Wilson's interval stands in.
+
+    >>> [round(end, 3) for end in score_interval(lambda cases: 1.0, 10)]
+    [0.722, 1.0]
+    """
+    return share_interval(1.0, count) if (found := interval(score, count)) == [1, 1] else found
+
+
 def share_interval(share: float, count: int) -> list[float]:
     """Wilson's 95% interval for a share of `count` cases. Unlike the bootstrap's, it has width at 0 and 1.
 

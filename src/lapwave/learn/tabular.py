@@ -3,6 +3,7 @@
 Each learns from the `split.train` rows, is tuned on the `split.validation` rows, and predicts every row.
 """
 
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -128,4 +129,7 @@ def trees(x: np.ndarray, truth: np.ndarray, split: Split, target: Target, seed: 
 
 def _boosted(model: Any, x: np.ndarray, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:
     held_out = {"X_val": x[validation], "y_val": y[validation]} if len(validation) else {}
-    return model.set_params(early_stopping=bool(held_out)).fit(x[train], y[train], **held_out)
+    with warnings.catch_warnings():
+        # scikit-learn takes many small classes for a quantity, in words that fit no option of ours.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        return model.set_params(early_stopping=bool(held_out)).fit(x[train], y[train], **held_out)

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lapwave.errors import InputError
-from lapwave.learn.metrics import Score, f1, interval, roc_auc, share_interval
+from lapwave.learn.metrics import Score, f1, roc_auc, score_interval, share_interval
 
 _TINY = 1e-7
 # Where one class holds this share, always naming it looks accurate.
@@ -81,7 +81,7 @@ class Target(ABC):
         """A 95% interval for the leading score."""
         if self.metric == "accuracy" and (share := self.score(predictions, truth)) is not None:
             return share_interval(share, len(truth))
-        return interval(lambda cases: self.score(predictions[cases], truth[cases]), len(truth))
+        return score_interval(lambda cases: self.score(predictions[cases], truth[cases]), len(truth))
 
     def led_by(self, metric: str | None) -> Self:
         """The same target with the user's choice of leading score."""

@@ -11,7 +11,7 @@ from lapwave.learn.labels import Labels
 from lapwave.learn.metrics import format_score, metric_name
 from lapwave.learn.targets import Quantity, Target
 from lapwave.report.diagnostics import training_curves
-from lapwave.report.nodes import _quality
+from lapwave.report.nodes import quality
 from lapwave.report.section import Section, Table
 
 _GROUPS = 4
@@ -25,7 +25,7 @@ def sections(estimator: GraphEstimator, graphs: GraphBatch, xs: Any, y: Any) -> 
     judged = split.test if len(split.test) else split.validation
     predictions, truth = estimator.estimate(graphs, xs)[judged], target.encode(labels.values)[judged]
     by_size = _by_size(target, predictions, truth, graphs.sizes.numpy(force=True)[judged])
-    return [*_quality(target, predictions, truth), *by_size, training_curves(estimator.histories_)]
+    return [*quality(target, predictions, truth), *by_size, training_curves(estimator.histories_)]
 
 
 def _by_size(target: Target, predictions: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> list[Section]:

@@ -38,7 +38,7 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
     labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, g.num_nodes)
     truth, held_out = target.encode(labels.values), split.test if len(split.test) else split.validation
     judged = held_out[:: 1 + len(held_out) * target.width // _MOST_CELLS]
-    found = [*_quality(target, estimator.predictions_[judged], truth[judged]), curves(estimator)]
+    found = [*quality(target, estimator.predictions_[judged], truth[judged]), curves(estimator)]
 
     views, nodes = _sampled(estimator.views(g, x, ids))
     ensemble, truth = estimator.ensemble_, truth[nodes]
@@ -61,7 +61,8 @@ def curves(estimator: NodeEstimator) -> Section:
     return diagnostics.training_curves(ranked, measure)
 
 
-def _quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
+def quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
+    """The sections on held-out predictions that suit the target."""
     if isinstance(target, Classes):
         yield diagnostics.confusion_matrix(target.choose(predictions), truth, target.names)
         yield diagnostics.calibration(predictions, truth)

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
-from lapwave.graph.points import Metric, _embedded
+from lapwave.graph.points import Metric, embedded
 from lapwave.sparse.signals import as_tensor
 
 # Up to this many sensors, methods may hold a number for each pair.
@@ -51,7 +51,7 @@ class Network:
             check_graph(graph)
             edges = graph.to_undirected().to_scipy().astype(np.float64)
             return Network(sp.csr_array(sp.triu(edges, 1) + sp.tril(edges, -1)))
-        points = _embedded(graph.points, graph.metric)
+        points = embedded(graph.points, graph.metric)
         heights = None if graph.heights is None else as_tensor(graph.heights).double().numpy(force=True)
         if heights is not None and (heights.shape != (len(points),) or not np.isfinite(heights).all()):
             raise InputError(f"`heights` must be a finite number for each of the {len(points)} points.")

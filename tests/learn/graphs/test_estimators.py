@@ -108,3 +108,9 @@ def test_a_time_limit_or_an_interrupt_leaves_a_model(monkeypatch):
 def test_refusals(call, message):
     with pytest.raises(lw.InputError, match=message):
         call()
+
+
+def test_a_tuple_may_hold_the_features_of_each_graph():
+    xs = [np.arange(g.num_nodes)[:, None] for g in GRAPHS]
+    model = quick(epochs=1, baselines=False).fit(GRAPHS, tuple(xs), SHAPES)
+    np.testing.assert_array_equal(model.predict_proba(GRAPHS, xs), model.predict_proba(GRAPHS, (np.vstack(xs),)))

@@ -12,6 +12,7 @@ from lapwave.io.datasets.linqs import read_linqs
 from lapwave.io.datasets.node_dataset import NodeDataset
 from lapwave.io.datasets.planetoid import read_planetoid
 from lapwave.io.datasets.tabular import read_tables
+from lapwave.io.datasets.tu import holds_graphs
 from lapwave.io.matrices import DAMAGE
 
 # A layout is known by one of its files. Geom-GCN comes before npz because its splits are npz files.
@@ -53,6 +54,8 @@ def _read_files(files: list[Path], split: int, source: str) -> NodeDataset:
                 return read(matches[0], split)
             except DAMAGE as error:
                 raise InputError(f"Cannot read the data set {source}: {error}") from error
+    if holds_graphs(source):
+        raise InputError(f"{source} holds many graphs, not one. Train on it with --task graph, or use `load_graphs`.")
     raise InputError(
         f"{source} is not a node classification data set in a known layout: "
         f"it has no file named like {' or '.join(_READERS)}. For tables and graph files, use --edges."

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lapwave.errors import InputError
 from lapwave.graph import GraphBatch
 from lapwave.learn.features import Features, join_blocks
-from lapwave.learn.inputs import Block, Inputs, _checked_blocks, _describe, as_blocks
+from lapwave.learn.inputs import Block, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.sparse import SparseMatrix
 
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.
@@ -23,10 +23,13 @@ _NODES_AT_ONCE = 8192
 
 def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
     """Matrices or frames with a row for each node of all graphs, from those or from a list with one for each graph."""
+    # `zip(*cases)` gives a tuple too, whose parts are not each of all nodes.
+    if isinstance(xs, tuple) and len(xs) == graphs.num_graphs and _rows(xs[0]) not in (None, graphs.num_nodes):
+        xs = list(xs)
     if isinstance(xs, tuple):
         return [block for part in xs for block in node_blocks(graphs, part)]
     if not isinstance(xs, list) and getattr(xs, "ndim", 2) != 3:
-        return _checked_blocks(xs, graphs.num_nodes)
+        return checked_blocks(xs, graphs.num_nodes)
     if len(xs) != graphs.num_graphs:
         raise InputError(f"There are {graphs.num_graphs:,} graphs, but `xs` holds features for {len(xs):,}.")
     parts: list[Any] = list(as_blocks(tuple(xs)))
@@ -61,7 +64,7 @@ class Collection:
     def encode(cls, graphs: GraphBatch, blocks: list[Block], inputs: Inputs, device: torch.device) -> Self:
         if len(blocks) + 1 != inputs.blocks:
             raise InputError(
-                f"The model was fitted on {_describe(inputs.blocks - 1)}, but got {_describe(len(blocks))}."
+                f"The model was fitted on {describe_blocks(inputs.blocks - 1)}, but got {describe_blocks(len(blocks))}."
             )
         graphs = graphs if inputs.directed else graphs.to_undirected()
         scaled, x = inputs.transform(graphs, (*blocks, _degrees(graphs)), (), torch.device("cpu"))
@@ -92,6 +95,11 @@ class Collection:
         sizes = self.graphs.sizes.numpy(force=True)[:, None]
         means = sp.diags_array(1 / np.maximum(sizes[:, 0], 1)) @ sums
         return join_blocks([np.log1p(sizes), sizes / sizes.mean(), sums / sizes.mean(), means])
+
+
+def _rows(part: Any) -> int | None:
+    shape = getattr(part, "shape", ())
+    return shape[0] if len(shape) == 2 else None
 
 
 def _degrees(graphs: GraphBatch) -> np.ndarray:

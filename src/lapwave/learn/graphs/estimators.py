@@ -15,8 +15,9 @@ from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
 from lapwave.learn.graphs.fitting import Plan, Problem, choose_members, fit_members
 from lapwave.learn.graphs.recipes import NamedGraphNetwork, choose_recipes
-from lapwave.learn.graphs.summary import about_graphs, compare, leaks, summarize
+from lapwave.learn.graphs.summary import baselines, describe_members, leaks
 from lapwave.learn.inputs import Inputs
+from lapwave.learn.judging import judge, unscored
 from lapwave.learn.labels import Labels
 from lapwave.learn.network import seeded
 from lapwave.learn.splits import Split, split_nodes
@@ -118,11 +119,12 @@ class GraphEstimator(Estimator):
         self.inputs_, self.networks_, self.split_ = inputs, networks, parts
         self.histories_ = {member.network.model: member.history for member in members}
         self.tables_ = self.source_ = None
+        rivals = baselines(problem, self.target_, self.seed) if self.baselines else {}
         self.summary_ = {
             "task": self.task,
-            **summarize(members, chosen, problem, self.target_, predictions),
-            **(compare(problem, self.target_, predictions, self.seed) if self.baselines else {}),
-            "warnings": leaks(batch, blocks, problem),
+            **describe_members(members, chosen, problem),
+            **judge(predictions, rivals, truth, parts, self.target_, "graph"),
+            "warnings": [*leaks(batch, blocks, problem), *unscored(labels, target, "graph")],
             "device": str(device),
         }
         return self
@@ -199,7 +201,7 @@ def _split(labels: Labels, given: Any, seed: int) -> Split:
     try:
         parts = split_nodes(labels.strata, labels.known, given, seed)
     except InputError as error:
-        raise InputError(about_graphs(str(error))) from None
+        raise InputError(str(error).replace("node", "graph").replace("Node", "Graph")) from None
     if len(parts.train) < 2 or not len(parts.validation):
         raise InputError("Training takes two labelled graphs, and validation one more. Label more graphs of each kind.")
     return parts

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lapwave.learn.metrics import Score, interval, roc_auc
+from lapwave.learn.metrics import Score, interval, roc_auc, score_interval
 
 _HITS = (10, 50)
 _RESAMPLES = 2000
@@ -56,7 +56,7 @@ def judge(validation: Ranking, test: Ranking) -> dict[str, Any]:
         return {name: scores[name]["roc_auc"] for name in parts} | {"scores": scores}
 
     baselines = {method: measure(method) for method in test.baselines}
-    auc_interval = interval(lambda cases: roc_auc(test.model[cases], test.is_edge[cases]), len(test.is_edge))
+    auc_interval = score_interval(lambda cases: roc_auc(test.model[cases], test.is_edge[cases]), len(test.is_edge))
     return {
         "metric": "roc_auc",
         **measure(None),

@@ -14,7 +14,6 @@ from lapwave.learn.targets import Target
 
 PROPAGATION, TREES = "label propagation", "boosted trees"
 
-_MODEL = "this model"
 _MOST_TRAINING, _MOST_VALIDATION = 50_000, 20_000
 _MOST_BOOSTED_OUTPUTS = 200
 _STRENGTHS = (0.3, 0.6, 0.8, 0.9, 0.97)

@@ -15,6 +15,7 @@ from lapwave.learn.columns import user_columns
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.inputs import Inputs, frame_warnings
+from lapwave.learn.judging import judge, unscored
 from lapwave.learn.keys import node_keys
 from lapwave.learn.labels import Labels
 from lapwave.learn.leaks import find_leaks
@@ -25,7 +26,7 @@ from lapwave.learn.nodes.fitting import Candidate, Problem
 from lapwave.learn.nodes.footprint import CPU, Footprint
 from lapwave.learn.nodes.memory import Memory
 from lapwave.learn.nodes.sampled import goes_by_layers, plan_sampling, predict_by_layers
-from lapwave.learn.nodes.summary import describe_members, distinct_names, judge, unscored
+from lapwave.learn.nodes.summary import describe_members, distinct_names
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.nodes.whole import WholeGraph
 from lapwave.learn.recipes import changed_recipe

@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lapwave.capacity import room
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
-from lapwave.learn.capacity import room
 from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
+from lapwave.learn.judging import NO_GRAPH
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.baselines import NO_GRAPH
 from lapwave.learn.nodes.ensemble import Blend, Ensemble, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording
 from lapwave.learn.nodes.footprint import CPU, LEAST_CHUNK, SEARCHED, Footprint, check_room, shortfall
@@ -42,7 +42,6 @@ _PATHS, _MOST_FANOUT = 1000, 15
 _TRAINING_SHARE = 0.7
 _MOST_VALIDATED = 50_000
 _ROWS_AT_ONCE = 1 << 14
-_NOT_SUMMING = ("max", "max_pool", "lstm")
 _SMALLER = "Use a smaller network or --batch-size, keep the data on disk with lapwave import, or find a larger machine."
 
 
@@ -107,8 +106,7 @@ class Sampling:
         views, architecture, nodes = problem.views, self.candidate.recipe.architecture, problem.split.validation
         sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
         member = Member(self.candidate, NamedNetwork.build(self.candidate.model, {**sizes, **architecture}))
-        rescale = architecture.get("aggregator") not in _NOT_SUMMING
-        sampler = NeighborSampler(views.graph, [self.fanout] * architecture["layers"], weighted=True, rescale=rescale)
+        sampler = NeighborSampler(views.graph, [self.fanout] * architecture["layers"], weighted=True)
         now = time.monotonic()
         self._train(member, problem, sampler, now + _TRAINING_SHARE * (deadline - now), self._checkpoint(problem))
         outputs = _infer(member.network, views, self.device)

@@ -1,16 +1,10 @@
-"""The account of a fitted node estimator. Only here are test labels read."""
+"""The account of the networks that a node estimator tried."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from lapwave.learn.labels import Labels
-from lapwave.learn.nodes.baselines import verdict
 from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.fitting import Member
-from lapwave.learn.splits import Split
-from lapwave.learn.targets import LabelSets, Target
 
 
 def distinct_names(members: Sequence[Member]) -> list[str]:
@@ -38,37 +32,4 @@ def describe_members(members: Sequence[Member], ensemble: Ensemble) -> dict[str,
         "epochs": sum(row["epochs"] for row in leaderboard),
         "interrupted": any(member.is_interrupted for member in members),
         "temperature": (ensemble.familiar_blend or ensemble.blend).temperature,
-    }
-
-
-def unscored(labels: Labels, target: Target) -> list[str]:
-    """A warning if some of several labels are left out, since a miss on them lowers no score."""
-    if not isinstance(target, LabelSets) or not (places := target.left_out):
-        return []
-    return [
-        f"No training or validation node has {len(places):,} of the {len(labels.names):,} labels, such as "
-        f"{labels.names[places[0]]!r}. Such labels are neither predicted nor scored."
-    ]
-
-
-def judge(
-    predictions: np.ndarray, baselines: Mapping[str, np.ndarray], truth: np.ndarray, split: Split, target: Target
-) -> dict[str, Any]:
-    """The scores of predictions for all nodes, beside those of the baselines."""
-    held_out = {"validation": split.validation, "test": split.test}
-    scores = {part: target.scores(predictions[nodes], truth[nodes]) for part, nodes in held_out.items()}
-
-    def rival(guesses: np.ndarray) -> dict[str, float | None]:
-        rule = target.tuned(guesses[split.validation], truth[split.validation])
-        return {part: rule.score(guesses[nodes], truth[nodes]) for part, nodes in held_out.items()}
-
-    return {
-        "metric": target.metric,
-        **{part: scores[part][target.metric] for part in scores},
-        "interval": target.interval(predictions[split.test], truth[split.test]),
-        "scores": scores,
-        "baselines": {name: rival(guesses) for name, guesses in baselines.items()},
-        "verdict": verdict(predictions, baselines, truth, split, target) if baselines else "",
-        "classes": getattr(target, "names", []),
-        "nodes": {part: len(nodes) for part, nodes in split._asdict().items()},
     }
