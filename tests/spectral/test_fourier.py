@@ -144,6 +144,12 @@ def test_convolution_multiplies_spectra():
     assert torch.autograd.gradcheck(basis.convolve, (f.requires_grad_(), g.requires_grad_()), fast_mode=True)
 
 
+def test_a_basis_must_fit_in_the_container(monkeypatch):
+    monkeypatch.setattr("lapwave.capacity.container_limits", lambda root: [10**6])
+    with pytest.raises(lw.InputError, match=r"There are 0\.0 GB free"):
+        lw.fourier_basis(lw.graph.path(10).laplacian())
+
+
 def test_refusals():
     with pytest.raises(lw.InputError, match="to_undirected"):
         lw.fourier_basis(lw.Graph.from_edges([0, 1, 2, 3], [1, 2, 3, 0], directed=True).laplacian())

@@ -9,6 +9,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 from lapwave.graph import Laplacian
 from lapwave.sparse import nodes_first
@@ -126,7 +127,7 @@ def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
     nodes, (labels, entries) = laplacian.shape[0], null_space(laplacian)
     zeros = min(int(labels.max()) + 1, count)
     dense = count > zeros and nodes - zeros <= max(8 * block_size(count - zeros), 500)
-    _check_memory(nodes, count, 4 * nodes if dense else basis_size(count - zeros) + 3 * count, dense)
+    _check_memory(laplacian, count, 4 * nodes if dense else basis_size(count - zeros) + 3 * count, dense)
     vectors = entries[:, None] * (labels[:, None] == torch.arange(zeros, device=labels.device))
     values = entries.new_zeros(zeros)
     if count > zeros:
@@ -149,12 +150,13 @@ def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
     return Eigenpairs(values, vectors.div_(roots[:, None]), roots**2)
 
 
-def _check_memory(nodes: int, count: int, vectors_held: int, dense: bool) -> None:
-    needed, free = 8 * nodes * vectors_held, psutil.virtual_memory().available
+def _check_memory(laplacian: Laplacian, count: int, vectors_held: int, dense: bool) -> None:
+    nodes = laplacian.shape[0]
+    needed, free = 8 * nodes * vectors_held, min(room(laplacian.device), psutil.virtual_memory().available)
     if needed > free or (dense and nodes > _MOST_DENSE_NODES):
         raise InputError(
-            f"{count:,} eigenvectors of {nodes:,} nodes need {needed / 1e9:,.1f} GB to compute. There are "
-            f"{free / 1e9:,.1f} GB free, and a full basis is limited to {_MOST_DENSE_NODES:,} nodes. Ask for a few "
+            f"{count:,} eigenvectors of {nodes:,} nodes need {gigabytes(needed)} to compute. There are "
+            f"{gigabytes(free)} free, and a full basis is limited to {_MOST_DENSE_NODES:,} nodes. Ask for a few "
             "of the lowest, as in `fourier_basis(L, k=64)`, or filter without a basis, as in "
             "`lapwave.filters.Heat(1.0).on(L) @ x`."
         )

@@ -10,9 +10,9 @@ from typing import Any, Self
 import scipy.sparse
 import torch
 
+from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.learn.capacity import gigabytes, room
 from lapwave.learn.inputs import Encoded
 
 CPU = torch.device("cpu")

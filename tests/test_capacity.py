@@ -2,7 +2,7 @@ import psutil
 import pytest
 import torch
 
-from lapwave.learn import capacity
+from lapwave import capacity
 
 CPU = torch.device("cpu")
 
