@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from torch.utils import _pytree as pytree
 
 import lapwave as lw
 from lapwave import Graph, InputError, NeighborSampler
@@ -36,13 +37,25 @@ def test_full_fan_out_gives_the_full_result(build, weight, directed):
 def test_a_sample_holds_distinct_edges_of_the_graph_up_to_the_fan_out(weighted):
     graph = Graph.from_edges(*EDGES, WEIGHT, 60)
     dense = graph.incoming().to_dense()
-    blocks, nodes = NeighborSampler(graph, [12, 0, 3], weighted=weighted, rescale=False).sample([5, 59, 2], seed=4)
+    blocks, nodes = NeighborSampler(graph, [12, 0, 3], weighted=weighted).sample([5, 59, 2], seed=4)
     assert nodes[:3].tolist() == [5, 59, 2] and len(nodes.unique()) == len(nodes)
     for block, fanout in zip(blocks, [12, 0, 3], strict=True):
-        drawn, whole = block.incoming().to_dense(), dense[nodes[: block.num_receivers]]
+        matrix, whole = block.incoming(), dense[nodes[: block.num_receivers]]
+        drawn = matrix.with_values(matrix.unscaled().values).to_dense()
         assert torch.equal((drawn > 0).sum(1), (whole > 0).sum(1).clamp(max=fanout))
-        assert torch.equal(drawn, whole[:, nodes[: block.num_nodes]] * (drawn > 0))
+        torch.testing.assert_close(drawn, whole[:, nodes[: block.num_nodes]] * (drawn > 0))
         torch.testing.assert_close(block.degrees, dense.sum(1)[nodes[: block.num_nodes]])
+
+
+@pytest.mark.parametrize("aggregator", ["max", "max_pool", "lstm"])
+@pytest.mark.parametrize("weight", [None, WEIGHT])
+def test_aggregators_that_do_not_sum_read_the_weights_of_the_graph(aggregator, weight):
+    graph, layer, x = Graph.from_edges(*EDGES, weight, 60), lw.nn.SAGEConv(5, 3, aggregator), torch.randn(60, 5)
+    (block,), nodes = NeighborSampler(graph, [3], weighted=True).sample(range(20))
+    plain, plain_nodes = lw.Block.from_sample(graph, range(20), *(nodes[ends] for ends in block.edges()[:2]))
+    for same in block, block.drop_edges(0.0), pytree.tree_map(lambda part: part, block):
+        torch.testing.assert_close(layer(x[nodes], same), layer(x[plain_nodes], plain))
+    assert block.incoming().to(torch.float32).unscaled().values.allclose(block.incoming().unscaled().values.float())
 
 
 def draws(weights, fanout, count, **options):

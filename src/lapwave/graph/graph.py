@@ -216,7 +216,8 @@ class Graph(Derived):
         return self._with_values(values * (draws >= probability), degrees)
 
     def _with_values(self, values: Tensor, degrees: Tensor | None = None) -> Self:
-        matrix = SparseMatrix(self._incoming.pattern, values, symmetric=not self.directed, keeps=True)
+        pattern, factors = self._incoming.pattern, self._incoming.factors
+        matrix = SparseMatrix(pattern, values, symmetric=not self.directed, keeps=True, factors=factors)
         return type(self)(matrix, self._given_listing, degrees)
 
     def to_undirected(self, symmetrize: Rule = "max") -> "Graph":
@@ -291,10 +292,11 @@ def register_for_export(cls: type[Graph]) -> None:
             matrix.values,
             graph._listed,
             graph._given_degrees,
+            *([] if matrix.factors is None else [matrix.factors]),
         ], None
 
     def unflatten(parts: Any, _: None) -> Graph:
-        offsets, columns, rows, mirror, values, listed, degrees = parts
+        offsets, columns, rows, mirror, values, listed, degrees, factors = (*parts, None)[:8]
         graph = cls.__new__(cls)
         if isinstance(offsets, Tensor):  # torch also rebuilds inputs with other things in the tensors' places.
             pattern = Pattern(
@@ -304,7 +306,7 @@ def register_for_export(cls: type[Graph]) -> None:
             )
             Graph.__init__(
                 graph,
-                SparseMatrix(pattern, values, symmetric=mirror is not None, keeps=True),
+                SparseMatrix(pattern, values, symmetric=mirror is not None, keeps=True, factors=factors),
                 listed,
                 degrees,
             )

@@ -31,12 +31,11 @@ class NeighborSampler:
         graph: on the CPU. Its arrays are read where they lie, and may be mapped from files.
         fanouts: one for each layer, the input layer's first. None or −1 takes every edge.
         weighted: draw edges with chances in proportion to their weights, and not all alike.
-        rescale: divide each drawn edge's weight by its chance, so that sums over a sample, such as GCN's, are
-            unbiased. Turn it off for the aggregators that do not sum: "max", "max_pool" and "lstm".
 
-    No edge is drawn twice. Degrees are those of the full graph, so fan-outs that take every edge give exactly the
-    full result. What is drawn for a node depends only on the node, the layer and the seed: not on the other
-    receivers, nor on the number of threads.
+    No edge is drawn twice. In a sum, such as GCN's, a drawn edge's weight is divided by its chance, which makes the
+    sum unbiased. A maximum or an LSTM reads the weight itself. Degrees are those of the full graph, so fan-outs that
+    take every edge give exactly the full result. What is drawn for a node depends only on the node, the layer and
+    the seed: not on the other receivers, nor on the number of threads.
 
     >>> star = Graph.from_edges([0, 0, 0, 0], [1, 2, 3, 4])
     >>> (block,), nodes = NeighborSampler(star, [2]).sample([0], seed=1)
@@ -44,15 +43,13 @@ class NeighborSampler:
     (2, array([4.]))
     """
 
-    def __init__(
-        self, graph: Graph, fanouts: Sequence[int | None], *, weighted: bool = False, rescale: bool = True
-    ) -> None:
+    def __init__(self, graph: Graph, fanouts: Sequence[int | None], *, weighted: bool = False) -> None:
         check_graph(graph)
         if isinstance(graph, Block) or graph.device.type != "cpu":
             raise InputError("Sample from a whole graph on the CPU. A loader's `device` moves each batch to a GPU.")
         if not np.iterable(fanouts):
             raise InputError(f"`fanouts` must list a number for each layer, such as [10, 10], but is {fanouts!r}.")
-        self.graph, self.weighted, self.rescale = graph, weighted, rescale
+        self.graph, self.weighted = graph, weighted
         self.fanouts = [LIMIT if fanout is None or fanout == -1 else fanout for fanout in fanouts]
         for fanout in self.fanouts:
             check_count("fanouts", fanout, least=0)
@@ -85,10 +82,10 @@ class NeighborSampler:
             whole.pattern.csr, stored_places(whole.pattern), receivers, fanout, chances, key
         )
         nodes = renumber(receivers, senders, self.graph.num_nodes)
-        values = factors if self.rescale else factors.fill_(1)
+        values = factors
         if self._weight != 1:
             values = values * (whole.values.index_select(0, entries) if self._weight is None else self._weight)
-        return matrix_of_rows(offsets, senders, values, len(nodes)), nodes
+        return matrix_of_rows(offsets, senders, values, len(nodes), factors), nodes
 
     def _degrees(self) -> Tensor:
         def build() -> Tensor:
@@ -114,7 +111,9 @@ def stored_places(pattern: Pattern) -> Tensor:
     return pattern.cached("stored places", lambda: inverse_permutation(pattern.csr[2]))
 
 
-def matrix_of_rows(offsets: Tensor, columns: Tensor, values: Tensor, width: int) -> SparseMatrix:
+def matrix_of_rows(
+    offsets: Tensor, columns: Tensor, values: Tensor, width: int, factors: Tensor | None = None
+) -> SparseMatrix:
     """The matrix with these compressed rows, which are trusted and not copied."""
     order = torch.arange(len(offsets) - 1, dtype=torch.int32)
-    return SparseMatrix(Pattern((offsets, columns, order), (len(order), width)), values, keeps=True)
+    return SparseMatrix(Pattern((offsets, columns, order), (len(order), width)), values, keeps=True, factors=factors)

@@ -27,7 +27,7 @@ class NeighborLSTM(Layer):
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         """`x` has the nodes first, and so has the result."""
-        matrix, dtype = graph.incoming(), weight_type(graph.device)
+        matrix, dtype = graph.incoming().unscaled(), weight_type(graph.device)
         direction = torch.arange(1, x.shape[-1] + 1, dtype=dtype, device=graph.device).square().sin()
         with torch.no_grad():
             keys = linear(x.to(dtype), direction[None]).flatten(1)

@@ -103,8 +103,9 @@ class SparseMatrix(Values):
     def to(self, target: torch.device | str | torch.dtype) -> "SparseMatrix":
         """The same matrix on another device, or with values of another type."""
         pattern = self.pattern if isinstance(target, torch.dtype) else self.pattern.to(target)
-        diagonal = None if self.diagonal is None else self.diagonal.to(target)
-        return SparseMatrix(pattern, self.values.to(target), diagonal, symmetric=self.symmetric, keeps=self.keeps)
+        diagonal, factors = (None if part is None else part.to(target) for part in (self.diagonal, self.factors))
+        values = self.values.to(target)
+        return SparseMatrix(pattern, values, diagonal, symmetric=self.symmetric, keeps=self.keeps, factors=factors)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, entries={self.pattern.num_entries}, dtype={self.dtype})"

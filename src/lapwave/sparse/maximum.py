@@ -16,7 +16,8 @@ from lapwave.sparse.values import Values
 def row_max(matrix: Values, x: Tensor) -> Tensor:
     """maxⱼ M[i, j] x[j] over each row's non-zero entries, or 0 if it has none. `x` is `(columns, ...)`.
 
-    The gradient goes to the entry that won, the one of the lowest column in a tie.
+    The gradient goes to the entry that won, the one of the lowest column in a tie. The entries of a sampled
+    block count with their weights in the whole graph.
 
     >>> from lapwave.sparse import SparseMatrix
     >>> row_max(SparseMatrix.from_matrix([[1.0, 1.0], [0.0, 0.0]]), torch.tensor([-3.0, -2.0]))
@@ -25,7 +26,7 @@ def row_max(matrix: Values, x: Tensor) -> Tensor:
     check_signal(x, matrix.shape[1], matrix.device)
     if matrix.diagonal is not None or matrix.values.dim() != 1:
         raise InputError("The maximum takes a matrix without heads or an added diagonal, such as `graph.incoming()`.")
-    matrix = matrix.to_dtype(sum_type(x.dtype))
+    matrix = matrix.unscaled().to_dtype(sum_type(x.dtype))
     if runs_plain(x):
         return reference.row_max(matrix.pattern.csr, matrix.values, x, False)[0]
     matrix.prepare_backward()

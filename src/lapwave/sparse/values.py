@@ -15,6 +15,7 @@ class Values(Derived):
     Keeping the diagonal apart lets a graph's adjacency, Laplacians and GCN operator share one pattern.
     With `keeps`, the caller promises that the tensors never change, and their casts and transpose are kept.
     With `symmetric`, that the matrix is its own transpose.
+    In a sample of a larger matrix, each value has been multiplied by its `factors`, to stand for those left out.
     """
 
     def __init__(
@@ -25,6 +26,7 @@ class Values(Derived):
         *,
         symmetric: bool = False,
         keeps: bool = False,
+        factors: Tensor | None = None,
     ) -> None:
         super().__init__()
         if values.dim() not in (1, 2) or values.shape[0] != pattern.num_entries or values.is_complex():
@@ -36,7 +38,7 @@ class Values(Derived):
             raise InputError(f"The diagonal must be {pattern.shape[0]} values of type {values.dtype}.")
         check_device(pattern.device, values, diagonal)
         self.pattern, self.values, self.diagonal = pattern, values, diagonal
-        self.shape, self.symmetric, self.keeps = pattern.shape, symmetric, keeps
+        self.shape, self.symmetric, self.keeps, self.factors = pattern.shape, symmetric, keeps, factors
 
     @property
     def dtype(self) -> torch.dtype:
@@ -63,6 +65,12 @@ class Values(Derived):
     def watched(self) -> tuple[Tensor | None, Tensor | None]:
         """What to save for a backward pass that reads this matrix, so that autograd notices changes in place."""
         return (None, None) if self.is_constant else (self.values, self.diagonal)
+
+    def unscaled(self) -> "Values":
+        """The matrix without a sample's factors. They make a sum unbiased, and would distort anything else."""
+        if (factors := self.factors) is None:
+            return self
+        return self.cached("unscaled", lambda: Values(self.pattern, self.values / factors, keeps=self.keeps))
 
     def to_dtype(self, dtype: torch.dtype) -> "Values":
         """The same matrix with values of another type."""
