@@ -66,7 +66,8 @@ def test_stores_of_format_1_keep_opening(name):
     store, expected = open_store(STORED / name), np.load(STORED / f"{name}.npz")
     np.testing.assert_array_equal(store.graph.to_scipy().toarray(), expected["adjacency"])
     np.testing.assert_array_equal(store.features.scaled_graph.to_scipy().toarray(), expected["scaled"])
-    np.testing.assert_array_equal(store.features.values.to_dense(), expected["features"])
+    values = store.features.values
+    np.testing.assert_array_equal(values if name == "dense" else values.to_dense(), expected["features"])
     assert store.graph.directed == (name == "sparse")
     nodes = pl.read_csv(STORED / "nodes.csv")
     assert store.written_ids.equals(nodes["user"]) and store.ids.to_list() == [f"u{node}" for node in range(30)]

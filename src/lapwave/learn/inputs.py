@@ -12,6 +12,7 @@ import torch
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.graph.mapped import shared
 from lapwave.learn.encoders import Numbers, SparseNumbers, Terms
 from lapwave.learn.features import Features, join_blocks
 from lapwave.learn.frames import as_polars, check_frame
@@ -94,7 +95,8 @@ class Inputs:
         elif self.weight_unit != 1 or g.requires_grad:
             g = g.with_weights(g.edges()[2].detach() / self.weight_unit)
         if isinstance(x, Encoded):
-            return g.to(device), x.values if device.type == "cpu" else x.values.to(device)
+            values = shared(x.values) if isinstance(x.values, np.ndarray) else x.values
+            return g.to(device), values if device.type == "cpu" else values.to(device)
         position = self.steps[0].encoder
         if isinstance(position, Position):
             joined = join_blocks([position.transform(g.to_scipy(), ids)])
@@ -137,12 +139,13 @@ class Inputs:
 class Encoded:
     """Features that `inputs` has encoded already, as a store holds them. Estimators take them as `x`.
 
-    `values` and `matrix` are the same numbers, for torch and for NumPy or SciPy. `scaled_graph` is `graph` with
-    its weights divided by the unit, so that using the two together copies nothing.
+    `values` and `matrix` are the same numbers, for a loader and for NumPy or SciPy. Dense ones are an array and no
+    tensor, since torch would not refuse a write to a read-only file but end the process. `scaled_graph` is `graph`
+    with its weights divided by the unit, so that using the two together copies nothing.
     """
 
     inputs: Inputs
-    values: torch.Tensor | SparseMatrix
+    values: np.ndarray | SparseMatrix
     matrix: Features
     graph: Graph
     scaled_graph: Graph

@@ -97,7 +97,7 @@ def test_a_kill_leaves_the_earlier_store_or_none(data):
     import_tables(CSV, Rules(directed=True), STORE, overwrite=True, report=copy)
     assert open_store(STORE).graph.directed and not data.exists() and (STORE / "notes.txt").exists()
     assert all(open_store(killed).graph.num_edges == opened.graph.num_edges for killed in copies)
-    assert opened.features.values.isfinite().all()
+    assert np.isfinite(opened.features.values).all()
 
     (copies[-1] / "store.json").unlink()
     with pytest.raises(InputError, match="its import did not finish"):

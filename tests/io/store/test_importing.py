@@ -91,7 +91,7 @@ def test_sparse_features_stay_sparse(tables):
     ids = tables[1]["user"]
     Path("words.json").write_text(json.dumps({node: [row, row // 2] for row, node in enumerate(ids)}))
     store = same_as_in_memory(replace(CSV, features=Path("words.json")))
-    assert not isinstance(store.features.values, torch.Tensor)
+    assert not isinstance(store.features.values, np.ndarray)
     assert not store.features.matrix.indices.flags.owndata
 
 

@@ -26,3 +26,10 @@ def test_sampled_training_derives_nothing_the_size_of_the_edges(tables, ignore):
     graph = Graph.from_edges(*read.edges, read.weights, len(read.keys))
     direct = model.fit(graph, read.features, read.labels).predict_proba(graph, read.features)
     np.testing.assert_allclose(stored, direct, atol=1e-5)
+
+
+def test_a_write_to_the_features_is_refused(tables):
+    import_tables(Files(Path("edges.csv"), Path("nodes.csv")), Rules(), Path("store"))
+    features = open_store("store").features.values
+    with pytest.raises(ValueError, match="read-only"):
+        features *= 2

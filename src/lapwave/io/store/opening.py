@@ -28,7 +28,7 @@ class Store:
 
     Attributes:
         graph, features, labels, split, ids: the arguments of a node estimator's `fit`, in the order of the nodes.
-            `features.values` is the encoded float32 tensor, or `SparseMatrix`, for a network of your own.
+            `features.values` is the encoded float32 array, or `SparseMatrix`, for a `NeighborLoader`.
         target, split_column: the columns that the labels and the split came from.
         target_type: "classes", "labels" or "quantity".
         written_ids, numbers: the ids as the node table has them and in its order, and the node that each names.
@@ -62,6 +62,8 @@ def open_store(path: str | os.PathLike[str]) -> Store:
         return _assemble(*read_contents(folder))
     except InputError:
         raise
+    except OSError as error:
+        raise InputError(f"The store {folder} cannot be mapped into memory: {error.strerror}.") from None
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
         raise damaged(folder, error) from None
 
@@ -114,10 +116,10 @@ def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Store:
 
 
 def _features(paths: Mapping[str, Path], shape: tuple[int, int]) -> tuple[Any, Any]:
-    """The features for torch, and for NumPy or SciPy."""
+    """The `values` and the `matrix` of `Encoded`."""
     if "features.npy" in paths:
         dense = _floats(paths["features.npy"], np.float32, shape)
-        return shared(dense), dense
+        return dense, dense
     offsets, columns = map_array(paths["feature-offsets.npy"]), map_array(paths["feature-columns.npy"])
     pattern = mapped_pattern(offsets, columns, shape)
     values = _floats(paths["feature-values.npy"], np.float32, columns.shape)
