@@ -21,11 +21,8 @@ from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
 from lapwave.learn.nodes.footprint import check_tables
-from lapwave.report.nodes import curves, sections
+from lapwave.report.nodes import sections
 from lapwave.report.section import Section
-
-# Nodes plus edges. Looking into a network goes over the whole graph, which sampling set out to avoid.
-_MOST_PROBED = 2_000_000
 
 
 @dataclass
@@ -120,8 +117,6 @@ class NodeJob(Job):
         return prediction_table(self.ids, estimator.target_, predictions[self.numbers])
 
     def sections(self, estimator: NodeEstimator) -> list[Section]:
-        if estimator.summary_["sampling"] and self.graph.num_nodes + self.graph.num_edges > _MOST_PROBED:
-            return [curves(estimator)]
         return sections(estimator, self.graph, self.features, self.labels, self.keys)
 
     def describe(self, estimator: NodeEstimator) -> Iterator[str]:

@@ -21,6 +21,7 @@ from lapwave.report.layers import cosine_distance, trace
 from lapwave.report.section import Chart, Section
 
 _MOST_NODES, _MOST_EDGES = 50_000, 2_000_000
+_LARGEST_SAMPLED = 2_000_000
 _MOST_CELLS = 5_000_000
 _PROBED_NETWORKS = 2
 _PROBED_COLUMNS = 4
@@ -33,12 +34,15 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
     """The sections on an estimator that has just been fitted to these data.
 
     The networks are looked into on at most 50,000 nodes and about two million edges, in whole communities.
+    That starts with a pass over all edges, so it is left out for a large graph that was trained on by batches.
     """
     target, split = estimator.target_, estimator.split_
     labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, g.num_nodes)
     truth, held_out = target.encode(labels.values), split.test if len(split.test) else split.validation
     judged = held_out[:: 1 + len(held_out) * target.width // _MOST_CELLS]
-    found = [*quality(target, estimator.predictions_[judged], truth[judged]), curves(estimator)]
+    found = [*quality(target, estimator.predictions_[judged], truth[judged]), _curves(estimator)]
+    if estimator.summary_["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED:
+        return found
 
     views, nodes = _sampled(estimator.views(g, x, ids))
     ensemble, truth = estimator.ensemble_, truth[nodes]
@@ -54,7 +58,7 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
     return found
 
 
-def curves(estimator: NodeEstimator) -> Section:
+def _curves(estimator: NodeEstimator) -> Section:
     """The curves of training, for the top of the leaderboard."""
     ranked = {row["model"]: estimator.histories_[row["model"]] for row in estimator.summary_["leaderboard"]}
     measure = "squared error / variance" if isinstance(estimator.target_, Quantity) else "Brier score"

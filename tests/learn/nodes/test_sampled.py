@@ -135,7 +135,7 @@ def test_an_interrupt_keeps_the_best_epoch_so_far(tmp_path, monkeypatch):
 
 def test_the_command_resumes_and_leaves_no_checkpoint(tmp_path, monkeypatch, crashing, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("lapwave.jobs.nodes._MOST_PROBED", 0)
+    monkeypatch.setattr("lapwave.report.nodes._LARGEST_SAMPLED", 0)
     np.savetxt("edges.csv", np.c_[SOURCE, TARGET], "%d", ",", header="source,target", comments="")
     np.savetxt("nodes.csv", np.c_[np.arange(300), Y, X], "%g", ",", header="id,y,a,b,c", comments="")
     command = "train --edges edges.csv --nodes nodes.csv --target y --out run --batch-size 64 --hidden 16 --epochs 3"
