@@ -48,8 +48,8 @@ def training_curves(histories: Mapping[str, History], validated_by: str = "loss"
     for ax in (training, validation):
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         # The first few epochs' losses would flatten all that follows.
-        curves = [np.asarray(line.get_ydata()) for line in ax.lines]
-        later = [loss for curve in curves for loss in curve[len(curve) // 12 :]]
+        curves = [np.asarray(line.get_xydata()) for line in ax.lines]
+        later = [loss for curve in curves for epoch, loss in curve if epoch > curve[-1, 0] // 12]
         ax.set_ylim(0, 1.3 * max(filter(np.isfinite, later), default=0) or None)
     text = (
         "Lower is better, and the dot marks the epoch that was kept. A validation curve that rises while the training "
@@ -103,7 +103,9 @@ def calibration(probabilities: np.ndarray, truth: np.ndarray) -> Section:
     ax.vlines(means, *zip(*ranges, strict=True), color=ACCENT, linewidth=1)
     ax.plot(means, shares, "o-", color=ACCENT, markersize=5, linewidth=1.2)
     low = max(min(means.min(), np.min(ranges)) - 0.03, -0.01)
-    ax.plot([low, 1], [low, 1], "--", color=GREY, linewidth=1, zorder=1)
+    # Rare labels get small probabilities, which would crowd into a corner.
+    high = min(max(means.max(), np.max(ranges)) + 0.05, 1)
+    ax.plot([low, high], [low, high], "--", color=GREY, linewidth=1, zorder=1)
     text = (
         "On the dashed line, what is given a probability of 80% comes true 80% of the time; below it the model is "
         f"too sure. The mean gap is {100 * np.average(abs(means - shares), weights=sizes):.1f} points, and the "
