@@ -28,6 +28,6 @@ def make_store(
         if not isinstance(estimator := load(run, device="cpu"), NodeEstimator):
             raise InputError(f"{run} holds a model for {estimator.task.replace('_', ' ')}, and a store is for nodes.")
         rules, inputs = saved_rules(estimator, run, changes), estimator.inputs_
-    wanted = {name: getattr(source, name) for name in ("target", "target_type", "split", "ignore")}
-    import_tables(source.files, rules, out, **wanted, inputs=inputs, overwrite=overwrite, report=report)
+
+    import_tables(source.files, rules, out, **source.columns, inputs=inputs, overwrite=overwrite, report=report)
     return NodeJob.from_store(Source(dataset=str(out))).notes

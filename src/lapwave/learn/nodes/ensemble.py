@@ -88,8 +88,8 @@ class Ensemble:
         return cls(networks, Blend(**state["blend"]), state["familiar_blend"] and Blend(**state["familiar_blend"]))
 
 
-def combine(members: Sequence[Member], problem: Problem) -> tuple[Ensemble, Sequence[float]]:
-    """The ensemble that suits the validation nodes, and each member's weight in it on the training graph."""
+def combine(members: Sequence[Member], problem: Problem) -> Ensemble:
+    """The ensemble that suits the validation nodes."""
     portable = [not REMEMBERED.intersection(member.network.inputs) for member in members]
     blends = [_best_blend(members, portable, problem, may_smooth=False)]
     if len(members) > 1 and problem.views.is_familiar.any():
@@ -99,7 +99,7 @@ def combine(members: Sequence[Member], problem: Problem) -> tuple[Ensemble, Sequ
         replace(blend, weights=[blend.weights[i] for i in used], temperatures=[blend.temperatures[i] for i in used])
         for blend in blends
     ]
-    return Ensemble([members[i].network for i in used], *kept), blends[-1].weights
+    return Ensemble([members[i].network for i in used], *kept)
 
 
 def choose_weights(members: Sequence[Member], problem: Problem) -> tuple[list[float], list[float]]:

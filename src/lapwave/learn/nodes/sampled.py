@@ -1,8 +1,7 @@
-"""Fit one network to sampled neighbourhoods and predict layer by layer: in bounded memory, in several processes."""
+"""Fit one network to sampled neighbourhoods: in bounded memory, and in several processes."""
 
 import logging
 import math
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lapwave.capacity import room
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
@@ -21,16 +19,16 @@ from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.judging import NO_GRAPH
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.ensemble import Blend, Ensemble, combine
+from lapwave.learn.nodes.by_layers import blended, infer
+from lapwave.learn.nodes.ensemble import Ensemble, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording
-from lapwave.learn.nodes.footprint import CPU, LEAST_CHUNK, SEARCHED, Footprint, check_room, shortfall
+from lapwave.learn.nodes.footprint import SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
 from lapwave.learn.splits import Split
 from lapwave.learn.training import Patience, Validation, train
-from lapwave.models import MLP, layer_by_layer
-from lapwave.models.layerwise import CHUNK_BYTES, works_by_blocks
-from lapwave.sparse import empty_cache
+from lapwave.models import MLP
+from lapwave.models.layerwise import works_by_blocks
 
 BATCH_SIZE = 1024
 _DEFAULT = replace(RECIPES["sage"], architecture={**RECIPES["sage"].architecture, "hidden": 128})
@@ -41,8 +39,6 @@ _PATHS, _MOST_FANOUT = 1000, 15
 # Of a time limit. The rest is for inference and the baseline.
 _TRAINING_SHARE = 0.7
 _MOST_VALIDATED = 50_000
-_ROWS_AT_ONCE = 1 << 14
-_SMALLER = "Use a smaller network or --batch-size, keep the data on disk with lapwave import, or find a larger machine."
 
 
 def plan_sampling(
@@ -67,7 +63,7 @@ def plan_sampling(
         )
     fanout = parameters["fanout"] or min(max(round(_PATHS ** (1 / architecture["layers"])), 2), _MOST_FANOUT)
     batch_size = parameters["batch_size"] or BATCH_SIZE
-    check_room(size.sampled(architecture, device, batch_size, fanout), "Even by batches, training", _SMALLER)
+    check_room(size.sampled(architecture, device, batch_size, fanout), "Even by batches, training", size.way_out)
     settings = {name: parameters[name] for name in ("epochs", "seed", "resume", "progress")}
     sampling = Sampling(candidate, batch_size, fanout, device, folder, why, **settings)
     if why:
@@ -108,11 +104,17 @@ class Sampling:
         member = Member(self.candidate, NamedNetwork.build(self.candidate.model, {**sizes, **architecture}))
         sampler = NeighborSampler(views.graph, [self.fanout] * architecture["layers"], weighted=True)
         now = time.monotonic()
-        self._train(member, problem, sampler, now + _TRAINING_SHARE * (deadline - now), self._checkpoint(problem))
-        outputs = _infer(member.network, views, self.device)
+        try:
+            self._train(member, problem, sampler, now + _TRAINING_SHARE * (deadline - now), self._checkpoint(problem))
+        except KeyboardInterrupt:
+            # Processes are interrupted at different steps, and could not go on together.
+            if current_group() or not member.history.losses:
+                raise
+            member.is_interrupted = True
+        outputs = infer(member.network, views, self.device)
         held_out = Problem(views, problem.truth[nodes], Split(nodes[:0], np.arange(len(nodes)), nodes[:0]))
-        ensemble = combine([replace(member, outputs=outputs[nodes])], held_out)[0]
-        return [member], ensemble, _blended(ensemble.blend, outputs, views)
+        ensemble = combine([replace(member, outputs=outputs[nodes])], held_out)
+        return [member], ensemble, blended(ensemble.blend, outputs, views)
 
     def baselines(self, problem: Problem, has_features: bool, deadline: float) -> dict[str, np.ndarray]:
         """A perceptron's predictions for the held-out nodes; without features, the mean of the training labels."""
@@ -124,9 +126,14 @@ class Sampling:
         module = MLP(views.features.shape[1], out_features=target.width, **architecture).float()
         member = Member(Candidate("mlp", _DEFAULT), NamedNetwork("mlp", {}, module, {}))
         sampler = NeighborSampler(views.graph, [0] * architecture["layers"])
-        self._train(member, problem, sampler, deadline, None)
         held_out = np.concatenate([split.validation, split.test])
-        rows = target.activate(self._outputs(module, self._loader(sampler, held_out, views, shuffle=False))).numpy()
+        try:
+            self._train(member, problem, sampler, deadline, None)
+            rows = target.activate(self._outputs(module, self._loader(sampler, held_out, views, shuffle=False))).numpy()
+        except KeyboardInterrupt:  # The model is ready, and worth more than its comparison.
+            if current_group():
+                raise
+            return {}
         predictions = np.zeros((views.graph.num_nodes, target.width), rows.dtype)
         predictions[held_out] = rows
         return {NO_GRAPH: predictions}
@@ -138,6 +145,11 @@ class Sampling:
         module, truth = member.network.module.to(self.device), torch.from_numpy(problem.truth)
         # Batch norm cannot take a single row, to which a last batch may shrink.
         has_norm = any(isinstance(part, nn.BatchNorm1d) for part in module.modules())
+        if has_norm and min(self.batch_size, len(split.train)) < (least := 2 * place_in(current_group())[1]):
+            raise InputError(
+                f"This network has batch norm, which needs {least} training nodes in a batch: two for each process. "
+                "Raise --batch-size, label more nodes, or choose another network."
+            )
         batches = self._loader(sampler, split.train, views, drop_last=has_norm and len(split.train) > self.batch_size)
         judged = np.sort(np.random.default_rng(self.seed).permutation(split.validation)[:_MOST_VALIDATED])
         validation = self._loader(sampler, judged, views, shuffle=False)
@@ -152,28 +164,21 @@ class Sampling:
             return Validation(held_out.calibration(outputs)[0], held_out.score(target.activate(outputs)))
 
         epochs = self.epochs or min(max(math.ceil(_STEPS / len(batches)), _FEWEST_EPOCHS), recipe.epochs)
-        decay = 1 / len(split.train) if recipe.weight_decay is None else recipe.weight_decay
-        optimizer = torch.optim.Adam(module.parameters(), recipe.learning_rate, weight_decay=decay, fused=True)
-        try:
-            train(
-                module,
-                optimizer,
-                batches,
-                loss,
-                validate,
-                epochs=epochs,
-                stopping=Recording(Patience(recipe.patience, "loss"), deadline, member),
-                # The noise of batches and samples averages out only as the rate falls.
-                scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs),
-                progress=self.progress,
-                checkpoint=checkpoint,
-                group=current_group(),
-            )
-        except KeyboardInterrupt:
-            # Processes are interrupted at different steps, and could not go on together.
-            if current_group() or not member.history.losses:
-                raise
-            member.is_interrupted = True
+        optimizer = recipe.optimizer(module, len(split.train))
+        train(
+            module,
+            optimizer,
+            batches,
+            loss,
+            validate,
+            epochs=epochs,
+            stopping=Recording(Patience(recipe.patience, "loss"), deadline, member),
+            # The noise of batches and samples averages out only as the rate falls.
+            scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs),
+            progress=self.progress,
+            checkpoint=checkpoint,
+            group=current_group(),
+        )
 
     def _loader(self, sampler: NeighborSampler, nodes: np.ndarray, views: Views, **options: Any) -> NeighborLoader:
         rank, processes = place_in(current_group())
@@ -211,40 +216,3 @@ class Sampling:
             if names := differences(first, other):
                 raise InputError(f"Processes 0 and {rank} differ in: {', '.join(names)}. Give all the same.")
         return Checkpoint(self.folder, identity, self.resume) if self.folder else None
-
-
-def goes_by_layers(ensemble: Ensemble, was_sampled: bool, size: Footprint, device: torch.device) -> bool:
-    """Whether to predict layer by layer, and not on the whole graph at once. Refuses what cannot fit."""
-    network, *others = ensemble.networks
-    is_plain = not (others or network.inputs or ensemble.familiar_blend) and works_by_blocks(network.module)
-    needs = [size.whole(each.arguments, device, training=False) for each in ensemble.networks]
-    if is_plain and size.nodes and (was_sampled or current_group() or shortfall(needs[0])):
-        check_room({CPU: size.layerwise()}, "Even layer by layer, predicting", _SMALLER)
-        return True
-    for each in needs:
-        check_room(each, "This model needs the whole graph at once, which", "Train one with --batch-size.")
-    return False
-
-
-def predict_by_layers(ensemble: Ensemble, views: Views, device: torch.device) -> np.ndarray:
-    """The predictions of a model that `goes_by_layers`. The views are on the CPU."""
-    return _blended(ensemble.blend, _infer(ensemble.networks[0], views, device), views)
-
-
-def _infer(network: NamedNetwork, views: Views, device: torch.device) -> Tensor:
-    options = network.arguments
-    tables = options["layers"] if options.get("jumping_knowledge") else min(options["layers"] - 1, 2)
-    is_large = 4 * options["hidden"] * tables * views.graph.num_nodes > room(CPU) / 2
-    folder = tempfile.gettempdir() if is_large else None
-    empty_cache()  # Batches leave buffers of sizes that chunks do not ask for.
-    group, module = current_group(), network.module.to(device)
-    chunk = max(min(CHUNK_BYTES, *from_each(room(device) // 8, group)), LEAST_CHUNK)
-    return layer_by_layer(module, views.features, views.graph, chunk_bytes=chunk, folder=folder, group=group)
-
-
-def _blended(blend: Blend, outputs: Tensor, views: Views) -> np.ndarray:
-    """A few rows at a time, and in the place of `outputs` where the types allow."""
-    predictions = outputs.to(views.target.activate(outputs[:1]).dtype)
-    for rows, results in zip(outputs.split(_ROWS_AT_ONCE), predictions.split(_ROWS_AT_ONCE), strict=True):
-        results.copy_(blend.apply([rows].__getitem__, views))
-    return predictions.numpy()

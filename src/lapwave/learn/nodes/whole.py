@@ -30,7 +30,7 @@ class WholeGraph:
             members = [fit_candidate(self.named, problem, deadline, self.progress)]
         else:
             members = search(ladders(problem, self.epochs), problem, self.time_limit, deadline, self.progress)
-        ensemble = combine(members, problem)[0]
+        ensemble = combine(members, problem)
         with torch.no_grad():
             return members, ensemble, ensemble.predict(problem.views).numpy(force=True)
 
