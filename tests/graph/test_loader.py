@@ -24,6 +24,12 @@ def test_each_epoch_has_every_node_once_in_an_order_that_the_seed_sets():
     assert first != second == contents(again)
 
 
+@pytest.mark.parametrize("form", [np.asarray, torch.as_tensor])
+def test_nodes_may_be_a_mask(form):
+    mask = form(np.arange(200) % 7 == 0)
+    assert contents(NeighborLoader(SAMPLER, mask)) == contents(NeighborLoader(SAMPLER, form(range(0, 200, 7))))
+
+
 def test_without_shuffling_epochs_repeat():
     loader = NeighborLoader(SAMPLER, [7, 3, 5], 2, shuffle=False)
     assert [receivers for receivers, _ in contents(loader)] == [[7, 3], [5]]
@@ -66,6 +72,8 @@ def test_leaving_early_leaves_no_thread():
         ({"batch_size": 0}, "`batch_size` must be a whole number from 1"),
         ({"features": X[:5]}, r"200 nodes, so features are \(200, features\), not \(5, 19\)"),
         ({"features": torch.ones(200, 2, requires_grad=True)}, "index them by `batch.nodes`"),
+        ({"features": {"x": X}}, "must be numbers, and this dict is not"),
+        ({"nodes": [[0], [1]]}, r"a vector of node ids or a mask, but have shape \(2, 1\)"),
         ({"rank": 2, "world_size": 2}, "`rank` must be"),
     ],
 )

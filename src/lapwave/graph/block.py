@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from lapwave.errors import InputError
 from lapwave.graph.edges import adjacency_from_edges, checked_edges, checked_ids
 from lapwave.graph.graph import Graph, register_for_export
 from lapwave.sparse.cache import outside_inference_mode
+from lapwave.sparse.signals import as_tensor
 
 
 class Block(Graph):
@@ -31,7 +33,7 @@ class Block(Graph):
 
         This goes through all edges, on any device. A `NeighborSampler` reads only those that it needs.
         """
-        receivers = checked_ids(receivers, "receivers").to(graph.device)
+        receivers = checked_receivers(receivers, graph)
         pattern = graph.incoming().pattern
         chosen = torch.isin(pattern.rows, receivers)
         return Block.from_sample(graph, receivers, pattern.columns[chosen], pattern.rows[chosen])
@@ -70,7 +72,12 @@ class Block(Graph):
 
 
 def checked_receivers(receivers: Any, graph: Graph) -> Tensor:
-    """Distinct nodes of the graph, as int64 on its device."""
+    """Distinct nodes of the graph, as int64 on its device, from their numbers or a mask."""
+    shape = tuple(np.shape(receivers))
+    if len(shape) != 1:
+        raise InputError(f"The receivers must be a vector of node ids or a mask, but have shape {shape}.")
+    if shape == (graph.num_nodes,) and getattr(receivers, "dtype", None) in (torch.bool, bool):
+        receivers = as_tensor(receivers).nonzero()[:, 0]
     wanted = checked_ids(receivers, "receivers").to(graph.device, torch.int64)
     if len(wanted.unique()) < len(wanted) or ((wanted < 0) | (wanted >= graph.num_nodes)).any():
         raise InputError(f"The receivers must be distinct node ids from 0 to {graph.num_nodes - 1}.")

@@ -35,7 +35,7 @@ class Batch(NamedTuple):
 
 
 class NeighborLoader:
-    """Goes through `nodes` in batches. Each pass is an epoch, with a new order and new samples.
+    """Goes through `nodes`, ids or a mask, in batches. Each pass is an epoch, with a new order and new samples.
 
     Args:
         features: a row for each node of the graph: a tensor, an array (which may be mapped from a file) or a
@@ -125,7 +125,9 @@ def checked_rows(x: Any, count: int) -> Any:
     if is_sparse(x):
         x = SparseMatrix.from_matrix(x)
     elif not isinstance(x, Tensor | SparseMatrix):
-        x = np.asarray(x)
+        kind, x = type(x).__name__, np.asarray(x)
+        if x.dtype.kind not in "biuf":
+            raise InputError(f"Features must be numbers, and this {kind} is not. Of a store, pass `features.values`.")
     if len(x.shape) != 2 or x.shape[0] != count:
         raise InputError(f"The graph has {count} nodes, so features are ({count}, features), not {tuple(x.shape)}.")
     return x.to("cpu") if isinstance(x, SparseMatrix) and x.device.type != "cpu" else x
