@@ -51,6 +51,18 @@ def test_a_chunk_reads_no_more_rows_than_its_memory_holds(monkeypatch):
     assert max(sizes) * 4 * (5 + 8) < 50_000
 
 
+def test_a_chunk_has_room_for_the_gates_of_an_lstm():
+    network, edges = SAGE(16, 16, 3, aggregator="lstm").eval(), []
+    network.convs[0].register_forward_pre_hook(lambda _, inputs: edges.append(inputs[1].num_edges))
+    layer_by_layer(network, torch.ones(200, 16), lw.graph.ring(200), chunk_bytes=50_000)
+    assert max(edges) * 2 * 4 * 16 * 4 < 50_000
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(lw.InputError, match=r"no folder .*absent"):
+        layer_by_layer(GCN(5, 8, 3).eval(), X, GRAPH, folder=tmp_path / "absent")
+
+
 @pytest.mark.parametrize(
     ("network", "message"),
     [

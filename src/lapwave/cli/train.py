@@ -159,11 +159,15 @@ def train(
     if not is_first:
         return
     job.save(estimator, source, out, overwrite)
-    if not estimator.summary_.get("interrupted"):
+    # A run on the whole graph wrote no checkpoint, so one that is there belongs to another training.
+    is_sampled = bool(estimator.summary_.get("sampling"))
+    can_go_on = is_sampled and estimator.summary_["interrupted"]
+    if is_sampled and not can_go_on:
         discard_checkpoint(checkpoint)
     say(
         *job.describe(estimator),
         *describe_scores(estimator.summary_),
+        *["To go on training, run the same command with --resume --overwrite."] * can_go_on,
         f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}",
         aside=as_json,
     )

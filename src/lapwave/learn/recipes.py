@@ -27,6 +27,10 @@ class Recipe:
     epochs: int = 300
     patience: int = 30
 
+    def optimizer(self, module: torch.nn.Module, training_nodes: int) -> torch.optim.Adam:
+        decay = 1 / training_nodes if self.weight_decay is None else self.weight_decay
+        return torch.optim.Adam(module.parameters(), self.learning_rate, weight_decay=decay, fused=True)
+
 
 _PLAIN: dict[str, Any] = {"hidden": 64, "layers": 2, "dropout": 0.5, "input_dropout": 0.3}
 _STACK = _PLAIN | {"residual": False, "norm": None, "drop_edge": 0.0, "jumping_knowledge": None}

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from lapwave.graph.loader import checked_rows, read_rows
 from lapwave.models.chebnet import ChebNet
 from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
+from lapwave.nn.lstm import GATE_BYTES, NeighborLSTM
 from lapwave.nn.norms import PairNorm
 from lapwave.sparse import SparseMatrix
 
@@ -65,6 +67,8 @@ def layer_by_layer(
         )
     if network.training:
         raise InputError("The network is in training mode. Call `.eval()` on it first.")
+    if folder is not None and not Path(folder).is_dir():
+        raise InputError(f"There is no folder {folder} for the layers' outputs. Make it first.")
     sampler = NeighborSampler(graph, [0 if isinstance(network, MLP) else None])
     if not graph.num_nodes:
         raise InputError("The graph has no nodes, so there is nothing to infer.")
@@ -81,7 +85,9 @@ def layer_by_layer(
 
     for layer, conv in enumerate(network.convs):
         widest = max(len(parameter) for parameter in conv.parameters() if parameter.dim())
-        chunks = _chunks(sampler, _row_bytes(h) + widest * weight.itemsize, chunk_bytes, group)
+        states = sum(part.state_weight.shape[1] for part in conv.modules() if isinstance(part, NeighborLSTM))
+        row_bytes, edge_bytes = _row_bytes(h) + widest * weight.itemsize, _EDGE_BYTES + GATE_BYTES * states
+        chunks = _chunks(sampler, row_bytes, edge_bytes, chunk_bytes, group)
         h = _fill(graph.num_nodes, chunks, partial(compute, layer, h), folder, group)
         joined += [h] * bool(network.jumping_knowledge)
     return h
@@ -93,13 +99,13 @@ def _row_bytes(x: Any) -> int:
     return x.shape[1] * x.itemsize
 
 
-def _chunks(sampler: NeighborSampler, row_bytes: int, chunk_bytes: int, group: Any) -> list[Tensor]:
+def _chunks(sampler: NeighborSampler, row_bytes: int, edge_bytes: int, chunk_bytes: int, group: Any) -> list[Tensor]:
     """Runs of receivers of about equal cost. They follow the stored order, in which neighbours share senders."""
     offsets, _, order = sampler.graph.incoming().pattern.csr
     reads = torch.arange(len(offsets)) + (offsets if sampler.fanouts[0] else 0)
     total, processes = int(reads[-1]), 1 if group is None else group.size()
     # Each edge may bring a row of its own, but no chunk has more rows than the graph.
-    most = max(chunk_bytes // (row_bytes + _EDGE_BYTES), (chunk_bytes - len(order) * row_bytes) // _EDGE_BYTES, 1)
+    most = max(chunk_bytes // (row_bytes + edge_bytes), (chunk_bytes - len(order) * row_bytes) // edge_bytes, 1)
     count = math.ceil(total / most / processes) * processes
     cuts = torch.searchsorted(reads, torch.arange(1, count) * total // count)
     return [chunk for chunk in order.tensor_split(cuts) if len(chunk)]

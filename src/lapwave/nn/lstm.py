@@ -11,6 +11,9 @@ from lapwave.nn.features import Features
 from lapwave.nn.layer import Layer, glorot
 from lapwave.sparse import linear
 
+# About the most memory for an edge and a unit of the state, in float32: the gates, their products and gradients.
+GATE_BYTES = 64
+
 
 class NeighborLSTM(Layer):
     """The last state of an LSTM that reads each node's messages w h, or 0 for a node with none.

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import torch
 import lapwave as lw
 from lapwave.cli import main
 from lapwave.learn.checkpoints import Checkpoint
-from lapwave.learn.nodes import footprint, sampled
+from lapwave.learn.nodes import by_layers, footprint, sampled
+from lapwave.learn.training import train
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(300) % 3
@@ -70,7 +72,7 @@ def test_too_little_memory_moves_to_sampling_and_says_so(monkeypatch, caplog):
 def test_too_little_memory_moves_prediction_to_layers_or_is_refused(monkeypatch):
     plain, spectral = (classifier(model).fit(GRAPH, X, Y) for model in ("sage", "appnp"))
     monkeypatch.setattr(footprint.Footprint, "whole", lambda *_, **__: {footprint.CPU: 3e15})
-    monkeypatch.setattr(sampled, "room", lambda device: 0)  # The hidden layer goes to disk.
+    monkeypatch.setattr(by_layers, "room", lambda device: 0)  # The hidden layer goes to disk.
     np.testing.assert_allclose(plain.predict_proba(GRAPH, X), plain.predictions_, atol=1e-5)
     with pytest.raises(lw.InputError, match="needs the whole graph at once, which would take about"):
         spectral.predict(GRAPH, X)
@@ -80,6 +82,14 @@ def test_what_cannot_fit_is_refused_before_the_features_are_read():
     vast = np.broadcast_to(0.0, (300, 10**12))
     with pytest.raises(lw.InputError, match=r"Even by batches, training would take about [\d,.]+ GB of memory, and"):
         classifier().fit(GRAPH, vast, Y)
+
+
+def test_an_lstm_is_estimated_with_its_gates():
+    size, options = footprint.Footprint.of(GRAPH, np.ones((300, 100)), 3), {"hidden": 100, "layers": 2}
+    gates = 2 * 4 * 100 * 4 * size.entries
+    for estimate in lambda a: size.whole(a, footprint.CPU, True), lambda a: size.sampled(a, footprint.CPU, 300, 99):
+        assert estimate(options | {"aggregator": "lstm"})[footprint.CPU] > gates
+    assert size.whole(options, footprint.CPU, True)[footprint.CPU] < gates
 
 
 def test_tables_too_large_to_read_are_sent_to_the_store(tmp_path, monkeypatch, capsys):
@@ -95,6 +105,7 @@ def test_tables_too_large_to_read_are_sent_to_the_store(tmp_path, monkeypatch, c
     ("options", "message"),
     [
         ({"model": "gcn", "norm": "pair", "batch_size": 8}, "'gcn' with pair norm cannot train on sampled"),
+        ({"model": "gin", "batch_size": 1}, "batch norm, which needs 2 training nodes in a batch"),
         ({"resume": True}, "`resume` needs `checkpoint`"),
         ({"batch_size": 2.5}, "`batch_size` must be a whole number"),
         ({"fanout": 0}, "`fanout` must be above 0"),
@@ -133,6 +144,17 @@ def test_an_interrupt_keeps_the_best_epoch_so_far(tmp_path, monkeypatch):
     assert summary["interrupted"] and summary["epochs"] == 2 and summary["test"] > 0.4
 
 
+def test_an_interrupt_of_the_baseline_keeps_the_model(monkeypatch):
+    def train_all_but_the_perceptron(module, *arguments, **options):
+        if isinstance(module, lw.models.MLP):
+            raise KeyboardInterrupt
+        return train(module, *arguments, **options)
+
+    monkeypatch.setattr(sampled, "train", train_all_but_the_perceptron)
+    summary = classifier(batch_size=64, baselines=True).fit(GRAPH, X, Y).summary_
+    assert summary["baselines"] == {} and summary["test"] > 0.4
+
+
 def test_the_command_resumes_and_leaves_no_checkpoint(tmp_path, monkeypatch, crashing, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("lapwave.report.nodes._LARGEST_SAMPLED", 0)
@@ -141,10 +163,15 @@ def test_the_command_resumes_and_leaves_no_checkpoint(tmp_path, monkeypatch, cra
     command = "train --edges edges.csv --nodes nodes.csv --target y --out run --batch-size 64 --hidden 16 --epochs 3"
     with pytest.raises(SystemError):
         main(command.split())
+    shutil.copytree("run", "whole")
+    with pytest.raises(SystemExit, match="0"):
+        main(command.replace("run --batch-size 64", "whole --no-baselines").split())
+    assert (tmp_path / "whole/checkpoint/run.json").exists()
     for extra, status in (("", 1), ("--resume --json", 0)):
         with pytest.raises(SystemExit, match=str(status)):
             main(f"{command} {extra}".split())
     printed = capsys.readouterr()
     assert "holds a checkpoint. Go on from it with --resume" in printed.err and "batches of 64 nodes" in printed.err
     assert json.loads(printed.out.splitlines()[-1])["epochs"] == len(crashing) == 3
+    assert "Confusion matrix" in (tmp_path / "run/report.html").read_text()
     assert (tmp_path / "run/predictions.csv").exists() and not (tmp_path / "run/checkpoint").exists()

@@ -20,12 +20,13 @@ from lapwave.learn.keys import node_keys
 from lapwave.learn.labels import Labels
 from lapwave.learn.leaks import find_leaks
 from lapwave.learn.network import seeded
+from lapwave.learn.nodes.by_layers import goes_by_layers, predict_by_layers
 from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.fitting import Candidate, Problem
 from lapwave.learn.nodes.footprint import CPU, Footprint
 from lapwave.learn.nodes.memory import Memory
-from lapwave.learn.nodes.sampled import goes_by_layers, plan_sampling, predict_by_layers
+from lapwave.learn.nodes.sampled import plan_sampling
 from lapwave.learn.nodes.summary import describe_members, distinct_names
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.nodes.whole import WholeGraph

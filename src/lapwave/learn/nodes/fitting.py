@@ -136,8 +136,7 @@ def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progr
     widths = {name: views[name].shape[1] for name in candidate.inputs}
     member = Member(candidate, NamedNetwork.build(candidate.model, {**sizes, **recipe.architecture}, widths))
     module, objective = member.network.module.to(views.graph.device), _Objective(member, problem)
-    decay = 1 / len(problem.split.train) if recipe.weight_decay is None else recipe.weight_decay
-    optimizer = torch.optim.Adam(module.parameters(), recipe.learning_rate, weight_decay=decay, fused=True)
+    optimizer = recipe.optimizer(module, len(problem.split.train))
 
     def rate(epoch: int) -> float:
         return min(20 * (epoch + 1) / recipe.epochs, 1, 2 - 2 * epoch / recipe.epochs)

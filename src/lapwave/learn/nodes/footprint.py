@@ -14,6 +14,7 @@ from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.learn.inputs import Encoded
+from lapwave.nn.lstm import GATE_BYTES
 
 CPU = torch.device("cpu")
 # What the search's larger networks come to.
@@ -29,11 +30,13 @@ _READING = 4
 class Footprint:
     """The sizes of a problem. `entries` counts an undirected edge twice, and `row` is one node's input in bytes.
 
-    `encoding` is the most that preparing the inputs takes, and `encoded` is what stays of that.
+    `encoding` is the most that preparing the inputs takes, and `encoded` is what stays of that. `features` is their
+    width, or 0 if the inputs come from the graph.
     """
 
     nodes: int
     entries: int
+    features: int
     outputs: int
     row: float
     encoding: float
@@ -43,18 +46,26 @@ class Footprint:
     def of(cls, g: Graph, x: Any, outputs: int) -> Self:
         nodes, entries = g.num_nodes, g.incoming().pattern.num_entries
         if isinstance(x, Encoded):
-            return cls(nodes, entries, outputs, _input_bytes(x.matrix) / max(nodes, 1), 0, 0)
+            return cls(nodes, entries, x.matrix.shape[1], outputs, _input_bytes(x.matrix) / max(nodes, 1), 0, 0)
         if x is None:
             inputs = 4 * _POSITION_WIDTH * nodes
-            return cls(nodes, entries, outputs, 4 * _POSITION_WIDTH, 14 * inputs + 80 * entries, 2 * inputs)
-        inputs = sum(map(_input_bytes, x if isinstance(x, tuple) else (x,)))
-        return cls(nodes, entries, outputs, inputs / max(nodes, 1), 7 * inputs + 32 * entries, inputs)
+            return cls(nodes, entries, 0, outputs, 4 * _POSITION_WIDTH, 14 * inputs + 80 * entries, 2 * inputs)
+        blocks = x if isinstance(x, tuple) else (x,)
+        inputs, width = sum(map(_input_bytes, blocks)), sum(math.prod(getattr(b, "shape", ())[1:]) for b in blocks)
+        return cls(nodes, entries, width, outputs, inputs / max(nodes, 1), 7 * inputs + 32 * entries, inputs)
+
+    @property
+    def way_out(self) -> str:
+        """What to do if even batches and layers do not fit."""
+        if not self.features:
+            return "With no features, inputs are computed from the whole graph. Add some, or find a larger machine."
+        return "Use a smaller network or --batch-size, put the data on disk with lapwave import, or find more memory."
 
     def whole(self, architecture: Mapping[str, Any], device: torch.device, training: bool) -> dict[torch.device, float]:
         """By device, the bytes to work on the whole graph at once."""
         hidden, layers = architecture.get("hidden", self.outputs), architecture.get("layers", 1)
         kept = training * layers
-        edge = 32 + 2 * architecture.get("heads", 0) * (1 + kept)
+        edge = 32 + 2 * architecture.get("heads", 0) * (1 + kept) + sum(self._gates(architecture))
         node = self.row + 4 * hidden * (3 + 2 * kept) + 4 * self.outputs * (6 if training else 4)
         network = self.entries * edge + self.nodes * node
         # The baselines derive operators of their own.
@@ -71,13 +82,19 @@ class Footprint:
     ) -> dict[torch.device, float]:
         """By device, the bytes to train on samples and then infer layer by layer."""
         rows, batch = min(batch_size, self.nodes), 0.0
-        for _ in range(architecture["layers"]):
+        for gates in reversed(self._gates(architecture)):
             edges = min(rows * fanout, self.entries)
-            batch += 64 * edges + 4 * 4 * architecture["hidden"] * rows
+            batch += (64 + gates) * edges + 4 * 4 * architecture["hidden"] * rows
             rows = min(rows + edges, self.nodes)
         # The features of this batch, of the next, and after dropout.
         batch += 3 * self.row * rows
         return {device: batch} | {CPU: self.layerwise(batch * (device == CPU))}
+
+    def _gates(self, architecture: Mapping[str, Any]) -> list[int]:
+        """For each layer, the bytes that an LSTM holds for an edge. No other layer holds a row for each."""
+        later = [architecture.get("hidden", 0)] * (architecture.get("layers", 1) - 1)
+        widths = [self.features or _POSITION_WIDTH, *later]
+        return [GATE_BYTES * width * (architecture.get("aggregator") == "lstm") for width in widths]
 
 
 def check_tables(paths: Iterable[Any]) -> None:
