@@ -67,7 +67,7 @@ class Job(ABC):
 
     def save(self, estimator: Estimator, source: Source, out: Path, overwrite: bool) -> None:
         """Save a fitted estimator with the rules for reading tables, its predictions and its report."""
-        estimator.tables_, estimator.source_ = self.rules and asdict(self.rules), source.state()
+        estimator.tables_, estimator.source_ = asdict(self.rules) if self.rules else None, source.state()
         try:
             page = render(estimator.summary_, self.notes, self.sections(estimator))
         except KeyboardInterrupt:  # Whoever meant to stop the search cannot see that it has just ended.

@@ -41,10 +41,9 @@ class Source:
 
     @staticmethod
     def from_state(state: Mapping[str, Any], rules: Rules) -> "Source":
-        files = state["files"] and Files(
-            **{
-                name: Path(value) if value and name in ("edges", "nodes", "features") else value
-                for name, value in state["files"].items()
-            }
-        )
+        named: dict[str, Any] = {
+            name: Path(value) if value and name in ("edges", "nodes", "features") else value
+            for name, value in (state["files"] or {}).items()
+        }
+        files = Files(**named) if named else None
         return Source(files, state["dataset"], rules, state["target"], state["target_type"])

@@ -54,7 +54,7 @@ def blend(
 
 def _best_mix(errors: np.ndarray) -> np.ndarray:
     """Minimise ‖errors · w‖. The cost is homogeneous, so a penalty on the sum and then rescaling is exact."""
-    factor = np.linalg.qr(errors, mode="r") / (np.linalg.norm(errors, axis=0).min() or 1)
+    factor = np.asarray(np.linalg.qr(errors, mode="r")) / (np.linalg.norm(errors, axis=0).min() or 1)
     system = np.vstack([factor, np.ones(errors.shape[1])])
     weights, _ = nnls(system, np.eye(len(system))[-1], maxiter=100 * errors.shape[1])
     # A method with next to no say is not worth running.

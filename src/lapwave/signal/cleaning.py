@@ -93,7 +93,7 @@ def _clean(
     rejected = flagged if replace_flagged else rejected
     trusted[rejected] = np.nan
     measured = np.isfinite(trusted)
-    seen = measured.any(1)
+    seen = measured.sum(1) > 0
 
     values, estimates = trusted.copy(), {}
     gaps, unseen = ~measured & seen[:, None], np.flatnonzero(~seen & ~stuck)

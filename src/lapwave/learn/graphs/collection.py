@@ -98,8 +98,7 @@ class Collection:
 
 
 def _rows(part: Any) -> int | None:
-    shape = getattr(part, "shape", ())
-    return shape[0] if len(shape) == 2 else None
+    return part.shape[0] if len(getattr(part, "shape", ())) == 2 else None
 
 
 def _degrees(graphs: GraphBatch) -> np.ndarray:

@@ -51,8 +51,8 @@ class _Search:
         for family, ladder in enumerate(self.plan[1:], 1):
             if self.affords(ladder[0], reserve if family > 1 else 0):
                 self.fit(ladder[0], family)
-        while (family := self.most_promising()) is not None:
-            self.fit(self.next_rung(family), family)
+        while (chosen := self.most_promising()) is not None:
+            self.fit(self.next_rung(chosen), chosen)
         # The model must also serve graphs in which it remembers no node.
         weights = choose_weights(self.members, self.problem)[0]
         leader = weights.index(max(weights))
