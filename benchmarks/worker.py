@@ -11,6 +11,7 @@ import json
 import multiprocessing
 import os
 import sys
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -32,6 +33,15 @@ def _here(cell: Cell, **request: Any) -> Measurement:
         return measure(cell, **request) | {"memory": None}
     finally:
         torch.set_num_threads(threads)
+        _await_rest()
+
+
+def _await_rest() -> None:
+    """OpenMP's and BLAS's threads spin for a while after their work, and would take a core from the next side."""
+    used = -1.0
+    while time.process_time() - used > 0.001:
+        used = time.process_time()
+        time.sleep(0.01)
 
 
 def serve(library: str, isolated: bool) -> None:

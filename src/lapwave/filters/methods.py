@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph import Laplacian
+from lapwave.sparse.backends import is_symbolic
 from lapwave.sparse.pattern import inverse_permutation
 from lapwave.spectral import fourier_basis, lambda_max
 from lapwave.spectral.fourier import Eigenpairs
@@ -38,7 +39,14 @@ def _reordered(signal: Tensor, order: Tensor) -> Tensor:
     if signal.shape[-1] > 2:
         return signal.index_select(-2, order)
     # `index_select` copies a row at a time, which for so few numbers costs several times as much.
-    return signal.gather(-2, order.long()[:, None].expand(signal.shape))
+    return signal.gather(-2, order[:, None].expand(signal.shape))
+
+
+def _permutations(order: Tensor) -> tuple[Tensor, Tensor] | None:
+    """An order and its inverse, or None if it is known to leave the nodes as they are."""
+    if not is_symbolic() and not torch.compiler.is_compiling() and (order.diff() > 0).all():
+        return None
+    return order.long(), inverse_permutation(order).long()
 
 
 class Expansion:
@@ -62,11 +70,11 @@ class Expansion:
 
     def apply(self, signal: Tensor) -> Tensor:
         matrix, order = self.laplacian.localized()
-        places = self.laplacian.pattern.cached("places", lambda: inverse_permutation(order))
+        moves = self.laplacian.pattern.cached("permutations", lambda: _permutations(order))
         # Weights may lie outside the range of float32, though the result does not.
         wide = signal if 1e-30 < self._high < 1e30 else signal.to(matrix.dtype)
-        out = apply_series(matrix, self._high, self._coefficients, _reordered(wide, order))
-        return _reordered(out, places).to(signal.dtype)
+        out = apply_series(matrix, self._high, self._coefficients, _reordered(wide, moves[0]) if moves else wide)
+        return (_reordered(out, moves[1]) if moves else out).to(signal.dtype)
 
     def dual(self) -> "Expansion | Exact":
         """1 / Σⱼ hⱼ² of the polynomials themselves, so that an inverse undoes their error too."""
@@ -218,7 +226,8 @@ def _coefficients(samples: Tensor) -> Tensor:
     """Chebyshev coefficients from values at the extrema of T, by a cosine transform that autograd follows."""
     intervals = samples.shape[1] - 1
     series = torch.fft.hfft(samples)[:, : intervals + 1] / intervals
-    return torch.cat([series[:, :1] / 2, series[:, 1:-1], series[:, -1:] / 2], 1)
+    series[:, ::intervals].mul_(0.5)
+    return series
 
 
 def _values(coefficients: Tensor, intervals: int) -> Tensor:

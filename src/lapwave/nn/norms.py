@@ -29,7 +29,7 @@ class BatchNorm(nn.BatchNorm1d):
     def _track(self: Any, count: int, statistics: Tensor) -> None:
         mean, inverse = statistics
         self.running_mean.lerp_(mean, self.momentum)
-        self.running_var.lerp_((inverse**-2 - self.eps).clamp(min=0) * (count / (count - 1)), self.momentum)
+        self.running_var.lerp_(inverse.pow(-2).sub_(self.eps).clamp_(min=0).mul_(count / (count - 1)), self.momentum)
         self.num_batches_tracked += 1
 
 

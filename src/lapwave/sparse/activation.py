@@ -92,7 +92,9 @@ class _Epilogue(torch.autograd.Function):
         else:
             kernels = reference if torch.is_grad_enabled() else kernels_for(grad)
             grad, sums = kernels.activate_backward(grad, grad if out is None else out, *ctx.settings, size)
-        return grad, sums.view(ctx.bias_shape) if size else None, None, None, None
+        if size and len(ctx.bias_shape) > 1:
+            sums = sums.view(ctx.bias_shape)
+        return grad, sums if size else None, None, None, None
 
 
 class _Activate(torch.autograd.Function):

@@ -23,7 +23,7 @@ _imported = functools.cache(importlib.import_module)
 def is_symbolic() -> bool:
     """Whether export, tracing, `torch.func` or forward-mode autograd is running: these need plain torch."""
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-    return transformed or torch.compiler.is_exporting() or torch.jit.is_tracing()
+    return transformed or torch.compiler.is_exporting() or torch._C._get_tracing_state() is not None
 
 
 def device_type(x: Tensor) -> str:
@@ -37,13 +37,11 @@ def runs_plain(x: Tensor) -> bool:
 
 def needs_node(x: Tensor, *others: Tensor | None) -> bool:
     """Whether a call of a kernel on these operands must be an `autograd.Function`, which costs as much again."""
-    if not torch.is_grad_enabled() or runs_plain(x):
-        return False
-    return x.requires_grad or any(other is not None and other.requires_grad for other in others)
-
-
-def _eager(x: Tensor) -> Any:
-    return _imported(TUNED[device_type(x)])
+    if torch.is_grad_enabled():
+        for tensor in (x, *others):
+            if tensor is not None and tensor.requires_grad:
+                return not runs_plain(x)
+    return False
 
 
 def _as_operator(name: str) -> Callable[..., Any]:
@@ -51,7 +49,8 @@ def _as_operator(name: str) -> Callable[..., Any]:
     definition = getattr(reference, name)
 
     def run(first: Any, *others: Any) -> Any:
-        return getattr(_eager(first if isinstance(first, Tensor) else first[0]), name)(first, *others)
+        device = device_type(first if isinstance(first, Tensor) else first[0])
+        return getattr(_imported(TUNED[device]), name)(first, *others)
 
     torch.library.define(f"lapwave::{name}", torch.library.infer_schema(definition, mutates_args=()))
     torch.library.impl(f"lapwave::{name}", "default", run)
@@ -67,9 +66,10 @@ _operators = SimpleNamespace(
 
 def kernels_for(x: Tensor) -> Any:
     """The back end for `x`, with the functions of `lapwave.kernels.reference`."""
-    if runs_plain(x):
+    module = TUNED.get(device_type(x))
+    if module is None or is_symbolic():
         return reference
-    return _operators if torch.compiler.is_compiling() else _eager(x)
+    return _operators if torch.compiler.is_compiling() else _imported(module)
 
 
 def distinct(*tensors: Tensor | None) -> tuple[Any, ...]:

@@ -67,6 +67,7 @@ class Pattern(Derived):
         check_size(max(shape), "nodes")
         check_size(count * (1 + symmetric), "stored edges")
         rows, columns, kernels = rows.int(), columns.int(), kernels_for(rows)
+        looped = rows == columns if symmetric else None
         if symmetric:
             rows, columns = torch.cat([rows, columns]), torch.cat([columns, rows])
         offsets, distinct, entries = kernels.compress(rows, columns, *shape)
@@ -76,12 +77,12 @@ class Pattern(Derived):
         else:
             offsets, distinct, moves = _in_order(offsets, distinct, order)
             entries += moves.index_select(0, rows)
-        mirror, loops = None, 0
-        if symmetric:
+        listed, mirror, loops = entries, None, 0
+        if looped is not None:
+            listed = entries[:count].clone()
             mirror = torch.empty_like(distinct).index_put_((entries,), entries.roll(count))
-            looped = rows[:count] == columns[:count]
-            loops = len(entries[:count][looped].unique()) if looped.any() else 0
-        return cls((offsets, distinct, order), shape, mirror, loops), entries[:count].clone()
+            loops = len(listed[looped].unique()) if looped.any() else 0
+        return cls((offsets, distinct, order), shape, mirror, loops), listed
 
     @property
     def num_entries(self) -> int:

@@ -38,15 +38,12 @@ class Values(Derived):
             raise InputError(f"The diagonal must be {pattern.shape[0]} values of type {values.dtype}.")
         check_device(pattern.device, values, diagonal)
         self.pattern, self.values, self.diagonal = pattern, values, diagonal
-        self.shape, self.symmetric, self.keeps, self.factors = pattern.shape, symmetric, keeps, factors
+        self.shape, self.device = pattern.shape, values.device
+        self.symmetric, self.keeps, self.factors = symmetric, keeps, factors
 
     @property
     def dtype(self) -> torch.dtype:
         return self.values.dtype
-
-    @property
-    def device(self) -> torch.device:
-        return self.values.device
 
     @property
     def parts(self) -> tuple[tuple[Tensor, Tensor, Tensor], Tensor, Tensor | None]:

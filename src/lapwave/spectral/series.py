@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lapwave.sparse import sddmm
-from lapwave.sparse.backends import is_symbolic
+from lapwave.sparse.backends import is_symbolic, needs_node
 from lapwave.sparse.products import Scaled
 from lapwave.sparse.recurrences import apply_polynomial, clenshaw, term_blocks, terms
 from lapwave.sparse.values import Values
@@ -28,6 +28,8 @@ def apply_series(matrix: Values, high: float, coefficients: Tensor, signal: Tens
     recurrence = chebyshev(coefficients.shape[1] - 1, high)
     if is_symbolic() or torch.compiler.is_compiling():
         return _recorded(matrix, recurrence, coefficients, signal)
+    if not needs_node(signal, coefficients, matrix.values, matrix.diagonal):
+        return _lean(matrix, recurrence, coefficients, signal.contiguous())
     return _Series.apply(matrix.values, matrix.diagonal, coefficients, signal.contiguous(), matrix, recurrence)
 
 

@@ -25,6 +25,8 @@ from torch import Tensor
 Array = NDArray[Any]
 
 _LINE = 64
+# Less than this stays in the first-level cache, where finding a line's start costs more than it saves.
+_FEW_BYTES = 1 << 15
 # NumPy copies a small strided matrix faster; torch copies a large one on all threads.
 _FEW_ELEMENTS = 1 << 15
 # From about this size on, the C library returns freed memory to the system.
@@ -100,9 +102,12 @@ def empty_cache() -> None:
 
 
 def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[Tensor, Array]:
-    """Uninitialised memory that starts on a cache line, as a tensor and as an array."""
+    """Uninitialised memory as a tensor and as an array. Unless it is small, it starts on a cache line."""
     count = math.prod(shape)
     size = count * dtype.itemsize
+    if size < _FEW_BYTES:
+        array = np.empty(shape, dtype)
+        return torch.from_numpy(array), array
     if size < _SMALLEST:
         # Cheaper than asking torch, which must then be asked for the array as well.
         raw = np.empty(size + _LINE, np.uint8)

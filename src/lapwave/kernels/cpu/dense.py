@@ -19,18 +19,18 @@ from lapwave.kernels.cpu.strips import count_strips, cut
 from lapwave.kernels.cpu.tiles import AVX512, tile_for
 from lapwave.kernels.epilogue import IDENTITY
 
-_FEWEST_ROWS = 512
+_FEWEST_ROWS, _TALL = 64, 512
 # A smaller product takes hardly longer than the look at its zeros.
-_FEWEST_MULTIPLICATIONS = 1 << 22
-_SAMPLED_ROWS = 32
+_FEWEST_MULTIPLICATIONS = 1 << 23
+_SAMPLED_ROWS = 16
 _FEWEST_LANES = 12
 _MOST_PARTIAL_SUMS = 32
 _TYPES = (torch.float32, torch.float64)
 
 
 def _suits(a: Tensor, k: int, n: int) -> bool:
-    """Whether `a`, of `k` columns, is tall."""
-    return AVX512 and a.dtype in _TYPES and k * n > 0 and a.numel() >= _FEWEST_ROWS * k
+    """Whether `a`, of `k` columns, has enough rows to pay for a copy of the small matrix."""
+    return AVX512 and a.dtype in _TYPES and k * n > 0 and a.numel() >= min(max(k, n, _FEWEST_ROWS), _TALL) * k
 
 
 def _cost_of_skipping(a: Array, n: int) -> float:
@@ -71,7 +71,7 @@ def matmul(
         tile = tile_for(out.dtype, n)
         strips = cut(b, tile, out.dtype)
         if np.isfinite(strips).all():
-            parts = -(-min(shares, len(left) // BLOCK // 8) // len(strips)) * len(strips)
+            parts = -(-min(shares, len(left) // (8 * BLOCK) + 1) // len(strips)) * len(strips)
             scratch = empty((parts, BLOCK, tile.count), out.dtype)[1]
             skipping_product(tile)(parts, left, strips, added, last, scratch, out)
             return result

@@ -17,7 +17,9 @@ Epilogue = tuple[Array, int, Dropout]
 
 def pack_dropout(dropout: float, seed: Tensor | None) -> Dropout:
     """Threshold, gain and the two halves of the seed."""
-    bits = 0 if seed is None else int(seed)
+    if seed is None:
+        return 0, 1.0, 0, 0
+    bits = int(seed)
     return dropout_threshold(dropout), dropout_gain(dropout), bits & LOW_BITS, bits >> 32
 
 
@@ -28,7 +30,7 @@ def pack_epilogue(
     width = out.shape[1]
     if bias is None:
         return np.empty((0, 0), out.dtype), function, pack_dropout(dropout, seed)
-    rows = view(bias).reshape(-1)
+    rows = view(bias)
     if rows.size != groups * width:
         rows = np.resize(rows, groups * width)
     return rows.reshape(groups, width), function, pack_dropout(dropout, seed)

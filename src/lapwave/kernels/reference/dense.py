@@ -39,9 +39,9 @@ def activate(x: Tensor, bias: Tensor | None, function: int, dropout: float, seed
 
 def column_sums(x: Tensor, size: int) -> Tensor:
     """The sum of the rows of `x`, taken as a matrix of `size` columns; nothing if that is 0."""
-    return (x.reshape(-1, size) if size else x.new_empty(1, 0)).sum(
-        0, dtype=torch.promote_types(x.dtype, torch.float32)
-    )
+    if x.dim() != 2 or x.shape[1] != size:
+        x = x.reshape(-1, size) if size else x.new_empty(1, 0)
+    return x.sum(0, dtype=torch.promote_types(x.dtype, torch.float32))
 
 
 def activate_backward(
