@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--all-peers", action="store_true", help="also run the settings that are known to be slower")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--cold", action="store_true", help="also time our first call with empty compilation caches")
-    add("--seconds", type=float, help="time each side for at least this long (default: 1, or 0.08 in a sweep)")
+    add("--seconds", type=float, help="time each side for at least this long (default: 1, or 0.1 in a sweep)")
     add("--results", type=Path, help="a JSON file to add to; sides that are not run again are kept from it")
     add("--peers-python", default=str(peers) if peers.exists() else sys.executable)
     add("--list", action="store_true", help="print the chosen cells with their sides, and stop")
@@ -79,7 +79,7 @@ def main() -> int:
         return 0
     stored = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     results = stored.setdefault(arguments.device, {})
-    seconds = (0.08 if arguments.sweep else 1.0) if arguments.seconds is None else arguments.seconds
+    seconds = (0.1 if arguments.sweep else 1.0) if arguments.seconds is None else arguments.seconds
     with Runner(arguments.peers_python, seconds, isolated=not arguments.sweep) as runner:
         for cell, sides in plan.items():
             results.setdefault(cell.name, {}).update(measure_cell(runner, cell, sides, arguments.cold))

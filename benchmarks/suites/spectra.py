@@ -129,12 +129,12 @@ def _is_planar(cell: Cell) -> bool:
 
 CELLS = [
     *grid("filter", "forward analysis synthesis", "sensor social", [1, 32]),
+    *grid("filter", "forward", "sensor-10000 sensor-100000 sensor-1000000", [1]),
     *grid("filter-gradients", "degree-30 degree-300", "sensor-50000", [32]),
     *grid("eigenpairs", "sym combinatorial", "sensor-50000 social-20000", [64]),
 ]
 SWEEP = [
     *grid("filter", "forward", "sensor-100 sensor-1000 sensor-10000 sensor-100000", [1, 16]),
-    *grid("filter", "forward", "sensor-1000000", [1]),
     *grid("filter", "forward", "mesh-10000 star-10000 dense-1000", [1, 16]),
     *grid("filter", "forward", "sensor-1000", [4, 1024]),
     *grid("filter", "analysis synthesis one-thread", "sensor-1000 sensor-10000", [1, 16]),

@@ -11,6 +11,8 @@ from benchmarks.cells import OURS, Cell, Job, Side, grid
 from benchmarks.signals import random_tensor
 
 MODES = "lambda-max basis transform gradient divergence energy"
+# Higher eigenvalues may repeat, and then each library has its own vectors.
+LOWEST = 20
 
 
 def _job(
@@ -31,7 +33,7 @@ def _job(
         if cell.mode == "lambda-max":
             true = scipy.sparse.linalg.eigsh(laplacian(given[0]), 1, tol=1e-4, return_eigenvectors=False)
             return 1.0 + (np.abs(result / true - 1) < 0.02)
-        return np.abs(result) if cell.mode == "transform" else result.reshape(-1, 1)
+        return np.abs(result[:LOWEST]) if cell.mode == "transform" else result.reshape(-1, 1)
 
     return Job(prepare, run, output)
 

@@ -18,12 +18,12 @@ CELLS = [
     *grid("gcn", "no-dropout", "tolokers slashdot", [16, 256]),
     *grid("gcn", "train", "sensor cora", [64]),
     *grid("sage sage-max gat chebnet", "train", "cora tolokers slashdot", [64]),
+    *grid("gcn", "train", "social-10000 social-100000 social-1000000", [16]),
     KIPF,
     *grid("gcn sage gat chebnet", "train", "social social-3700000", [128], "cuda"),
 ]
 SWEEP = [
     *grid(CORE, "train", "social-100 social-1000 social-10000", [64]),
-    *grid("gcn", "train", "social-10000 social-100000 social-1000000", [16]),
     *grid(CORE, "train", "mesh-10000 star-10000 dense-1000", [16]),
     *grid("sage gat", "train", "directed-10000", [64]),
     *grid("gcn", "train", "social-5000", [1, 4, 256, 1024]),

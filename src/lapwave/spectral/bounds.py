@@ -14,6 +14,7 @@ from lapwave.spectral.symmetry import check_laplacian, symmetric_form
 _DENSE_NODES = 400
 _SLACK = 0.01
 _RISK = 1e-9
+_STEPS_BETWEEN_LOOKS = 16
 
 
 def lambda_max(laplacian: Laplacian) -> float:
@@ -46,8 +47,13 @@ def _bound(laplacian: Laplacian) -> float:
 
 def _largest_ritz_value(matrix: SparseMatrix, ceiling: float) -> float:
     steps = math.ceil((math.log(1.648 * math.sqrt(matrix.shape[0]) / _RISK) / math.sqrt(_SLACK) + 1) / 2)
-    for step, projection in enumerate(islice(lanczos(matrix, 1 / ceiling), steps)):
-        top = float(scipy.linalg.eigvalsh_tridiagonal(*projection, "i", (step, step))[0])
-        if top >= 1 - _SLACK:
+    for step, projection in enumerate(islice(lanczos(matrix, 1 / ceiling), steps), 1):
+        # Near the ceiling, more steps cannot lower the bound. Looking costs several steps of a small graph.
+        if step % _STEPS_BETWEEN_LOOKS == 0 and _top(*projection) >= 1 - _SLACK:
             break
-    return top * ceiling
+    return _top(*projection) * ceiling
+
+
+def _top(diagonal: list[float], beside: list[float]) -> float:
+    last = len(diagonal) - 1
+    return float(scipy.linalg.eigvalsh_tridiagonal(diagonal, beside, "i", (last, last))[0])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+import scipy.linalg
 import torch
 from torch import Tensor
 
@@ -135,7 +136,7 @@ def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
         if dense:
             # Moving the null space down to −λmax keeps it apart from eigenvalues that are merely tiny.
             moved = (labels[:, None] == labels) * entries
-            others, modes = torch.linalg.eigh(moved.mul_(-high * entries[:, None]).add_(matrix.to_dense()))
+            others, modes = _eigh_in_place(moved.mul_(-high * entries[:, None]).add_(matrix.to_dense()))
             others, modes = others[zeros:], modes[:, zeros:]
             del moved
         else:
@@ -148,6 +149,14 @@ def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
         return Eigenpairs(values, vectors)
     roots = root_degrees(laplacian)
     return Eigenpairs(values, vectors.div_(roots[:, None]), roots**2)
+
+
+def _eigh_in_place(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """On a processor SciPy's LAPACK needs no copy, and unlike torch's is tuned for every maker's."""
+    if not matrix.is_cpu:
+        return torch.linalg.eigh(matrix)
+    values, vectors = scipy.linalg.eigh(matrix.numpy().T, overwrite_a=True, check_finite=False, driver="evd")
+    return torch.from_numpy(values), torch.from_numpy(vectors)
 
 
 def _check_memory(laplacian: Laplacian, count: int, vectors_held: int, dense: bool) -> None:

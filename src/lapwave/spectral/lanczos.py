@@ -1,10 +1,12 @@
 """Lanczos iteration on one random vector: a cheap sketch of where a symmetric matrix's eigenvalues lie."""
 
+import math
 from collections.abc import Iterator
 
 import torch
 
-from lapwave.sparse import SparseMatrix, spmm
+from lapwave.sparse import SparseMatrix
+from lapwave.sparse.products import propagate
 from lapwave.spectral.symmetry import seeded_normal
 
 
@@ -17,10 +19,10 @@ def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[tuple[list[flo
     vector /= vector.norm()
     diagonal, beside = [], [0.0]
     while True:
-        image = spmm(matrix, vector, scale=scale, addends=[(-beside[-1], previous)])
-        diagonal.append(float(image @ vector))
+        image = propagate(matrix, vector, scale, 0.0, [(-beside[-1], previous)])
+        diagonal.append(float(image.dot(vector)))
         yield diagonal, beside[1:]
-        beside.append(float(image.sub_(vector, alpha=diagonal[-1]).norm()))
+        beside.append(math.sqrt(image.sub_(vector, alpha=diagonal[-1]).dot(image)))
         if beside[-1] <= torch.finfo(matrix.dtype).eps:
             return
         previous, vector = vector, image.div_(beside[-1])

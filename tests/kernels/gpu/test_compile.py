@@ -16,6 +16,8 @@ pytestmark = pytest.mark.triton
 
 def test_every_kernel_compiles_for_both_architectures(triton_device, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    # The checks read the PTX. Line tables, and the assembler's optimising of that PTX, only take time.
+    environment |= {"TRITON_DISABLE_LINE_INFO": "1", "DISABLE_PTXAS_OPT": "1"}
     script = Path(__file__).with_name("compile_all.py")
     run = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
