@@ -93,15 +93,15 @@ def apply_polynomial(matrix: Values, recurrence: Recurrence, coefficients: Seque
 class _Polynomial(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Values, recurrence: Recurrence, coefficients: Sequence[float], x: Tensor) -> Tensor:
-        ctx.matrix, ctx.polynomial = matrix, (recurrence, coefficients)
+        ctx.matrix, ctx.recurrence, ctx.coefficients = matrix, recurrence, coefficients
         ctx.save_for_backward(*matrix.watched)
         # Not a view, which the caller could not change in place.
         return apply_polynomial(matrix, recurrence, coefficients, x).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        _ = ctx.saved_tensors
-        return None, None, None, apply_polynomial(ctx.matrix.transposed(), *ctx.polynomial, grad)
+        _ = ctx.saved_tensors  # Raises if the values have been changed in place.
+        return None, None, None, apply_polynomial(ctx.matrix.transposed(), ctx.recurrence, ctx.coefficients, grad)
 
 
 def term_blocks(matrix: Values, recurrence: Recurrence, x: Tensor, size: int) -> Iterator[Tensor]:

@@ -21,18 +21,18 @@ def head_scores(x: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor
         raise InputError(f"Vectors of {tuple(a.shape)} and {tuple(b.shape)} cannot score {tuple(x.shape)}.")
     check_device(x.device, a, b)
     a, b = converted(a, sum_type(x.dtype)), converted(b, sum_type(x.dtype))
-    if 0 in x.shape:
-        return *reference.head_scores(x, a, b), x
-    if needs_node(x, a, b):
+    if 0 not in x.shape and needs_node(x, a, b):
         return _HeadScores.apply(*distinct(x, a, b))
-    return *kernels_for(x).head_scores(x, a, b), x
+    by_a, by_b = (reference if 0 in x.shape else kernels_for(x)).head_scores(x, a, b)
+    return by_a, by_b, x
 
 
 class _HeadScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         ctx.save_for_backward(x, a, b)
-        return *kernels_for(x).head_scores(x, a, b), x.view_as(x)
+        by_a, by_b = kernels_for(x).head_scores(x, a, b)
+        return by_a, by_b, x.view_as(x)
 
     @staticmethod
     def backward(ctx: Any, grad_a: Tensor, grad_b: Tensor, grad_x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
