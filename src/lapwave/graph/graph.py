@@ -296,7 +296,7 @@ def register_for_export(cls: type[Graph]) -> None:
         ], None
 
     def unflatten(parts: Any, _: None) -> Graph:
-        offsets, columns, rows, mirror, values, listed, degrees, factors = (*parts, None)[:8]
+        offsets, columns, rows, mirror, values, listed, degrees, *sampled = parts
         graph = cls.__new__(cls)
         if isinstance(offsets, Tensor):  # torch also rebuilds inputs with other things in the tensors' places.
             pattern = Pattern(
@@ -304,6 +304,7 @@ def register_for_export(cls: type[Graph]) -> None:
                 (rows.shape[0], (rows if degrees is None else degrees).shape[0]),
                 mirror,
             )
+            factors = sampled[0] if sampled else None
             Graph.__init__(
                 graph,
                 SparseMatrix(pattern, values, symmetric=mirror is not None, keeps=True, factors=factors),

@@ -81,7 +81,7 @@ def layer_by_layer(
         out = network.layer(layer, read_rows(inputs, nodes, weight.device), block.to(weight.device))
         if layer < last:
             return out
-        return network.finish([*(read_rows(earlier, receivers, weight.device) for earlier in joined), out])
+        return network.finish([*(earlier.index_select(0, receivers).to(weight.device) for earlier in joined), out])
 
     for layer, conv in enumerate(network.convs):
         widest = max(len(parameter) for parameter in conv.parameters() if parameter.dim())
