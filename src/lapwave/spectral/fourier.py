@@ -152,7 +152,7 @@ def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
 
 
 def _eigh_in_place(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """On a processor SciPy's LAPACK needs no copy, and unlike torch's is tuned for every maker's."""
+    """On a processor, SciPy's LAPACK spares the copy of the matrix that torch makes."""
     if not matrix.is_cpu:
         return torch.linalg.eigh(matrix)
     values, vectors = scipy.linalg.eigh(matrix.numpy().T, overwrite_a=True, check_finite=False, driver="evd")
