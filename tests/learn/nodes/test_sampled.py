@@ -155,12 +155,29 @@ def test_an_interrupt_of_the_baseline_keeps_the_model(monkeypatch):
     assert summary["baselines"] == {} and summary["test"] > 0.4
 
 
-def test_the_command_resumes_and_leaves_no_checkpoint(tmp_path, monkeypatch, crashing, capsys):
+@pytest.fixture
+def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("lapwave.report.nodes._LARGEST_SAMPLED", 0)
     np.savetxt("edges.csv", np.c_[SOURCE, TARGET], "%d", ",", header="source,target", comments="")
     np.savetxt("nodes.csv", np.c_[np.arange(300), Y, X], "%g", ",", header="id,y,a,b,c", comments="")
-    command = "train --edges edges.csv --nodes nodes.csv --target y --out run --batch-size 64 --hidden 16 --epochs 3"
+    return "train --edges edges.csv --nodes nodes.csv --target y --out run --batch-size 64 --hidden 16 --epochs 3"
+
+
+def test_an_interrupted_command_says_how_to_go_on(command, monkeypatch, capsys):
+    def save_and_interrupt(checkpoint, state, save=Checkpoint.save):
+        save(checkpoint, state)
+        if len(state["losses"]) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save", save_and_interrupt)
+    for extra, said in ("", "same command with --resume --overwrite"), ("--resume --overwrite", "for 3 epochs"):
+        with pytest.raises(SystemExit, match="0"):
+            main(f"{command} {extra}".split())
+        assert said in capsys.readouterr().out
+
+
+def test_the_command_resumes_and_leaves_no_checkpoint(command, tmp_path, crashing, capsys):
     with pytest.raises(SystemError):
         main(command.split())
     shutil.copytree("run", "whole")
