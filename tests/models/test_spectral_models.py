@@ -68,3 +68,10 @@ def test_the_classifier_learns_from_the_graph_and_loads_again(name, tmp_path):
     assert model.summary_["test"] > 0.85
     model.save(tmp_path)
     assert np.array_equal(lw.load(tmp_path).predict_proba(graph, features), model.predict_proba(graph, features))
+
+
+def test_a_reset_takes_gprgnn_back_to_pagerank():
+    learned = lw.models.GPRGNN(3, 4, 2, degree=2, alpha=0.5).filter
+    learned.weight.data.zero_()
+    learned.reset_parameters()
+    assert learned.weight[:, 0].tolist() == [0.5, 0.25, 0.25]

@@ -55,7 +55,7 @@ class SensorTables:
 
     def rewritten(self, values: np.ndarray, as_text: bool) -> pl.DataFrame:
         """The user's table with `values`, which are shaped as `readings`, in the sensors' columns."""
-        places = np.ix_(list(self.columns.values()), self.rows)
+        places = np.ix_(np.fromiter(self.columns.values(), int), self.rows)
         originals = [self.table[name] for name in self.columns]
         columns = as_columns(values[places], (values == self.readings)[places], originals, as_text)
         cleaned = dict(zip(self.columns, columns, strict=True))

@@ -74,9 +74,7 @@ class GPRGNN(Decoupled):
 
     def __init__(self, *sizes: Any, degree: int = 10, alpha: float = 0.1, **options: Any) -> None:
         # Powers of a high degree are too alike for their weights to be recovered from a response.
-        learned = FilterConv(degree, "hops", laplacian="gcn")
-        with torch.no_grad():
-            learned.weight.copy_(PageRankConv(degree, alpha).hop_weights()[:, None])
+        learned = FilterConv(degree, "hops", PageRankConv(degree, alpha).hop_weights(), laplacian="gcn")
         super().__init__(learned, *sizes, **options)
 
 

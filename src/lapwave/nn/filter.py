@@ -43,6 +43,7 @@ class FilterConv(Layer):
     Args:
         start: the first response: a fixed filter or any function of λ, interpolated at the Chebyshev nodes.
             Where θ has too few digits for that, as for a sharp response in powers, the fit is smoother.
+            A tensor of `(degree + 1,)` is θ itself.
         channels: 1 for one response, or the number of features for one each. θ is `weight`, `(degree + 1, channels)`.
         nonnegative: treat a negative θₖ as 0. In the Bernstein basis this keeps h from going below 0.
         laplacian: "sym", "rw", "combinatorial", or "gcn" for I − P with the GCN's operator P.
@@ -58,7 +59,7 @@ class FilterConv(Layer):
         self,
         degree: int = 10,
         basis: Basis = "chebyshev",
-        start: Callable[[Tensor], Any] = torch.ones_like,
+        start: Callable[[Tensor], Any] | Tensor = torch.ones_like,
         *,
         channels: int = 1,
         nonnegative: bool = False,
@@ -77,7 +78,7 @@ class FilterConv(Layer):
         self.lambda_max, self.recurrence = high, polynomials.chebyshev(degree, high)
         # Not a buffer, which `.float()` would round for good. Its copies are kept, as an upload stalls a GPU.
         self._to_chebyshev, self._copies = _to_chebyshev(basis, degree, high, exponents), Derived()
-        self._start = _weights_for(start, self._to_chebyshev, high, nonnegative)
+        self._start = start if isinstance(start, Tensor) else _weights_for(start, self._to_chebyshev, high, nonnegative)
         self.weight = nn.Parameter(self._first_weight(degree + 1, channels))
 
     def _first_weight(self, *shape: int) -> Tensor:

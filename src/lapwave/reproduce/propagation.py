@@ -7,7 +7,7 @@ from torch import nn
 
 from lapwave.models import MLP, Network
 from lapwave.nn import ChebConv, FirstOrderConv, GCNConv
-from lapwave.nn.linear import glorot
+from lapwave.nn.layer import glorot
 from lapwave.reproduce.experiment import Experiment, Row
 from lapwave.reproduce.gcn import KIPF
 
