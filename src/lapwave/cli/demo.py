@@ -21,13 +21,13 @@ def demo(
 
     with demo_tables(out, overwrite) as (edges, nodes, run):
         tables = ["--edges", str(edges), "--nodes", str(nodes)]
-        command = ["lapwave", "train", *tables, "--target", "digit", "--split", "split", "--model", "gcn"]
+        command = ["lapwave", "train", *tables, "--target", "digit", "--split", "split", "--model", "appnp"]
         say(
             "The nodes are scikit-learn's handwritten digits, and edges join images that look alike.",
             "",
             f"$ {shlex.join([*command, '--out', str(run)])}",
         )
-        train(out=run, edges=edges, nodes=nodes, target=["digit"], split="split", model="gcn", overwrite=overwrite)
+        train(out=run, edges=edges, nodes=nodes, target=["digit"], split="split", model="appnp", overwrite=overwrite)
     say(
         "",
         "For your own data, write two such tables and run that command. Without --model, it takes a minute or two",
