@@ -72,7 +72,7 @@ class Arrays:
 
 
 def read_matrix_market(text: str) -> Arrays:
-    return Arrays.from_adjacency(scipy.io.mmread(io.BytesIO(text.lstrip().encode())))
+    return Arrays.from_adjacency(scipy.io.mmread(io.BytesIO(text.lstrip().encode()), spmatrix=False))
 
 
 def read_npz(path: Path) -> Arrays:
@@ -127,7 +127,7 @@ def read_mat(path: Path) -> Arrays:
     with path.open("rb") as file:
         if scipy.io.matlab.matfile_version(file)[0] == 2:
             raise InputError("it is in MATLAB's format 7.3; save it with the option -v7")
-        stored = scipy.io.loadmat(file, simplify_cells=True)
+        stored = scipy.io.loadmat(file, simplify_cells=True, spmatrix=False)
     # The SuiteSparse collection, and many people, keep their variables in a struct.
     for struct in [value for value in stored.values() if isinstance(value, dict)]:
         stored = struct | stored
