@@ -167,6 +167,11 @@ class Encoded:
             )
 
 
+def as_array(x: torch.Tensor | SparseMatrix) -> Features:
+    """An input as NumPy or SciPy holds it."""
+    return x.numpy(force=True) if isinstance(x, torch.Tensor) else x.to_scipy()
+
+
 def frame_warnings(x: Any) -> list[str]:
     """A sentence for each column of `x` that is left out as an id, or holds numbers as text."""
     return [warning for block in as_blocks(x) if isinstance(block, pl.DataFrame) for warning in check_frame(block)[1]]

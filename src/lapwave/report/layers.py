@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from lapwave.graph import Graph
 from lapwave.learn.features import Features
+from lapwave.learn.inputs import as_array
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.altered import as_array
 from lapwave.learn.nodes.views import Views
 
 

@@ -8,9 +8,10 @@ import torch
 from matplotlib.ticker import MaxNLocator
 
 from lapwave.graph import Graph
+from lapwave.learn.inputs import as_array
 from lapwave.learn.labels import Labels
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.altered import Altered, as_array, with_added
+from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.targets import Classes, LabelSets, Quantity, Target

@@ -16,7 +16,7 @@ from lapwave.learn.contrast import Contrast, unit_rows
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.features import Features
-from lapwave.learn.inputs import Inputs, frame_warnings
+from lapwave.learn.inputs import Inputs, as_array, frame_warnings
 from lapwave.learn.keys import node_keys
 from lapwave.learn.links.evidence import Evidence, cosines
 from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
@@ -115,7 +115,7 @@ class LinkPredictor(Estimator):
         self.inputs_, self.bipartite_ = Inputs.fit(known, x, keys), space.bipartite
         with explaining_memory(device), seeded(self.seed, device):
             graph, features = self.inputs_.transform(known, x, keys, device)
-            self.rarity_ = None if self.inputs_.from_graph else _rarity(_as_array(features))
+            self.rarity_ = None if self.inputs_.from_graph else _rarity(as_array(features))
             sizes = {"in_features": features.shape[1], "out_features": _DIMENSIONS}
             self.network_ = NamedNetwork.build(name, {**sizes, **recipe.architecture})
             history = self._fit_network(recipe, graph.to_undirected(), features, split.validation, rng, deadline)
@@ -204,9 +204,7 @@ class LinkPredictor(Estimator):
 
     def _evidence(self, g: Graph, x: torch.Tensor | SparseMatrix, space: PairSpace) -> Evidence:
         learnt = unit_rows(self.network_.module, g.to_undirected(), x)
-        return Evidence(
-            g, space, [learnt] if self.rarity_ is None else [learnt, normalize(_as_array(x) * self.rarity_)]
-        )
+        return Evidence(g, space, [learnt] if self.rarity_ is None else [learnt, normalize(as_array(x) * self.rarity_)])
 
     def _log_odds(self, evidence: Evidence, pairs: np.ndarray) -> np.ndarray:
         pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
@@ -242,10 +240,6 @@ def _fit_ranker(
     directions = 2 if directed and not evidence.space.one_way else 1
     missing = len(lessons) / (evidence.links.nnz // 2) / directions
     return Ranker.fit(evidence.describe(examples.pairs), examples.is_positive, missing)
-
-
-def _as_array(x: torch.Tensor | SparseMatrix) -> Features:
-    return x.numpy(force=True) if isinstance(x, torch.Tensor) else x.to_scipy()
 
 
 def _rarity(x: Features) -> np.ndarray:

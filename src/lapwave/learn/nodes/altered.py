@@ -14,11 +14,6 @@ from lapwave.learn.nodes.views import Views
 from lapwave.sparse import SparseMatrix
 
 
-def as_array(x: Tensor | SparseMatrix) -> Features:
-    """An input as NumPy or SciPy holds it."""
-    return x.numpy(force=True) if isinstance(x, Tensor) else x.to_scipy()
-
-
 def with_added(x: Features, columns: Any, change: Features, device: torch.device) -> Tensor | SparseMatrix:
     """The input that is `x` with the `(nodes, len(columns))` `change` added to these columns."""
     total = x + sp.csr_array(change, dtype=x.dtype) @ sp.eye_array(x.shape[1], dtype=x.dtype, format="csr")[columns]

@@ -17,8 +17,9 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.learn.columns import Column
 from lapwave.learn.features import Features
+from lapwave.learn.inputs import as_array
 from lapwave.learn.labels import Labels
-from lapwave.learn.nodes.altered import Altered, as_array, with_added
+from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.targets import Classes, LabelSets, Quantity

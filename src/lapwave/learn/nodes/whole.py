@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from lapwave.learn.nodes.altered import as_array
+from lapwave.learn.inputs import as_array
 from lapwave.learn.nodes.baselines import baseline_predictions
 from lapwave.learn.nodes.ensemble import Ensemble, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
