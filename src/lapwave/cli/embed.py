@@ -65,7 +65,7 @@ def embed(
     from lapwave.io.predictions import check_output, write_predictions
     from lapwave.io.table import count
     from lapwave.jobs.embeddings import EmbeddingJob
-    from lapwave.learn.runs import check_destination
+    from lapwave.storage.runs import check_destination
 
     check_output(out, overwrite, [edges, nodes, features])
     if save:

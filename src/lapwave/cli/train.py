@@ -140,7 +140,7 @@ def train(
     from lapwave.jobs.job import REPORT_FILE, describe_scores
     from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
     from lapwave.learn.distributed import cooperating, place_in
-    from lapwave.learn.runs import check_destination
+    from lapwave.storage.runs import check_destination
 
     task = task or (Task.graph if graph_id or graphs or (dataset and holds_graphs(dataset)) else Task.node)
     checkpoint = out / CHECKPOINT_FOLDER

@@ -12,7 +12,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from lapwave.errors import InputError
 from lapwave.io.predictions import to_bytes
-from lapwave.learn.runs import MANIFEST, write_files
+from lapwave.storage.runs import MANIFEST, write_files
 
 _NEIGHBORS = 8
 _PER_DIGIT = {"train": 10, "validation": 10, "test": 50}

@@ -10,8 +10,8 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.ids import canonical_order
-from lapwave.learn.runs import write_files
 from lapwave.learn.targets import Classes, LabelSets, Target
+from lapwave.storage.runs import write_files
 
 PREDICTIONS_FILE = "predictions.csv"
 _PIECE_CELLS = 1 << 22

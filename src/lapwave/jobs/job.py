@@ -15,10 +15,10 @@ from lapwave.io.rules import Rules
 from lapwave.jobs.source import Source
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.metrics import format_score, metric_name
-from lapwave.learn.runs import understanding
-from lapwave.learn.switching import Content
 from lapwave.report.page import render
 from lapwave.report.section import Section
+from lapwave.storage.runs import understanding
+from lapwave.storage.switching import Content
 
 REPORT_FILE = "report.html"
 # The fields of a `Source` that only some tasks use.

@@ -12,8 +12,8 @@ from lapwave.io.predictions import check_output, to_bytes
 from lapwave.io.rules import Rules
 from lapwave.io.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
 from lapwave.io.table import count, listing
-from lapwave.learn.runs import write_files
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
+from lapwave.storage.runs import write_files
 
 _HEADLINES = {
     "gaps": "Filled {cells} in sensors that have readings.",

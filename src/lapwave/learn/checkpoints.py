@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from lapwave.errors import InputError
-from lapwave.learn.runs import MANIFEST, check_destination, read_run, understanding, write_run
+from lapwave.storage.runs import MANIFEST, check_destination, read_run, understanding, write_run
 
 CHECKPOINT_FOLDER = "checkpoint"
 _PIECE = 1 << 20

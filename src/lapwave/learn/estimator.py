@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lapwave.errors import InputError
-from lapwave.learn.runs import write_run
-from lapwave.learn.switching import Content
 from lapwave.learn.training import History
+from lapwave.storage.runs import write_run
+from lapwave.storage.switching import Content
 
 # These say where and how one process works, which is no part of a model.
 _UNSAVED = ("device", "progress", "checkpoint", "resume")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from lapwave.errors import InputError
-from lapwave.learn.runs import read_run, understanding
+from lapwave.storage.runs import read_run, understanding
 
 # The public name of the estimator for each task of a saved run.
 _ESTIMATORS = {

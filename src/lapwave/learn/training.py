@@ -16,7 +16,7 @@ from lapwave.errors import InputError, check_choice
 from lapwave.learn.checkpoints import Checkpoint
 from lapwave.learn.distributed import Group, add_up, copy_from_first, from_first, place_in
 from lapwave.learn.network import seeded
-from lapwave.learn.runs import understanding
+from lapwave.storage.runs import understanding
 
 Batch = TypeVar("Batch")
 

@@ -8,7 +8,8 @@ import pytest
 
 from lapwave import InputError, open_store
 from lapwave.io.rules import Files, Rules
-from lapwave.io.store import folder, import_tables, importing
+from lapwave.io.store import import_tables, importing
+from lapwave.storage import stores as folder
 
 CSV = Files(Path("edges.csv"), Path("nodes.csv"))
 STORE = Path("store")

@@ -21,12 +21,12 @@ from lapwave.io.sources import open_sources
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
 from lapwave.io.store.features import FeatureColumns, write_features
-from lapwave.io.store.folder import check_destination, drafting, publish
 from lapwave.io.store.pieces import at_least, named_like, read_pieces
 from lapwave.io.store.spilled import spill
 from lapwave.io.table import Table, count, name_key
 from lapwave.io.targets import read_parts, read_target
 from lapwave.learn.inputs import Inputs, Step, fit_block, fit_columns
+from lapwave.storage.stores import check_destination, drafting, publish
 
 
 def import_tables(

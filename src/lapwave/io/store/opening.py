@@ -17,9 +17,9 @@ from lapwave.io.ids import id_keys
 from lapwave.io.rules import Rules
 from lapwave.io.store.adjacency import Counts
 from lapwave.io.store.arrays import map_array, scan_frame
-from lapwave.io.store.folder import damaged, read_contents
 from lapwave.learn.inputs import Encoded, Inputs
 from lapwave.sparse import SparseMatrix
+from lapwave.storage.stores import damaged, read_contents
 
 
 @dataclass(frozen=True)

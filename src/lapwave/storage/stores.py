@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lapwave.errors import InputError
-from lapwave.learn.runs import write_files, writing
+from lapwave.storage.runs import write_files, writing
 
 FORMAT_VERSION = 1
 MANIFEST = "store.json"

@@ -16,7 +16,7 @@ import numpy as np
 import safetensors.numpy
 
 from lapwave.errors import InputError
-from lapwave.learn.switching import Content, replace_files, settle_interrupted
+from lapwave.storage.switching import Content, replace_files, settle_interrupted
 
 FORMAT_VERSION = 2
 _FORMAT = "lapwave-run"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lapwave.errors import InputError
-from lapwave.learn.runs import read_run, write_run
+from lapwave.storage.runs import read_run, write_run
 
 
 def save(folder, value, overwrite=False):
