@@ -63,13 +63,26 @@ class _Pool:
                 block = min(fitting, key=len)
                 self.kept.remove(block)
             else:
-                block = mmap.mmap(-1, size, **_PRIVATE)
+                block = self._new_block(size)
                 _advise(block, "MADV_HUGEPAGE")
             self.live += len(block)
             self.peak = max(self.peak, self.live)
             while self.live + sum(map(len, self.kept)) > 1.25 * self.peak + _RECLAIMABLE:
                 del self.kept[0]
         return block
+
+    def _new_block(self, size: int) -> mmap.mmap:
+        """Map fresh memory, giving up the kept blocks if the system has no more."""
+        with contextlib.suppress(OSError):
+            return mmap.mmap(-1, size, **_PRIVATE)
+        self.kept.clear()
+        try:
+            return mmap.mmap(-1, size, **_PRIVATE)
+        except OSError:
+            raise MemoryError(
+                f"Out of memory: there is no room for another array of {size / 1e6:,.1f} MB. "
+                "Use fewer features or a smaller graph, or give the process more memory."
+            ) from None
 
     def give_back(self, block: mmap.mmap) -> None:
         if len(block) >= _RECLAIMABLE:

@@ -8,13 +8,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-# Numba's stubs describe an intrinsic's definition, which takes one argument more than its callers pass.
-intrinsic: Callable[..., Any] = extending.intrinsic
+from lapwave.kernels.cpu.numba_internals import cgutils, intrinsic, ir
 
 
 class Lanes(types.Type):

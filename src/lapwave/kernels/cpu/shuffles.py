@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
-
-from lapwave.kernels.cpu.lanes import integers, intrinsic
+from lapwave.kernels.cpu.lanes import integers
+from lapwave.kernels.cpu.numba_internals import cgutils, intrinsic, ir
 
 
 def _gather(builder: Any, vectors: Sequence[Any], lanes: Sequence[int | None], size: int) -> list[Any]:

@@ -5,16 +5,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, from_dtype, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba import from_dtype, types
 
-from lapwave.kernels.cpu.lanes import Lanes, call, integers, intrinsic, repeat, suffix
-from lapwave.kernels.cpu.launch import inline
+from lapwave.kernels.cpu.lanes import Lanes, call, integers, repeat, suffix
+from lapwave.kernels.cpu.numba_internals import cgutils, cpu_features, inline, intrinsic, ir
 
-_CHOSEN = vars(config)["CPU_FEATURES"]  # From NUMBA_CPU_FEATURES, for code that must run on other processors.
-_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
+_FEATURES = cpu_features()
 AVX512 = "+avx512f" in _FEATURES
 _VECTOR_BYTES = 64 if AVX512 else 32 if "+avx" in _FEATURES else 16
 _X86 = "+sse2" in _FEATURES
