@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from lapwave.errors import InputError
 
@@ -18,13 +19,13 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def split_nodes(labels: np.ndarray, labelled: np.ndarray, given: Any, seed: int) -> Split:
+def split_nodes(labels: np.ndarray, labelled: np.ndarray, given: Any, seed: int, unit: str = "node") -> Split:
     """Use the `given` split, or cut the nodes in the mask `labelled` 60/20/20.
 
     `given` is None, a name ("train", "validation", "test" or None) for each node, or three masks or arrays
     of node numbers. Test nodes are drawn without a look at the labels, so their labels can change nothing.
     Validation nodes, if none are given, are a quarter of each class of training nodes: none,
-    if no class has two.
+    if no class has two. Errors call a node `unit`.
     """
     # Synthetic labels are often drawn from `default_rng(seed)` too, and would then line up with the split.
     rng = np.random.default_rng([seed, *b"split"])
@@ -33,9 +34,9 @@ def split_nodes(labels: np.ndarray, labelled: np.ndarray, given: Any, seed: int)
         rest, test = np.split(nodes, [int(len(nodes) * (1 - _TEST_SHARE))])
         train, validation, test = np.sort(rest), nodes[:0], np.sort(test)
     else:
-        train, validation, test = (np.flatnonzero(mask & labelled) for mask in _as_masks(given, len(labels)))
+        train, validation, test = (np.flatnonzero(mask & labelled) for mask in _as_masks(given, len(labels), unit))
     if not len(train):
-        raise InputError("No training node has a label. Label some nodes, or put labelled ones in `train`.")
+        raise InputError(f"No training {unit} has a label. Label some {unit}s, or put labelled ones in `train`.")
     if not len(validation):
         validation = _stratified_sample(train, labels[train], rng)
         train = np.setdiff1d(train, validation)
@@ -50,28 +51,37 @@ def _stratified_sample(nodes: np.ndarray, labels: np.ndarray, rng: np.random.Gen
     return np.sort(np.concatenate([members[: int(len(members) * _VALIDATION_SHARE + 0.5)] for members in by_class]))
 
 
-def _as_masks(given: Any, num_nodes: int) -> list[np.ndarray]:
+def _as_array(values: Any) -> Any:
+    """NumPy cannot read a tensor that is on a GPU."""
+    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
+
+
+def _as_masks(given: Any, num_nodes: int, unit: str) -> list[np.ndarray]:
+    if isinstance(given, list) and any(isinstance(part, torch.Tensor) for part in given):
+        given = tuple(given)
     if not isinstance(given, tuple):
-        names = np.asarray(given, dtype=object)
+        names = np.asarray(_as_array(given), dtype=object)
         # Frames mark a gap with NaN or a value of their own.
         names = np.array([name if isinstance(name, str) else "" for name in names.flat]).reshape(names.shape)
         if names.shape != (num_nodes,) or not set(names) <= {*Split._fields, ""} or not any(names):
             raise InputError(
-                "A split is 'train', 'validation', 'test' or None for each node, or a tuple of three masks."
+                f"A split is 'train', 'validation', 'test' or None for each {unit}, or a tuple of three masks."
             )
         return [names == part for part in Split._fields]
     if len(given) != 3:
         raise InputError(f"A split has three parts (train, validation, test), not {len(given)}.")
-    masks = [_as_mask(np.asarray(part), num_nodes) for part in given]
+    masks = [_as_mask(np.asarray(_as_array(part)), num_nodes, unit) for part in given]
     if (shared := np.sum(masks, axis=0) > 1).any():
-        raise InputError(f"Node {shared.argmax()} is in two parts of the split. Put each node in at most one.")
+        raise InputError(
+            f"{unit.title()} {shared.argmax()} is in two parts of the split. Put each {unit} in at most one."
+        )
     return masks
 
 
-def _as_mask(part: np.ndarray, num_nodes: int) -> np.ndarray:
+def _as_mask(part: np.ndarray, num_nodes: int, unit: str) -> np.ndarray:
     # Public splits often store their masks as integers.
     if part.shape == (num_nodes,) and np.isin(part, (0, 1)).all():
         return part.astype(bool)
     if part.size and (part.dtype.kind not in "iu" or part.min() < 0 or part.max() >= num_nodes):
-        raise InputError(f"Each part of a split is a mask of {num_nodes:,} nodes, or node numbers below that.")
+        raise InputError(f"Each part of a split is a mask of {num_nodes:,} {unit}s, or {unit} numbers below that.")
     return np.isin(np.arange(num_nodes), part)
