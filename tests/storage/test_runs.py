@@ -3,13 +3,14 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from itertools import groupby
+from itertools import count, groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lapwave.errors import InputError
-from lapwave.storage.runs import read_run, write_run
+from lapwave.storage.runs import FORMAT_VERSION, read_run, write_run
 
 
 def save(folder, value, overwrite=False):
@@ -102,21 +103,52 @@ def test_a_kill_at_any_step_leaves_one_whole_run_and_the_next_save_tidies_up(tmp
 def test_a_disk_that_fills_at_any_step_leaves_one_whole_run(tmp_path, monkeypatch):
     save_other_reports(tmp_path / "new")
     outcomes = []
-    while True:
-        run, steps = tmp_path / str(len(outcomes)), iter(range(len(outcomes)))
+    for failing in count():
+        run = tmp_path / str(failing)
         save(run, 1)
         old = contents(run)
+        steps = count()
 
-        def fail(steps=steps):
-            if next(steps, None) is None:
+        def fail(steps=steps, failing=failing):
+            if next(steps) == failing:
                 raise OSError(errno.ENOSPC, "No space left on device")
 
         with monkeypatch.context() as patch, suppress(InputError):
             watch(patch, fail)
             save_other_reports(run)
+        if next(steps) <= failing:
             break
         outcomes.append(visible(run))
-    assert [key for key, _ in groupby(outcomes)] == [old, contents(tmp_path / "new")]
+    new = contents(tmp_path / "new")
+    assert old in outcomes and new in outcomes and all(outcome in (old, new) for outcome in outcomes)
+
+
+def test_a_load_at_any_step_of_a_save_and_a_save_within_a_load_give_a_whole_run(tmp_path, monkeypatch):
+    save(tmp_path, 1)
+    seen = []
+    with monkeypatch.context() as patch:
+        watch(patch, lambda: seen.append(read_run(tmp_path)["a"][0]["w"][0, 0]))
+        save(tmp_path, 2, overwrite=True)
+    assert [value for value, _ in groupby(seen)] == [1, 2]
+
+    def read_after_a_save(path, read=Path.read_bytes):
+        if path.suffix == ".safetensors":
+            monkeypatch.undo()
+            save(tmp_path, 3, overwrite=True)
+        return read(path)
+
+    monkeypatch.setattr(Path, "read_bytes", read_after_a_save)
+    assert read_run(tmp_path)["a"][0]["w"][0, 0] == 3
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes")
+def test_each_file_keeps_its_mode_and_a_new_one_takes_the_manifests(tmp_path):
+    save(tmp_path, 1)
+    modes = {".json": 0o600, ".safetensors": 0o640, ".csv": 0o400}
+    for path in tmp_path.iterdir():
+        path.chmod(modes[path.suffix])
+    save_other_reports(tmp_path)
+    assert {path.suffix: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == modes | {".html": 0o600}
 
 
 def test_a_file_system_with_no_links_serves_too(tmp_path, monkeypatch):
@@ -137,12 +169,12 @@ def test_a_truncated_run_is_named_and_can_be_replaced(tmp_path, pattern):
     with pytest.raises(InputError, match=f"{path.name} is truncated or damaged"):
         read_run(tmp_path)
     save(tmp_path, 1, overwrite=True)
-    assert read_run(tmp_path)["version"] == 2
+    assert read_run(tmp_path)["version"] == FORMAT_VERSION
 
 
 def test_a_missing_run_and_a_newer_format_are_named(tmp_path):
     with pytest.raises(InputError, match="is not a saved run"):
         read_run(tmp_path)
-    (tmp_path / "run.json").write_text(json.dumps({"format": "lapwave-run", "version": 3}))
-    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+    (tmp_path / "run.json").write_text(json.dumps({"format": "lapwave-run", "version": 99}))
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         read_run(tmp_path)

@@ -62,26 +62,28 @@ def embed(
     files = None if dataset else options.table_files(edges, nodes, features, id_column, endpoints, encoding)
     source = Source(files, dataset, Rules(weight=weight, **given), ignore=ignore or ())
 
-    from lapwave.io.predictions import check_output, write_predictions
+    from lapwave.io.predictions import check_output, input_files, write_predictions
     from lapwave.io.table import count
     from lapwave.jobs.embeddings import EmbeddingJob
     from lapwave.storage.runs import check_destination
 
-    check_output(out, overwrite, [edges, nodes, features])
+    check_output(out, overwrite, [edges, nodes, features], dataset)
     if save:
-        if save.resolve() == out.resolve():
+        check_destination(save, [], overwrite, input_files([edges, nodes, features], dataset))
+        if save.resolve().is_relative_to(out.resolve()):
             raise InputError(f"--out and --save both name {out}. Choose two names.")
-        check_destination(save, [], overwrite)
     job = EmbeddingJob.read(source)
     say(*job.notes, aside=as_json)
     settings = {"method": str(method), "dimensions": dimensions, "epochs": epochs, "seed": seed, "device": device}
     estimator = job.fit(settings | {"progress": sys.stderr.isatty()})
     table = job.predict(estimator)
-    write_predictions(table, out)
+    if save:
+        # First, since it deletes the earlier run's files, and --out may name one of them.
+        job.save(estimator, source, save, overwrite)
+    write_predictions(table, out, overwrite)
     numbers, rows = count(estimator.summary_["dimensions"], "number"), count(len(table), "node")
     say(*job.describe(estimator), f"Wrote {numbers} for each of {rows} to {out}", aside=as_json)
     if save:
-        job.save(estimator, source, save, overwrite)
         say(f"Saved the run in {save}.", aside=as_json)
     if as_json:
         print(json.dumps(estimator.summary_ | {"out": str(out), "run": save and str(save), "notes": job.notes}))

@@ -134,8 +134,8 @@ def train(
         "progress": sys.stderr.isatty(),
     }
 
-    from lapwave.io.datasets.tu import holds_graphs
-    from lapwave.io.predictions import PREDICTIONS_FILE
+    from lapwave.io.datasets import holds_graphs
+    from lapwave.io.predictions import PREDICTIONS_FILE, input_files
     from lapwave.jobs import job_for
     from lapwave.jobs.job import REPORT_FILE, describe_scores
     from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
@@ -145,11 +145,12 @@ def train(
     task = task or (Task.graph if graph_id or graphs or (dataset and holds_graphs(dataset)) else Task.node)
     checkpoint = out / CHECKPOINT_FOLDER
     settings["checkpoint"] = checkpoint if task == Task.node else None
-    with cooperating() as group:
+    with cooperating(device) as group:
         if group and task != Task.node:
             raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
         if is_first := not place_in(group)[0]:
-            check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite)
+            inputs = input_files([edges, nodes, features, graphs], dataset)
+            check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite, inputs)
         job = job_for(task).open(source)
         if is_first:
             say(*job.notes, aside=as_json)
@@ -164,12 +165,9 @@ def train(
     can_go_on = is_sampled and estimator.summary_["interrupted"]
     if is_sampled and not can_go_on:
         discard_checkpoint(checkpoint)
-    say(
-        *job.describe(estimator),
-        *describe_scores(estimator.summary_),
-        *["To go on training, run the same command with --resume --overwrite."] * can_go_on,
-        f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}",
-        aside=as_json,
-    )
+    say(*job.describe(estimator), *describe_scores(estimator.summary_), aside=as_json)
+    if can_go_on:
+        say("To go on training, run the same command with --resume --overwrite.", aside=as_json)
+    say(f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}", aside=as_json)
     if as_json:
         print(json.dumps(estimator.summary_ | {"run": str(out), "notes": job.notes}))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,10 @@ from sklearn.neighbors import kneighbors_graph
 
 from lapwave.errors import InputError
 from lapwave.io.predictions import to_bytes
-from lapwave.storage.runs import MANIFEST, write_files
+from lapwave.storage.destinations import check_writable, writing
+from lapwave.storage.locks import holding, lock_file
+from lapwave.storage.runs import MANIFEST
+from lapwave.storage.switching import replace_files
 
 _NEIGHBORS = 8
 _PER_DIGIT = {"train": 10, "validation": 10, "test": 50}
@@ -23,27 +26,42 @@ _RECORD = ".checksums"
 @contextmanager
 def demo_tables(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path, Path]]:
     """Write the tables, and give their paths and the run's. Recorded checksums tell the demo's own files."""
+    check_writable(folder, "the demo needs a folder")
+    with ExitStack() as stack:
+        with writing(folder):
+            stack.enter_context(holding(lock_file(folder / _RECORD)))
+            _check_own(folder, overwrite)
+            edges, nodes = _digit_tables()
+            _write(folder, {"edges.csv": to_bytes(edges), "nodes.csv": to_bytes(nodes)})
+        yield folder / "edges.csv", folder / "nodes.csv", folder / "run"
+        with writing(folder):
+            _write(folder, {})
+
+
+def _check_own(folder: Path, overwrite: bool) -> None:
     record = folder / _RECORD
     recorded = record.read_bytes().split() if record.is_file() else []
-    for path, checksum in _checksums(folder).items():
-        if checksum not in recorded:
-            raise InputError(f"{path} is not as the demo wrote it. Move it, or choose another folder with --out.")
+    for name, content in _present(folder).items():
+        if _checksum(content) not in recorded:
+            raise InputError(
+                f"{folder / name} is not as the demo wrote it. Move it, or choose another folder with --out."
+            )
         if not overwrite:
             raise InputError(f"{folder} already holds the demo. Pass --overwrite to replace it.")
-    edges, nodes = _digit_tables()
-    write_files(folder, {"edges.csv": to_bytes(edges), "nodes.csv": to_bytes(nodes)})
-    _record(folder)
-    yield folder / "edges.csv", folder / "nodes.csv", folder / "run"
-    _record(folder)
 
 
-def _checksums(folder: Path) -> dict[Path, bytes]:
-    paths = [folder / name for name in _OWN_FILES]
-    return {path: hashlib.sha256(path.read_bytes()).hexdigest().encode() for path in paths if path.is_file()}
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """Write `files` and, at the same stroke, the checksums of all the demo's files."""
+    record = b"\n".join(map(_checksum, (_present(folder) | files).values()))
+    replace_files(folder / _RECORD, files | {_RECORD: record})
 
 
-def _record(folder: Path) -> None:
-    write_files(folder, {_RECORD: b"\n".join(_checksums(folder).values())})
+def _present(folder: Path) -> dict[str, bytes]:
+    return {name: (folder / name).read_bytes() for name in _OWN_FILES if (folder / name).is_file()}
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _digit_tables() -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -1,7 +1,8 @@
 """Write predictions as a table that is safe to open in a spreadsheet."""
 
 import io
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.ids import canonical_order
 from lapwave.learn.targets import Classes, LabelSets, Target
-from lapwave.storage.runs import write_files
+from lapwave.storage.files import check_file, write_file
+from lapwave.storage.stores import data_files
 
 PREDICTIONS_FILE = "predictions.csv"
 _PIECE_CELLS = 1 << 22
@@ -43,18 +45,22 @@ def prediction_table(ids: pl.Series, target: Target, predictions: np.ndarray) ->
     return pl.DataFrame([ids.alias("id" if is_taken else ids.name), *columns])
 
 
-def check_output(path: Path, overwrite: bool, inputs: Sequence[Path | None]) -> None:
-    """Refuse, before any work is done, a path at which predictions would replace something unasked."""
-    if path.is_dir() or path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+def check_output(path: Path, overwrite: bool, inputs: Iterable[Path | None], dataset: str | None = None) -> None:
+    """Refuse, before any work is done, a path at which a table cannot be written or would replace something unasked."""
+    if os.path.isdir(path) or path.suffix.lower() not in (".csv", ".tsv", ".parquet"):  # noqa: PTH112 (never raises)
         raise InputError(f"Cannot write a table to {path}. Name a .csv, .tsv or .parquet file.")
-    if path.resolve() in {source.resolve() for source in inputs if source}:
-        raise InputError(f"{path} is one of the input tables. Choose another name for the output.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    check_file(path, overwrite, input_files(inputs, dataset))
 
 
-def write_predictions(table: pl.DataFrame, path: Path) -> None:
-    write_files(path.parent, {path.name: in_pieces(table, path.suffix)})
+def input_files(tables: Iterable[Path | None], dataset: str | None = None) -> list[Path]:
+    """The files behind what the user named, of which a table may be a folder of Parquet files."""
+    named = list(filter(None, tables))
+    parts = [part for path in filter(os.path.isdir, named) for part in path.rglob("*.parquet")]
+    return [*named, *parts, *(data_files(Path(dataset)) if dataset else ())]
+
+
+def write_predictions(table: pl.DataFrame, path: Path, overwrite: bool = True) -> None:
+    write_file(path, in_pieces(table, path.suffix), overwrite)
 
 
 def in_pieces(table: pl.DataFrame, suffix: str = ".csv") -> Iterator[bytes]:

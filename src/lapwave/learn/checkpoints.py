@@ -1,6 +1,5 @@
 """The state of training after an epoch, kept on disk as a run is, and so replaced whole or not at all."""
 
-import contextlib
 import json
 import logging
 import zlib
@@ -12,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from lapwave.errors import InputError
-from lapwave.storage.runs import MANIFEST, check_destination, read_run, understanding, write_run
+from lapwave.kernels.torch_internals import tree_map_only
+from lapwave.storage.runs import MANIFEST, check_destination, delete_run, read_run, understanding, write_run
 
 CHECKPOINT_FOLDER = "checkpoint"
 _PIECE = 1 << 20
@@ -67,15 +66,8 @@ class Checkpoint:
 
 
 def discard_checkpoint(folder: Path) -> None:
-    """Delete a checkpoint's own files, and its folder if that leaves it empty."""
-    if not folder.is_dir():
-        return
-    # The manifest goes first, so that what an interruption leaves is no checkpoint.
-    names = sorted(check_destination(folder, (), overwrite=True), key=lambda name: name != MANIFEST)
-    for name in names:
-        (folder / name).unlink()
-    with contextlib.suppress(OSError):
-        folder.rmdir()
+    """Delete a checkpoint's own files, and its folder if that leaves it empty. A finished run there is left alone."""
+    delete_run(folder, key="training")
 
 
 def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:

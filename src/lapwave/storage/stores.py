@@ -7,20 +7,24 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import Timeout
 
 from lapwave.errors import InputError
-from lapwave.storage.runs import write_files, writing
+from lapwave.storage.access import copy_access
+from lapwave.storage.arrays import with_arrays, without_arrays
+from lapwave.storage.destinations import check_writable, writing
+from lapwave.storage.manifests import Format
+from lapwave.storage.switching import replace_files
 
 FORMAT_VERSION = 1
-MANIFEST = "store.json"
-_FORMAT = "lapwave-store"
+STORE = Format("store", FORMAT_VERSION, "lapwave import", "Copy the store again, or import the tables again.")
+MANIFEST = STORE.manifest
 _DATA = re.compile(r"data-[0-9a-f]{16}")
-_REMEDY = "Copy the store again, or import the tables again."
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:
@@ -28,11 +32,15 @@ def is_store(path: str | os.PathLike[str]) -> bool:
     return Path(path, MANIFEST).exists() or bool(_data_folders(Path(path)))
 
 
+def data_files(folder: Path) -> list[Path]:
+    """The files that hold a store's data; none if the folder is no store."""
+    return [path for data in _data_folders(folder) for path in data.glob("*")]
+
+
 def check_destination(folder: Path, overwrite: bool) -> None:
-    """Refuse a place in which importing would lose something."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and a store is a folder. Choose another name.")
-    if (folder / MANIFEST).exists():
+    """Refuse a place in which importing would fail or lose something."""
+    check_writable(folder, "a store is a folder")
+    if os.path.lexists(folder / MANIFEST):
         if not _data_folders(folder) and _named_data(folder) is None:
             raise InputError(f"{folder / MANIFEST} is not part of a store. Move it, or choose another folder.")
         if not overwrite:
@@ -40,94 +48,91 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def drafting(folder: Path) -> Iterator[Path]:
-    """A new folder for data, which is removed again unless it is published. So are those that it replaces."""
+def drafting(folder: Path, overwrite: bool = True) -> Iterator[Path]:
+    """A new folder for data, which is removed again unless it is published. So are those that it replaces.
+
+    The store is locked meanwhile. That may be for hours, so a second import is refused and does not wait.
+    """
     draft = folder / f"data-{secrets.token_hex(8)}"
-    with writing(folder):
-        earlier, is_new = _data_folders(folder), not folder.exists()
-        _remove_unused(folder, earlier)
-        draft.mkdir(parents=True)
+    with writing(folder), ExitStack() as stack:
+        if not folder.exists():
+            stack.callback(_remove_if_empty, folder)
         try:
-            yield draft
-        finally:
-            if _named_data(folder) != draft.name:
-                shutil.rmtree(draft, ignore_errors=True)
-            _remove_unused(folder, earlier)
-            if is_new and not any(folder.iterdir()):
-                folder.rmdir()
+            stack.enter_context(STORE.locked(folder, wait=False))
+        except Timeout:
+            raise InputError(f"Another import is writing in {folder}. Wait for it, or choose another folder.") from None
+        check_destination(folder, overwrite)
+        _remove_unused(folder)
+        stack.callback(_remove_unused, folder, draft)
+        # Until `publish` has given it the access of the data that it replaces, a draft is private.
+        draft.mkdir(mode=0o700 if _named_data(folder) else 0o777)
+        yield draft
 
 
 def publish(draft: Path, contents: Mapping[str, Any]) -> None:
     """Make the files in `draft` the store's, by one rename. `contents` is JSON with small NumPy arrays in it."""
+    manifest = draft.parent / MANIFEST
+    earlier = draft.parent / (_named_data(draft.parent) or draft.name)
     files = {}
     for path in sorted(draft.iterdir()):
         with path.open("ab") as stream:
             os.fsync(stream.fileno())
         files[path.name] = _checksum(path)
-    body = json.loads(json.dumps({"data": draft.name, "files": files, **contents}, default=_from_array))
-    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, "crc32": _text_checksum(body), "store": body}
-    write_files(draft.parent, {MANIFEST: json.dumps(manifest, indent=1, ensure_ascii=False).encode() + b"\n"})
+        copy_access(earlier / path.name if (earlier / path.name).exists() else manifest, path)
+    copy_access(earlier if earlier.exists() else draft.parent, draft)
+    # The checksum is of what a reader will find, in which all keys are text.
+    body = json.loads(json.dumps(without_arrays({"data": draft.name, "files": files, **contents}, _written_out)))
+    replace_files(manifest, {MANIFEST: STORE.encode({"crc32": _text_checksum(body), "store": body}, allow_nan=True)})
 
 
 def read_contents(folder: Path) -> tuple[dict[str, Any], dict[str, Path]]:
     """What `publish` was given, and the path of each file by name, once every checksum has been compared."""
-    body = _read_manifest(folder)
+    body = _read_body(folder)
     paths = {name: folder / body["data"] / Path(name).name for name in body["files"]}
     for name, path in paths.items():
         try:
             checksum = _checksum(path)
         except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}. {_REMEDY}") from None
+            raise STORE.unreadable(path, error) from None
         if checksum != body["files"][name]:
-            raise InputError(f"{path} is truncated or damaged. {_REMEDY}")
-    return json.loads(json.dumps(body), object_hook=_to_array), paths
+            raise STORE.damaged(path)
+    return with_arrays(body, _array_for), paths
 
 
-def damaged(folder: Path, cause: Exception) -> InputError:
-    return InputError(f"The store {folder} is damaged ({' '.join(str(cause).split())[:200]}). {_REMEDY}")
-
-
-def _read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        cause = "its import did not finish" if _data_folders(folder) else f"it has no {MANIFEST}"
-        raise InputError(f"{folder} is not a store: {cause}. Make one with lapwave import.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError):
-        raise InputError(f"{path} is truncated or damaged. {_REMEDY}") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != _FORMAT:
-        raise InputError(f"{path} was not written by lapwave. Name the folder that lapwave import wrote.")
-    if manifest.get("version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} is a store of format {manifest.get('version')!r}, and this lapwave reads format "
-            f"{FORMAT_VERSION}. Upgrade lapwave."
-        )
+def _read_body(folder: Path) -> dict[str, Any]:
+    if _data_folders(folder) and not os.path.lexists(folder / MANIFEST):
+        raise InputError(f"{folder} is not a store: its import did not finish. Make one with lapwave import.")
+    manifest = STORE.read(folder)
     body = manifest.get("store")
     if not (
         isinstance(body, dict)
         and manifest.get("crc32") == _text_checksum(body)
         and _DATA.fullmatch(str(body.get("data")))
     ):
-        raise InputError(f"{path} is truncated or damaged. {_REMEDY}")
+        raise STORE.damaged(folder / MANIFEST)
     return body
 
 
 def _named_data(folder: Path) -> str | None:
     try:
-        return str(_read_manifest(folder)["data"])
+        return str(_read_body(folder)["data"])
     except InputError:
         return None
 
 
-def _remove_unused(folder: Path, candidates: list[Path]) -> None:
-    """Remove what a killed import left or a new one replaced. A manifest that cannot be read may need any of them."""
+def _remove_unused(folder: Path, draft: Path | None = None) -> None:
+    """Remove what an import left or replaced. A manifest that cannot be read may need any of it, except our `draft`."""
     current = _named_data(folder)
-    for data in candidates if current or not (folder / MANIFEST).exists() else ():
-        if data.name != current:
+    is_known = current or not (folder / MANIFEST).exists()
+    for data in _data_folders(folder):
+        if data.name != current and (is_known or data == draft):
+            # On Windows, what a reader has mapped stays until the next import.
             shutil.rmtree(data, ignore_errors=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _data_folders(folder: Path) -> list[Path]:
@@ -146,9 +151,9 @@ def _text_checksum(body: Mapping[str, Any]) -> int:
     return zlib.crc32(json.dumps(body, sort_keys=True).encode())
 
 
-def _from_array(array: np.ndarray) -> dict[str, Any]:
+def _written_out(array: np.ndarray, path: str) -> dict[str, Any]:
     return {"$array": array.tolist(), "dtype": array.dtype.name}
 
 
-def _to_array(fields: dict[str, Any]) -> Any:
-    return np.array(fields["$array"], fields["dtype"]) if fields.keys() == {"$array", "dtype"} else fields
+def _array_for(fields: dict[str, Any]) -> np.ndarray | None:
+    return np.array(fields["$array"], fields["dtype"]) if fields.keys() == {"$array", "dtype"} else None

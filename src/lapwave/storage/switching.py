@@ -6,10 +6,13 @@ and one rename turns `current` to the new. Then the files themselves take the li
 
 import errno
 import os
-import secrets
 import shutil
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
+
+from lapwave.storage.access import copy_access
+from lapwave.storage.locks import holding, lock_file
 
 _STAGES = ".lapwave-" + "[0-9a-f]" * 16 + ".partial"
 
@@ -17,14 +20,23 @@ _STAGES = ".lapwave-" + "[0-9a-f]" * 16 + ".partial"
 Content = bytes | Iterable[bytes]
 
 
-def replace_files(folder: Path, files: Mapping[str, Content], removed: Collection[str]) -> None:
-    """Write `files` and delete `removed`. Where there are no links, the files are renamed one by one, in order."""
-    stage = folder / f".lapwave-{secrets.token_hex(8)}.partial"
+def replace_files(
+    locked: Path, files: Mapping[str, Content], removed: Collection[str] = (), like: Mapping[str, str] | None = None
+) -> None:
+    """Write `files` and delete `removed`, beside the path whose lock the caller holds.
+
+    A file is open to whom the one that it replaces was: that of its name, or the one that `like` gives for its name.
+    Where there are no links, the files are renamed one by one, in order.
+    """
+    folder = locked.parent
+    stage = _stage(locked)
     names = [*files, *removed]
+    settle_interrupted(locked)
     try:
         (stage / "new").mkdir(parents=True)
         for name, content in files.items():
             with (stage / "new" / name).open("xb") as stream:
+                copy_access(folder / (like or {}).get(name, name), stage / "new" / name)
                 stream.writelines([content] if isinstance(content, bytes) else content)
                 stream.flush()
                 os.fsync(stream.fileno())
@@ -41,10 +53,17 @@ def replace_files(folder: Path, files: Mapping[str, Content], removed: Collectio
         _settle(stage)
 
 
-def settle_interrupted(folder: Path) -> None:
-    """Tidy up after any `replace_files` that was killed. No name changes its content."""
-    for stage in list(folder.glob(_STAGES)):
-        _settle(stage)
+def settle_interrupted(locked: Path) -> None:
+    """Tidy up after any `replace_files` that was killed beside this locked path. No name changes its content."""
+    _settle(_stage(locked))
+    for stage in list(locked.parent.glob(_STAGES)):
+        # Its lock is taken if it is still being written, and it may be another user's.
+        with suppress(OSError), holding(stage.with_suffix(".lock"), wait=False):
+            _settle(stage)
+
+
+def _stage(locked: Path) -> Path:
+    return lock_file(locked).with_suffix(".partial")
 
 
 def _make_links(stage: Path, names: list[str]) -> bool:

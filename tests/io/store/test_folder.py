@@ -1,15 +1,18 @@
 import errno
+import gc
 import json
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from lapwave import InputError, open_store
 from lapwave.io.rules import Files, Rules
 from lapwave.io.store import import_tables, importing
-from lapwave.storage import stores as folder
+from lapwave.storage import stores
 
 CSV = Files(Path("edges.csv"), Path("nodes.csv"))
 STORE = Path("store")
@@ -51,15 +54,15 @@ def test_every_damaged_file_is_named(data):
 def test_right_checksums_do_not_vouch_for_the_arrays(data, name, change, message):
     contents = json.loads((STORE / "store.json").read_text())["store"]
     np.save(data / f"{name}.npy", change(np.load(data / f"{name}.npy")))
-    folder.publish(data, {key: value for key, value in contents.items() if key != "files"})
+    stores.publish(data, {key: value for key, value in contents.items() if key != "files"})
     with pytest.raises(InputError, match=f"is damaged .*{message}"):
         open_store(STORE)
 
 
 def test_what_is_no_store_or_a_newer_one(data):
     manifest = STORE / "store.json"
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(InputError, match=r"format 2, .* Upgrade"):
+    manifest.write_text(manifest.read_text().replace(f'"version": {stores.FORMAT_VERSION}', '"version": 99'))
+    with pytest.raises(InputError, match=r"format 99, .* Upgrade"):
         open_store(STORE)
     with pytest.raises(InputError, match=r"it has no store\.json"):
         open_store(".")
@@ -105,3 +108,53 @@ def test_a_kill_leaves_the_earlier_store_or_none(data):
         open_store(copies[-1])
     import_tables(CSV, Rules(), copies[-1])
     assert len(list(copies[-1].glob("data-*"))) == 1
+
+
+def test_a_second_import_is_refused_while_the_first_writes(tables):
+    def import_too(stage):
+        with pytest.raises(InputError, match="Another import is writing in store"):
+            import_tables(CSV, Rules(), STORE, overwrite=True)
+
+    import_tables(CSV, Rules(directed=True), STORE, report=import_too)
+    assert open_store(STORE).graph.directed
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes")
+def test_a_private_store_stays_private(data):
+    for path in STORE.rglob("*"):
+        path.chmod(0o750 if path.is_dir() else 0o600)
+    import_tables(CSV, Rules(), STORE, target=["team"], overwrite=True)
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in STORE.rglob("*")} == {
+        (True, 0o750),
+        (False, 0o600),
+    }
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads /proc")
+@pytest.mark.parametrize("weighted", [True, False])
+def test_no_file_is_deleted_or_replaced_while_it_is_mapped_or_open(tables, monkeypatch, weighted):
+    """Windows refuses that."""
+
+    def refusing(change):
+        def checked(*paths, dir_fd=None):
+            descriptors = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+            in_use = {*descriptors, *Path("/proc/self/maps").read_text().split()}
+            folder = "." if dir_fd is None else f"/proc/self/fd/{dir_fd}"
+            if any(os.path.realpath(Path(folder, path)) in in_use for path in paths if Path(path).suffix != ".lock"):
+                raise PermissionError(errno.EACCES, "The file is being used by another process")
+            return change(*paths) if dir_fd is None else change(*paths, dir_fd=dir_fd)
+
+        return checked
+
+    for name in "unlink", "replace":
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    if not weighted:
+        tables[0].drop("weight").write_csv("edges.csv")
+    import_tables(CSV, Rules(), STORE, target=["team"])
+    opened = open_store(STORE)
+    import_tables(CSV, Rules(directed=True), STORE, overwrite=True)
+    assert open_store(STORE).graph.directed and not opened.graph.directed
+    del opened
+    gc.collect()
+    import_tables(CSV, Rules(), STORE, overwrite=True)
+    assert len(list(STORE.iterdir())) == 2

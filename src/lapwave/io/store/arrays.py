@@ -4,6 +4,7 @@ All writing is by `write`: a full disk then raises an error, where a store throu
 """
 
 import io
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -75,9 +76,12 @@ def map_array(path: Path) -> np.ndarray:
 
 
 def array_pieces(path: Path, rows: int) -> Iterator[np.ndarray]:
-    for start in range(0, len(map_array(path)), rows):
-        # Mapped anew each time, so that the pages of the pieces before are let go.
-        yield map_array(path)[start : start + rows]
+    """Some rows at a time, read and not mapped, since Windows cannot delete a file while a view of it lives."""
+    with path.open("rb") as stream:
+        npy.read_magic(stream)
+        (length, *row_shape), _, dtype = npy.read_array_header_1_0(stream)
+        for _ in range(0, length, rows):
+            yield np.fromfile(stream, dtype, rows * math.prod(row_shape)).reshape(-1, *row_shape)
 
 
 def write_frame(frame: pl.DataFrame, path: Path) -> None:

@@ -19,7 +19,7 @@ from lapwave.io.store.adjacency import Counts
 from lapwave.io.store.arrays import map_array, scan_frame
 from lapwave.learn.inputs import Encoded, Inputs
 from lapwave.sparse import SparseMatrix
-from lapwave.storage.stores import damaged, read_contents
+from lapwave.storage.stores import STORE, read_contents
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,15 @@ def open_store(path: str | os.PathLike[str]) -> Store:
     >>> store = lw.open_store("store")  # doctest: +SKIP
     >>> lw.NodeClassifier("sage").fit(store.graph, store.features, store.labels, split=store.split)  # doctest: +SKIP
     """
-    folder = Path(path)
+    return STORE.read_whole(Path(path), _open)
+
+
+def _open(folder: Path) -> Store:
     try:
-        return _assemble(*read_contents(folder))
-    except InputError:
-        raise
+        with STORE.understanding(folder, pl.exceptions.PolarsError):
+            return _assemble(*read_contents(folder))
     except OSError as error:
         raise InputError(f"The store {folder} cannot be mapped into memory: {error.strerror}.") from None
-    except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
-        raise damaged(folder, error) from None
 
 
 def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Store:

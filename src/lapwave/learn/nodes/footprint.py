@@ -13,6 +13,7 @@ import torch
 from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.kernels.torch_internals import stored_entries
 from lapwave.learn.inputs import Encoded
 from lapwave.nn.lstm import GATE_BYTES
 
@@ -126,6 +127,6 @@ def _input_bytes(block: Any) -> int:
     if scipy.sparse.issparse(block):
         return 12 * block.nnz
     if isinstance(block, torch.Tensor) and block.layout != torch.strided:
-        return 12 * block._nnz()
+        return 12 * stored_entries(block)
     # Lists are small, and anything else is refused when it is read.
     return 4 * math.prod(getattr(block, "shape", ()))
