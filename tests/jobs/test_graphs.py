@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import polars as pl
 
@@ -38,3 +39,15 @@ def test_a_tu_data_set_zipped_or_not(lapwave, data_dir):
     assert "holds many graphs" in lapwave("inspect", "--dataset", "mutag", status=1)
     table = pl.read_csv("again.csv")
     assert table["graph"].to_list() == list(range(1, 189)) and table.equals(pl.read_csv("run/predictions.csv"))
+
+
+def test_a_target_keeps_its_name(lapwave):
+    Path("atoms.csv").write_text(
+        "graph,atom,lymph node size\n" + "".join(f"{g},{a},{g * 1.5}\n" for g in range(30) for a in (1, 2))
+    )
+    Path("bonds.csv").write_text("graph,source,target\n" + "".join(f"{g},1,2\n" for g in range(30)))
+    tables = "--edges", "bonds.csv", "--nodes", "atoms.csv", "--target", "lymph node size"
+    said = lapwave(
+        "train", "--task", "graph", *tables, "--model", "gcn", "--epochs", 1, "--no-baselines", "--out", "run"
+    )
+    assert "'lymph node size'" in said and "lymph graph" not in said + Path("run/report.html").read_text("utf-8")

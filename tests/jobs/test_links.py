@@ -127,3 +127,21 @@ def test_embeddings_are_written_by_id_and_a_saved_run_embeds_a_new_node(method):
 def test_faults_are_named(arguments, message, capsys):
     run(*arguments, status=1)
     assert message in capsys.readouterr().err and not Path("x.csv").exists()
+
+
+@pytest.mark.parametrize("columns", [("user_id", "item_id"), ("person", "thing")])
+def test_a_run_on_two_sides_names_them_and_keeps_them(lapwave, columns):
+    users, items = np.nonzero(np.random.default_rng(0).random((40, 30)) < 0.2)
+    rows = ",".join(columns) + "\n" + "".join(f"u{user},i{item}\n" for user, item in zip(users, items, strict=True))
+    Path("bought.csv").write_text(rows)
+    said = lapwave("train", "--task", "link", "--edges", "bought.csv", "--epochs", 2, "--out", "run")
+    assert f"40 ids in {columns[0]!r} and 30 ids in {columns[1]!r}" in said
+    table = Path("run/report.html").read_text("utf-8").split("<h2>Likeliest new links")[1].split("</table>")[0]
+    assert f">{columns[1]}</th>" in table and table.count('"row">u') == 20
+
+    Path("later.csv").write_text(f"{rows}i3,i4\nu1,u2\ni{items[0]},u{users[0]}\n")
+    assert "Left out 2 edges within a side" in lapwave("predict", "run", "--edges", "later.csv", "--out", "top.csv")
+    assert read("top.csv").equals(read("run/predictions.csv"))
+    Path("pairs.csv").write_text(",".join(columns) + "\ni3,i4\ni5,i6\nu5,i6\n")
+    lapwave("predict", "run", "--edges", "later.csv", "--pairs", "pairs.csv", "--out", "scores.csv")
+    assert (pl.read_csv("scores.csv")["probability"].fill_null(0) > 0).to_list() == [False, False, True]

@@ -3,6 +3,8 @@ import pytest
 import scipy.sparse as sp
 
 import lapwave as lw
+from lapwave.learn.nodes import ensemble
+from lapwave.learn.nodes.fitting import Candidate
 from lapwave.report import nodes
 from lapwave.report.page import render
 
@@ -54,3 +56,14 @@ def test_a_tiny_graph_without_test_nodes_or_features(edges):
     g, y = lw.Graph.from_edges(*edges, num_nodes=4), ["a", "b", "a", "b"]
     found = by_title(lw.NodeClassifier("gcn", epochs=2), g, None, y, split=([0, 1], [2], []))
     assert sum(int(cell.text) for row in found["Confusion matrix"].tables[0].rows for cell in row[1:]) == 1
+
+
+def test_similar_networks_keep_the_leaderboards_names(monkeypatch):
+    monkeypatch.setattr(Candidate, "name", "alike")
+    monkeypatch.setattr(
+        ensemble, "choose_weights", lambda members, _: ([1 / len(members)] * len(members), [1] * len(members))
+    )
+    model = lw.NodeClassifier(epochs=2, baselines=False)
+    legend = by_title(model, *ring_problem())["Labels and model by frequency"].figures[1].legend
+    names = [name for _, name in legend]
+    assert names == [row["model"] for row in model.summary_["leaderboard"][:2]] and len(set(names)) == 2

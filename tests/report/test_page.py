@@ -60,7 +60,7 @@ def test_the_page_repeats_and_leaves_matplotlib_as_it_was():
 def test_without_a_test_score_validation_leads_and_is_called_hopeful():
     baselines = {"no graph": {"validation": None, "test": None}}
     text = "".join(Page(render(SUMMARY | {"test": None, "interval": None, "baselines": baselines})).texts)
-    assert re.search(r"90.0% validation accuracy\s+There is no test score", text)
+    assert re.search(r"90.0% validation accuracy\s+The share of cases [^.]+\. There is no test score", text)
 
 
 @pytest.mark.filterwarnings("error")
@@ -127,3 +127,14 @@ def test_a_single_case_can_be_drawn():
         diagnostics.embedding_map(np.ones((1, 4)), one),
     ]
     assert render({**SUMMARY, "baselines": {}}, [], sections).count(b"<img") == 4
+
+
+@pytest.mark.parametrize(
+    ("names", "header"),
+    [(list("0123456789"), "0"), ([f"政府机{i}" for i in range(10)], "(1)"), (["no", "政府机关"], "no")],
+)
+def test_a_confusion_matrix_fits_the_48_letters_of_a_phone(names, header):
+    truth = np.arange(200_000) % len(names)
+    table = diagnostics.confusion_matrix(truth, truth, names).tables[0]
+    assert table.header[1] == header and table.layout == "matrix"
+    assert cells(table)[0][1] == ("20k" if len(names) == 10 else "100,000")

@@ -17,6 +17,7 @@ from lapwave.io.whole_graphs import WholeGraphs, read_whole_graphs
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.graphs.estimators import GraphClassifier, GraphEstimator, GraphRegressor
+from lapwave.learn.remarks import decision_rule
 from lapwave.report.graphs import sections
 from lapwave.report.section import Section
 
@@ -26,6 +27,7 @@ class GraphJob(Job):
     """Graphs with all that an estimator of whole graphs needs."""
 
     options = ("target", "target_type", "split", "graph_id", "graphs")
+    cases = "graphs"
 
     data: WholeGraphs
     rules: Rules | None
@@ -69,12 +71,15 @@ class GraphJob(Job):
             yield "With no features, each node's input is its degree."
         if summary["classes"]:
             yield f"{estimator.target_.kind.capitalize()}: {listing([str(label) for label in summary['classes']])}."
+        if untrained := [str(label) for label in summary["untrained_classes"]]:
+            yield f"No training graph has the label {listing(untrained)}, so it cannot be learnt. Label more of those."
         yield "Labelled graphs: " + ", ".join(f"{size:,} for {part}" for part, size in summary["graphs"].items()) + "."
         trained = ", ".join(f"{row['model']} for {count(row['epochs'], 'epoch')}" for row in summary["leaderboard"])
         yield f"Trained on {summary['device']}: {trained}. Chose: {summary['model']}."
 
     def cautions(self, estimator: GraphEstimator) -> list[str]:
-        return describe_unlearnt(estimator.inputs_.unknown_categories(self.data.features))
+        unlearnt = describe_unlearnt(estimator.inputs_.unknown_categories(self.data.features))
+        return [*unlearnt, *decision_rule(estimator.target_)]
 
 
 def _from_dataset(source: str) -> WholeGraphs:

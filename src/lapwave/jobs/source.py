@@ -23,6 +23,7 @@ class Source:
     graphs: Path | None = None  # and a table with a row for each graph.
     pairs: Path | None = None  # For links: the pairs to score,
     top: int | None = None  # or how many new neighbours to name for each node.
+    command: Sequence[str] = ()  # the arguments as they were typed, for the report
 
     @property
     def columns(self) -> dict[str, Any]:

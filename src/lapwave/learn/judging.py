@@ -1,20 +1,48 @@
-"""Score predictions for nodes or for whole graphs beside baselines. Only here are test labels read."""
+"""Score predictions for nodes, whole graphs or links beside baselines. Only here are test labels read."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from lapwave.learn.labels import Labels
-from lapwave.learn.metrics import format_score, interval, metric_name
+from lapwave.learn.metrics import Score, bootstrap, format_score, metric_name, middle
+from lapwave.learn.remarks import describe_decisions
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Classes, LabelSets, Target
 
+MODEL = "this model"
 # The baseline that sees no edge, for nodes and for whole graphs.
-NO_GRAPH, NO_EDGES = "no graph", "no edges"
+NO_GRAPH = "no graph"
+NO_EDGES = "no edges"
 
-_FEWEST_COMPARED, _FEWEST_RARE = 20, 5
-_MODEL = "this model"
+# Resampling cannot show how much fewer cases than these differ from others like them.
+_FEWEST_COMPARED = 20
+_FEWEST_RARE = 5
+
+
+class Scoring(Protocol):
+    """How predictions are scored: the part of a `Target` that links have too."""
+
+    @property
+    def metric(self) -> str: ...
+    def score(self, predictions: np.ndarray, truth: np.ndarray) -> Score: ...
+    def scores(self, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]: ...
+    def interval(self, predictions: np.ndarray, truth: np.ndarray) -> list[float] | None: ...
+    def tuned(self, predictions: np.ndarray, truth: np.ndarray) -> Self: ...
+
+
+def blanked(truth: np.ndarray, split: Split) -> np.ndarray:
+    """The truth of the training and validation cases, and zeros elsewhere: what is never handed on cannot leak."""
+    seen = np.concatenate([split.train, split.validation])
+    kept = np.zeros_like(truth)
+    kept[seen] = truth[seen]
+    return kept
+
+
+def tuned_score(scoring: Scoring, predictions: np.ndarray, truth: np.ndarray) -> Score:
+    """The leading score of validation predictions, by the rule of decision that suits them."""
+    return scoring.tuned(predictions, truth).score(predictions, truth)
 
 
 def unscored(labels: Labels, target: Target, noun: str = "node") -> list[str]:
@@ -27,6 +55,65 @@ def unscored(labels: Labels, target: Target, noun: str = "node") -> list[str]:
     ]
 
 
+def assess(
+    predictions: np.ndarray,
+    baselines: Mapping[str, np.ndarray],
+    truth: np.ndarray,
+    split: Split,
+    scoring: Scoring,
+    can_compare: bool = True,
+) -> dict[str, Any]:
+    """The part of a summary that every task has: the scores of the model and the baselines, and their comparisons.
+
+    A comparison is the test score of a "method" less that of the one it is set "against", with a 95% interval from
+    scoring both on the same resampled cases. The model is set against each baseline, and then the other baselines
+    against the one that sees no edge. Each baseline decides by a rule that is tuned on its own validation predictions.
+    """
+    held_out = {"validation": split.validation, "test": split.test}
+    methods = {MODEL: (scoring, predictions)}
+    for name, guesses in baselines.items():
+        methods[name] = scoring.tuned(guesses[split.validation], truth[split.validation]), guesses
+
+    results: dict[str, dict[str, Any]] = {}
+    for name, (rule, guesses) in methods.items():
+        scores = {part: rule.scores(guesses[rows], truth[rows]) for part, rows in held_out.items()}
+        results[name] = {part: scores[part][scoring.metric] for part in held_out} | {"scores": scores}
+
+    comparisons = []
+    if baselines and can_compare:
+        resampled = {
+            name: _resampled(rule, guesses[split.test], truth[split.test]) for name, (rule, guesses) in methods.items()
+        }
+        pairs = [(MODEL, name) for name in baselines]
+        pairs += [(name, NO_GRAPH) for name in baselines if NO_GRAPH in baselines and name != NO_GRAPH]
+        comparisons = [
+            {
+                "method": method,
+                "against": other,
+                "difference": results[method]["test"] - results[other]["test"],
+                "interval": middle(resampled[method] - resampled[other]),
+            }
+            for method, other in pairs
+        ]
+    return {
+        "metric": scoring.metric,
+        **results[MODEL],
+        "interval": scoring.interval(predictions[split.test], truth[split.test]),
+        "baselines": {name: results[name] for name in baselines},
+        "comparisons": comparisons,
+    }
+
+
+def find_comparison(summary: Mapping[str, Any], method: str, against: str) -> Mapping[str, Any]:
+    return next(each for each in summary["comparisons"] if (each["method"], each["against"]) == (method, against))
+
+
+def outcome(comparison: Mapping[str, Any]) -> int:
+    """1 if the method is clearly better, −1 if it is clearly worse, and 0 if the interval holds zero."""
+    low, high = comparison["interval"] or (0, 0)
+    return int(low > 0) - int(high < 0)
+
+
 def judge(
     predictions: np.ndarray,
     baselines: Mapping[str, np.ndarray],
@@ -35,75 +122,58 @@ def judge(
     target: Target,
     noun: str = "node",
 ) -> dict[str, Any]:
-    """The scores of predictions for all cases, beside those of the baselines."""
-    held_out = {"validation": split.validation, "test": split.test}
-    scores = {part: target.scores(predictions[rows], truth[rows]) for part, rows in held_out.items()}
-
-    def rival(guesses: np.ndarray) -> dict[str, float | None]:
-        rule = target.tuned(guesses[split.validation], truth[split.validation])
-        return {part: rule.score(guesses[rows], truth[rows]) for part, rows in held_out.items()}
-
+    """`assess` for the `(cases, target.width)` predictions of all nodes or graphs, with a verdict and remarks."""
+    obstacle = _obstacle(target, predictions[split.test], truth[split.test], noun)
+    summary = assess(predictions, baselines, truth, split, target, can_compare=not obstacle)
+    part = "test" if len(split.test) else "validation"
+    judged = getattr(split, part)
     return {
-        "metric": target.metric,
-        **{part: scores[part][target.metric] for part in scores},
-        "interval": target.interval(predictions[split.test], truth[split.test]),
-        "scores": scores,
-        "baselines": {name: rival(guesses) for name, guesses in baselines.items()},
-        "verdict": verdict(predictions, baselines, truth, split, target, noun) if baselines else "",
+        **summary,
+        "verdict": (obstacle or verdict(summary)) if baselines else "",
+        **describe_decisions(target, predictions[judged], truth[judged], f"{part} {noun}s"),
         "classes": getattr(target, "names", []),
         f"{noun}s": {part: len(rows) for part, rows in split._asdict().items()},
     }
 
 
-def verdict(
-    predictions: np.ndarray,
-    baselines: Mapping[str, np.ndarray],
-    truth: np.ndarray,
-    split: Split,
-    target: Target,
-    noun: str = "node",
-) -> str:
-    """One sentence on whether the graph helped the model that made the `(cases, target.width)` `predictions`.
+def verdict(summary: Mapping[str, Any]) -> str:
+    """One sentence on whether the graph helped, from the scores and comparisons that `assess` gave."""
+    baselines = summary["baselines"]
+    blind = NO_GRAPH if NO_GRAPH in baselines else NO_EDGES
+    scores = {name: each["test"] for name, each in {MODEL: summary, **baselines}.items()}
+    shown = {name: format_score(summary["metric"], score) for name, score in scores.items()}
+    opening = f"test {metric_name(summary['metric'])} is"
 
-    The model and the baseline that sees no edge are scored on the same resampled cases. A difference counts if its
-    95% interval leaves out zero. Each baseline decides by `target.tuned` on its own validation predictions.
-    """
-    blind = NO_GRAPH if noun == "node" else NO_EDGES
-    if len(split.test) < _FEWEST_COMPARED:
-        return f"It takes {_FEWEST_COMPARED} test {noun}s to tell whether the graph helped; this has {len(split.test)}."
-    expected, ours = truth[split.test], predictions[split.test]
-    if target.score(ours, expected) is None:
+    gain = outcome(find_comparison(summary, MODEL, blind))
+    rival = max(baselines, key=scores.__getitem__)
+    is_beaten = rival != blind and scores[rival] > scores[MODEL]
+    if gain < 1 and is_beaten and outcome(find_comparison(summary, rival, blind)) > 0:
+        return (
+            f"The graph helped {rival}, but not clearly this model: {opening} {shown[rival]} for {rival}, "
+            f"{shown[MODEL]} for this model and {shown[blind]} without the graph."
+        )
+    effect = {1: "helped", 0: "made no clear difference", -1: "hurt"}[gain]
+    sentence = f"The graph {effect}: {opening} {shown[MODEL]} with it and {shown[blind]} without"
+    if is_beaten:
+        is_clear = outcome(find_comparison(summary, MODEL, rival)) < 0
+        margin = "clearly better" if is_clear else "better, though within noise,"
+        sentence += f"; {rival} did {margin} at {shown[rival]}"
+    return sentence + "."
+
+
+def _resampled(rule: Scoring, predictions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return bootstrap(lambda cases: rule.score(predictions[cases], truth[cases]), len(truth))
+
+
+def _obstacle(target: Target, predictions: np.ndarray, truth: np.ndarray, noun: str) -> str | None:
+    """Why these test cases cannot tell two methods apart, if they cannot."""
+    if len(truth) < _FEWEST_COMPARED:
+        return f"It takes {_FEWEST_COMPARED} test {noun}s to tell whether the graph helped; this has {len(truth)}."
+    if target.score(predictions, truth) is None:
         return f"The test {noun}s are all alike in their target, so they cannot tell whether the graph helped."
-    if isinstance(target, Classes) and (rare := len(expected) - np.bincount(expected + 1).max()) < _FEWEST_RARE:
-        # Resampling cannot show how much so few cases differ from others of their class.
+    if isinstance(target, Classes) and (rare := len(truth) - np.bincount(truth + 1).max()) < _FEWEST_RARE:
         return (
             f"It takes {_FEWEST_RARE} test {noun}s outside the commonest class to tell whether the graph helped, or to "
             f"trust the interval; this has {rare}."
         )
-    rules = {name: target.tuned(each[split.validation], truth[split.validation]) for name, each in baselines.items()}
-    guesses = {name: each[split.test] for name, each in baselines.items()} | {_MODEL: ours}
-    rules[_MODEL] = target
-    scores = {name: rules[name].score(each, expected) or 0.0 for name, each in guesses.items()}
-    shown = {name: format_score(target.metric, score) for name, score in scores.items()}
-
-    def lead(*pair: str) -> int:
-        def difference(cases: np.ndarray) -> float | None:
-            a, b = (rules[name].score(guesses[name][cases], expected[cases]) for name in pair)
-            return None if a is None or b is None else a - b
-
-        low, high = interval(difference, len(expected)) or (0, 0)
-        return int(low > 0) - int(high < 0)
-
-    gain, rival = lead(_MODEL, blind), max(baselines, key=scores.__getitem__)
-    is_beaten, opening = rival != blind and scores[rival] > scores[_MODEL], f"test {metric_name(target.metric)} is"
-    if gain < 1 and is_beaten and lead(rival, blind) > 0:
-        return (
-            f"The graph helped {rival}, but not clearly this model: {opening} {shown[rival]} for {rival}, "
-            f"{shown[_MODEL]} for this model and {shown[blind]} without the graph."
-        )
-    effect = {1: "helped", 0: "made no clear difference", -1: "hurt"}[gain]
-    sentence = f"The graph {effect}: {opening} {shown[_MODEL]} with it and {shown[blind]} without"
-    if is_beaten:
-        margin = "clearly better" if lead(_MODEL, rival) < 0 else "better, though within noise,"
-        sentence += f"; {rival} did {margin} at {shown[rival]}"
-    return sentence + "."
+    return None

@@ -1,9 +1,10 @@
 """Scores of predictions, and how sure they are."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import binomtest, rankdata
+from scipy.stats import binomtest
 
 Score = float | None  # None where the data leave a score undefined
 
@@ -48,8 +49,13 @@ def roc_auc(scores: np.ndarray, is_positive: np.ndarray) -> Score:
     positives = int(is_positive.sum())
     if not 0 < positives < len(scores):
         return None
-    wins = rankdata(scores.astype(np.float64))[is_positive].sum() - positives * (positives + 1) / 2
-    return float(wins / (positives * (len(scores) - positives)))
+    if np.isnan(scores).any():
+        return math.nan
+    # Two sorts and a merge are several times quicker than ranks, and a bootstrap calls this thousands of times.
+    negative = np.sort(scores[~is_positive])
+    positive = np.sort(scores[is_positive])
+    wins = (negative.searchsorted(positive, "left").sum() + negative.searchsorted(positive, "right").sum()) / 2
+    return float(wins / (positives * len(negative)))
 
 
 def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> Score:
@@ -58,16 +64,28 @@ def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> Score:
     return float(np.mean(2 * hits[occurs] / (predicted + actual)[occurs])) if occurs.any() else None
 
 
-def interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
-    """A 95% bootstrap interval for a score over `count` cases. `score` takes the numbers of the cases to use.
+def bootstrap(score: Callable[[np.ndarray], Score], count: int) -> np.ndarray:
+    """A score on 400 resamples of `count` cases, with NaN where it is undefined. `score` takes the cases' numbers.
 
-    Beyond 20,000 cases, smaller samples are drawn and their spread is scaled by the square root of the sizes.
+    The resamples depend on `count` alone, so the results of two methods are paired. Beyond 20,000 cases, smaller
+    samples are drawn and their spread is scaled by the square root of the sizes.
     """
     if count < 2 or (center := score(np.arange(count))) is None:
-        return None
-    rng, size = np.random.default_rng(0), min(count, _MOST_RESAMPLED)
-    drawn = [value for _ in range(_RESAMPLES) if (value := score(rng.integers(count, size=size))) is not None]
-    return (center + (np.quantile(drawn, [0.025, 0.975]) - center) * np.sqrt(size / count)).tolist()
+        return np.full(_RESAMPLES, np.nan)
+    rng = np.random.default_rng(0)
+    size = min(count, _MOST_RESAMPLED)
+    drawn = np.array([score(rng.integers(count, size=size)) for _ in range(_RESAMPLES)], float)
+    return center + (drawn - center) * np.sqrt(size / count)
+
+
+def middle(resampled: np.ndarray) -> list[float] | None:
+    """The middle 95% of what `bootstrap` gave, or of the difference between two such."""
+    return None if np.isnan(resampled).all() else np.nanquantile(resampled, [0.025, 0.975]).tolist()
+
+
+def interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
+    """A 95% bootstrap interval for a score over `count` cases."""
+    return middle(bootstrap(score, count))
 
 
 def score_interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:

@@ -6,6 +6,7 @@ Each stays small and quick however many cases, classes or labels there are.
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,7 +27,7 @@ _POINTS = 3000
 _ROWS = 40
 _TABULATED_CLASSES = 12
 _DRAWN_CLASSES = 200
-_SHORT_HEADER = 24  # letters of class names that fit across a phone
+_LETTERS_ACROSS = 48  # of small print, on a phone
 _BINS = 10
 _PER_BIN = 25
 
@@ -81,16 +82,39 @@ def label_scores(predicted: np.ndarray, truth: np.ndarray, labels: Sequence[Any]
     return Section("Each label", text, tables=[_precision_and_recall("Label", list(map(str, labels)), *counts)])
 
 
-def calibration(probabilities: np.ndarray, truth: np.ndarray) -> Section:
+def calibration(probabilities: np.ndarray, truth: np.ndarray, single: tuple[int, Any] | None = None) -> Section:
     """A reliability diagram, in up to ten bins of equal size.
 
     `probabilities` is (cases, classes) and `truth` holds class positions: the likeliest class is judged. Or the
-    two have one shape, and `truth` is 0 or 1: each probability is judged.
+    two have one shape, and `truth` is 0 or 1: each probability is judged, and NaN is unknown.
+
+    `single` is the place and name of a class or label that gets a diagram of its own, since a rare one hardly shows
+    among the others. For two classes, that says all.
     """
-    if probabilities.shape == truth.shape:
-        stated, happened, ylabel = probabilities.ravel(), truth.ravel() > 0, "share that were true"
-    else:
-        stated, happened, ylabel = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth, "share correct"
+    is_classes = probabilities.shape != truth.shape
+    diagrams = []
+    if single:
+        place, name = single
+        happened = truth == place if is_classes else truth[:, place]
+        diagrams.append(_reliability(probabilities[:, place], happened, f"The probability of {str(name)!r}"))
+    if not is_classes:
+        diagrams.append(_reliability(probabilities.ravel(), truth.ravel(), "All probabilities"))
+    elif not single or probabilities.shape[1] > 2:
+        is_right = probabilities.argmax(axis=1) == truth
+        diagrams.append(_reliability(probabilities.max(axis=1), is_right, "The probability of the likeliest class"))
+    text = (
+        "On the dashed line, what is given a probability of 80% comes true 80% of the time; below it, less often than "
+        f"stated. {'In the first chart, the' if len(diagrams) > 1 else 'The'} mean gap is {100 * diagrams[0][1]:.1f} "
+        "points. The bars are 95% intervals."
+    )
+    return Section("Calibration", text, [chart for chart, _ in diagrams])
+
+
+def _reliability(stated: np.ndarray, truth: np.ndarray, caption: str) -> tuple[Chart, float]:
+    """The diagram, and the mean gap between what was stated and what happened."""
+    known = ~np.isnan(truth)
+    stated = stated[known]
+    happened = truth[known] > 0
     bins = np.clip(len(stated) // _PER_BIN, 1, _BINS)
     # Cutting by value keeps equal probabilities together, so the order of the cases does not matter.
     edges = np.quantile(stated, np.arange(1, bins) / bins)
@@ -99,19 +123,14 @@ def calibration(probabilities: np.ndarray, truth: np.ndarray) -> Section:
     means, shares = np.bincount(members, stated) / sizes, hits / sizes
     ranges = [binomtest(*each).proportion_ci(method="wilson") for each in zip(hits, sizes, strict=True)]
 
-    figure, ax = new_axes("stated probability", ylabel, height=3.4)
+    figure, ax = new_axes("stated probability", "share that came true", height=3.4)
     ax.vlines(means, *zip(*ranges, strict=True), color=ACCENT, linewidth=1)
     ax.plot(means, shares, "o-", color=ACCENT, markersize=5, linewidth=1.2)
     low = max(min(means.min(), np.min(ranges)) - 0.03, -0.01)
     # Rare labels get small probabilities, which would crowd into a corner.
     high = min(max(means.max(), np.max(ranges)) + 0.05, 1)
     ax.plot([low, high], [low, high], "--", color=GREY, linewidth=1, zorder=1)
-    text = (
-        "On the dashed line, what is given a probability of 80% comes true 80% of the time; below it the model is "
-        f"too sure. The mean gap is {100 * np.average(abs(means - shares), weights=sizes):.1f} points, and the "
-        "bars are 95% intervals."
-    )
-    return Section("Calibration", text, [figure])
+    return Chart(figure, caption), float(np.average(abs(means - shares), weights=sizes))
 
 
 def predicted_against_true(predicted: np.ndarray, truth: np.ndarray) -> Section:
@@ -195,14 +214,25 @@ def _precision_and_recall(noun: str, names: list[str], hits: np.ndarray, named: 
 
 
 def _count_table(counts: np.ndarray, names: list[str]) -> Table:
+    letters = _LETTERS_ACROSS // len(names)
     header = names
-    if sum(map(len, names)) > _SHORT_HEADER:
-        header, names = [f"({i + 1})" for i in range(len(names))], [f"({i + 1}) {n}" for i, n in enumerate(names)]
+    if max(map(_width, names)) > letters:
+        header = [f"({i + 1})" for i in range(len(names))]
+        names = [f"{number} {name}" for number, name in zip(header, names, strict=True)]
+
+    def written(count: int) -> str:
+        return next((text for text in (f"{count:,}", str(count)) if len(text) <= letters), f"{count / 1000:.0f}k")
+
     rows: list[Any] = [
-        [name, *(Shaded(f"{count:,}", count / max(row.sum(), 1)) for count in row)]
+        [name, *(Shaded(written(count), count / max(row.sum(), 1)) for count in row)]
         for name, row in zip(names, counts, strict=True)
     ]
-    return Table(["True ↓ Predicted →", *header], rows)
+    return Table(["True ↓ Predicted →", *header], rows, layout="matrix")
+
+
+def _width(text: str) -> int:
+    """In Latin letters. A Chinese character takes the room of two."""
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 def _count_picture(counts: sp.csr_array) -> Chart:

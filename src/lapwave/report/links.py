@@ -1,6 +1,6 @@
 """The report's sections for link prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -13,9 +13,11 @@ from lapwave.report.section import Section, Table
 _SHOWN = 20
 
 
-def sections(summary: Mapping[str, Any], histories: Mapping[str, History], neighbors: pl.DataFrame) -> list[Section]:
-    """`neighbors` has a row for each suggestion: two ids, and then `rank` and `probability`."""
-    return [_top_of_ranking(summary), _likeliest(neighbors), training_curves(histories)]
+def sections(
+    summary: Mapping[str, Any], histories: Mapping[str, History], neighbors: pl.DataFrame, header: Sequence[str]
+) -> list[Section]:
+    """`neighbors` has a row for each suggestion: two ids, which `header` names, and then `rank` and `probability`."""
+    return [_top_of_ranking(summary), _likeliest(neighbors, header), training_curves(histories)]
 
 
 def _top_of_ranking(summary: Mapping[str, Any]) -> Section:
@@ -38,12 +40,11 @@ def _top_of_ranking(summary: Mapping[str, Any]) -> Section:
     return Section("The top of the ranking", text, tables=[table])
 
 
-def _likeliest(neighbors: pl.DataFrame) -> Section:
+def _likeliest(neighbors: pl.DataFrame, header: Sequence[str]) -> Section:
     best = neighbors.sort("probability", descending=True, maintain_order=True).head(2 * _SHOWN)
-    rows: dict[frozenset[str], list[str]] = {}
+    rows: dict[tuple[frozenset[str], float], list[str]] = {}
     for first, second, _, probability in best.iter_rows():
-        rows.setdefault(frozenset([first, second]), [first, second, f"{probability:.1%}"])
+        # A pair and its reverse are one link only if they score alike: user 1 may be offered item 2, and user 2 item 1.
+        rows.setdefault((frozenset([first, second]), round(probability, 4)), [first, second, f"{probability:.1%}"])
     text = "Found with all known edges. A probability supposes that the graph lacks one link in ten, at random."
-    return Section(
-        "Likeliest new links", text, tables=[Table(["Node", "Neighbour", "Probability"], [*rows.values()][:_SHOWN])]
-    )
+    return Section("Likeliest new links", text, tables=[Table([*header, "Probability"], [*rows.values()][:_SHOWN])])

@@ -1,6 +1,6 @@
 """The report's sections on a node estimator."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.views import Views
+from lapwave.learn.remarks import rare_class
 from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
 from lapwave.report import diagnostics
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
@@ -41,42 +42,46 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
     labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, g.num_nodes)
     truth, held_out = target.encode(labels.values), split.test if len(split.test) else split.validation
     judged = held_out[:: 1 + len(held_out) * target.width // _MOST_CELLS]
-    found = [*quality(target, estimator.predictions_[judged], truth[judged]), _curves(estimator)]
+    found = [*quality(target, estimator.predictions_[judged], truth[judged]), *_curves(estimator)]
     if estimator.summary_["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED:
         return found
 
     views, nodes = _sampled(estimator.views(g, x, ids))
     ensemble, truth = estimator.ensemble_, truth[nodes]
-    order = np.argsort(-np.array(ensemble.weights), kind="stable")[:_PROBED_NETWORKS]
-    networks = [ensemble.networks[i] for i in order if ensemble.weights[i]]
-    for network in networks:
+    # A baseline in the ensemble has no epochs, and no layers to look into.
+    weighty = [row for row in estimator.summary_["leaderboard"] if row["weight"] and row["epochs"]]
+    networks = {row["model"]: ensemble.networks[row["network"]] for row in weighty[:_PROBED_NETWORKS]}
+    if not networks:
+        return found
+    for network in networks.values():
         network.module.to(views.graph.device)
     scope = f" Measured on {len(nodes):,} of the nodes, in whole communities." if len(nodes) < g.num_nodes else ""
     if views.graph.num_edges:
         signal = _label_signal(target, truth, labels.known[nodes])
         found.append(_frequencies(networks, views, signal, labels.known[nodes], scope))
-    found.extend(_inside(networks[0], views, truth, np.flatnonzero(np.isin(nodes, held_out)), scope))
+    found.extend(_inside(*next(iter(networks.items())), views, truth, np.flatnonzero(np.isin(nodes, held_out)), scope))
     return found
 
 
-def _curves(estimator: NodeEstimator) -> Section:
+def _curves(estimator: NodeEstimator) -> Iterator[Section]:
     """The curves of training, for the top of the leaderboard."""
-    ranked = {row["model"]: estimator.histories_[row["model"]] for row in estimator.summary_["leaderboard"]}
+    trained = [row["model"] for row in estimator.summary_["leaderboard"] if row["epochs"]]
     measure = "squared error / variance" if isinstance(estimator.target_, Quantity) else "Brier score"
-    return diagnostics.training_curves(ranked, measure)
+    if trained:
+        yield diagnostics.training_curves({name: estimator.histories_[name] for name in trained}, measure)
 
 
 def quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
     """The sections on held-out predictions that suit the target."""
+    if not isinstance(target, Classes | LabelSets):
+        yield diagnostics.predicted_against_true(predictions, truth)
+        return
     if isinstance(target, Classes):
         yield diagnostics.confusion_matrix(target.choose(predictions), truth, target.names)
-        yield diagnostics.calibration(predictions, truth)
-    elif isinstance(target, LabelSets):
-        known = ~np.isnan(truth)
-        yield diagnostics.label_scores(target.decide(predictions) * known, truth, target.names)
-        yield diagnostics.calibration(predictions[known], truth[known])
     else:
-        yield diagnostics.predicted_against_true(predictions, truth)
+        yield diagnostics.label_scores(target.decide(predictions) * ~np.isnan(truth), truth, target.names)
+    rare = rare_class(target, truth)
+    yield diagnostics.calibration(predictions, truth, None if rare is None else (rare, target.names[rare]))
 
 
 def _sampled(views: Views) -> tuple[Views, np.ndarray]:
@@ -99,7 +104,9 @@ def _label_signal(target: Target, truth: np.ndarray, known: np.ndarray) -> np.nd
     return signal / (abs(signal).max() or 1)
 
 
-def _frequencies(networks: list[NamedNetwork], views: Views, y: np.ndarray, known: np.ndarray, scope: str) -> Section:
+def _frequencies(
+    networks: Mapping[str, NamedNetwork], views: Views, y: np.ndarray, known: np.ndarray, scope: str
+) -> Section:
     bands, charts = Bands(views.graph), []
     if y.any():
         shuffled = y.copy()
@@ -113,11 +120,11 @@ def _frequencies(networks: list[NamedNetwork], views: Views, y: np.ndarray, know
         charts.append(Chart(figure, "The labels' spectrum", [(ACCENT, "labels"), (GREY, "the same labels, shuffled")]))
 
     figure, ax = new_axes(_FREQUENCY, "gain, relative to its peak")
-    for network, colour in zip(networks, COLOURS, strict=False):
+    for network, colour in zip(networks.values(), COLOURS, strict=False):
         frequencies, gains = _response(network, views, y, bands)
         ax.plot(frequencies, gains / (gains.max() or 1), "o-", color=colour, markersize=4, linewidth=1.4)
     ax.set(xlim=(0, 2), ylim=(0, 1.05))
-    charts.append(Chart(figure, "The learned response", list(zip(COLOURS, map(_name, networks), strict=False))))
+    charts.append(Chart(figure, "The learned response", list(zip(COLOURS, networks, strict=False))))
     text = (
         "Where the labels' bars stand above the shuffled ones, the graph holds a pattern: on the left, neighbours "
         "are alike, and on the right they are opposites. The response shows which of those frequencies the "
@@ -143,7 +150,7 @@ def _response(network: NamedNetwork, views: Views, y: np.ndarray, bands: Bands) 
 
 
 def _inside(
-    network: NamedNetwork, views: Views, truth: np.ndarray, held_out: np.ndarray, scope: str
+    name: str, network: NamedNetwork, views: Views, truth: np.ndarray, held_out: np.ndarray, scope: str
 ) -> Iterator[Section]:
     source, target = (ends.numpy(force=True) for ends in views.graph.edges()[:2])
     edges = np.flatnonzero(source != target)
@@ -164,7 +171,7 @@ def _inside(
             "if random pairs do so too, the network has smoothed away the differences that it needs."
         )
         legend = [(ACCENT, "neighbours"), (GREY, "random pairs")]
-        yield Section("Smoothness by layer", text + scope, [Chart(figure, _name(network), legend)])
+        yield Section("Smoothness by layer", text + scope, [Chart(figure, name, legend)])
 
     if len(mapped) > 2 and (embedding is not None or views.target.width > 1):
         vectors = (stages[-1] if embedding is None else embedding)[2 * pairs :]
@@ -177,8 +184,3 @@ def _colouring(target: Target, truth: np.ndarray) -> tuple[np.ndarray, list[Any]
         weighted = (truth == 1) * (truth == 1).sum(axis=0)
         return np.where(weighted.any(axis=1), weighted.argmax(axis=1), -1), target.names
     return truth, target.names if isinstance(target, Classes) else None
-
-
-def _name(network: NamedNetwork) -> str:
-    size = " × ".join(str(network.arguments[name]) for name in ("layers", "hidden") if name in network.arguments)
-    return f"{network.model} {size}".strip() + ", known labels" * ("labels" in network.inputs)

@@ -8,19 +8,24 @@ import jinja2
 from matplotlib.figure import Figure
 
 from lapwave.report.drawing import to_svg
+from lapwave.report.run import Run
 from lapwave.report.section import Cell, Chart, Section, Shaded, Table
 from lapwave.report.summary import headline, summary_sections
+from lapwave.report.terms import terms
 
 __all__ = ["Chart", "Section", "Shaded", "Table", "render"]
 
 _LONGEST_CELL = 120
 
 
-def render(summary: Mapping[str, Any], notes: Iterable[str] = (), sections: Iterable[Section] = ()) -> bytes:
+def render(
+    summary: Mapping[str, Any], notes: Iterable[str] = (), sections: Iterable[Section] = (), run: Run | None = None
+) -> bytes:
     """The page, in UTF-8, for an estimator's `summary_`, the `notes` on what was read, and a task's own `sections`.
 
     It shows the summary's score, interval, verdict, warnings, baselines and leaderboard by itself, and leaves out
-    whichever is missing. `lapwave.report.diagnostics` has sections that suit any task.
+    whichever is missing. `lapwave.report.diagnostics` has sections that suit any task. `run` is what only the
+    command knows.
 
     >>> b"91.0%" in render({"task": "node_classification", "model": "gcn", "metric": "accuracy", "test": 0.91})
     True
@@ -36,9 +41,16 @@ def render(summary: Mapping[str, Any], notes: Iterable[str] = (), sections: Iter
     templates.tests["shaded"] = lambda cell: isinstance(cell, Shaded)
     page = templates.get_template("page.html").render(
         headline=headline(summary),
+        goal=run.goal if run else "",
         warnings=summary.get("warnings", ()),
         notes=list(notes),
-        sections=[*summary_sections(summary), *sections],
+        sections=[
+            *([run.facts()] if run else []),
+            *summary_sections(summary),
+            *sections,
+            *(run.column_sections() if run else []),
+            Section("Terms", facts=terms(summary)),
+        ],
     )
     # A file's name may hold bytes that are not UTF-8.
     return page.encode(errors="backslashreplace")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from matplotlib.figure import Figure
 
@@ -32,19 +32,29 @@ Cell: TypeAlias = str | int | float | Shaded | None
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of cells, of which the first names the row. The row numbered `marked` stands out."""
+    """Rows of cells, of which the first names the row. The row numbered `marked` stands out.
+
+    In the `layout` "words", cells are set to the left. A "matrix" has many narrow cells, and on a phone each row's
+    name goes above them.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
     marked: int | None = None
+    layout: Literal["numbers", "words", "matrix"] = "numbers"
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, a sentence on how to read what follows, and then figures and tables. All text is plain text."""
+    """A heading, a sentence on how to read what follows, and then figures and tables. All text is plain text.
+
+    `facts` and `commands` are pairs of a name and a text, which is never shortened.
+    """
 
     title: str
     text: str = ""
     figures: Sequence[Chart | Figure] = ()
     tables: Sequence[Table] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    commands: Sequence[tuple[str, str]] = ()

@@ -1,14 +1,17 @@
 """The parts of a report that follow from any estimator's `summary_`."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from lapwave.learn.judging import MODEL, NO_EDGES, NO_GRAPH, outcome
 from lapwave.learn.metrics import format_score, metric_name
-from lapwave.report.drawing import ACCENT, GREY, INK, new_axes
+from lapwave.report.drawing import ACCENT, COLOURS, GREY, INK, new_axes
 from lapwave.report.section import Chart, Section, Table
+from lapwave.report.terms import explain_metric
 
 _PARTS = ("validation", "test")
+# By `outcome`: its words, and its colour.
+_OUTCOMES = {1: ("clearly better", ACCENT), 0: ("no clear difference", GREY), -1: ("clearly worse", COLOURS[5])}
 
 
 class Headline(NamedTuple):
@@ -17,26 +20,50 @@ class Headline(NamedTuple):
     task: str
     score: str
     meaning: str
+    cases: str
     detail: str
     verdict: str
+    verdict_terms: str
+    remarks: Sequence[str]
 
 
 def headline(summary: Mapping[str, Any]) -> Headline:
     metric, part = summary["metric"], _judged_part(summary)
     if part != "test":
         detail = "There is no test score. Validation also chose the model, so this figure is on the hopeful side."
-    elif interval := summary.get("interval"):
-        low, high = (format_score(metric, end) for end in interval)
-        detail = f"95% interval: {low} to {high}. The test cases had no part in training or in choosing the model."
     else:
         detail = "The test cases had no part in training or in choosing the model."
+        if interval := summary.get("interval"):
+            low, high = (format_score(metric, end) for end in interval)
+            detail = f"95% interval: {low} to {high}. {detail}"
     return Headline(
-        summary["task"].replace("_", " ").capitalize(),
-        format_score(metric, summary.get(part)),
-        f"{part} {metric_name(metric)}",
-        f"{detail} Model: {summary['model']}.",
-        summary.get("verdict") or "",
+        task=summary["task"].replace("_", " ").capitalize(),
+        score=format_score(metric, summary.get(part)),
+        meaning=f"{part} {metric_name(metric)}",
+        cases=_cases(summary, part),
+        detail=f"{explain_metric(metric)} {detail}",
+        verdict=summary.get("verdict") or "",
+        verdict_terms=_verdict_terms(summary),
+        remarks=summary.get("remarks", ()),
     )
+
+
+def _cases(summary: Mapping[str, Any], part: str) -> str:
+    """How many cases the score rests on."""
+    nouns = {"nodes": "nodes", "graphs": "graphs", "edges": "hidden links"}
+    sizes = [f"on {summary[key][part]:,} {noun}" for key, noun in nouns.items() if key in summary]
+    if rare := summary.get("rare_class"):
+        sizes.append(f"{rare['cases']:,} of them {str(rare['name'])!r}")
+    return ", ".join(sizes)
+
+
+def _verdict_terms(summary: Mapping[str, Any]) -> str:
+    baselines = summary.get("baselines", ())
+    if NO_GRAPH in baselines:
+        return "Nodes are the things in your data, and the graph is the links between them."
+    if NO_EDGES in baselines:
+        return "Each case is a graph: its parts are nodes, and “the graph” here means the links between them."
+    return "A simple count ranks pairs by a fixed rule, such as how many neighbours they share." if baselines else ""
 
 
 def summary_sections(summary: Mapping[str, Any]) -> Iterator[Section]:
@@ -53,27 +80,45 @@ def _judged_part(summary: Mapping[str, Any]) -> str:
 
 
 def _baselines(summary: Mapping[str, Any]) -> Section:
-    metric, part = summary["metric"], _judged_part(summary)
-    methods = {"this model": summary, **summary["baselines"]}
-    rows = [[name, *(format_score(metric, each.get(part)) for part in _PARTS)] for name, each in methods.items()]
-    scores = [math.nan if each.get(part) is None else each[part] for each in methods.values()]
+    metric = summary["metric"]
+    # Comparisons between two baselines are shown where the verdict may rest on them.
+    comparisons = [each for each in summary.get("comparisons", ()) if each["method"] == MODEL or outcome(each) > 0]
+    findings = {each["against"]: _OUTCOMES[outcome(each)][0] for each in comparisons if each["method"] == MODEL}
+    rows = [
+        [name, *(format_score(metric, method.get(part)) for part in _PARTS), findings.get(name)]
+        for name, method in {MODEL: summary, **summary["baselines"]}.items()
+    ]
+    table = Table(["Method", "Validation", "Test", "This model is"], rows, marked=0)
+    text = "Simpler methods, fitted and scored on the same split; “Terms”, below, says what each is."
+    if not comparisons:
+        return Section("Against simpler methods", text, tables=[table])
+    text += (
+        " Each bar is the 95% interval of a difference in score on the same test cases. One that crosses zero is no "
+        "clear difference. The verdict comes from these bars."
+    )
+    return Section("Against simpler methods", text, [_differences(comparisons, metric)], [table])
 
-    figure, ax = new_axes(f"{part} {metric_name(metric)}", "", height=0.7 + 0.33 * len(methods), left=1.45)
-    ax.scatter(scores, range(len(scores)), 45, [ACCENT, *[INK] * (len(scores) - 1)], zorder=3)
-    ax.set_yticks(range(len(methods)), list(methods), parse_math=False)
-    ax.set_ylim(len(methods) - 0.5, -0.5)
+
+def _differences(comparisons: Sequence[Mapping[str, Any]], metric: str) -> Chart:
+    figure, ax = new_axes(
+        f"difference in test {metric_name(metric)}", "", height=0.7 + 0.4 * len(comparisons), left=1.7
+    )
+    for row, comparison in enumerate(comparisons):
+        colour = _OUTCOMES[outcome(comparison)][1]
+        ax.hlines(row, *comparison["interval"], color=colour, linewidth=2.5)
+        ax.plot(comparison["difference"], row, "o", color=colour)
+    ax.axvline(0, color=INK, linewidth=1)
+    labels = [f"{each['method']}\n− {each['against']}" for each in comparisons]
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.margins(x=0.1)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_color("none")
     ax.locator_params(axis="x", nbins=4)
     if metric.endswith("accuracy"):
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
-    text = "Simpler methods, fitted and scored on the same split."
-    if interval := summary.get("interval"):
-        ax.axvspan(*interval, color=GREY, alpha=0.25, linewidth=0)
-        text += " The band is the model's 95% interval: a method inside it is about as good."
-    table = Table(["Method", "Validation", "Test"], rows, marked=0)
-    return Section("Against simpler methods", text, [Chart(figure)], [table])
+    shown = set(map(outcome, comparisons))
+    return Chart(figure, legend=[(colour, words) for key, (words, colour) in _OUTCOMES.items() if key in shown])
 
 
 def _scores(scores: Mapping[str, Mapping[str, float | None]]) -> Section:
@@ -94,5 +139,8 @@ def _leaderboard(summary: Mapping[str, Any]) -> Section:
         ]
         for entry in summary["leaderboard"]
     ]
-    text = f"Each model tried, with its validation {metric_name(metric)} and its weight in the predictions."
+    text = (
+        f"The model is: {summary['model']}. Here is each one that was tried, with its validation "
+        f"{metric_name(metric)} and its weight in the predictions."
+    )
     return Section("Leaderboard", text, tables=[Table(["Model", "Validation", "Epochs", "Weight"], rows)])

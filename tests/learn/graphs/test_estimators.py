@@ -114,3 +114,20 @@ def test_a_tuple_may_hold_the_features_of_each_graph():
     xs = [np.arange(g.num_nodes)[:, None] for g in GRAPHS]
     model = quick(epochs=1, baselines=False).fit(GRAPHS, tuple(xs), SHAPES)
     np.testing.assert_array_equal(model.predict_proba(GRAPHS, xs), model.predict_proba(GRAPHS, (np.vstack(xs),)))
+
+
+def test_ids_of_nodes_and_of_graphs_are_left_out_and_named():
+    sizes = [graph.num_nodes for graph in GRAPHS]
+    x = pl.DataFrame({"row": np.arange(sum(sizes)), "molecule_id": np.repeat(7 * np.arange(len(sizes)), sizes)})
+    model = quick().fit(GRAPHS, x, SHAPES)
+    assert model.summary_["warnings"] == [f"Left out column {name!r}, which is like an id." for name in x.columns]
+    np.testing.assert_array_equal(model.predict_proba(GRAPHS, x), model.predict_proba(GRAPHS, x.reverse()))
+
+
+def test_random_edges_do_not_help_where_a_network_finds_the_answer_in_single_nodes():
+    rng = np.random.default_rng(0)
+    graphs = [lw.Graph.from_edges(*rng.integers(6, size=(2, 2)), num_nodes=6) for _ in range(300)]
+    xs = rng.normal(size=(300, 6, 2))
+    summary = lw.GraphRegressor("sage", layers=2, epochs=12).fit(graphs, xs, abs(xs).sum(axis=(1, 2))).summary_
+    # Sums and means of the features say next to nothing of this target.
+    assert summary["baselines"]["no edges"]["test"] > 0.8 and "helped" not in summary["verdict"]

@@ -1,6 +1,9 @@
 """Classification and regression of whole graphs with scikit-learn's habits."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -8,20 +11,23 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from lapwave.errors import InputError
-from lapwave.graph import Graph
+from lapwave.graph import Graph, GraphBatch
 from lapwave.graph.batch import as_batch
+from lapwave.kernels.clock import working_time
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
+from lapwave.learn.graphs.baselines import without_edges
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
-from lapwave.learn.graphs.fitting import Plan, Problem, choose_members, fit_members
+from lapwave.learn.graphs.fitting import Plan, Problem, choose_members, fit_members, mean_prediction
+from lapwave.learn.graphs.id_columns import without_ids
 from lapwave.learn.graphs.recipes import NamedGraphNetwork, choose_recipes
-from lapwave.learn.graphs.summary import baselines, describe_members, leaks
+from lapwave.learn.graphs.summary import describe_members, leaks
 from lapwave.learn.inputs import Inputs
-from lapwave.learn.judging import judge, unscored
+from lapwave.learn.judging import NO_EDGES, blanked, judge, unscored
 from lapwave.learn.labels import Labels
 from lapwave.learn.network import seeded
 from lapwave.learn.splits import Split, split_nodes
-from lapwave.learn.targets import Classes, LabelSets, Target, target_from_state
+from lapwave.learn.targets import Classes, LabelSets, target_from_state
 
 _SIZES = ("hidden", "layers", "heads", "degree")
 _STYLES = ("dropout", "readouts", "norm", "residual", "drop_edge", "jumping_knowledge", "aggregator")
@@ -37,8 +43,9 @@ class GraphEstimator(Estimator):
         epochs, batch_size: the length of each network's training, and the graphs in a step. By default they follow
             from the number and sizes of the graphs.
         metric: the score that leads the summary, such as "accuracy". By default one that suits the target.
-        time_limit: the seconds that the networks share. Each shortens its schedule to fit.
-        baselines: also score the best of some models that see no edges, and say whether the edges helped.
+        time_limit: the seconds that the networks share, those of the baseline too. Each shortens its schedule to fit.
+        baselines: also score the best of some models that see no edges, the same networks among them, and say
+            whether the edges helped.
         seed: seeds the split, the first weights and the batches.
         device: "cpu", "cuda" or "cuda:N". None is a GPU if PyTorch sees one.
         progress: show a progress bar on a terminal.
@@ -101,30 +108,45 @@ class GraphEstimator(Estimator):
         recipes = choose_recipes(
             self.model, self._given(_SIZES + _STYLES), self._given(["learning_rate", "weight_decay"])
         )
-        batch, device = as_batch(graphs), choose_device(self.device)
-        blocks, labels = node_blocks(batch, xs), self._read_labels(y, batch.num_graphs)
+        batch = as_batch(graphs)
+        device = choose_device(self.device)
+        blocks, warnings = without_ids(batch, node_blocks(batch, xs))
+        labels = self._read_labels(y, batch.num_graphs)
         parts = _split(labels, split, self.seed)
         target = labels.target(np.concatenate([parts.train, parts.validation])).led_by(self.metric)
-        truth, inputs = target.encode(labels.values), fit_inputs(batch, blocks, parts.train)
+        truth = target.encode(labels.values)
+        inputs = fit_inputs(batch, blocks, parts.train)
         plan = Plan.of(batch.sizes.numpy(force=True)[parts.train], self.batch_size, self.epochs)
+        # With neither edges nor features, a network could only count nodes, as the simpler baselines do.
+        rival_recipes = recipes if self.baselines and blocks else {}
+        # The comparison is fair only if the networks without edges get as much time.
+        own_deadline = (working_time() + deadline) / 2 if rival_recipes else deadline
         with explaining_memory(device), seeded(self.seed, device):
             collection = Collection.encode(batch, blocks, inputs, device)
-            problem = Problem(collection, target, torch.from_numpy(truth).to(device), parts, plan)
-            members = fit_members(recipes, problem, deadline, self.progress)
+            problem = Problem(collection, target, torch.from_numpy(blanked(truth, parts)).to(device), parts, plan)
+            members = fit_members(recipes, problem, own_deadline, self.progress)
             chosen = choose_members(members, problem)
             networks = [member.network for member in chosen]
-            predictions = _mean_prediction(networks, collection, target)
+            predictions = mean_prediction(networks, collection, target)
+            rivals = {}
+            if self.baselines:
+                bare = replace(problem, collection=Collection.encode(_edgeless(batch), blocks, inputs, device))
+                trained = dict(islice(rival_recipes.items(), len(members)))
+                with suppress(KeyboardInterrupt):  # The model is ready, and worth more than its comparison.
+                    rivals[NO_EDGES] = without_edges(bare, trained, self.seed, deadline, self.progress)
 
         self.target_ = target.tuned(predictions[parts.validation], truth[parts.validation])
-        self.inputs_, self.networks_, self.split_ = inputs, networks, parts
+        self.inputs_ = inputs
+        self.networks_ = networks
+        self.split_ = parts
         self.histories_ = {member.network.model: member.history for member in members}
         self.tables_ = self.source_ = None
-        rivals = baselines(problem, self.target_, self.seed) if self.baselines else {}
         self.summary_ = {
             "task": self.task,
             **describe_members(members, chosen, problem),
             **judge(predictions, rivals, truth, parts, self.target_, "graph"),
-            "warnings": [*leaks(batch, blocks, problem), *unscored(labels, target, "graph")],
+            "warnings": [*warnings, *leaks(batch, blocks, problem), *unscored(labels, target, "graph")],
+            "untrained_classes": labels.absent_from(parts.train),
             "device": str(device),
         }
         return self
@@ -140,7 +162,7 @@ class GraphEstimator(Estimator):
         batch, device = as_batch(graphs), choose_device(self.device)
         with explaining_memory(device):
             collection = Collection.encode(batch, node_blocks(batch, xs), self.inputs_, device)
-            return _mean_prediction(self.networks_, collection, self.target_)
+            return mean_prediction(self.networks_, collection, self.target_)
 
     def _read_labels(self, y: Any, count: int) -> Labels:
         raise NotImplementedError
@@ -198,16 +220,12 @@ class GraphRegressor(GraphEstimator):
 
 
 def _split(labels: Labels, given: Any, seed: int) -> Split:
-    try:
-        parts = split_nodes(labels.strata, labels.known, given, seed)
-    except InputError as error:
-        raise InputError(str(error).replace("node", "graph").replace("Node", "Graph")) from None
+    parts = split_nodes(labels.strata, labels.known, given, seed, unit="graph")
     if len(parts.train) < 2 or not len(parts.validation):
         raise InputError("Training takes two labelled graphs, and validation one more. Label more graphs of each kind.")
     return parts
 
 
-def _mean_prediction(networks: Sequence[NamedGraphNetwork], collection: Collection, target: Target) -> np.ndarray:
-    every, device = np.arange(collection.graphs.num_graphs), collection.graphs.device
-    each = [target.activate(collection.evaluate(network.module.to(device), every)) for network in networks]
-    return torch.stack(each).mean(0).numpy(force=True)
+def _edgeless(graphs: GraphBatch) -> GraphBatch:
+    nodes_alone = Graph.from_edges([], [], num_nodes=graphs.num_nodes, directed=graphs.directed)
+    return GraphBatch.from_sizes(nodes_alone, graphs.sizes.cpu())

@@ -1,6 +1,5 @@
 """Fit networks to the training graphs, and choose among them on the validation graphs."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lapwave.kernels.clock import working_time
 from lapwave.learn.graphs.collection import Collection
 from lapwave.learn.graphs.recipes import NamedGraphNetwork
 from lapwave.learn.recipes import Recipe
@@ -89,7 +89,7 @@ def fit_members(recipes: Mapping[str, Recipe], problem: Problem, deadline: float
     members: list[Member] = []
     try:
         for name, recipe in recipes.items():
-            seconds = (deadline - time.monotonic()) / (len(recipes) - len(members))
+            seconds = (deadline - working_time()) / (len(recipes) - len(members))
             if seconds > 0 or not members:
                 members.append(_fit(name, recipe, problem, _Cycle(problem.plan.epochs, seconds), progress))
     except KeyboardInterrupt:
@@ -111,6 +111,15 @@ def choose_members(members: Sequence[Member], problem: Problem) -> list[Member]:
     return ranked[: int(is_harmless.nonzero().max()) + 1]
 
 
+def mean_prediction(networks: Sequence[NamedGraphNetwork], collection: Collection, target: Target) -> np.ndarray:
+    """`(graphs, target.width)`: the mean of the networks' predictions for all graphs."""
+    every = np.arange(collection.graphs.num_graphs)
+    modules = [network.module.to(collection.graphs.device) for network in networks]
+    return (
+        torch.stack([target.activate(collection.evaluate(each, every)) for each in modules]).mean(0).numpy(force=True)
+    )
+
+
 class _Cycle:
     """A learning rate that rises and then falls to zero (Smith and Topin 2019) as the epochs or the seconds run out.
 
@@ -118,11 +127,11 @@ class _Cycle:
     """
 
     def __init__(self, epochs: int, seconds: float) -> None:
-        self.epochs, self.seconds, self.started = epochs, max(seconds, 1e-9), time.monotonic()
+        self.epochs, self.seconds, self.started = epochs, max(seconds, 1e-9), working_time()
         self.keeps = Patience(epochs, "loss").keeps
 
     def spent(self, epoch: int) -> float:
-        return max(epoch / self.epochs, (time.monotonic() - self.started) / self.seconds) if epoch else 0.0
+        return max(epoch / self.epochs, (working_time() - self.started) / self.seconds) if epoch else 0.0
 
     def rate(self, epoch: int) -> float:
         spent = self.spent(epoch)

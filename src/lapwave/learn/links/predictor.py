@@ -19,14 +19,17 @@ from lapwave.learn.features import Features
 from lapwave.learn.inputs import Inputs, as_array, frame_warnings
 from lapwave.learn.keys import node_keys
 from lapwave.learn.links.evidence import Evidence, cosines
+from lapwave.learn.links.footprint import check_training
 from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
 from lapwave.learn.links.pairs import PairSpace, are_edges, checked_nodes, edges_of, unordered
 from lapwave.learn.links.ranker import Ranker
-from lapwave.learn.links.scores import Ranking, judge
+from lapwave.learn.links.scores import judge_links
+from lapwave.learn.links.sides import KnownSides, across, likeliest_sides, nearly_bipartite
 from lapwave.learn.links.splits import EdgeSplit, Examples, hold_out, split_edges
 from lapwave.learn.metrics import roc_auc
 from lapwave.learn.network import NamedNetwork, seeded
 from lapwave.learn.recipes import Recipe, changed_recipe
+from lapwave.learn.splits import Split
 from lapwave.learn.training import History, Patience, Until, Validation
 from lapwave.sparse import SparseMatrix
 
@@ -109,10 +112,17 @@ class LinkPredictor(Estimator):
         deadline = deadline_after(self.time_limit)
         self._check_parameters("hidden", "layers", "learning_rate", "epochs")
         (name, recipe), device, keys = self._recipe(), choose_device(self.device), node_keys(g, ids)
-        split, space, rng = split_edges(g, seed=self.seed), PairSpace.of(g), np.random.default_rng([self.seed, 1])
+        check_training(g, x, recipe.architecture)
+        listed = g.num_edges
+        g = nearly_bipartite(g)
+        split = split_edges(g, seed=self.seed)
+        space = PairSpace.of(g)
+        rng = np.random.default_rng([self.seed, 1])
         links = len(np.unique(unordered(edges_of(split.train))))
         known, (lessons,) = hold_out(split.train, [math.ceil(_LESSON_SHARE * links)], rng)
-        self.inputs_, self.bipartite_ = Inputs.fit(known, x, keys), space.bipartite
+        self.inputs_ = Inputs.fit(known, x, keys)
+        self.bipartite_ = space.bipartite
+        self.known_sides_ = KnownSides.of(g, keys, space.sides) if space.bipartite else None
         with explaining_memory(device), seeded(self.seed, device):
             graph, features = self.inputs_.transform(known, x, keys, device)
             self.rarity_ = None if self.inputs_.from_graph else _rarity(as_array(features))
@@ -124,7 +134,7 @@ class LinkPredictor(Estimator):
 
         self.split_, self.histories_ = split, {name: history}
         self.tables_ = self.source_ = None
-        scores = judge(self._ranking(evidence, split.validation), self._ranking(evidence, split.test))
+        scores = self._judge(evidence, split)
         alone = history.validations[history.best_epoch].score
         self.summary_ = {
             "task": self.task,
@@ -134,7 +144,7 @@ class LinkPredictor(Estimator):
                 {"model": model, "validation": score, "epochs": len(history.losses), "weight": weight}
                 for model, score, weight in [(f"{name} with path counts", scores["validation"], 1), (name, alone, 0)]
             ],
-            "warnings": [*frame_warnings(x), *_warnings(split, space)],
+            "warnings": [*frame_warnings(x), *_warnings(split, space, listed - g.num_edges)],
             "edges": {"train": split.train.num_edges, **{part: len(getattr(split, part).positive) for part in _HELD}},
             "bipartite": space.bipartite,
             "inputs_from_graph": self.inputs_.from_graph,
@@ -148,6 +158,7 @@ class LinkPredictor(Estimator):
         """The `top` likeliest new neighbours of all nodes, or of those numbered in `nodes`, given all edges of `g`.
 
         None is linked to its node already, in either direction. The graph may differ from that in training.
+        A model of two sides keeps to them, and leaves out any edge of `g` within a side: see `sides`.
         """
         keys = node_keys(g, ids)
         sources = np.arange(g.num_nodes) if nodes is None else checked_nodes(nodes, g.num_nodes, "nodes")
@@ -159,12 +170,23 @@ class LinkPredictor(Estimator):
         """For each row of `(pairs, 2)` node numbers, the probability of a link, if `g` lacks one link in ten.
 
         Most pairs are unlinked, so most probabilities are tiny. An edge of `g` gets 1. A node paired with itself
-        gets 0, and so do two nodes on one side of a bipartite graph.
+        gets 0, and so do two nodes on one side of a bipartite graph, even if a stray edge joins them.
         """
         keys, wanted = node_keys(g, ids), checked_nodes(pairs, g.num_nodes, "pairs", 2)
         graph, evidence = self._read(g, x, keys)
         probabilities = expit(self._log_odds(evidence, wanted)) * evidence.space.allows(wanted)
         return np.where(are_edges(graph, wanted), 1.0, probabilities)
+
+    def sides(self, g: Graph, *, ids: Iterable[Any] | None = None) -> np.ndarray:
+        """For a model of two sides, such as users and items: 1 or −1 for each node, and 0 where that is unclear.
+
+        Nodes of the training graph keep their sides, whatever stray edges `g` has. Other models give 0 everywhere.
+        """
+        check_is_fitted(self, "summary_")
+        keys = node_keys(g, ids)
+        if not self.bipartite_:
+            return np.zeros(g.num_nodes, np.int8)
+        return self.known_sides_.find(g, keys) if self.known_sides_ else likeliest_sides(g)
 
     def _recipe(self) -> tuple[str, Recipe]:
         name, changes = ("appnp", _AUTO) if self.model == "auto" else (self.model, {})
@@ -197,9 +219,10 @@ class LinkPredictor(Estimator):
     def _read(self, g: Graph, x: Any, keys: list[str]) -> tuple[Graph, Evidence]:
         check_is_fitted(self, "summary_")
         device = choose_device(self.device)
+        g = g if self.inputs_.directed else g.to_undirected()
+        g, space = across(g, self.sides(g, ids=keys))
         with explaining_memory(device):
             graph, features = self.inputs_.transform(g, x, keys, device)
-            space = PairSpace.of(graph) if self.bipartite_ else PairSpace(np.zeros(g.num_nodes, np.int8))
             return graph, self._evidence(graph, features, space)
 
     def _evidence(self, g: Graph, x: torch.Tensor | SparseMatrix, space: PairSpace) -> Evidence:
@@ -210,9 +233,13 @@ class LinkPredictor(Estimator):
         pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
         return np.concatenate([self.ranker_.log_odds(evidence.describe(piece)) for piece in pieces])
 
-    def _ranking(self, evidence: Evidence, examples: Examples) -> Ranking:
-        described, is_attached = evidence.describe(examples.pairs), evidence.degrees[examples.pairs].all(axis=1)
-        return Ranking(examples.is_positive, self.ranker_.log_odds(described), described.baselines, is_attached)
+    def _judge(self, evidence: Evidence, split: EdgeSplit) -> dict[str, Any]:
+        pairs = np.vstack([split.validation.pairs, split.test.pairs])
+        is_edge = np.concatenate([split.validation.is_positive, split.test.is_positive])
+        is_attached = evidence.degrees[pairs].all(axis=1)
+        rows = Split(*np.split(np.arange(len(pairs)), [0, len(split.validation.pairs)]))
+        described = evidence.describe(pairs)
+        return judge_links(self.ranker_.log_odds(described), described.baselines, is_edge, is_attached, rows)
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -221,12 +248,14 @@ class LinkPredictor(Estimator):
             "ranker": self.ranker_.state(),
             "rarity": self.rarity_,
             "bipartite": self.bipartite_,
+            "known_sides": self.known_sides_ and vars(self.known_sides_),
         }
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self.inputs_, self.network_ = Inputs.from_state(state["inputs"]), NamedNetwork.from_state(state["network"])
         self.ranker_ = Ranker.from_state(state["ranker"])
         self.rarity_, self.bipartite_ = state["rarity"], state["bipartite"]
+        self.known_sides_ = KnownSides(**known) if (known := state.get("known_sides")) else None
 
 
 def _fit_ranker(
@@ -247,7 +276,9 @@ def _rarity(x: Features) -> np.ndarray:
     return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
 
 
-def _warnings(split: EdgeSplit, space: PairSpace) -> Iterator[str]:
+def _warnings(split: EdgeSplit, space: PairSpace, strays: int) -> Iterator[str]:
+    if strays:
+        yield f"All but {strays:,} of the edges join two sides, such as users and items, so those were left out."
     if (count := len(split.test.positive)) < _FEW_TEST_EDGES:
         yield f"The test has only {count} of the edges, so its scores are rough."
     if space.bipartite and (count := int((space.sides == 0).sum())):

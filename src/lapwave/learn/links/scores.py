@@ -1,23 +1,16 @@
 """How well edges that were held out rank above unlinked pairs, and whether simple counts do as well."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
-from lapwave.learn.metrics import Score, interval, roc_auc, score_interval
+from lapwave.learn.judging import MODEL, assess, find_comparison, outcome
+from lapwave.learn.metrics import Score, roc_auc, score_interval
+from lapwave.learn.splits import Split
 
 _HITS = (10, 50)
 _RESAMPLES = 2000
-
-
-class Ranking(NamedTuple):
-    """The scores that the model and the baselines give to the pairs of one part of a split."""
-
-    is_edge: np.ndarray
-    model: np.ndarray
-    baselines: Mapping[str, np.ndarray]
-    is_attached: np.ndarray  # whether both nodes have a training edge
 
 
 def hits(scores: np.ndarray, is_edge: np.ndarray, k: int) -> Score:
@@ -44,43 +37,49 @@ def hits_interval(scores: np.ndarray, is_edge: np.ndarray, k: int) -> list[float
     return np.quantile(rng.binomial(len(edges), shares) / len(edges), [0.025, 0.975]).tolist()
 
 
-def judge(validation: Ranking, test: Ranking) -> dict[str, Any]:
-    """The part of a summary that holds the scores, their 95% intervals, the baselines and the verdict."""
-    parts = {"validation": validation, "test": test}
+class Ranking:
+    """The `Scoring` of links. Predictions are any numbers that rise with a link's chance, and the truth is a mask."""
 
-    def measure(method: str | None) -> dict[str, Any]:
-        scores = {
-            name: _scores(part.baselines[method] if method else part.model, part.is_edge)
-            for name, part in parts.items()
-        }
-        return {name: scores[name]["roc_auc"] for name in parts} | {"scores": scores}
+    metric = "roc_auc"
 
-    baselines = {method: measure(method) for method in test.baselines}
-    auc_interval = score_interval(lambda cases: roc_auc(test.model[cases], test.is_edge[cases]), len(test.is_edge))
+    def score(self, predictions: np.ndarray, truth: np.ndarray) -> Score:
+        return roc_auc(predictions, truth)
+
+    def scores(self, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
+        return {"roc_auc": roc_auc(predictions, truth), **{f"hits@{k}": hits(predictions, truth, k) for k in _HITS}}
+
+    def interval(self, predictions: np.ndarray, truth: np.ndarray) -> list[float] | None:
+        return score_interval(lambda cases: roc_auc(predictions[cases], truth[cases]), len(truth))
+
+    def tuned(self, predictions: np.ndarray, truth: np.ndarray) -> Self:
+        return self
+
+
+def judge_links(
+    predictions: np.ndarray,
+    baselines: Mapping[str, np.ndarray],
+    is_edge: np.ndarray,
+    is_attached: np.ndarray,
+    split: Split,
+) -> dict[str, Any]:
+    """`assess` for held-out pairs, with a verdict. `is_attached` marks those whose nodes both have a training edge."""
+    summary = assess(predictions, baselines, is_edge, split, Ranking())
+    attached = split.test[is_attached[split.test]]
     return {
-        "metric": "roc_auc",
-        **measure(None),
-        "interval": auc_interval,
-        "hits_intervals": {f"hits@{k}": hits_interval(test.model, test.is_edge, k) for k in _HITS},
-        "test_attached": roc_auc(test.model[test.is_attached], test.is_edge[test.is_attached]),
-        "baselines": baselines,
-        "verdict": _verdict(test, max(baselines, key=lambda method: baselines[method]["validation"])),
+        **summary,
+        "hits_intervals": {f"hits@{k}": hits_interval(predictions[split.test], is_edge[split.test], k) for k in _HITS},
+        "test_attached": roc_auc(predictions[attached], is_edge[attached]),
+        "verdict": _verdict(summary),
     }
 
 
-def _scores(scores: np.ndarray, is_edge: np.ndarray) -> dict[str, Score]:
-    return {"roc_auc": roc_auc(scores, is_edge), **{f"hits@{k}": hits(scores, is_edge, k) for k in _HITS}}
-
-
-def _verdict(test: Ranking, rival: str) -> str:
-    def lead(cases: np.ndarray) -> Score:
-        ours, theirs = (roc_auc(scores[cases], test.is_edge[cases]) for scores in (test.model, test.baselines[rival]))
-        return None if ours is None or theirs is None else ours - theirs
-
-    count = len(test.is_edge)
-    low, high = interval(lead, count) or (0, 0)
-    finding = "beats" if low > 0 else "does worse than" if high < 0 else "cannot be told from"
+def _verdict(summary: Mapping[str, Any]) -> str:
+    baselines = summary["baselines"]
+    rival = max(baselines, key=lambda method: baselines[method]["validation"])
+    comparison = find_comparison(summary, MODEL, rival)
+    finding = {1: "beats", 0: "cannot be told from", -1: "does worse than"}[outcome(comparison)]
+    low, high = comparison["interval"]
     return (
         f"The model {finding} the best simple count, {rival}: the difference in test ROC AUC is "
-        f"{lead(np.arange(count)):+.3f} (95% interval {low:+.3f} to {high:+.3f})."
+        f"{comparison['difference']:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
     )

@@ -1,0 +1,67 @@
+"""A line on each term of a report, for a reader who knows no graph theory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lapwave.learn.metrics import metric_name
+
+_METRICS = {
+    "accuracy": "The share of cases that get the right answer.",
+    "balanced_accuracy": "The share of each class's cases that get the right answer, averaged over the classes.",
+    "roc_auc": (
+        "The chance that a true case is ranked above a false one, both picked at random: 0.5 is guessing, and 1 is "
+        "perfect."
+    ),
+    "macro_f1": (
+        "How well each class or label is found without false alarms, from 0 to 1. Rare ones count as much as common "
+        "ones."
+    ),
+    "micro_f1": "How well labels are found without false alarms, from 0 to 1, with all labels counted together.",
+    "r2": "The share of the variation in the values that is predicted: 0 is always giving the mean, and 1 is perfect.",
+    "rmse": "The root of the mean squared error, in the target's unit. Large errors weigh most. Lower is better.",
+    "mae": "The mean size of an error, in the target's unit. Lower is better.",
+    "hits@10": "The share of hidden links that rank above all but 9 of the unlinked pairs.",
+    "hits@50": "The share of hidden links that rank above all but 49 of the unlinked pairs.",
+}
+_BASELINES = {
+    "no graph": (
+        "The best that was found from each node's own columns alone, by a linear model, boosted trees or a network "
+        "without edges. With no columns, it gives every node the same answer."
+    ),
+    "no edges": (
+        "The best that was found from each graph's size and its nodes' columns alone, by a linear model, boosted "
+        "trees or the same networks without edges."
+    ),
+    "label propagation": "The known answers, passed along the edges from neighbour to neighbour. It reads no columns.",
+    "boosted trees": "Many small decision trees, on a node's columns and the averages of those around it.",
+    "common neighbours": "The number of neighbours that two nodes share.",
+    "Adamic-Adar": "Shared neighbours, of which one with many links counts a little less.",
+    "resource allocation": "Shared neighbours, of which one with many links counts much less.",
+    "paths of three edges": "The ways from one node to the other in three steps, such as user, item, user, item.",
+    "degree product": "The two nodes' numbers of links, multiplied: the popular are matched with the popular.",
+}
+_GENERAL = {
+    "node, edge, graph": "A thing, such as a customer or an atom; a link between two things; and all of them together.",
+    "training, validation, test": (
+        "Three separate sets of cases with known answers. The model learns from the first, is chosen and tuned on the "
+        "second, and is scored on the third, which it has never seen."
+    ),
+    "95% interval": "The range in which a score would probably lie with other test cases of the same kind.",
+    "network, epoch": "A neural network, which mixes a node's inputs with its neighbours'; one pass of its training.",
+    "gcn, sage, gin, …": "Kinds of network. After a name, 2 × 64 means two layers of 64 numbers for each node.",
+    "loss, Brier score": "How wrong a network still is; the Brier score is the squared error of its probabilities.",
+}
+
+
+def explain_metric(metric: str) -> str:
+    return _METRICS.get(metric, "")
+
+
+def terms(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The terms that this summary's report uses, each with its meaning."""
+    metrics = dict.fromkeys([summary["metric"], *summary.get("scores", {}).get("validation", ())])
+    return [
+        *_GENERAL.items(),
+        *((metric_name(metric), _METRICS[metric]) for metric in metrics if metric in _METRICS),
+        *((name, _BASELINES[name]) for name in summary.get("baselines", ()) if name in _BASELINES),
+    ]
