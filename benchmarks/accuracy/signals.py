@@ -1,10 +1,14 @@
 """Errors of `lapwave denoise` and `lapwave fill` on Molène's temperatures and Los-loop's speeds.
 
     python -m benchmarks.accuracy.signals DATA [NAME ...] [--seeds 0 1 2] [--python]
+    python -m benchmarks.accuracy.signals --sweep [--seeds 100 101 102]
 
 DATA is a folder of the public data sets. For each seed s, the noise is `default_rng(s).normal`, and the missing
 sensors are the first 30% of `default_rng(s).permutation(n)`. The command gets the sensors' coordinates, or for
 los-loop-roads the adjacency matrix. With --python, `lapwave.signal` gets a 5-nearest-neighbour graph instead.
+
+The sweep denoises made-up signals of each kind in KINDS, with a size, graph and noise drawn from the seed, and
+compares the error with that of doing nothing. The method was designed on seeds below 100.
 """
 
 import argparse
@@ -25,6 +29,24 @@ from lapwave.cli import app
 NOISE = {"molene": 1.0, "los-loop": 5.0, "los-loop-roads": 5.0}
 CASES = ("noise", "throughout", "second-half")
 MERCATOR_METRES = 6_378_137
+KINDS = (
+    "smooth",
+    "rain",
+    "bursts",
+    "counts",
+    "overdispersed",
+    "switches",
+    "flicker",
+    "walk",
+    "gusts",
+    "shares",
+    "daylight",
+    "regions",
+    "ripples",
+)
+SHAPES = (8, 100), (12, 1000), (30, 200), (60, 48), (150, 12), (600, 1)
+# In standard deviations of the signal. 0 is a clean signal.
+NOISE_LEVELS = 0, 0.03, 0.1, 0.3, 1
 
 
 def load(data: Path, name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -96,16 +118,79 @@ def measure(data: Path, name: str, seeds: list[int], in_python: bool, folder: Pa
         print(f"{name:15} {case:12} RMSE {error:6.3f}  its estimate {estimate:6.3f}  {seconds:4.1f} CPU s", flush=True)
 
 
+def made_up(kind: str, seed: int) -> tuple[lw.Graph, np.ndarray, np.ndarray]:
+    """A graph, a signal of this kind, and the signal with noise."""
+    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    shape = SHAPES[rng.integers(len(SHAPES))]
+    points = rng.random((shape[0], 2))
+    layout = rng.choice(["nearest", "nearest", "ring", "random"])
+    if layout == "ring":
+        angles = np.linspace(0, 2 * np.pi, shape[0], endpoint=False)
+        points = np.column_stack([np.cos(angles), np.sin(angles)]) / 2
+    graph = lw.Graph.from_points(rng.permutation(points) if layout == "random" else points, 2 + 3 * (layout != "ring"))
+    steps = np.arange(shape[1])
+    waves = (points @ rng.normal(0, 3, (2, 6)) + rng.uniform(0, 7, 6)).T
+    field = sum(np.sin(phase[:, None] + steps * rng.uniform(0.03, 0.4)) for phase in waves) / np.sqrt(3)
+    rate = rng.choice([0.5, 3, 10, 100]) * np.exp(rng.choice([0.1, 0.3, 0.8]) * field)
+    showers = rng.random(shape) < rng.choice([0.005, 0.03]) * np.exp(rng.choice([0, 1.5]) * field)
+    truth = {
+        "smooth": 10 + field,
+        "rain": showers * rng.lognormal(0.5, 1, shape),
+        "bursts": field + showers * rng.exponential(8, shape),
+        "counts": rng.poisson(rate),
+        "overdispersed": rng.poisson(rate * rng.gamma(4, 1 / 4, shape)),
+        "switches": (field > rng.uniform(-1, 1)) * rng.uniform(1, 3, (shape[0], 1)) ** rng.integers(2),
+        "flicker": rng.random(shape) < 1 / (1 + np.exp(-2 * field)),
+        "walk": field + rng.normal(0, 0.3, shape).cumsum(1) * (shape[1] > 1),
+        "gusts": np.exp(0.5 * field + rng.normal(0, 0.2, shape)),
+        "shares": rng.binomial(20, 1 / (1 + np.exp(-field))),
+        "daylight": np.sin(steps * np.pi / 12 + 1).clip(0) * np.exp(0.3 * field),
+        "regions": (2 * field).round(),
+        "ripples": field + np.sin(points[:, :1] * 5 + steps * rng.uniform(1, 3)),
+    }[kind].astype(float)
+    return graph, truth, truth + rng.choice(NOISE_LEVELS) * truth.std() * rng.normal(size=shape)
+
+
+def sweep_errors(kind: str, seed: int) -> tuple[float, float]:
+    """The error of doing nothing and that of `denoise`, in standard deviations of the signal."""
+    graph, truth, readings = made_up(kind, seed)
+    before, after = (np.sqrt(np.mean((x - truth) ** 2)) for x in (readings, lw.signal.denoise(graph, readings)))
+    return before / (truth.std() or 1), after / (truth.std() or 1)
+
+
+def is_harm(before: float, after: float) -> bool:
+    """Worse by more than 2% of the noise and 0.5% of the signal's standard deviation."""
+    return after > 1.02 * before + 0.005
+
+
+def sweep(seeds: list[int]) -> None:
+    for kind in KINDS:
+        before, after = np.transpose([sweep_errors(kind, seed) for seed in seeds])
+        harmed = [seed for seed, *errors in zip(seeds, before, after, strict=True) if is_harm(*errors)]
+        ratios = after[before > 0] / before[before > 0]
+        print(
+            f"{kind:14} error over that of doing nothing: mean {ratios.mean():.2f}, worst {ratios.max():.2f}; "
+            f"worst on clean signals {after[before == 0].max(initial=0):.3f}; harmed: {harmed}",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("names", nargs="*", default=list(NOISE))
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
+    parser.add_argument("--seeds", nargs="+", type=int)
     parser.add_argument("--python", action="store_true")
+    parser.add_argument("--sweep", action="store_true")
     options = parser.parse_args()
+    if options.sweep:
+        sweep(options.seeds or list(range(100, 140)))
+        return
+    if not options.data:
+        parser.error("Name the folder DATA, or pass --sweep.")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.names:
-            measure(options.data, name, options.seeds, options.python, Path(folder))
+            measure(options.data, name, options.seeds or list(range(10)), options.python, Path(folder))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 import lapwave as lw
 
@@ -201,3 +202,118 @@ def test_a_footnote_is_no_time_and_a_huge_code_no_reading(lapwave, left):
 
 def test_options_of_edges_are_refused_with_coordinates(lapwave):
     assert "name columns of --edges" in lapwave(*FILL, "--weight", "w", status=1)
+
+
+def long_rows():
+    top, *rows = read("signals.csv")
+    return [[row[0], name, cell] for row in rows for name, cell in zip(top[1:], row[1:], strict=True)]
+
+
+@pytest.mark.parametrize("header", [["time", "sensor", "speed"], ["a", "id", "c"], None])
+def test_long_rows_are_written_back_as_they_came(lapwave, header):
+    lapwave(*FILL)
+    expected = dict(zip([(time, name) for time in TIMES for name in IDS], numbers().ravel(), strict=True))
+    rows = [row for row in np.random.default_rng(0).permutation(long_rows()).tolist() if row[2] != "NA"]
+    write("signals.csv", [header, *rows] if header else rows)
+    lapwave(*FILL, "--overwrite")
+    written = read("out.csv")[bool(header) :]
+    assert {(time, name): float(cell) for time, name, cell in written} == expected
+    assert all(old == new or old == [*new[:2], ""] for old, new in zip(rows, written, strict=False))
+    assert written[-1][:2] == [TIMES[20], IDS[7]]
+
+
+def test_long_rows_in_parquet_with_other_columns(lapwave):
+    table = pl.DataFrame(long_rows(), ["time", "sensor", "speed"], orient="row").with_columns(
+        pl.col("time").str.to_datetime(), pl.col("sensor").cast(int), pl.col("speed").cast(pl.Float32, strict=False)
+    )
+    table = table.with_columns(lane=pl.col("sensor") % 2, flow=pl.col("speed") * 2)[:-1]
+    table[173, "speed"] = 85
+    table.write_parquet("signals.parquet")
+    arguments = "fill", "--signals", "signals.parquet", *FILL[3:5], "--out", "out.parquet"
+    assert "Clean one of 'speed', 'flow' at a time" in lapwave(*arguments, status=1)
+    assert f"row 174 ({TIMES[17]}" in lapwave(*arguments, "--ignore", "flow")
+    filled = pl.read_parquet("out.parquet")
+    assert filled.schema == table.schema and filled[:-1].drop("speed").equals(table.drop("speed"))
+    assert filled.row(-1)[:3] == (datetime.fromisoformat(TIMES[-1]), 7028, pytest.approx(TRUTH[-1, -1], abs=0.5))
+
+
+def test_absent_times_are_named(lapwave):
+    assert "no row" not in lapwave(*FILL)
+    rows = read("signals.csv")
+    write("signals.csv", rows[:11] + rows[17:])
+    assert f"no row for 6 times, between {TIMES[9]} and {TIMES[16]}" in lapwave(*FILL, "--overwrite")
+
+
+@pytest.mark.parametrize("wild", ["999999", "123456"])
+def test_one_wild_cell_does_not_round_the_estimates_away(lapwave, wild):
+    cells = (0.3 + TRUTH / 300).round(4).astype(str)
+    cells[10, 2], cells[40, 2] = wild, ""
+    write("signals.csv", [IDS, *cells])
+    lapwave(*FILL)
+    assert numbers(left=0)[40, 2] == pytest.approx(0.3 + TRUTH[40, 2] / 300, abs=0.002)
+
+
+def test_zeros_of_an_outage_are_gaps_unless_taken_as_given(lapwave):
+    cells = TRUTH + 50
+    cells[10:15, 2] = cells[40:43, 6] = 0
+    write("signals.csv", [IDS, *cells])
+    assert "Took 0 to mark a gap" in lapwave(*FILL)
+    assert abs(numbers(left=0) - TRUTH - 50).max() < 1
+    lapwave(*FILL, "--overwrite", "--as-given")
+    np.testing.assert_array_equal(numbers(left=0), cells)
+
+
+def test_thousands_stay_as_they_were_typed(lapwave):
+    cells = [[f"{value:,.0f}" for value in row] for row in (TRUTH + 15) * 1000]
+    cells[5][2] = ""
+    Path("signals.csv").write_text("".join("\t".join(row) + "\n" for row in [IDS, *cells]))
+    arguments = *FILL[:-1], "out.tsv"
+    assert "--decimal point" in lapwave(*arguments, status=1)
+    lapwave(*arguments, "--decimal", "point")
+    written = [line.split("\t") for line in Path("out.tsv").read_text().splitlines()[1:]]
+    assert float(written[5][2]) == pytest.approx((TRUTH[5, 2] + 15) * 1000, rel=0.01)
+    written[5][2] = ""
+    assert written == cells
+
+
+@pytest.mark.parametrize("form", ["matrix", "whole", "pairs", "km", "strengths"])
+def test_distances_and_a_numeric_header_are_recognised(lapwave, form):
+    points = np.random.default_rng(0).random((40, 2))
+    truth = (10 + 5 * np.sin(4 * points[:, 0] + np.arange(40)[:, None] / 4) + 5 * points[:, 1]).round(2)
+    distances = np.linalg.norm(points[:, None] - points, axis=2) * 300
+    names = range(101, 141)
+    pairs = [[names[i], names[j], distances[i, j]] for i in range(40) for j in range(i)]
+    tables = {
+        "matrix": distances,
+        "whole": distances.round().astype(int),
+        "pairs": pairs,
+        "km": [["from", "to", "km"], *pairs],
+        "strengths": np.exp(-((distances / 50) ** 2)),
+    }
+    write("edges.csv", tables[form])
+    cells = truth.astype(str)
+    cells[:, ::8] = ""
+    write("signals.csv", [names, *cells])
+    printed = lapwave("fill", "--signals", "signals.csv", "--edges", "edges.csv", "--out", "out.csv")
+    assert ("for distances" in printed) == (form != "strengths")
+    assert read("out.csv")[0] == list(map(str, names))
+    assert np.sqrt(np.mean((numbers(left=0) - truth)[:, ::8] ** 2)) < 0.5
+
+
+def test_no_error_is_printed_unless_the_noise_is_known(lapwave):
+    write("signals.csv", [IDS, *(TRUTH + np.random.default_rng(0).normal(0, 0.5, TRUTH.shape))])
+    assert "this result" not in lapwave("denoise", *FILL[1:])
+    assert "this result" in lapwave("denoise", *FILL[1:], "--overwrite", "--noise", "0.5")
+
+
+def test_too_little_memory_is_found_before_the_table_is_split(lapwave, monkeypatch):
+    monkeypatch.setattr("lapwave.signal.limits.room", lambda device: 100_000)
+    monkeypatch.setattr("lapwave.io.signals.split_rows", None)
+    assert "signals.csv needs about" in lapwave(*FILL, status=1)
+
+
+def test_a_device_is_checked_and_a_gpu_is_not_used(lapwave, monkeypatch):
+    assert "no device 'tpu'" in lapwave(*FILL, "--device", "tpu", status=1)
+    assert "CPU" not in lapwave(*FILL, "--device", "cpu")
+    monkeypatch.setattr("lapwave.jobs.signals.choose_device", torch.device)
+    assert "run on the CPU, so cuda is not used" in lapwave("denoise", *FILL[1:], "--overwrite", "--device", "cuda")

@@ -4,7 +4,7 @@ import scipy.io
 import torch
 
 import lapwave as lw
-from lapwave.signal import Locations, cleaning, denoise, denoise_with_details, fill, fill_with_details
+from lapwave.signal import Locations, denoise, denoise_with_details, fill, fill_with_details, limits
 
 POINTS = np.random.default_rng(0).random((30, 2))
 GRAPH = lw.Graph.from_points(POINTS, 5)
@@ -215,7 +215,7 @@ def test_large_graphs_take_the_sparse_route():
     ],
 )
 def test_errors(arguments, options, message, monkeypatch):
-    monkeypatch.setattr(cleaning, "MOST_CELLS", 100)
+    monkeypatch.setattr(limits, "MOST_CELLS", 100)
     with pytest.raises(lw.InputError, match=message):
         denoise(*arguments, **options)
 

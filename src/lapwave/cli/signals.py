@@ -26,6 +26,9 @@ Noise = Annotated[
 ReplaceFlagged = Annotated[
     bool, typer.Option("--replace-flagged", help="Replace all suspect readings, not only the impossible ones.")
 ]
+AsGiven = Annotated[
+    bool, typer.Option("--as-given", help="Take no number for a code for a gap, and no weight for a distance.")
+]
 AddSensors = Annotated[bool, typer.Option("--add-sensors", help="Add a column for each sensor that has none.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the files named by --out and --flags.")]
 Time = Annotated[str | None, options.reading("--time", "The column of times. By default it is found.", "COLUMN")]
@@ -41,6 +44,8 @@ def fill(
     edges: Edges = None,
     flags: Flags = None,
     add_sensors: AddSensors = False,
+    as_given: AsGiven = False,
+    device: options.Device = None,
     as_json: options.AsJson = False,
     overwrite: Overwrite = False,
     time: Time = None,
@@ -65,6 +70,8 @@ def denoise(
     replace_flagged: ReplaceFlagged = False,
     flags: Flags = None,
     add_sensors: AddSensors = False,
+    as_given: AsGiven = False,
+    device: options.Device = None,
     as_json: options.AsJson = False,
     overwrite: Overwrite = False,
     time: Time = None,
@@ -84,6 +91,8 @@ def _clean(
     task: str,
     out: Path,
     flags: Path | None,
+    as_given: bool,
+    device: str | None,
     as_json: bool,
     overwrite: bool,
     weight: str | None,
@@ -99,7 +108,8 @@ def _clean(
 
     given = SensorFiles(**{name: value for name, value in files.items() if value is not None})
     rules = Rules(weight=weight, **options.given_rules(None, decimal, dates))
-    summary = clean_tables(task, given, rules, out, flags, overwrite, noise=noise, replace_flagged=replace_flagged)
+    settings = {"noise": noise, "replace_flagged": replace_flagged} if task == "denoise" else {}
+    summary = clean_tables(task, given, rules, out, flags, overwrite, device, as_given=as_given, **settings)
     say(*describe(summary), aside=as_json)
     if as_json:
         print(json.dumps(summary))

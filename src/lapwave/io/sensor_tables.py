@@ -11,16 +11,15 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.ids import canonical_order, locate
+from lapwave.io.long_rows import LongRows, find_long_rows
 from lapwave.io.numbers import without_gaps
 from lapwave.io.readers import PARQUET, extension, read_table
 from lapwave.io.rules import Rules
-from lapwave.io.sensors import Connections, Coordinates, possible_ids
-from lapwave.io.signals import Sheet, as_columns, read_readings, read_sheet, sensor_keys
+from lapwave.io.sensors import Connections, Coordinates, bare_matrix_size, possible_ids
+from lapwave.io.signals import FIGURE, Sheet, as_columns, holds_words, read_readings, read_sheet, sensor_keys
 from lapwave.io.table import Table, column_names, count, listing
 from lapwave.io.times import read_times, time_columns
 from lapwave.signal import Locations
-
-_FIGURE = r"^[-+−(]?[.,]?\d"
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class SensorTables:
     table: Table
     header: list[str] | None
     notes: list[str]
+    long_rows: LongRows | None = None  # the user's table, if `table` was pivoted from it
 
     def rewritten(self, values: np.ndarray, as_text: bool) -> pl.DataFrame:
         """The user's table with `values`, which are shaped as `readings`, in the sensors' columns."""
@@ -60,11 +60,32 @@ class SensorTables:
         columns = as_columns(values[places], (values == self.readings)[places], originals, as_text)
         cleaned = dict(zip(self.columns, columns, strict=True))
         frame = pl.DataFrame([cleaned.get(cells.name, cells) for cells in self.table.cells])
+        lines = self.table.lines
+        numeric: Collection[str] = self.columns
+        header = self.header
+        if long := self.long_rows:
+            frame = long.restored(frame, lines, (header or [])[len(long.timing) :])
+            lines = long.sheet.table.lines
+            numeric = [long.reading]
+            header = long.sheet.header
         if not as_text and extension(path := Path(self.table.file)) in PARQUET:
-            frame = _with_types_of(frame, pl.read_parquet(path, glob=False)[self.table.lines - 1], self.columns)
-        if self.header and len(set(self.header)) == len(self.header):
-            frame.columns = self.header
+            original = pl.read_parquet(path, glob=False)[lines - 1]
+            frame = _with_types_of(frame, long.lengthened(original, frame) if long else original, numeric)
+        if header and len(set(header)) == len(header):
+            frame.columns = header
         return frame
+
+    @property
+    def has_header(self) -> bool:
+        return (self.long_rows.sheet.header if self.long_rows else self.header) is not None
+
+    def lines_of(self, sensors: np.ndarray, rows: np.ndarray) -> pl.Series:
+        """The line of the user's file that holds each of these sensors' readings in these rows of `table`."""
+        if not (long := self.long_rows):
+            return self.table.lines.gather(rows)
+        columns = np.zeros(len(self.ids), int)
+        columns[list(self.columns.values())] = np.arange(len(self.columns))
+        return long.sheet.table.lines.gather(long.sources_at(self.table.lines)[columns[sensors], rows])
 
 
 def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
@@ -75,7 +96,15 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     if files.coordinates and (files.endpoints or rules.weight):
         raise InputError("--endpoints and --weight name columns of --edges. With --coordinates, leave them out.")
     relations = read_table(source, files.encoding, notes)
-    sheet = read_sheet(files.signals, files.encoding, possible_ids(relations), notes)
+    keys = possible_ids(relations)
+    sheet = read_sheet(files.signals, files.encoding, keys, notes)
+    if files.coordinates or abs(len(relations.columns) - len(relations)) > 1:
+        # Both tables may have a column named `sensor`. Only above a matrix are the names ids.
+        keys = keys.filter(~keys.is_in(sensor_keys(relations.columns).implode()))
+    size = bare_matrix_size(relations) if files.edges else 0
+    if long := find_long_rows(sheet, keys, size, files.time, files.ignore, notes):
+        sheet = long.wide
+        files = replace(files, time=next(iter(long.timing), None), ignore=())
     header = sensor_keys(sheet.header or [])
     network = (
         Coordinates.read(relations, header, rules.decimal, notes)
@@ -119,6 +148,7 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
         table=table,
         header=sheet.header and sheet.header + (extra if files.add_sensors else []),
         notes=notes,
+        long_rows=long,
     )
 
 
@@ -164,7 +194,7 @@ def _match(
         )
     unknown = [name for name in free if found[name] < 0]
     times = set(time_columns(table, unknown))
-    unknown = [name for name in unknown if name not in times and not _holds_words(table[name])]
+    unknown = [name for name in unknown if name not in times and not holds_words(table[name])]
     if unknown and isinstance(network, Coordinates):
         raise InputError(
             f"{source} has no coordinates for {listing(unknown, 4)} in {table.file}. Add them, or name such a column "
@@ -174,11 +204,6 @@ def _match(
         notes.append(f"No edge names {listing(unknown, 4)}. If such a column is no sensor, pass it to --ignore.")
     isolated = set(unknown)
     return {name: found[name] for name in free if found[name] >= 0 or name in isolated}
-
-
-def _holds_words(cells: pl.Series) -> bool:
-    filled = without_gaps(cells).drop_nulls()
-    return 2 * filled.str.contains(_FIGURE).sum() < len(filled)
 
 
 def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str], notes: list[str]) -> Table:
@@ -196,7 +221,7 @@ def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[s
     if not keep.all():
         notes.append(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals, names or notes.")
     if timing and 0 < (timeless := ~table[timing[0]].str.contains(r"\d").fill_null(False)).sum() < len(table):
-        has_figure = table.cells.filter(timeless).select(pl.any_horizontal(pl.all().str.contains(_FIGURE)))
+        has_figure = table.cells.filter(timeless).select(pl.any_horizontal(pl.all().str.contains(FIGURE)))
         keep[timeless.to_numpy()] &= has_figure.to_series().fill_null(False).to_numpy()
     if not keep.any():
         raise InputError(f"{table.file} has no rows of data.")

@@ -12,11 +12,12 @@ from lapwave.graph import Graph
 from lapwave.io.edges import read_edges
 from lapwave.io.ids import id_keys, locate
 from lapwave.io.nodes import one_row_per_node
-from lapwave.io.numbers import parse_numbers
+from lapwave.io.numbers import parse_numbers, possible_readings
 from lapwave.io.rules import Rules
 from lapwave.io.signals import sensor_keys
 from lapwave.io.table import Table, count, listing, name_key
 from lapwave.signal import Locations
+from lapwave.signal.weights import from_distances
 
 _AXES = {
     "haversine": ("lat|latitude|breite", "lon|lng|long|longitude|länge"),
@@ -120,22 +121,43 @@ class Connections:
         if table.doubtful_header and sensor_keys(table.doubtful_header[0][:2]).is_in(header.implode()).any():
             table = table.with_header_as_data()
         distance = None if rules.weight or table.find("weight") else _named(table, _DISTANCE)
-        nodes = Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header))))
-        edges = read_edges(
-            table, nodes if len(header) else None, endpoints, replace(rules, weight=distance or rules.weight), (), notes
+        nodes = (
+            Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header)))) if len(header) else None
         )
-        weights = edges.weights
-        if distance and weights is not None:
-            weights = np.exp(-np.minimum((weights / (weights.mean() or 1)) ** 2, 50))
-            notes.append(f"Took {distance!r} for distances, so a shorter edge is a stronger one.")
+        said: list[str] = []
+        edges = read_edges(table, nodes, endpoints, replace(rules, weight=distance or rules.weight), (), said)
+        # Numbers that turn out to mean nothing are dropped again, by the held-out error.
+        if edges.weight is None and (spare := _spare_numbers(edges.table, edges.ends)):
+            said = []
+            edges = read_edges(edges.table, nodes, edges.ends, replace(rules, weight=spare), (), said)
+        notes += said
         ids = id_keys(edges.ids).unique(maintain_order=True)
-        source, target = locate(edges.ids, ids).reshape(2, -1)
-        return Connections(ids, Graph.from_edges(source, target, weights, len(ids)).to_scipy())
+        pairs = locate(edges.ids, ids).reshape(2, -1)
+        if not distance or edges.weights is None:
+            return Connections(ids, Graph.from_edges(pairs[0], pairs[1], edges.weights, len(ids)).to_scipy())
+        notes.append(f"Took {distance!r} for distances, so a shorter edge is a stronger one.")
+        # A pair that is listed twice is no further apart for that.
+        pairs, firsts = np.unique(np.hstack([pairs, pairs[::-1]]), axis=1, return_index=True)
+        lengths = sp.coo_array((np.tile(edges.weights, 2)[firsts], tuple(pairs)), (len(ids), len(ids)))
+        return Connections(ids, from_distances(lengths))
 
     def among(self, chosen: np.ndarray, notes: list[str]) -> Graph:
         """The graph of the sensors at the positions `chosen`. One at −1 has no edges."""
         adjacency = sp.block_diag([self.adjacency, [[0]]], format="csr")
         return Graph.from_adjacency(sp.csr_array(adjacency[chosen][:, chosen]))
+
+
+def _spare_numbers(table: Table, ends: tuple[str, str]) -> str | None:
+    """The one column beside the ends that holds a number of at least 0 for each edge."""
+    spare = [cells for cells in table.cells if cells.name not in (*ends, table.index_column)]
+    numbers = (possible_readings(cells)[0].values.alias(cells.name) for cells in spare if not cells.dtype.is_nested())
+    positive = [cells.name for cells in numbers if (cells >= 0).fill_null(False).all() and cells.n_unique() > 2]
+    return positive[0] if len(positive) == 1 else None
+
+
+def bare_matrix_size(table: Table) -> int:
+    """The number of rows of a square table of numbers with no ids, and 0 for any other table."""
+    return len(table) if not table.has_names and len(table) == len(table.columns) > 3 else 0
 
 
 def possible_ids(table: Table) -> pl.Series:

@@ -1,5 +1,6 @@
 """Read a table with a column for each sensor and a row for each time, and write it again with other values."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -13,15 +14,18 @@ from lapwave.errors import InputError
 from lapwave.io.delimited import describe_short, find_dialect, split_rows
 from lapwave.io.ids import id_keys
 from lapwave.io.layout import SAMPLE_ROWS
-from lapwave.io.numbers import parse_numbers, without_gaps
+from lapwave.io.numbers import read_numbers, without_gaps
 from lapwave.io.readers import PARQUET, extension, is_delimited, read_table, read_text
 from lapwave.io.table import Table, column_names, count, listing
+from lapwave.signal.limits import check_size
 
 _NUMERIC = r"^[-+−]?[.,]?\d[\d.,:/\s\-+TZeE]*$"
 _PLAIN_NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
-# Loggers write these for a gap. One counts as such if it lies far from all true readings.
-_SENTINELS = (-99.0, -99.9, -999.0, -999.9, -9999.0, -9999.9, -99999.0, -32768.0, 9999.0, 9999.9, 99999.0)
-_HUGE = 1e20  # So do numbers such as 1e20 in climate data and 9.97e36 in NetCDF.
+FIGURE = r"^[-+−(]?[$€£¥]?[.,]?\d"
+# Growth of the peak address space while a table is read and written, fitted to runs on 0.2 to 2 million cells.
+_BYTES_PER_CELL = 150
+# A table this narrow may have a row for each reading, and so fewer readings than cells.
+_NARROW = 8
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ def read_sheet(path: Path, encoding: str | None, ids: pl.Series, notes: list[str
 def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series, notes: list[str]) -> Table:
     text = read_text(path, encoding)
     dialect, _ = find_dialect(str(path), text, [])
+    _check_room(path, text.count("\n"), dialect.width)
     *above, body = text.split("\n", dialect.top)
     # Numeric ids under an empty corner, and first rows with many gaps, can look like titles.
     rows = (next(csv.reader([line], delimiter=dialect.separator), []) for line in above)
@@ -80,18 +85,37 @@ def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series, notes: lis
 
 def _read_other(path: Path, encoding: str | None, notes: list[str]) -> Table:
     """Any other format, with the empty rows that `read_table` drops put back."""
+    if extension(path) in PARQUET and path.is_file():
+        # A damaged file is for `read_table` to report.
+        with contextlib.suppress(pl.exceptions.PolarsError, OSError):
+            _check_room(path, _parquet_rows(path), len(pl.read_parquet_schema(path)))
     table = read_table(path, encoding, notes)
     if nested := [cells.name for cells in table.cells if cells.dtype.is_nested()]:
         raise InputError(f"{path}: column {nested[0]!r} holds lists. Give each sensor a column of its own.")
     first, last = table.lines[0], table.lines[-1]
     if extension(path) in PARQUET:
-        first, last = 1, pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
+        first, last = 1, _parquet_rows(path)
     lines = pl.int_range(first, last + 1, eager=True) if table.unit == "row" else table.lines
     rows = pl.repeat(None, len(lines), dtype=pl.Int64, eager=True).scatter(
         lines.search_sorted(table.lines), range(len(table))
     )
     cells = table.cells.select(pl.all().gather(rows))
     return replace(table, cells=cells.cast({pl.Float32: pl.Float64}).cast(pl.String), lines=lines)
+
+
+def _parquet_rows(path: Path) -> int:
+    return int(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item())
+
+
+def _check_room(path: Path, rows: int, columns: int) -> None:
+    """Polars aborts the process when memory runs out, so this comes before the cells are split."""
+    readings = rows * (columns - 1) if columns > _NARROW else rows
+    check_size(str(path), readings, _BYTES_PER_CELL * rows * columns)
+
+
+def holds_words(cells: pl.Series) -> bool:
+    filled = without_gaps(cells).drop_nulls()
+    return 2 * filled.str.contains(FIGURE).sum() < len(filled)
 
 
 def _mostly_data(row: Sequence[str], ids: pl.Series) -> bool:
@@ -110,13 +134,18 @@ def _is_header(table: Table, ids: pl.Series) -> bool:
     if 2 * sensor_keys(numbers).is_in(ids.implode()).sum() > len(numbers):
         return True
     labels = numbers.cast(pl.Int64, strict=False)
-    if len(ids) or labels.has_nulls():
-        return len(numbers) < len(top) and not labels.has_nulls()
-    below = (
-        pl.concat(table.cells[1:SAMPLE_ROWS].get_columns()[-len(numbers) :]).cast(pl.Float64, strict=False).drop_nulls()
-    )
-    is_usual = labels.cast(pl.Float64).is_between(below.min(), below.max()).all() and (below % 1 == 0).all()
-    return bool((labels.diff() == 1).all() or not is_usual)
+    if labels.has_nulls():
+        return False
+    if len(ids) and len(numbers) < len(top):
+        return True
+    sample = pl.concat(table.cells[1:SAMPLE_ROWS].get_columns()[-len(numbers) :]).str.replace(",", ".", literal=True)
+    below = sample.cast(pl.Float64, strict=False).drop_nulls()
+    if len(labels) < 3 or not len(below):
+        return not len(ids) and bool((labels.diff() == 1).all())
+    is_outside = 2 * labels.cast(pl.Float64).is_between(below.min(), below.max()).sum() < len(labels)
+    # A row of readings is all whole numbers this rarely.
+    chance = (below % 1 == 0).to_numpy().mean() ** len(labels)
+    return bool((labels.diff() == 1).all() or is_outside or chance < 1e-3)
 
 
 def read_readings(
@@ -126,7 +155,10 @@ def read_readings(
     cells = pl.concat([table[column] for column in columns], rechunk=True).alias("readings")
     cells = cells.set(cells.is_in(list(missing)).fill_null(False), None)
     stacked = replace(table, cells=cells.to_frame(), lines=pl.concat([table.lines] * len(columns)))
-    values = parse_numbers(stacked, "readings", decimal).to_numpy(writable=True)
+    reading = read_numbers(stacked, "readings", decimal)
+    values = reading.values.to_numpy(writable=True)
+    if reading.unit:
+        notes.append(f"The readings are in {reading.unit}, and are written as bare numbers in that unit.")
     gaps = np.flatnonzero(np.isnan(values))
     strays = gaps[without_gaps(cells.gather(gaps)).is_not_null().to_numpy()]
     if len(strays):
@@ -141,24 +173,9 @@ def read_readings(
     values[np.isin(values, pl.Series(list(missing), dtype=pl.String).cast(pl.Float64, strict=False).to_numpy())] = (
         np.nan
     )
-    _drop_sentinels(values, notes)
     if np.isnan(values).all():
         raise InputError(f"{table.file} has no readings in the columns {listing(columns, 4)}.")
     return values.reshape(len(columns), len(table))
-
-
-def _drop_sentinels(values: np.ndarray, notes: list[str]) -> None:
-    is_sentinel = np.isin(values, _SENTINELS) | (abs(values) >= _HUGE)
-    true = values[~is_sentinel & ~np.isnan(values)]
-    codes = np.unique(values[is_sentinel])
-    # Many different huge numbers are readings in a small unit.
-    for sentinel in codes if len(true) and len(codes) <= len(_SENTINELS) else ():
-        if abs(true - sentinel).min() > abs(sentinel) / 2:
-            marked = values == sentinel
-            values[marked] = np.nan
-            notes.append(
-                f"Took {sentinel:g} to mark a gap, since no reading is near it ({count(marked.sum(), 'cell')})."
-            )
 
 
 def as_columns(values: np.ndarray, kept: np.ndarray, originals: Sequence[pl.Series], as_text: bool) -> list[pl.Series]:
@@ -166,12 +183,17 @@ def as_columns(values: np.ndarray, kept: np.ndarray, originals: Sequence[pl.Seri
 
     Cells that are `kept` stay as they were typed in `originals`, unless only the reader could make sense of them.
     """
-    spreads = values.std(1 if values.shape[1] > 1 else None, keepdims=True)
+    # The median distance, since one wild reading would round all of its sensor's estimates to 0.
+    rows = values if values.shape[1] > 1 else values.T
+    distances = np.sort(abs(rows - np.median(rows, axis=1, keepdims=True)), axis=1)
+    middles = rows.shape[1] - 1 - np.count_nonzero(distances, axis=1, keepdims=True) // 2
+    spreads = np.take_along_axis(distances, middles, axis=1)
     units = 10.0 ** np.clip(4 - np.floor(np.log10(np.where(spreads > 0, spreads, 1e-8))), 0, 22)
     cells = pl.Series(np.where(kept, values, (values * units).round() / units + 0.0).ravel())
     if as_text:
         typed = pl.concat(originals, rechunk=True)
-        is_same = typed.str.contains(_PLAIN_NUMBER) & (typed.cast(pl.Float64, strict=False) == cells)
+        ungrouped = typed.str.replace_all(r"[, ']", "")
+        is_same = ungrouped.str.contains(_PLAIN_NUMBER) & (ungrouped.cast(pl.Float64, strict=False) == cells)
         cells = typed.zip_with((is_same & pl.Series(kept.ravel())).fill_null(False), cells.cast(pl.String))
         if len(values) > values.shape[1]:
             cells = cells.cast(pl.Categorical)  # The writer searches each text column for formulas, at 1 ms a column.

@@ -39,10 +39,30 @@ def read_times(
         # An hour of the day, or a day beside a column of hours, comes round again.
         if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
             notes.append(f"Took the times from {column!r}.")
-            return _distinct(table, _completed(table, column, times, notes), notes)
+            times = _distinct(table, _completed(table, column, times, notes), notes)
+            has_clock = clocks and not table[column].str.contains(":").any()
+            labels = table[column] + " " + table[clocks[0]] if has_clock else table[column]
+            notes += _describe_absent(table.file, labels, times)
+            return times
     if len(table) > 1:
         notes.append("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
     return np.arange(len(table), dtype=float)
+
+
+def _describe_absent(file: str, labels: pl.Series, times: np.ndarray) -> list[str]:
+    """Name the stretches of a regular record for which there is no row."""
+    order = times.argsort()
+    steps = np.diff(times[order])
+    if len(steps) < 3:
+        return []
+    multiples = steps / np.median(steps)
+    # Months differ by up to a tenth. Where fewer steps than this are alike, the record has no step to miss.
+    if (abs(multiples - 1) < 0.15).mean() < 0.7 or not len(holes := np.flatnonzero(multiples > 1.5)):
+        return []
+    shown = [f"{labels[int(order[hole])]} and {labels[int(order[hole + 1])]}" for hole in holes[:5]]
+    more = f"; and in {count(len(holes) - len(shown), 'more place')}" if len(holes) > len(shown) else ""
+    absent = count((multiples[holes].round() - 1).sum(), "time")
+    return [f"{file} has no row for {absent}, between {'; '.join(shown)}{more}. To fill them, add empty rows."]
 
 
 def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, decimal: str | None) -> np.ndarray:

@@ -12,8 +12,9 @@ from lapwave.io.predictions import check_output, to_bytes
 from lapwave.io.rules import Rules
 from lapwave.io.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
 from lapwave.io.table import count, listing
+from lapwave.learn.devices import choose_device
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
-from lapwave.storage.runs import write_files
+from lapwave.storage.files import write_file
 
 _HEADLINES = {
     "gaps": "Filled {cells} in sensors that have readings.",
@@ -26,24 +27,46 @@ _MIXED_UNITS = 30
 
 
 def clean_tables(
-    task: str, files: SensorFiles, rules: Rules, out: Path, flags: Path | None, overwrite: bool, **settings: Any
+    task: str,
+    files: SensorFiles,
+    rules: Rules,
+    out: Path,
+    flags: Path | None,
+    overwrite: bool,
+    device: str | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Do the `task`: "fill", or "denoise" with `settings`. Gives a summary that can be written as JSON."""
+    """Do the `task`: "fill" or "denoise", with `settings`. Gives a summary that can be written as JSON."""
     for path in filter(None, (out, flags)):
         check_output(path, overwrite, [files.signals, files.edges, files.coordinates])
     if flags and flags.resolve() == out.resolve():
         raise InputError(f"--out and --flags both name {out}. Choose two names.")
+    names_gpu = device is not None and choose_device(device).type != "cpu"
     tables = read_sensor_tables(files, rules)
-    if task == "fill":
-        cleaned = fill_with_details(tables.network, tables.readings, times=tables.times)
-    else:
-        cleaned = denoise_with_details(tables.network, tables.readings, times=tables.times, **settings)
+    if names_gpu:
+        tables.notes.append(f"The methods of `{task}` run on the CPU, so {device} is not used.")
+    clean = fill_with_details if task == "fill" else denoise_with_details
+    cleaned = clean(tables.network, tables.readings, times=tables.times, **settings)
+    tables.notes.extend(_describe_reading(tables, cleaned))
     frame = tables.rewritten(cleaned.values, as_text=out.suffix.lower() != ".parquet")
-    write_files(out.parent, {out.name: to_bytes(frame, out.suffix, header=tables.header is not None)})
+    write_file(out, to_bytes(frame, out.suffix, header=tables.has_header), overwrite)
     flagged = _flag_table(tables, cleaned)
     if flags:
-        write_files(flags.parent, {flags.name: to_bytes(flagged, flags.suffix)})
-    return {"task": task, "out": str(out)} | _summary(tables, cleaned, flagged)
+        write_file(flags, to_bytes(flagged, flags.suffix), overwrite)
+    asked = {"task": task, "out": str(out), "noise_given": settings.get("noise") is not None}
+    return asked | _summary(tables, cleaned, flagged)
+
+
+def _describe_reading(tables: SensorTables, cleaned: Cleaned) -> list[str]:
+    """Where the numbers were not taken at face value."""
+    notes = []
+    for code, cells in zip(*np.unique(tables.readings[cleaned.codes], return_counts=True), strict=True):
+        reason = "no reading is near it" if code else "the readings jump to it and go on as before"
+        notes.append(f"Took {code:.10g} to mark a gap, since {reason} ({count(cells, 'cell')}).")
+    if cleaned.weights != "strengths":
+        action = "Took the edges' weights for distances" if cleaned.weights == "distances" else "Ignored the weights"
+        notes.append(f"{action}, since neighbours then predict held-out sensors better.")
+    return [*notes, "To take all numbers as they are, pass --as-given."] if notes else []
 
 
 def _flag_table(tables: SensorTables, cleaned: Cleaned) -> pl.DataFrame:
@@ -52,7 +75,7 @@ def _flag_table(tables: SensorTables, cleaned: Cleaned) -> pl.DataFrame:
     cells = sensors, tables.rows[rows]
     time = {"time": tables.table[tables.time_column].gather(rows)} if tables.time_column else {}
     columns = {
-        tables.table.unit: tables.table.lines.gather(rows),
+        tables.table.unit: tables.lines_of(sensors, rows),
         **time,
         "sensor": pl.Series(tables.ids).gather(sensors),
         "reading": tables.readings[cells],
@@ -63,7 +86,8 @@ def _flag_table(tables: SensorTables, cleaned: Cleaned) -> pl.DataFrame:
 
 def _summary(tables: SensorTables, cleaned: Cleaned, flagged: pl.DataFrame) -> dict[str, Any]:
     written = np.isin(np.arange(len(tables.ids)), list(tables.columns.values()))
-    unseen = np.isnan(tables.readings).all(1) & written
+    readings = np.where(cleaned.codes, np.nan, tables.readings)
+    unseen = np.isnan(readings).all(1) & written
     estimates = dict(cleaned.estimates)
     if "sensors" in estimates:
         estimates["sensors"] = estimates["sensors"]._replace(cells=int(unseen.sum()) * len(tables.times))
@@ -82,7 +106,9 @@ def _summary(tables: SensorTables, cleaned: Cleaned, flagged: pl.DataFrame) -> d
             f"The readings never change in {listing(stuck, 4)}; kept, and not used for other sensors. "
             "If that value marks a gap, say so with --missing."
         )
-    ranges = np.fmax.reduce(tables.readings, axis=1) - np.fmin.reduce(tables.readings, axis=1)
+    if cleaned.doubtful_zeros:
+        warnings.append("Kept the zeros, as of something switched off. If they mark gaps, pass --missing 0.")
+    ranges = np.fmax.reduce(readings, axis=1) - np.fmin.reduce(readings, axis=1)
     if len(ranges := ranges[ranges > 0]) and len(tables.times) > 8:
         low, high = np.quantile(ranges, (0.2, 0.8))
         if high > _MIXED_UNITS * low:
@@ -112,6 +138,15 @@ def _summary(tables: SensorTables, cleaned: Cleaned, flagged: pl.DataFrame) -> d
     }
 
 
+def _describe_noise(noise: float, cells: int) -> list[str]:
+    if not noise:
+        return ["Found no noise that can be told from the signal. If you know its size, pass --noise."]
+    return [
+        f"Denoised {count(cells, 'cell')}, for white noise of about {noise:.3g}.",
+        "  The error that is left depends on the noise's true size. If you know that, pass --noise to see it.",
+    ]
+
+
 def describe(summary: dict[str, Any]) -> list[str]:
     """The summary as lines of text."""
     lines = list(summary["notes"])
@@ -119,8 +154,8 @@ def describe(summary: dict[str, Any]) -> list[str]:
         lines.append("No gap needed an estimate.")
     for job, part in summary["estimates"].items():
         lines += ["", _HEADLINES[job].format(cells=count(part["cells"], "cell"))]
-        if job == "noise" and not part["baselines"]["left alone"]:
-            lines[-1] = "Found no noise that can be told from the signal. If you know its size, pass --noise."
+        if job == "noise" and not summary["noise_given"]:
+            lines[-1:] = _describe_noise(summary["noise"], part["cells"])
         elif part["error"] is None:
             lines.append("  There are too few readings to estimate the error.")
         else:

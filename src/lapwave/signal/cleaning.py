@@ -8,21 +8,23 @@ import torch
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.signal.codes import find_outages, find_sentinels
 from lapwave.signal.gaps import fill_gaps
 from lapwave.signal.history import LONG_RECORD, Timeline
-from lapwave.signal.network import Locations, Network, sample
+from lapwave.signal.limits import check_size
+from lapwave.signal.network import Locations, Network
 from lapwave.signal.outliers import find_outliers
 from lapwave.signal.results import Cleaned
 from lapwave.signal.shrinking import shrink
 from lapwave.signal.unseen import fill_unseen
+from lapwave.signal.weights import choose_weights
 from lapwave.sparse import as_signal
 from lapwave.sparse.signals import as_tensor
 
-MOST_CELLS = 25_000_000
 _LARGEST = 1e60  # Fourth powers, and sums of them, must stay finite.
 
 
-def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Any:
+def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, as_given: bool = False) -> Any:
     """`x` with its gaps filled and its readings untouched.
 
     Interpolation in time, regression on the sensors that have moved with each one, kriging and smoothing on the
@@ -33,11 +35,13 @@ def fill(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = Non
         x: `(nodes,)` or `(nodes, times)`, with NaN or infinity for a gap. No gradient flows through the result.
         mask: True or 1 where `x` was measured, in the shape of `x` or `(nodes,)`.
         times: a rising number for each column of `x`, if they are not evenly spaced.
+        as_given: take every number for a reading and every weight for a strength. By default, codes such as −999
+            and the zeros of an outage are gaps, and weights are distances if that lowers the held-out error.
 
     >>> fill(Graph.from_edges([0, 1, 2], [1, 2, 3]), [1.0, np.nan, np.nan, 4.0]).round(6)
     array([1., 2., 3., 4.])
     """
-    return fill_with_details(graph, x, mask, times=times).values
+    return fill_with_details(graph, x, mask, times=times, as_given=as_given).values
 
 
 def denoise(
@@ -48,25 +52,30 @@ def denoise(
     times: Any = None,
     noise: Any = None,
     replace_flagged: bool = False,
+    as_given: bool = False,
 ) -> Any:
     """`x` without its white noise, and with its outliers and gaps filled. Arguments are as for `fill`.
 
     Each reading y becomes y − (σ²/v)(y − μ), where μ is predicted from its neighbours in space and time, v is the
     variance of y − μ, and σ is the noise's standard deviation (Laine et al. 2019). σ is estimated on the low side,
-    unless `noise` gives it, as one number or one for each node. Only outliers too far out to be real
-    events are replaced, or with `replace_flagged` all of them; see `Cleaned`.
+    unless `noise` gives it, as one number or one for each node. Only outliers that cannot be
+    real are replaced, or with `replace_flagged` all of them; see `Cleaned`.
 
     >>> ring, wave = Graph.from_edges(range(400), [*range(1, 400), 0]), np.sin(np.arange(400) * np.pi / 100)
     >>> noisy = wave + np.random.default_rng(0).normal(0, 0.2, 400)
     >>> bool((denoise(ring, noisy) - wave).std() < 0.1)
     True
     """
-    return denoise_with_details(graph, x, mask, times=times, noise=noise, replace_flagged=replace_flagged).values
+    return denoise_with_details(
+        graph, x, mask, times=times, noise=noise, replace_flagged=replace_flagged, as_given=as_given
+    ).values
 
 
-def fill_with_details(graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None) -> Cleaned:
+def fill_with_details(
+    graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, as_given: bool = False
+) -> Cleaned:
     """As `fill`, with the estimated error, the baselines' errors and the flags; see `Cleaned`."""
-    return _clean(Network.of(graph), x, mask, times, denoising=False)
+    return _clean(Network.of(graph), x, mask, times, as_given, denoising=False)
 
 
 def denoise_with_details(
@@ -77,16 +86,40 @@ def denoise_with_details(
     times: Any = None,
     noise: Any = None,
     replace_flagged: bool = False,
+    as_given: bool = False,
 ) -> Cleaned:
     """As `denoise`, with the estimated noise and error, the baselines' errors and the flags; see `Cleaned`."""
-    return _clean(Network.of(graph), x, mask, times, denoising=True, noise=noise, replace_flagged=replace_flagged)
+    return _clean(
+        Network.of(graph), x, mask, times, as_given, denoising=True, noise=noise, replace_flagged=replace_flagged
+    )
 
 
 def _clean(
-    network: Network, x: Any, mask: Any, times: Any, denoising: bool, noise: Any = None, replace_flagged: bool = False
+    network: Network,
+    x: Any,
+    mask: Any,
+    times: Any,
+    as_given: bool,
+    denoising: bool,
+    noise: Any = None,
+    replace_flagged: bool = False,
 ) -> Cleaned:
     readings, restore = _readings(x, mask, len(network))
-    steps, noise = _steps(times, readings.shape[1]), _checked_noise(noise, len(network))
+    steps = _steps(times, readings.shape[1])
+    noise = _checked_noise(noise, len(network))
+    codes = np.zeros(readings.shape, bool)
+    doubtful_zeros = False
+    weights = "strengths"
+    if not as_given:
+        codes = find_sentinels(readings)
+        readings[codes] = np.nan
+    if (largest := np.nanmax(abs(readings))) > _LARGEST:
+        raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
+    if not as_given:
+        outages, doubtful_zeros = find_outages(network, readings, steps)
+        readings[outages] = np.nan
+        codes |= outages
+        network, weights = choose_weights(network, readings)
     stuck = _stuck(readings)
     trusted = np.where(stuck[:, None], np.nan, readings)
     flagged, rejected = find_outliers(network, trusted, steps)
@@ -113,7 +146,16 @@ def _clean(
     fallback = network.cut_off(np.flatnonzero(seen)) & ~stuck
     sigma = restore(noise[:, 0]) if denoising else None
     return Cleaned(
-        restore(values), estimates, restore(flagged), restore(rejected), restore(fallback), restore(stuck), sigma
+        restore(values),
+        estimates,
+        restore(flagged),
+        restore(rejected),
+        restore(fallback),
+        restore(stuck),
+        sigma,
+        restore(codes),
+        doubtful_zeros,
+        weights,
     )
 
 
@@ -123,10 +165,7 @@ def _readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.n
     if signal.dim() > 2 or len(signal) != nodes:
         advice = " Transpose a table that has a column for each sensor." if signal.shape[1:] == (nodes,) else ""
         raise InputError(f"The signal must be ({nodes},) or ({nodes}, times), but is {tuple(signal.shape)}.{advice}")
-    if signal.numel() > MOST_CELLS:
-        raise InputError(
-            f"The signal has {signal.numel():,} cells, and the limit is {MOST_CELLS:,}. Clean a period at a time."
-        )
+    check_size("The signal", signal.numel())
     readings = signal.detach().cpu().double().numpy().reshape(nodes, -1 if signal.numel() else 0)
     measured = np.isfinite(readings)
     if np.ma.isMaskedArray(x):
@@ -142,9 +181,6 @@ def _readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.n
         measured &= marks.reshape(nodes, -1) == 1
     if not measured.any():
         raise InputError("The signal has no readings at all, so there is nothing to fill it from.")
-
-    if (largest := abs(readings).max(where=measured, initial=0)) > _LARGEST:
-        raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
 
     def like_x(array: np.ndarray) -> Any:
         result = torch.from_numpy(np.array(array.reshape(signal.shape) if array.ndim == 2 else array, order="C"))
@@ -186,9 +222,11 @@ def _stuck(readings: np.ndarray) -> np.ndarray:
 
 def _bounds(readings: np.ndarray) -> tuple[float, float]:
     """Where readings pile up at an end of their range, as rain does at 0, no estimate should pass it."""
-    lowest, low, high, highest = np.quantile(readings[sample(len(readings), 100_000)], (0.001, 0.01, 0.99, 0.999))
-    enough = len(readings) >= 1000
+    # One reading in a hundred, and too many for a tie by chance.
+    pile = max(len(readings) / 100, 10)
+    lowest = readings.min()
+    highest = readings.max()
     return (
-        readings.min() if enough and lowest == low else -np.inf,
-        readings.max() if enough and high == highest else np.inf,
+        lowest if np.count_nonzero(readings == lowest) >= pile else -np.inf,
+        highest if np.count_nonzero(readings == highest) >= pile else np.inf,
     )

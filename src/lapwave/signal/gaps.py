@@ -117,7 +117,10 @@ def _guesses(
 def _models(
     network: Network, z: np.ndarray, times: np.ndarray, timeline: Timeline, wanted: np.ndarray
 ) -> Iterator[tuple[tuple[str, str, str], np.ndarray]]:
-    """Predictions of every cell that do without the sensor's nearby readings, and the names of their three uses."""
+    """Predictions of every cell that do without the sensor's nearby readings.
+
+    Each has three names, one for each way in which `_guesses` corrects it by its residuals around a gap.
+    """
 
     def names(model: str) -> tuple[str, str, str]:
         return model, f"{model}, joined to the readings", f"{model}, joined to the smoothed readings"

@@ -67,7 +67,7 @@ def window_mean(z: np.ndarray, far: int, near: int = 0, otherwise: np.ndarray | 
 
 def cycle(z: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The mean at the same phase of the other cycles, such as the same hour of other days; 0 if there is no cycle."""
-    period = _period(z, times)
+    period = dominant_period(z, times)
     if period is None:
         return np.zeros_like(z)
     cells = (np.arange(len(z))[:, None] * period + times.round().astype(int) % period).ravel()
@@ -77,7 +77,7 @@ def cycle(z: np.ndarray, times: np.ndarray) -> np.ndarray:
     return window_mean(ratio(totals, counts, np.nan), period // 64)
 
 
-def _period(z: np.ndarray, times: np.ndarray) -> int | None:
+def dominant_period(z: np.ndarray, times: np.ndarray) -> int | None:
     """The lag at which the autocorrelation peaks highest above its value at half that lag."""
     length = int(times[-1].round()) + 1
     if not LONG_RECORD <= length <= 8 * len(times):

@@ -97,14 +97,14 @@ class Network:
     def layouts(self) -> list[np.ndarray]:
         """Ways to place the sensors in space, so that near ones read alike. A large graph has none."""
         if self.points is None:
-            return self._unfolded() if len(self) <= MOST_DENSE and self.adjacency.nnz else []
+            return self._isomap() if len(self) <= MOST_DENSE and self.adjacency.nnz else []
         if self.heights is None or not self.heights.std():
             return [self.points]
         spacing = np.linalg.norm(self.points - self.points[self.neighbors[:, 0]], axis=1).mean()
         rise = self.heights / self.heights.std() * spacing
         return [self.points, *(np.column_stack([self.points, rise * weight]) for weight in (0.5, 2))]
 
-    def _unfolded(self) -> list[np.ndarray]:
+    def _isomap(self) -> list[np.ndarray]:
         """Isomap (Tenenbaum et al. 2000) in the plane and in many dimensions, reading a weight as exp(−length²)."""
         lengths = self.adjacency.copy()
         lengths.data = np.sqrt(np.log(max(lengths.data.max(), 1) / lengths.data) + 1e-3)

@@ -15,6 +15,13 @@ from lapwave.signal.network import Network, ratio, sample
 _ORDERS = 1, 2, 4, 8
 _FEWEST, _MOST = 20, 100_000
 _MOST_ROWS = 5000
+# The next three were set on Molène, Los-loop and seeds below 100 of the sweep in benchmarks/accuracy/signals.py.
+# A random walk's share is taken off with this margin, since real signals are rougher still.
+_WALK_MARGIN = 1.2
+# σ falls with this power of the differences' likeness to a Gaussian: by a fifth at a likeness of 0.95.
+_GAUSSIAN_POWER = 4
+# With fewer differences than this, that likeness is too uncertain to count against them.
+_SMALL_SAMPLE = 3000
 
 
 class _Differences(NamedTuple):
@@ -41,8 +48,8 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     if z.shape[1] >= LONG_RECORD:
         finest = series[-1].values
         # Differences overlap, so about four of them count as one.
-        levels = drawn_together(_width(finest, 0.2) * spread, np.isfinite(finest).sum(1, keepdims=True) / 4) / spread
-    over_time = _floor([part._replace(values=ratio(part.values, levels, np.nan)) for part in series], margin=0.3)
+        levels = pooled(_width(finest, 0.2) * spread, np.isfinite(finest).sum(1, keepdims=True) / 4) / spread
+    over_time = _floor([part._replace(values=ratio(part.values, levels, np.nan)) for part in series], margin=1)
     # On a graph the orders differ little, so only a clear sign of roughness counts.
     across = _floor(list(_across_graph(network, z, levels)), margin=-1)
     guides = [over_time] if z.shape[1] >= LONG_RECORD and over_time.bound < np.inf else [over_time, across]
@@ -50,8 +57,8 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     return levels * max((guide.noise for guide in guides if guide.noise <= bound), default=across.noise)
 
 
-def drawn_together(widths: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Standard deviations from `counts` independent values each, pooled as far as chance explains how they differ."""
+def pooled(widths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Standard deviations from `counts` independent values each, shrunk toward each other by empirical Bayes."""
     usable, drawn = (widths > 0) & (counts > 0), widths.copy()
     if usable.any():
         logs, chance = np.log(widths[usable]), 0.5 / counts[usable]
@@ -103,10 +110,11 @@ def _floor(series: Sequence[_Differences], margin: float) -> _Floor:
         max((width / bound) ** 2 - 1 + margin * error, 0) * walk / max(part.walk - walk, 0.1 * walk)
         for width, part in zip(widths, series, strict=False)
     )
-    white = max(1 - 1.2 * min(left), 0)
+    white = max(1 - _WALK_MARGIN * min(left), 0)
     # Noise is always there, while a signal has calm spells, which make the middle of its distribution narrow.
-    steadiness = min(_width(finest, 0.1).item() / _width(finest, 0.5).item() + error * (1 + 3000 * error**2), 1)
-    return _Floor(bound, bound * white**0.5 * steadiness**4)
+    chance = error * (1 + _SMALL_SAMPLE / finest.size)
+    likeness = min(_width(finest, 0.1).item() / _width(finest, 0.5).item() + chance, 1)
+    return _Floor(bound, bound * white**0.5 * likeness**_GAUSSIAN_POWER)
 
 
 def _width(rows: np.ndarray, level: float) -> np.ndarray:

@@ -10,16 +10,61 @@ _FEWEST_TIMES = 8
 _COMPARED = 5
 # In robust standard deviations.
 _FROM_HISTORY, _FROM_NEIGHBORS = 4, 6
+# In units of the usual range about a sensor's median. Real events thin out gradually, so an empty band from the
+# first to the second shows that what lies beyond is of another kind.
+_TAIL_ENDS = 1.5
+_FAULTS_BEGIN = 3
+# Even in a tail as heavy as 1/x, the largest value leads by this factor only once in as many records.
+_ABSURD = 1000
 
 
-def find_outliers(network: Network, values: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Mark spikes, which leave a running median, and stretches that leave the sensor's usual range.
-
-    The two masks `(2, nodes, times)` are of all such readings, and of those too far out to be real events.
-    """
-    known = np.isfinite(values)
+def find_outliers(network: Network, values: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two masks `(nodes, times)`: of the suspect readings, and of those among them that cannot be real."""
+    absurd = _absurd(values)
     if values.shape[1] < _FEWEST_TIMES:
-        return np.zeros((2, *known.shape), bool)
+        return absurd, absurd
+    values = np.where(absurd, np.nan, values)
+    flagged = _flagged(network, values, times)
+    return flagged | absurd, _faults(values, flagged) | absurd
+
+
+def _absurd(values: np.ndarray) -> np.ndarray:
+    """A few readings that are a thousand times as large as any other."""
+    sizes = np.nan_to_num(abs(values))
+    few = min(max(sizes.size // 1000, 3), np.count_nonzero(sizes) // 10)
+    largest = np.sort(np.partition(sizes.ravel(), -few - 1)[-few - 1 :])
+    leaps = np.flatnonzero(largest[1:] > _ABSURD * largest[:-1])
+    absurd = sizes > largest[leaps[0]] if len(leaps) else np.zeros(sizes.shape, bool)
+    # A sensor that reads so most of the time has another unit.
+    return absurd & ((2 * absurd.sum(1) < np.isfinite(values).sum(1)) | (values.shape[1] == 1))[:, None]
+
+
+def _faults(values: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+    """Flagged readings far outside the range of a signal that otherwise varies gradually and has no long tail."""
+    nowhere = np.zeros_like(flagged)
+    if not flagged.any():
+        return nowhere
+    distance = abs(values - _quantile(values, 0.5))
+    # Where the median step is as long as the median distance, the signal rests at one level and its events are all
+    # that there is to it, as with rain.
+    if not np.nanmean(_quantile(abs(np.diff(values, axis=1)), 0.5) < _quantile(distance, 0.5)) > 0.5:
+        return nowhere
+    usual = _quantile(np.where(flagged, np.nan, distance), 0.99)
+    reach = ratio(distance, np.fmax(usual, _quantile(usual.T, 0.5)))
+    faults = flagged & (reach > _FAULTS_BEGIN)
+    has_tail = (flagged & ~faults & (reach > _TAIL_ENDS)).any()
+    if has_tail or reach[faults].min(initial=np.inf) < _TAIL_ENDS * np.nanmax(reach[~flagged]):
+        # Then only what leads all real events tenfold is a fault.
+        reaches = np.sort(reach[reach > _TAIL_ENDS])
+        leaps = np.flatnonzero(reaches[1:] > 10 * reaches[:-1])
+        leaps = leaps[2 * leaps >= len(reaches)]
+        return faults & (reach > reaches[leaps[0]]) if len(leaps) else nowhere
+    return faults
+
+
+def _flagged(network: Network, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Spikes, which leave a running median, and stretches that leave the sensor's usual range."""
+    known = np.isfinite(values)
     complete = np.where(known, values, Timeline(known, times).interpolate(values))
     # One long row is filtered far faster than many, and the padding keeps the sensors apart.
     padded = np.pad(complete, ((0, 0), (3, 3)), mode="reflect")
@@ -41,11 +86,7 @@ def _departures(network: Network, change: np.ndarray, window: int) -> np.ndarray
         unrest = np.maximum(unrest, 1.5 * window_mean(abs(z).clip(0, _FROM_HISTORY), window + 3, 2))
     apart = z - shared
     size = ratio(abs(apart), _scale(apart))
-    flagged = (abs(z) > _FROM_HISTORY) & (size > _FROM_NEIGHBORS) & (abs(apart) > _FROM_NEIGHBORS * unrest)
-    # Jams and showers give a long tail. Continue it as a power law, which for a Gaussian ends near 7 again.
-    sizes = size.reshape(1, -1)[:, sample(size.size, 1 << 17)]
-    inner, outer = _quantile(sizes, 0.8), _quantile(sizes, 0.95)
-    return np.stack([flagged, flagged & (size > outer * ratio(outer, inner, 4) ** 3.2)])
+    return (abs(z) > _FROM_HISTORY) & (size > _FROM_NEIGHBORS) & (abs(apart) > _FROM_NEIGHBORS * unrest)
 
 
 def _scale(change: np.ndarray) -> np.ndarray:

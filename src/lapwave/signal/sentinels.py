@@ -63,7 +63,7 @@ def _is_code(value: float, count: int, rest: np.ndarray) -> bool:
             return True
     # The largest of a Gaussian or exponential sample leads by well under one tail, and a power law's by a few.
     if digits >= 3:
-        return bool(gap > (1 if is_repeated else 3) * tail)
+        return bool(gap > (1 if is_repeated or digits > 3 else 3) * tail)
     if digits == 2:
         return bool(gap > (2 if is_repeated else 10) * tail)
     if abs(value) >= _HUGE:
@@ -76,6 +76,8 @@ def _telling_digits(value: float, rest: np.ndarray) -> int:
     """How many digits of `value` are those of a code; 0 for an ordinary number. Each makes chance less likely."""
     if value == -1:
         return 1
+    if abs(value) < 9:
+        return 0
     # Seven digits are what float32 keeps. Loggers scale their integers, so 6553.5 is 65535.
     digits = re.sub(r"\.|0*e.*", "", f"{abs(value):.6e}")
     whole = f"{abs(value):.0f}" if value == math.floor(value) else ""
@@ -85,7 +87,7 @@ def _telling_digits(value: float, rest: np.ndarray) -> int:
         is_usual = np.isin(abs(np.frexp(nearest[nearest > 2])[0]), 0.5).sum() >= 2
         return 0 if is_usual and value > 0 else 3 if len(whole or digits) >= 5 or value < 0 else 2
     if re.fullmatch(r"9+", whole) or re.fullmatch(r"9{2,}[0-8]?|8{3,}|7{3,}|6{4,}", digits):
-        # Among prices such as 199 and 499, neither is 999.
+        # Among prices such as 199 and 499, 999 is no surprise. A minus sign tells as much as a digit.
         is_usual = 2 * np.count_nonzero((np.floor(nearest) % 10 == 9) & (nearest > 10)) > len(nearest)
-        return 0 if is_usual and value > 0 else len(whole.rstrip("0") or digits)
+        return 0 if is_usual and value > 0 else len(digits) + int(value < 0)
     return 0

@@ -12,9 +12,10 @@ import numpy as np
 
 from lapwave.signal.history import LONG_RECORD, Timeline, cycle, mean_of, standardize, window_mean
 from lapwave.signal.network import Network, blocks, ratio, sample
-from lapwave.signal.noise import drawn_together, noise_level
+from lapwave.signal.noise import noise_level, pooled
 from lapwave.signal.regression import Ridge, linear_design, regress, related_sensors
 from lapwave.signal.results import Estimate
+from lapwave.signal.whiteness import noise_share
 
 _RINGS = (2, 2), (3, 4), (5, 8), (9, 16), (17, 48)
 _HOPS = 2, 4, 8, 16
@@ -22,44 +23,61 @@ _GROUPS = 8
 _MOST_FITTED = 100_000
 _FEWEST_FOR_CURVES = 4000
 _CURVES = 64
+# Noise is removed in full once the neighbours explain this share of the variance beyond chance.
+_PREDICTABLE = 0.05
+# Chance explains about one part in n for each fitted weight, and a little more through the choice of sensors.
+_FITTED_WEIGHTS = 6
+_CHANCE = 0.01
+# Residuals beyond this many standard deviations are the signal's own: a Gaussian has 6 in 100,000.
+_SURPRISE = 4
 
 
 def shrink(
     network: Network, values: np.ndarray, times: np.ndarray, noise: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, Estimate]:
     """The denoised `(nodes, times)` with its gaps left, each sensor's noise as `(nodes, 1)`, and the error."""
-    z, _, spread = standardize(values)
+    z, level, spread = standardize(values)
     known = np.isfinite(z)
     timeline = Timeline(known, times)
     prediction = _predict(network, z, times, timeline)
     scale = np.sqrt(mean_of((z - prediction) ** 2, 1 if z.shape[1] >= LONG_RECORD else None))
-    scale = drawn_together(scale * spread, known.sum(1, keepdims=True)) / spread
+    scale = pooled(scale * spread, known.sum(1, keepdims=True)) / spread
+    is_known = noise is not None
     if noise is None:
         # Where nothing is predictable, noise cannot be told from signal, and the readings stay as they are.
         explained = 1 - ratio(mean_of((z - prediction) ** 2, None), mean_of(z**2, None), 1)
-        belief = np.clip((explained - 0.01 - 6 / known.sum()) / 0.05, 0, 1)
-        noise = np.minimum(noise_level(network, z, spread), scale) * belief * spread
+        belief = np.clip((explained - _CHANCE - _FITTED_WEIGHTS / known.sum()) / _PREDICTABLE, 0, 1).item()
+        white = np.minimum(noise_level(network, z, spread), scale) * spread
+        additive = noise_share(values, prediction * spread + level, white)
+        noise = white * belief * np.sqrt(additive)
+        is_known = belief == additive == 1
     variance = scale**2
     if known.sum() >= _FEWEST_FOR_CURVES and noise.any() and scale.any():
-        clues = chain(
-            (ratio(clue, scale) for clue in _clues(network, z, timeline, prediction)),
+        covariates = chain(
+            (ratio(covariate, scale) for covariate in _covariates(network, z, timeline, prediction)),
             [timeline.distance.clip(0, 100), np.broadcast_to(1 / (scale + 0.1), z.shape)],
         )
-        shift, factor = _curves(clues, ratio(z - prediction, scale, np.nan))
+        shift, factor = _curves(covariates, ratio(z - prediction, scale, np.nan))
         prediction, variance = prediction + shift * scale, variance * factor
     gain = np.minimum(ratio((noise / spread) ** 2, variance), 1)
+    # A burst that nothing foretold must stay, so the move falls back to 0 for a large residual, as an M-estimator's
+    # does. `slope` is the derivative of the move by the reading.
+    surprise = (ratio((z - prediction) ** 2, variance) / _SURPRISE**2).clip(0, 1e6) ** 3
+    gain = gain / (1 + surprise)
+    slope = gain * (1 - 6 * surprise / (1 + surprise))
 
-    def risk(guess: np.ndarray, gain: np.ndarray | float) -> float:
-        """Stein's unbiased estimate of the error of moving by `gain` toward `guess`."""
-        return float(np.sqrt(max(np.nanmean((gain * (z - guess) * spread) ** 2 + (1 - 2 * gain) * noise**2), 0)))
+    def risk(move: np.ndarray | float, slope: np.ndarray | float) -> float:
+        """Stein's unbiased estimate of the error after a `move`. It holds only if the noise is what it is taken for."""
+        square = np.broadcast_to((move * spread) ** 2 + (1 - 2 * slope) * noise**2, z.shape)[known].mean()
+        return float(np.sqrt(square)) if is_known and square >= 0 else np.nan
 
-    baselines = {"left alone": risk(z, 0)}
+    move = gain * (z - prediction)
+    baselines = {"left alone": risk(0, 0)}
     if z.shape[1] >= 3:
-        baselines["3-point average in time"] = risk(timeline.interpolate(z), 2 / 3)
-    share = float(np.broadcast_to(gain, z.shape)[known].mean())
+        baselines["3-point average in time"] = risk(2 / 3 * (z - timeline.interpolate(z)), 2 / 3)
+    share = float(gain[known].mean())
     methods = {"prediction from neighbours and history": share, "the reading itself": 1 - share}
-    estimate = Estimate(int(known.sum()), risk(prediction, gain), baselines, methods)
-    return values - gain * (z - prediction) * spread, noise, estimate
+    return values - move * spread, noise, Estimate(int(known.sum()), risk(move, slope), baselines, methods)
 
 
 def _predict(network: Network, z: np.ndarray, times: np.ndarray, timeline: Timeline) -> np.ndarray:
@@ -81,7 +99,7 @@ def _predict(network: Network, z: np.ndarray, times: np.ndarray, timeline: Timel
     return prediction
 
 
-def _clues(network: Network, z: np.ndarray, timeline: Timeline, prediction: np.ndarray) -> Iterator[np.ndarray]:
+def _covariates(network: Network, z: np.ndarray, timeline: Timeline, prediction: np.ndarray) -> Iterator[np.ndarray]:
     """How restless each cell's surroundings are, and where they lie from its prediction."""
     before, after = timeline.sides(z)
     nearby, activity = network.neighbor_mean(z), abs(z - timeline.interpolate(z))
@@ -133,21 +151,21 @@ def _shared_regression(contexts: Sequence[np.ndarray], z: np.ndarray) -> np.ndar
     return prediction
 
 
-def _curves(clues: Iterable[np.ndarray], misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of the misses as smooth functions of the clues, by regression on random features.
+def _curves(covariates: Iterable[np.ndarray], misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of the misses as smooth functions of the covariates, by regression on random features.
 
-    This keeps edges: where the clues show a front or a jam, the variance is high and the reading is trusted.
+    This keeps edges: where the covariates show a front or a jam, the variance is high and the reading is trusted.
     """
     cells, rng = _fitted_cells(misses), np.random.default_rng(0)
     # They only steer the fit, so half the memory will do.
-    squeezed = [np.arcsinh(clue).astype(np.float32).ravel() for clue in clues]
+    squeezed = [np.arcsinh(covariate).astype(np.float32).ravel() for covariate in covariates]
     centre, spread = np.array(
-        [(clue[cells].mean(dtype=float), clue[cells].std(dtype=float) + 1e-3) for clue in squeezed]
+        [(covariate[cells].mean(dtype=float), covariate[cells].std(dtype=float) + 1e-3) for covariate in squeezed]
     ).T
     directions, bends = rng.normal(size=(len(centre), _CURVES)) / np.sqrt(len(centre)), rng.normal(size=_CURVES) / 2
 
     def features(where: np.ndarray | slice) -> np.ndarray:
-        plain = ((np.column_stack([clue[where] for clue in squeezed]) - centre) / spread).clip(-5, 5)
+        plain = ((np.column_stack([covariate[where] for covariate in squeezed]) - centre) / spread).clip(-5, 5)
         return np.column_stack([np.full(len(plain), 100), plain, abs(plain), abs(plain @ directions + bends)])
 
     inputs, truth = features(cells), misses.ravel()[cells]
