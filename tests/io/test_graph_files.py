@@ -63,7 +63,7 @@ def test_a_node_table_is_joined_to_the_attributes(read, tmp_path):
 def test_direction_is_used_only_when_asked_for(read, tmp_path):
     nx.write_graphml(people(nx.DiGraph), tmp_path / "directed.graphml")
     nx.write_graphml(people(), tmp_path / "undirected.graphml")
-    assert "only with --directed" in read("directed.graphml").notes[0]
+    assert any("only with --directed" in note for note in read("directed.graphml").notes)
     assert len(edges(read("directed.graphml", rules=Rules(directed=True)))) == 2
     both = edges(read("undirected.graphml", rules=Rules(directed=True)))
     assert both == [("007", "<b>", 2.5), ("<b>", "007", 2.5), ("<b>", "张三", 1), ("张三", "<b>", 1)]
@@ -117,9 +117,9 @@ def test_a_mat_file_brings_labels_and_features(read, tmp_path, stored):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("g.graphml", "<graphml>\n<graph>", r"g\.graphml as a \.graphml file: .*line 2"),
+        ("g.graphml", "<graphml>\n<graph>", r"g\.graphml as GraphML: .*line 2"),
         ("g.graphml", '<!DOCTYPE g [<!ENTITY a "b">]><graphml>&a;</graphml>', "declares XML entities"),
-        ("g.gexf", "<gexf/>", "No <graph> element"),
+        ("g.gexf", "<gexf/>", "holds no graph"),
         ("g.gml", "graph [ node [id 1] edge [source 1 target 2] ]", "undefined target 2"),
         ("g.gml", "graph [ node [id 1] ]", "has no edges"),
         ("g.mtx", "%%MatrixMarket matrix coordinate real general\n2 3 1\n1 1 1\n", "is square and real"),

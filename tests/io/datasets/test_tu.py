@@ -3,8 +3,7 @@ import zipfile
 import pytest
 
 from lapwave import InputError
-from lapwave.io.datasets import load_graphs
-from lapwave.io.datasets.tu import holds_graphs
+from lapwave.io.datasets import holds_graphs, load_graphs
 
 # The nodes of graphs 1 and 2 alternate, and graph 3 is one node.
 FILES = {

@@ -1,10 +1,10 @@
 """Public data sets, by name or by path."""
 
 from lapwave.io.datasets.catalog import fetch
+from lapwave.io.datasets.graph_dataset import GraphDataset
 from lapwave.io.datasets.images import GridImages, Mnist, load_bernnet_grid, load_mnist
-from lapwave.io.datasets.loading import load_dataset
+from lapwave.io.datasets.loading import holds_graphs, load_dataset, load_graphs
 from lapwave.io.datasets.node_dataset import NodeDataset
-from lapwave.io.datasets.tu import GraphDataset, load_graphs
 
 __all__ = [
     "GraphDataset",
@@ -12,6 +12,7 @@ __all__ = [
     "Mnist",
     "NodeDataset",
     "fetch",
+    "holds_graphs",
     "load_bernnet_grid",
     "load_dataset",
     "load_graphs",

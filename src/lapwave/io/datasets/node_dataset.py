@@ -1,6 +1,6 @@
 """A graph whose nodes have features and labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from lapwave.graph import Graph
 
 
 class Masks(NamedTuple):
-    """A split, as boolean masks over the nodes."""
+    """A split, as boolean masks over the nodes or the graphs."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -23,13 +23,14 @@ class NodeDataset:
     """An undirected graph with `features` (nodes, features) in float32 and `labels` (nodes,) in int64.
 
     A label of −1 marks an unlabelled node. Where nodes have several labels, `labels` is (nodes, labels) and
-    holds 0 or 1. `split` is None where the data set comes with none.
+    holds 0 or 1. `split` is None where the data set comes with none. `unused` names what the files hold besides.
     """
 
     graph: Graph
     features: np.ndarray | scipy.sparse.csr_array | None
     labels: np.ndarray
     split: Masks | None = None
+    unused: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         parts = {"features": self.features, "labels": self.labels}
@@ -48,3 +49,16 @@ def check_split(index: int, count: int) -> None:
     if not 0 <= index < max(count, 1):
         choices = f"choose one from 0 to {count - 1}" if count > 1 else "leave the choice out"
         raise InputError(f"There is no split {index}; {choices}.")
+
+
+def as_labels(labels: np.ndarray) -> np.ndarray:
+    """Labels for a `NodeDataset`. MATLAB and OGB keep whole numbers as floats, with NaN for none."""
+    if labels.dtype.kind == "f" and labels.ndim == 1:
+        labels = np.where(np.isnan(labels), -1, labels)
+    are_whole = labels.dtype.kind in "biuf" and (labels % 1 == 0).all()
+    if not are_whole or (labels.ndim > 1 and not np.isin(labels, (0, 1)).all()):
+        raise InputError(
+            f"its labels should be one integer a node, or flags with no gaps, but are {labels.dtype} of shape "
+            f"{labels.shape}. For another kind of target, use --edges and --target."
+        )
+    return labels.astype(np.int64)

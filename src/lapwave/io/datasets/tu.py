@@ -1,94 +1,25 @@
-"""Collections of graphs in the text layout of TUDataset (Morris et al. 2020), in a folder or a zip archive."""
+"""Collections of graphs in the text layout of TUDataset (Morris et al. 2020)."""
 
 import io
-import os
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
-from lapwave.io.datasets.catalog import CATALOG, fetch, find_entry
-from lapwave.io.table import count, listing
+from lapwave.io.datasets.folders import Folder
+from lapwave.io.datasets.graph_dataset import GraphDataset
+from lapwave.io.table import count
 
-_MARK = "_graph_indicator.txt"
-_LARGEST_FILE = 8 << 30
-
-
-@dataclass(frozen=True)
-class GraphDataset:
-    """Undirected graphs, a row of `features` for each of their nodes, and a label or a value for each graph.
-
-    Node labels are text columns of `features`, and node attributes are numbers. `labels` are as in the file: integers
-    for classes, and floats for a quantity. `unused` names what the files hold besides.
-    """
-
-    graphs: GraphBatch
-    features: pl.DataFrame | None
-    labels: np.ndarray | None
-    unused: list[str]
+MARK = "_graph_indicator.txt"
 
 
-def load_graphs(source: str | os.PathLike[str]) -> GraphDataset:
-    """A data set in the TU layout, from a folder or zip archive if `source` is one, and otherwise by name.
-
-    >>> load_graphs("mutag").graphs.num_graphs  # doctest: +SKIP
-    188
-    """
-    with _opened(Path(source) if Path(source).exists() else _fetched(str(source))) as (names, read):
-        prefixes = _prefixes(names)
-        if not prefixes:
-            raise InputError(f"{source} is not a data set of whole graphs: it has no file named like NAME{_MARK}.")
-        if len(prefixes) > 1:
-            raise InputError(f"{source} holds several data sets: {listing(prefixes)}. Give each a folder of its own.")
-        return _assemble(_Parts(str(source), prefixes[0], names, read))
-
-
-def holds_graphs(source: str | os.PathLike[str]) -> bool:
-    """Whether `source` is the path or the name of a data set in the TU layout. Nothing is downloaded."""
-    path = Path(source)
-    if not path.exists():
-        return find_entry(str(source))["folder"] == "tu"
-    if not path.is_dir() and path.suffix.lower() != ".zip":
-        return False
-    with _opened(path) as (names, _):
-        return bool(_prefixes(names))
-
-
-def _fetched(name: str) -> Path:
-    if not holds_graphs(name):
-        names = ", ".join(other for other, entry in CATALOG.items() if entry["folder"] == "tu")
-        raise InputError(f"The data set {name!r} is not a collection of graphs. These are: {names}.")
-    return fetch(name)[0]
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
-    """The names of the files in a folder or archive, and a function that reads one."""
-    try:
-        if path.is_dir():
-            yield [file.name for file in path.iterdir()], lambda name: (path / name).read_bytes()
-            return
-        with zipfile.ZipFile(path) as archive:
-            if any(member.file_size > _LARGEST_FILE for member in archive.infolist()):
-                raise InputError(f"{path} holds a file of more than {_LARGEST_FILE >> 30} GiB. Unpack it first.")
-            yield archive.namelist(), archive.read
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise InputError(f"{path} is damaged or not a zip archive ({error}). Name the folder of its files.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
-
-
-def _prefixes(names: list[str]) -> list[str]:
-    # macOS adds a hidden twin of each file to an archive.
-    shown = (name for name in names if not PurePosixPath(name).name.startswith("."))
-    return sorted(name.removesuffix(_MARK) for name in shown if name.endswith(_MARK))
+def read_tu(folder: Folder, prefix: str) -> GraphDataset:
+    """Read the files whose names are `prefix` and an ending such as `MARK`."""
+    return _assemble(_Parts(folder.source, prefix, folder.names, folder.read))
 
 
 @dataclass(frozen=True)

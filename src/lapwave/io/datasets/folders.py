@@ -1,0 +1,46 @@
+"""A data set's files, in a folder or a zip archive."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from lapwave.errors import InputError
+
+_LARGEST_FILE = 8 << 30
+# Where the layouts keep their files. To walk all of a folder that was named by mistake could take long.
+_PLACES = ("*", "raw/*", "split/*/*")
+
+
+@dataclass(frozen=True)
+class Folder:
+    source: str
+    names: list[str]  # with a slash between folders
+    read: Callable[[str], bytes]
+
+    def prefixes(self, *endings: str) -> list[str]:
+        """What stands before these endings in the names that have one."""
+        # macOS adds a hidden twin of each file to an archive.
+        shown = [name for name in self.names if not PurePosixPath(name).name.startswith(".")]
+        return sorted({name.removesuffix(ending) for name in shown for ending in endings if name.endswith(ending)})
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Folder]:
+    try:
+        if path.is_dir():
+            # OGB's splits lie beside its folder `raw`.
+            root = path.resolve().parent if path.resolve().name == "raw" and any(path.glob("edge.csv*")) else path
+            names = [file.relative_to(root).as_posix() for place in _PLACES for file in root.glob(place)]
+            yield Folder(str(path), names, lambda name: (root / name).read_bytes())
+            return
+        with zipfile.ZipFile(path) as archive:
+            if any(member.file_size > _LARGEST_FILE for member in archive.infolist()):
+                raise InputError(f"{path} holds a file of more than {_LARGEST_FILE >> 30} GiB. Unpack it first.")
+            yield Folder(str(path), archive.namelist(), archive.read)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise InputError(f"{path} is damaged or not a zip archive ({error}). Name the folder of its files.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
