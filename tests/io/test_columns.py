@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from lapwave.errors import InputError
-from lapwave.io.columns import infer_columns, read_columns
+from lapwave.io.columns import node_features
 from lapwave.io.dates import parse_dates
 from lapwave.io.numbers import parse_numbers
 from lapwave.io.rules import Rules
@@ -35,8 +35,71 @@ def test_spellings_of_numbers(cells, separator):
     assert parse_numbers(table(separator, x=cells), "x", None).to_list() == [1234.5, -2, None]
 
 
-def test_mixed_units_are_not_read_as_one():
-    assert parse_numbers(table(x=["1 kg", "2 kg", "3 g"]), "x", None).count() == 0
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["3.9K", "472", "10.8K"], [3900, 472, 10800]),
+        (["1,2M", "450k", "3 bn"], [1.2e6, 450e3, 3e9]),
+        (["$1.5m", "-$2B", "€"], [1.5e6, -2e9, None]),
+        (["45K", "120K"], [45e3, 120e3]),
+        (["1.2万", "800"], [12000, 800]),
+        (["5+", "3", "10,000+", "1K+"], [5, 3, 10000, 1000]),
+        (["<0.01", "0.5", "2"], [0.01, 0.5, 2]),
+        (["1 kg", "2 KG", "3 g"], [1, 2, 0.003]),
+        (["5 km", "300 m", "2.5km"], [5, 0.3, 2.5]),
+        (["30m", "45m", "2h"], [30, 45, 120]),
+        (["20°C", "21 °C", "212°F"], [20, 21, 100]),
+        (["1 year", "3 years", "6 months"], [1, 3, 0.5]),
+        (["45%", "12%", "0.3"], [45, 12, 30]),
+        (["85 m²", "1 room"], [None, None]),
+        (["USD 12", "$3", "4 USD"], [12, 3, 4]),
+        # The same letters as units.
+        (["293.1K", "280K"], [293.1, 280]),
+        (["2700K", "6500K"], [2700, 6500]),
+        (["1.8m", "1.65m"], [1.8, 1.65]),
+        (["512B", "100B", "2kB"], [512, 100, 2000]),
+        # No numbers, or not of one kind.
+        (["<=50K", ">50K"], [None, None]),
+        (["1st", "2nd", "3rd"], [None, None, None]),
+        (["12", "14B", "7A"], [12, None, None]),
+        (["$1", "€2"], [None, None]),
+        (["18-24", "2024-01-31", "1 kg", "2 km"], [None] * 4),
+    ],
+)
+def test_multiples_bounds_and_units(cells, numbers):
+    assert parse_numbers(table(x=cells), "x", None).to_list() == numbers
+
+
+POINTS = ["0.5", "1.25", "2.5", "3.75", "4.1"]
+COMMAS = [cell.replace(".", ",") for cell in POINTS]
+
+
+@pytest.mark.parametrize(
+    ("separators", "cells", "beside", "first"),
+    [
+        (["\t", "|", ";", ",", None], ["$61,332", "$48,100"], None, 61332),
+        (["\t", ";"], ["61,332", "1,230", "950", "410"], None, 61332),
+        (["\t", ";", ","], ["61.332", "1.230", "950", "410"], None, 61332),
+        (["\t", "|", ",", None], ["61,332"] * 5, POINTS, 61332),
+        (["\t", ";", ",", None], ["61,332"] * 5, COMMAS, 61.332),
+        (["\t", ";"], ["61.332"] * 5, COMMAS, 61332),
+        ([None], ["61.332"] * 5, COMMAS, 61.332),
+        ([";"], ["61.332"] * 5, POINTS, 61.332),
+        ([";"], ["61.332 €", "48.100 €"], None, 61332),
+        ([";"], ["61,332", "48,100"], None, 61.332),
+        (["\t", ",", None], ["61.332", "48.100"], None, 61.332),
+        (["\t", ";"], ["61,332", "0,125"], None, 61.332),
+    ],
+)
+def test_three_digits_after_a_mark_are_read_by_the_evidence(separators, cells, beside, first):
+    for separator in separators:
+        assert parse_numbers(table(separator, x=cells, y=beside or cells), "x", None)[0] == first
+
+
+@pytest.mark.parametrize(("separator", "cell"), [("\t", "21,320"), ("|", "€1,659"), (";", "21.320")])
+def test_three_digits_without_evidence_are_asked_about(separator, cell):
+    with pytest.raises(InputError, match="--decimal"):
+        parse_numbers(table(separator, x=[cell] * 2), "x", None)
 
 
 def test_a_mark_that_could_be_either_is_asked_about():
@@ -88,8 +151,11 @@ def test_each_column_gets_its_kind_and_strays_are_named():
         planet=["Earth"] * 30,
     )
     notes = []
-    frame, kinds = infer_columns(nodes, nodes.columns, Rules(), notes)
-    assert kinds == {
+    frame, rules = node_features(nodes, nodes.columns, Rules(), notes)
+    assert list(rules.column_uses) == nodes.columns
+    assert rules.column_uses["Income"] == "number, with 2 gaps"
+    assert rules.column_uses["planet"] == "left out: the same in every row"
+    assert rules.columns == {
         "born": "date",
         "city": "category",
         "city_id": "category",
@@ -106,7 +172,7 @@ def test_each_column_gets_its_kind_and_strays_are_named():
 def test_letters_splits_and_vectors_are_not_taken_for_something_else():
     notes = []
     nodes = table(sex=["F"] * 9 + ["M"], part=["train", "Test"] * 5, vector=[f"[0.{i}, -1e-3]" for i in [1, 2] * 5])
-    assert infer_columns(nodes, nodes.columns, Rules(), notes)[1] == {"sex": "category"}
+    assert node_features(nodes, nodes.columns, Rules(), notes)[1].columns == {"sex": "category"}
     assert "named with --split): 'part'" in notes[1] and "vectors" in notes[2]
 
 
@@ -119,11 +185,11 @@ def test_minus_one_beside_several_classes_is_reported():
 
 def test_a_later_table_is_read_as_the_first_was():
     later = table(Code=["1", "2.0"], size=["big", "small"])
-    assert read_columns(later, {"code": "category"}, Rules(), [])["code"].to_list() == ["1", "2"]
+    assert node_features(later, (), Rules(columns={"code": "category"}), [])[0]["code"].to_list() == ["1", "2"]
     with pytest.raises(InputError, match="holds 'big', but in training it held a number"):
-        read_columns(later, {"size": "number"}, Rules(), [])
+        node_features(later, (), Rules(columns={"size": "number"}), [])
     with pytest.raises(InputError, match="lacks columns that the run was trained on: 'age'"):
-        read_columns(later, {"age": "number"}, Rules(), [])
+        node_features(later, (), Rules(columns={"age": "number"}), [])
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 from itertools import combinations
 
+import numpy as np
 import polars as pl
 import pytest
 
 from lapwave.errors import InputError
 from lapwave.io.table import Table
 from lapwave.io.targets import read_target
+from lapwave.learn.labels import Labels
 
 
 def read(kind=None, notes=None, separator=",", **columns):
@@ -101,3 +103,68 @@ def test_the_type_can_be_given():
 def test_faults_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         read(**arguments)
+
+
+def whole_numbers():
+    rng = np.random.default_rng(0)
+    sizes = rng.lognormal(size=120)
+    shares = sizes / sizes.sum()
+    blocks = np.add.outer([100, 200, 300, 400], np.arange(1, 13)).ravel()
+    quantities = {
+        "signed": rng.normal(0, 75, 7000).round(),
+        "ages": rng.integers(18, 81, 7000),
+        "marks from zero": (rng.beta(3, 3, 7000) * 100).round(),
+        "counts": rng.lognormal(2, 1.2, 20000).round(),
+        "rents in fifties": rng.normal(30, 7, 7000).round() * 50,
+        "years": 2020 - rng.exponential(10, 7000).round(),
+    }
+    classes = {
+        "even": rng.integers(0, 100, 7000),
+        "from one": rng.integers(1, 41, 7000),
+        "uneven": rng.choice(120, 7000, p=shares),
+        "by size": rng.choice(120, 7000, p=np.sort(shares)[::-1]),
+        "with noise as -1": rng.integers(-1, 40, 7000),
+        "from 101": rng.integers(101, 140, 7000),
+        "blocks": rng.choice(blocks, 7000),
+        "postcodes": rng.choice(rng.integers(10000, 99999, 120), 7000, p=shares),
+        "scattered": rng.choice(rng.choice(300, 120, replace=False), 7000, p=shares),
+        "hashes": rng.choice(rng.integers(-(2**31), 2**31, 50), 7000),
+    }
+    for kind, targets in ("quantity", quantities), ("classes", classes):
+        yield from (pytest.param(values.astype(int), kind, id=name) for name, values in targets.items())
+
+
+@pytest.mark.parametrize(("values", "kind"), list(whole_numbers()))
+def test_whole_numbers_are_told_by_how_they_are_spread(values, kind):
+    assert read(y=values.astype(str))[1] == kind
+
+
+def test_a_classifier_refuses_signed_amounts_unless_they_are_text():
+    values = np.arange(-30, 30).repeat(20)
+    labels = Labels.of_classes(values, len(values))
+    with pytest.raises(InputError, match="NodeRegressor"):
+        labels.target(np.flatnonzero(labels.known))
+    assert Labels.of_classes(values.astype(str), len(values)).target(np.arange(len(values))).width == 60
+
+
+@pytest.mark.parametrize("code", [-999, 9999, -1, -9999.0, 999.9])
+def test_codes_in_a_quantity_are_unlabelled(code):
+    values = np.random.default_rng(0).normal(20, 2, 200).round(1)
+    coded = np.where(np.arange(200) < 30, code, values)
+    notes = []
+    assert read(notes=notes, y=coded.astype(str))[0].to_list() == [None] * 30 + values[30:].tolist()
+    assert "line 2" in notes[-1] and "30 such cells" in notes[-1]
+    labels = Labels.of_quantity(coded, 200)
+    assert labels.known.tolist() == [False] * 30 + [True] * 170
+    assert f"{code:g}" in labels.warnings[0] and coded[0] == code
+
+
+def test_zeros_and_long_tails_stay_labelled():
+    rng = np.random.default_rng(0)
+    claims = rng.lognormal(7, 2, 500) * (rng.random(500) < 0.3)
+    assert read(y=claims)[0].to_list() == claims.tolist()
+    assert Labels.of_quantity(claims, 500).known.all()
+
+
+def test_a_negative_code_is_no_class():
+    assert read(y=["1", "2", "3", "-999", "99"] * 5)[0].to_list() == ["1", "2", "3", None, "99"] * 5

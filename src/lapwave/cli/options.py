@@ -83,6 +83,10 @@ Encoding = Annotated[
 ]
 Decimal = Annotated[Mark | None, reading("--decimal", "The decimal mark, where 1.234 leaves it open.")]
 Dates = Annotated[Order | None, reading("--dates", "The order of dates, where 01/02/2024 leaves it open.")]
+Scale = Annotated[
+    list[str] | None,
+    reading("--scale", "Multiply a column, to give it the unit that it had in training. Repeatable.", "COLUMN=FACTOR"),
+]
 
 _ROLES = ("edges", "nodes", "features")
 
@@ -102,14 +106,29 @@ def table_files(
         if role and role not in _ROLES:
             raise InputError(f"--encoding {role}={name}: the file before = is edges, nodes or features.")
         encodings |= dict.fromkeys([role] if role else _ROLES, name)
-    return Files(edges, nodes, features, id_column, endpoints, encodings)
+    from lapwave.io.sheets import with_sheets  # The command starts without Polars.
+
+    return with_sheets(Files(edges, nodes, features, id_column, endpoints, encodings))
 
 
-def given_rules(unknown_ids: Unknown | None, decimal: Mark | None, dates: Order | None) -> dict[str, Any]:
+def given_rules(
+    unknown_ids: Unknown | None, decimal: Mark | None, dates: Order | None, scale: list[str] | None = None
+) -> dict[str, Any]:
     """The fields of `Rules` that these options set."""
     mark = {Mark.point: ".", Mark.comma: ",", None: None}[decimal]
     rules = {"unknown_ids": unknown_ids, "decimal": mark, "date_order": dates}
-    return {name: str(value) for name, value in rules.items() if value}
+    given: dict[str, Any] = {name: str(value) for name, value in rules.items() if value}
+    if scale:
+        given["scales"] = dict(map(_column_and_factor, scale))
+    return given
+
+
+def _column_and_factor(choice: str) -> tuple[str, float]:
+    column, _, factor = choice.rpartition("=")
+    try:
+        return column, float(factor)
+    except ValueError:
+        raise InputError(f"--scale {choice}: give a column and a number, as in --scale distance=0.001.") from None
 
 
 def refuse_beside_dataset(*table_options: object) -> None:

@@ -15,15 +15,18 @@ from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
 from lapwave.io.rules import Files, Rules
+from lapwave.io.sheets import with_sheets
 from lapwave.io.table import Table
 from lapwave.io.typed import typed_table
 from lapwave.learn.frames import as_polars
 
 _MARKS = {None: None, "point": ".", "comma": ","}
 _OPTION = re.compile(
-    r"(?<= )--(target-type|unknown-ids|target|nodes|features|split|id|endpoints|weight|directed|encoding|decimal|dates)"
+    r"(?<= )--(target-type|unknown-ids|target|nodes|features|split|id|endpoints|weight|directed|encoding|decimal|dates"
+    r"|scale)"
     r"\b(?: (classes|labels|quantity|add|drop|point|comma|day-first|month-first|cp1252)\b)?"
 )
+_SCALE = re.compile(r"--scale (?:'(.*?)'|(\S+?))=(FACTOR|[-+\d.e]*\d)")
 
 
 @dataclass(frozen=True)
@@ -67,13 +70,15 @@ def read_graph(
     encoding: str | None = None,
     decimal: str | None = None,
     dates: str | None = None,
+    scale: Mapping[str, float] | None = None,
     rules: Mapping[str, Any] | None = None,
 ) -> GraphData:
     """A graph with its features and labels, from paths or from pandas or Polars frames.
 
     The arguments are the options of `lapwave train`, and an estimator fitted to the result is the command's.
     To read new data for a fitted model, pass the `rules` of the data that it was fitted to, or a saved run's
-    `tables_`. A pandas index counts as a column, unless it holds numbers and has no name.
+    `tables_`; `scale` then maps columns to the factors that restore their units.
+    A pandas index counts as a column, unless it holds numbers and has no name.
 
     >>> edges = pl.DataFrame({"from": ["ann", "bob"], "to": ["bob", "eve"]})
     >>> nodes = pl.DataFrame({"user": ["eve", "ann", "bob"], "age": [31, 45, 22], "plan": ["pro", "free", None]})
@@ -90,6 +95,7 @@ def read_graph(
         "unknown_ids": unknown_ids,
         "decimal": _MARKS[decimal],
         "date_order": dates,
+        "scales": scale,
     }
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     files = Files(
@@ -103,7 +109,7 @@ def read_graph(
     ignore = [ignore] if isinstance(ignore, str) else ignore
     try:
         tables = read_graph_tables(
-            files,
+            with_sheets(files),
             Rules(**rules or {}).changed(changes),
             target=target,
             target_type=target_type,
@@ -120,7 +126,10 @@ def _source(value: Any, role: str) -> Path | Table:
         return Path(value)
     if hasattr(value, "iloc") and value.ndim == 2:
         has_ids = any(value.index.names) or value.index.dtype.kind not in "iu"
-        value = value.reset_index() if has_ids and not set(value.index.names) & set(value.columns) else value
+        is_matrix = len(value) == value.shape[1] and set(value.index) == set(value.columns)
+        value = (
+            value.reset_index() if (has_ids or is_matrix) and not set(value.index.names) & set(value.columns) else value
+        )
     elif not isinstance(value, pl.DataFrame):
         raise InputError(f"`{role}` must be a path, or a pandas or Polars frame, but is a {type(value).__name__}.")
     frame = as_polars(value)
@@ -137,4 +146,5 @@ def _in_python(message: str) -> str:
         name = option[1].replace("-", "_")
         return f'`{name}="{option[2]}"`' if option[2] else f"`{name}`"
 
+    message = _SCALE.sub(lambda option: f'`scale={{"{option[1] or option[2]}": {option[3]}}}`', message)
     return _OPTION.sub(argument, message.replace(" or --encoding nodes=gbk", "").replace(" FROM TO.", "."))

@@ -1,6 +1,7 @@
 """Read sparse node features: `node,feature,value` rows, or a JSON object of index lists."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 
 from lapwave.errors import InputError
 from lapwave.io.ids import canonical_order, id_keys, locate
-from lapwave.io.numbers import parse_numbers
+from lapwave.io.quantities import read_values
 from lapwave.io.readers import extension, parse_json, read_table, read_text
 from lapwave.io.rules import Rules
 from lapwave.io.table import Table, count, listing, name_key
@@ -23,11 +24,12 @@ _ROLES = {
 
 def read_sparse_features(
     source: Path | Table, encoding: str | None, keys: pl.Series, rules: Rules, notes: list[str]
-) -> tuple[sp.csr_array, list[str]]:
-    """A matrix with a row for each of `keys`, and the names of its columns: those in `rules`, or all."""
+) -> tuple[sp.csr_array, Rules]:
+    """A matrix with a row for each of `keys`, and the rules that name its columns: as they did, or all."""
     if isinstance(source, Table) or extension(source) != ".json":
         table = read_table(source, encoding, notes)
-        path, entries = table.file, _read_rows(table, rules.decimal, notes)
+        path = table.file
+        entries, rules = _read_rows(table, rules, notes)
     else:
         path, entries = str(source), _read_lists(source, encoding)
     features = id_keys(entries["feature"])
@@ -52,7 +54,7 @@ def read_sparse_features(
     bare = np.count_nonzero(np.diff(matrix.indptr) == 0)
     rest = f"; none for {count(bare, 'node')}" if bare else ""
     notes.append(f"Read {count(matrix.nnz, 'value')} of {count(len(names), 'feature')} from {path}{rest}.")
-    return matrix, list(names)
+    return matrix, replace(rules, sparse_features=list(names))
 
 
 def _read_lists(path: Path, encoding: str | None) -> pl.DataFrame:
@@ -75,7 +77,7 @@ def _read_lists(path: Path, encoding: str | None) -> pl.DataFrame:
     return entries.with_columns(value=1.0)
 
 
-def _read_rows(table: Table, decimal: str | None, notes: list[str]) -> pl.DataFrame:
+def _read_rows(table: Table, rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
     roles = {}
     for role, pattern in _ROLES.items() if table.has_names else ():
         if len(named := [column for column in table.columns if re.fullmatch(pattern, name_key(column))]) == 1:
@@ -101,11 +103,12 @@ def _read_rows(table: Table, decimal: str | None, notes: list[str]) -> pl.DataFr
     if guessed := [f"{column!r} as the {role}" for role, column in roles.items() if column in others]:
         notes.append(f"{table.file}: read {', '.join(guessed)}.")
     entries = {role: table[column].cast(pl.String) for role, column in roles.items()}
-    entries["value"] = (
-        parse_numbers(table, roles["value"], decimal) if "value" in roles else pl.ones(len(table), eager=True)
-    )
+    if "value" in roles:
+        entries["value"], rules = read_values(table, roles["value"], "features", rules, notes)
+    else:
+        entries["value"] = pl.ones(len(table), eager=True)
     for role, column in roles.items():
         if entries[role].has_nulls():
             needed = "a number" if role == "value" else f"a {role}"
             raise InputError(f"{table.first(column, entries[role].is_null())}, not {needed}. Correct the row.")
-    return pl.DataFrame(entries)
+    return pl.DataFrame(entries), rules

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import SupportsInt
 
@@ -12,6 +13,12 @@ import polars as pl
 from lapwave.errors import InputError
 
 _POSITION = re.compile(r"-?[1-9]\d*")
+# Enough rows to show how a table spells its cells.
+HEAD_ROWS = 200
+
+
+class NoColumnError(InputError):
+    """A table lacks a column that was named."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,11 @@ class Table:
         unnamed = (column for column in self.columns if column in ("column 1", "Unnamed: 0", "__index_level_0__"))
         return next(unnamed, None) if self.has_names else None
 
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        """The first rows of all columns."""
+        return self.cells.head(HEAD_ROWS)
+
     def __len__(self) -> int:
         return self.cells.height
 
@@ -60,7 +72,7 @@ class Table:
         if column := self.find(name) or self.at(name):
             return column
         advice = "" if self.has_names else " It seems to have no header: name a column by its number."
-        raise InputError(
+        raise NoColumnError(
             f"{self.file} has no column {name!r} ({role}). Its columns are {listing(self.columns)}.{advice}"
         )
 

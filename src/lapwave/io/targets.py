@@ -8,13 +8,14 @@ import polars as pl
 from lapwave.errors import InputError, check_choice
 from lapwave.io.ids import id_keys
 from lapwave.io.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
-from lapwave.io.numbers import parse_flags, parse_numbers, parse_truths, without_gaps
+from lapwave.io.numbers import parse_flags, parse_numbers, parse_truths, read_numbers, without_gaps
+from lapwave.io.quantities import find_codes, without_codes
 from lapwave.io.table import Table, count, listing
 from lapwave.learn.frames import MOSTLY
+from lapwave.learn.target_type import is_quantity
 
 TargetType = Literal["classes", "labels", "quantity"]
 
-_FEW_CLASSES = 20
 _PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -24,15 +25,18 @@ _CLASS_WORDS = ["none", "nil", "missing"]
 
 
 def read_target(
-    table: Table, columns: Sequence[str], kind: str | None, decimal: str | None, notes: list[str]
+    table: Table, columns: Sequence[str], kind: str | None, decimal: str | None, notes: list[str], unit: str = "node"
 ) -> tuple[pl.Series | pl.DataFrame, str]:
-    """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given."""
+    """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given.
+
+    `unit` is what a row stands for, for the notes.
+    """
     check_choice("target_type", kind, [None, *get_args(TargetType)])
     column = columns[0]
     if len(columns) > 1:
         if kind not in (None, "labels"):
             raise InputError(f"With --target-type {kind}, name one target column, not {listing(columns)}.")
-        notes.append(f"Read the target as {count(len(columns), 'label')}, of which a node can have several.")
+        notes.append(f"Read the target as {count(len(columns), 'label')}, of which a {unit} can have several.")
         return read_flags(table, columns), "labels"
     if table[column].dtype.is_nested() and kind not in (None, "labels"):
         raise InputError(f"{table.file}: column {column!r} holds lists. Leave out --target-type, or choose labels.")
@@ -40,12 +44,11 @@ def read_target(
     if kind == "labels":
         return _read_label_sets(table, column, notes), kind
     if kind == "quantity":
-        return _read_quantity(table, column, decimal, notes), kind
-    return read_labels(table, column, notes), kind
+        return _read_quantity(table, column, decimal, notes, unit), kind
+    return read_labels(table, column, notes, unit), kind
 
 
 def _find_type(table: Table, column: str, decimal: str | None, notes: list[str]) -> str:
-    """Values are classes unless they are too many, or too rare, to be learnt as such."""
     cells, change = table[column], "To change that, pass --target-type"
     if holds_lists(cells):
         advice = "" if cells.dtype.is_nested() else f" {change} classes."
@@ -58,22 +61,26 @@ def _find_type(table: Table, column: str, decimal: str | None, notes: list[str])
         if cells.cast(pl.String).str.contains("[;|]").any():
             notes.append(f"Read each whole cell of the target {column!r} as a class. {change} labels.")
         return "classes"
-    each, is_fractional = len(numbers) / distinct, (numbers % 1 != 0).any()
-    if (is_fractional or each < 10) if distinct > _FEW_CLASSES else (is_fractional and each < 2):
+    if is_quantity((real := numbers.filter(~numbers.is_in(find_codes(numbers)))).to_numpy()):
+        distinct = real.n_unique()
         notes.append(f"Read the target {column!r} as a quantity, with {distinct:,} distinct values. {change} classes.")
         return "quantity"
     notes.append(f"Read the {distinct:,} distinct numbers in the target {column!r} as classes. {change} quantity.")
     return "classes"
 
 
-def _read_quantity(table: Table, column: str, decimal: str | None, notes: list[str]) -> pl.Series:
-    numbers, is_filled = parse_numbers(table, column, decimal), without_gaps(table[column]).is_not_null()
+def _read_quantity(table: Table, column: str, decimal: str | None, notes: list[str], unit: str) -> pl.Series:
+    reading = read_numbers(table, column, decimal)
+    numbers = reading.values
+    is_filled = without_gaps(table[column]).is_not_null()
     if (strays := numbers.is_null() & is_filled).any():
         fault = f"{table.first(column, strays)}, which is not a number"
         if numbers.count() < MOSTLY * int(is_filled.sum()):
             raise InputError(f"{fault}. Correct such cells, or pass --target-type classes.")
-        notes.append(f"{fault}; such nodes count as unlabelled ({count(int(strays.sum()), 'node')}).")
-    return numbers
+        notes.append(f"{fault}; such {unit}s count as unlabelled ({count(int(strays.sum()), unit)}).")
+    if reading.unit:
+        notes.append(f"The target {column!r} is predicted in {reading.unit}.")
+    return without_codes(table, column, numbers, find_codes(numbers), f"such {unit}s count as unlabelled", notes)
 
 
 def _read_label_sets(table: Table, column: str, notes: list[str]) -> pl.DataFrame:
@@ -83,19 +90,23 @@ def _read_label_sets(table: Table, column: str, notes: list[str]) -> pl.DataFram
     return as_flags(lists, _one_spelling(list_items(lists), column, notes), table.file)
 
 
-def read_labels(table: Table, column: str, notes: list[str]) -> pl.Series:
+def read_labels(table: Table, column: str, notes: list[str], unit: str = "node") -> pl.Series:
     """The class of each row as text, or null where it has none."""
     labels = id_keys(table[column])
     filled = without_gaps(labels)
     is_gap = filled.is_null() & labels.is_not_null()
     is_doubtful = labels.eq_missing("-1") & (filled.drop_nulls().n_unique() > 2)
-    if filled.cast(pl.Float64, strict=False).fill_null(parse_truths(filled)).count() < filled.count():
+    numbers = filled.cast(pl.Float64, strict=False)
+    if numbers.fill_null(parse_truths(filled)).count() == filled.count():
+        # A class may be coded 99 or −1, as "other" often is, but none is coded −999.
+        is_gap |= numbers.is_in([code for code in find_codes(numbers) if code < -1]).fill_null(False)
+    else:
         # Among words, "none" may be a class; so may NA beside EU, and a minus beside a plus.
         are_codes = (filled.str.to_uppercase() == filled).all()
         is_doubtful = is_gap & (labels.str.to_lowercase().is_in(_CLASS_WORDS) | labels.is_in(["NA", "-"]) & are_codes)
     if (is_gap := is_gap & ~is_doubtful).any():
         notes.append(
-            f"{table.first(column, is_gap)}; such nodes count as unlabelled ({count(int(is_gap.sum()), 'node')})."
+            f"{table.first(column, is_gap)}; such {unit}s count as unlabelled ({count(int(is_gap.sum()), unit)})."
         )
     if is_doubtful.any():
         first = table.first(column, is_doubtful)

@@ -8,6 +8,7 @@ import polars.selectors as cs
 
 from lapwave.errors import InputError
 from lapwave.io.delimited import trim
+from lapwave.io.pandas_types import from_extension, is_extension
 from lapwave.io.table import Table, column_names
 
 
@@ -16,7 +17,8 @@ def typed_table(file: str, frame: pl.DataFrame, lines: pl.Series | None = None, 
     if not frame.width:
         raise InputError(f"{file} has no rows of data.")
     frame = frame.rename(dict(zip(frame.columns, column_names(frame.columns), strict=True)))
-    frame = frame.with_columns(cs.binary().bin.encode("hex"), cs.duration().dt.total_seconds())
+    frame = frame.with_columns(map(from_extension, (cells for cells in frame if is_extension(cells))))
+    frame = frame.with_columns(cs.binary().bin.encode("hex"), cs.duration().dt.total_seconds(fractional=True))
     frame = frame.with_columns((~(cs.numeric() | cs.nested())).cast(pl.String)).fill_nan(None)
     lines = pl.int_range(1, frame.height + 1, eager=True) if lines is None else lines
     return Table(file, *trim(frame, lines), unit, has_names=True)

@@ -1,22 +1,26 @@
 """Check the `y` that an estimator is given, and choose the kind of target."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 import torch
 
 from lapwave.errors import InputError
+from lapwave.learn.target_type import FEW_CLASSES, is_signed_scale, is_too_fine
 from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
+from lapwave.signal.sentinels import sentinel_codes
 
-_NUMBER = re.compile(r"[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?")
-_FEW_CLASSES = 20
 _MOST_OUTPUTS = 5000
 _LARGEST = 1e100  # Sums of squares must not overflow.
+
+
+class NoLabelsError(InputError):
+    """Training cannot do without labels, and prediction can."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Labels:
     kind: str
     unit: str
     names: list[Any]
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def of_classes(cls, y: Any, count: int, unit: str = "node") -> Self:
@@ -61,7 +66,7 @@ class Labels:
 
     @classmethod
     def of_quantity(cls, y: Any, count: int, unit: str = "node") -> Self:
-        """A number for each case. None and NaN are unknown."""
+        """A number for each case. None, NaN and codes such as −999 that cannot be real are unknown."""
         values = _as_numbers(_as_array(y, count, unit), "A quantity is a number, or NaN for unknown")
         if values.ndim == 2:
             raise InputError(f"y has {values.shape[1]} columns, and a model predicts one quantity. Fit one for each.")
@@ -70,11 +75,19 @@ class Labels:
                 f"The target of {unit} {is_huge.argmax()} is infinite or nearly so ({values[is_huge][0]:g}). "
                 "If that stands for unknown, leave it empty or NaN."
             )
-        return cls(values, ~np.isnan(values), Quantity.kind, unit, [])
+        warnings = []
+        for code in sentinel_codes(values):
+            is_code = values == code
+            values[is_code] = np.nan
+            warnings.append(
+                f"The target holds {code:g}, which looks like a code for a missing value; "
+                f"such {unit}s count as unlabelled ({is_code.sum():,})."
+            )
+        return cls(values, ~np.isnan(values), Quantity.kind, unit, [], warnings)
 
     def __post_init__(self) -> None:
         if not self.known.any():
-            raise InputError(f"No {self.unit} has a label. Fill in the target wherever it is known.")
+            raise NoLabelsError(f"No {self.unit} has a label. Fill in the target wherever it is known.")
 
     @property
     def strata(self) -> np.ndarray:
@@ -97,7 +110,7 @@ class Labels:
             return Quantity.fit(values)
         target = Classes.fit(values) if self.kind == Classes.kind else LabelSets.fit(values, self.names)
         if isinstance(target, Classes):
-            _check_classes(target.names, len(values), self.unit)
+            _check_classes(target.names, values, self.unit)
         if target.width > _MOST_OUTPUTS:
             raise InputError(
                 f"The target has {target.width:,} {self.kind}; the limit is {_MOST_OUTPUTS:,}. Group them."
@@ -131,7 +144,7 @@ def _is_label(value: Any) -> bool:
     return isinstance(value, str | Real | np.bool_) and value == value and value not in ("", "nan", -1)
 
 
-def _check_classes(classes: list[Any], count: int, unit: str) -> None:
+def _check_classes(classes: list[Any], labels: np.ndarray, unit: str) -> None:
     names = [str(label).removesuffix(".0") for label in classes]
     examples = ", ".join(map(repr, names[:3]))
     if len(classes) < 2:
@@ -139,17 +152,23 @@ def _check_classes(classes: list[Any], count: int, unit: str) -> None:
             f"The {unit}s to learn from all have the label {examples}. Label several {unit}s of each class: "
             "some are held back for validation and for the test."
         )
-    labels_each = count / len(classes)
-    numbers = [match for match in map(_NUMBER.fullmatch, names) if match]
-    is_fractional = any(number[1] for number in numbers)
-    is_continuous = len(numbers) > 0.9 * len(names) and (is_fractional or labels_each < 10)
-    if (len(classes) > _FEW_CLASSES and (is_continuous or labels_each < 2)) or (is_fractional and labels_each < 2):
+    numbers = labels.astype(float) if not isinstance(classes[0], str) else _numbers_among(labels)
+    # Whoever wants classes of numbers that could be learnt as such gives them as text, as the command does.
+    is_quantity = len(numbers) > 0.9 * len(labels) and (
+        is_too_fine(numbers) or (not isinstance(classes[0], str) and is_signed_scale(numbers))
+    )
+    if is_quantity or len(classes) > max(FEW_CLASSES, len(labels) / 2):
         kind, way_out = (
             ("a quantity", f"Predict it with `{unit.title()}Regressor` or --target-type quantity")
-            if is_continuous
+            if is_quantity
             else ("a name or an id", "Choose another target")
         )
         raise InputError(
             f"The target has {len(classes):,} distinct values, such as {examples}, so it looks like {kind}. "
             f"{way_out}, or group the values into a few classes."
         )
+
+
+def _numbers_among(text: np.ndarray) -> np.ndarray:
+    cells = pl.Series(text.tolist(), dtype=pl.String).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_numpy()

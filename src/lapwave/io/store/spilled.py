@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from lapwave.io.ids import id_keys, locate
 from lapwave.io.nodes import id_candidates, one_row_per_node
 from lapwave.io.store.arrays import Place, Spool
-from lapwave.io.table import Table
+from lapwave.io.table import HEAD_ROWS, Table
 
 _SAMPLE_ROWS = 256  # of each piece
 _MOST_CANDIDATES = 6
@@ -45,6 +46,10 @@ class SpilledTable(Table):
     @property
     def columns(self) -> list[str]:
         return list(self.parts.pieces[0][1])
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        return self.parts.read(self.columns, self.lines.head(HEAD_ROWS))
 
     def __getitem__(self, column: str) -> pl.Series:
         if column in self.cells:
