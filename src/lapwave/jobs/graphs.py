@@ -1,4 +1,4 @@
-"""Predicting something of each of many graphs, from tables or a data set in the TU layout."""
+"""Predicting something of each of many graphs, from tables or a data set in the TU or OGB layout."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -47,7 +47,10 @@ class GraphJob(Job):
         edges = count(graphs.num_edges, "directed edge" if graphs.directed else "undirected edge")
         span = f"{int(sizes.min()):,} to " * bool(sizes.min() < sizes.max()) + count(sizes.max(), "node")
         note = f"Found {count(graphs.num_graphs, 'graph')} of {span}, with {edges} in all."
-        return cls(data, data.rules, [*data.notes, note])
+        job = cls(data, data.rules, [*data.notes, note])
+        if source.dataset and data.parts is not None:
+            job.split_origin = "the data set"
+        return job
 
     def fit(self, settings: Mapping[str, Any]) -> GraphEstimator:
         data = self.data
@@ -86,12 +89,9 @@ def _from_dataset(source: str) -> WholeGraphs:
     data = load_graphs(source)
     numbers = np.arange(data.graphs.num_graphs)
     features = () if data.features is None else (data.features,)
-    notes = [f"Read {source}, with {count(sum(frame.width for frame in features), 'column')} of node features."]
+    columns = count(sum(frame.width for frame in features), "column")
+    notes = [f"Read {source}, with {columns} of node features{', and its own split' if data.split else ''}."]
     notes += [f"Not used: the {', '.join(data.unused)}."] if data.unused else []
-    is_quantity = data.labels is not None and data.labels.dtype.kind == "f"
-    # As a number, −1 would mean "unlabelled".
-    labels = data.labels if data.labels is None or is_quantity else data.labels.astype(str)
-    ids = pl.Series("graph", numbers + 1).cast(pl.String)
-    return WholeGraphs(
-        data.graphs, features, labels, "quantity" if is_quantity else "classes", None, ids, numbers, None, notes
-    )
+    parts = None if data.split is None else np.select(list(data.split), list(data.split._fields), "")
+    ids = pl.Series("graph", numbers + data.first_id).cast(pl.String)
+    return WholeGraphs(data.graphs, features, data.target, data.target_type, parts, ids, numbers, None, notes)

@@ -16,8 +16,10 @@ from lapwave.io.predictions import PREDICTIONS_FILE, in_pieces
 from lapwave.io.rules import Rules
 from lapwave.io.table import listing
 from lapwave.jobs.source import Source
+from lapwave.learn.devices import explaining_memory
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.metrics import format_score, metric_name
+from lapwave.learn.nodes.footprint import CPU
 from lapwave.report.page import render
 from lapwave.report.run import Run
 from lapwave.report.section import Section
@@ -47,7 +49,8 @@ class Job(ABC):
     def open(cls, source: Source) -> Self:
         """`read`, after refusing what is meant for another task."""
         _refuse([name for name in _TASKS_OPTIONS if getattr(source, name) and name not in cls.options])
-        return cls.read(source)
+        with explaining_memory(CPU):
+            return cls.read(source)
 
     @classmethod
     def open_later(cls, source: Source, estimator: Estimator) -> Self:
@@ -124,10 +127,7 @@ def _column_uses(rules: Rules, source: Source, target: Sequence[str]) -> dict[st
         *((name, "an end of each edge") for name in rules.endpoints or ()),
         (rules.weight, "the weight of each edge"),
         (source.split, "the split"),
-        *(
-            (name, use if use.startswith("left out") else f"used: {use}")
-            for name, use in getattr(rules, "column_uses", {}).items()
-        ),
+        *((name, use if use.startswith("left out") else f"used: {use}") for name, use in rules.column_uses.items()),
         *((name, "left out: named with --ignore") for name in source.ignore),
     ]
     # Two tables may each have a column of one name.

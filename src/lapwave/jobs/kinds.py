@@ -48,6 +48,8 @@ def with_known_kinds(data: NodeJob, kinds: Sequence[str], inputs: Inputs) -> tup
         kept.setdefault(keys[node], node)
     nodes = find_ids(keys, list(kept))
     edges = nodes[np.where(is_reversed, [target, source], [source, target])[:, ~is_stray]]
-    graph = Graph.from_edges(edges[0], edges[1], weight[~is_stray], len(kept), data.graph.directed)
+    # Given weights would add up where a row that is turned round repeats an edge.
+    weights = weight[~is_stray] if data.rules and data.rules.weight else None
+    graph = Graph.from_edges(edges[0], edges[1], weights, len(kept), data.graph.directed)
     ids = data.ids.gather(list(kept.values()))
     return replace(data, graph=graph, keys=list(kept), ids=ids, numbers=np.arange(len(kept))), notes

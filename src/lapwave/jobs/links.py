@@ -16,6 +16,7 @@ from lapwave.jobs.job import configured
 from lapwave.jobs.kinds import with_known_kinds
 from lapwave.jobs.source import Source
 from lapwave.jobs.unlabelled import UnlabelledJob
+from lapwave.learn.estimator import Estimator
 from lapwave.learn.links.footprint import check_predicting
 from lapwave.learn.links.pairs import edges_of
 from lapwave.learn.links.predictor import LinkPredictor
@@ -35,8 +36,6 @@ class LinkJob(UnlabelledJob):
     top: int = 10
     pairs: EdgeList | None = None
     _predicted: pl.DataFrame | None = None  # The report and the cautions read it too.
-    _is_training: bool = False
-    _misplaced: Sequence[str] = ()  # what was done with ids in the other kind's column
 
     @classmethod
     def read(cls, source: Source) -> Self:
@@ -49,17 +48,22 @@ class LinkJob(UnlabelledJob):
             job.pairs = read_pairs(source.pairs, encoding, job.data.ids, source.rules.endpoints, job.notes)
         return job
 
+    @classmethod
+    def open_later(cls, source: Source, estimator: Estimator) -> Self:
+        assert isinstance(estimator, LinkPredictor)
+        job = cls.open(source)
+        suggestions = job.top * job.data.graph.num_nodes if job.pairs is None else 0
+        check_predicting(job.data.graph, job.data.features, suggestions)
+        if job.kinds:
+            job.data, notes = with_known_kinds(job.data, job.kinds, estimator.inputs_)
+            job.notes += notes
+        return job
+
     def fit(self, settings: Mapping[str, Any]) -> LinkPredictor:
-        self._is_training = True
         return configured(LinkPredictor, settings).fit(self.data.graph, self.data.features, ids=self.data.keys)
 
     def predict(self, estimator: LinkPredictor) -> pl.DataFrame:
         if self._predicted is None:
-            if not self._is_training:
-                suggestions = self.top * self.data.graph.num_nodes if self.pairs is None else 0
-                check_predicting(self.data.graph, self.data.features, suggestions)
-                if self.kinds:
-                    self.data, self._misplaced = with_known_kinds(self.data, self.kinds, estimator.inputs_)
             self._predicted = self._neighbors(estimator) if self.pairs is None else self._scores(estimator, self.pairs)
         return self._predicted
 
@@ -91,7 +95,6 @@ class LinkJob(UnlabelledJob):
 
     def cautions(self, estimator: LinkPredictor) -> Iterator[str]:
         yield from super().cautions(estimator)
-        yield from self._misplaced
         yield from self._describe_strays(estimator)
         if self.pairs is not None and (unknown := self.predict(estimator)["probability"].is_null()).any():
             yield (

@@ -17,7 +17,7 @@ NO_GRAPH = "no graph"
 NO_EDGES = "no edges"
 
 # Resampling cannot show how much fewer cases than these differ from others like them.
-_FEWEST_COMPARED = 20
+FEWEST_COMPARED = 20
 _FEWEST_RARE = 5
 
 
@@ -167,8 +167,8 @@ def _resampled(rule: Scoring, predictions: np.ndarray, truth: np.ndarray) -> np.
 
 def _obstacle(target: Target, predictions: np.ndarray, truth: np.ndarray, noun: str) -> str | None:
     """Why these test cases cannot tell two methods apart, if they cannot."""
-    if len(truth) < _FEWEST_COMPARED:
-        return f"It takes {_FEWEST_COMPARED} test {noun}s to tell whether the graph helped; this has {len(truth)}."
+    if len(truth) < FEWEST_COMPARED:
+        return f"It takes {FEWEST_COMPARED} test {noun}s to tell whether the graph helped; this has {len(truth)}."
     if target.score(predictions, truth) is None:
         return f"The test {noun}s are all alike in their target, so they cannot tell whether the graph helped."
     if isinstance(target, Classes) and (rare := len(truth) - np.bincount(truth + 1).max()) < _FEWEST_RARE:

@@ -104,6 +104,7 @@ def test_the_smallest_and_the_densest_graphs_work(adjacency):
     g = lw.Graph.from_adjacency(adjacency)
     model = lw.LinkPredictor("gcn", time_limit=0, device="cpu").fit(g)
     assert np.isfinite(model.predict(g, top=1).probabilities).all() and "rough" in model.summary_["warnings"][0]
+    assert model.summary_["verdict"].startswith("It takes 20 test pairs")
 
 
 @pytest.mark.parametrize(

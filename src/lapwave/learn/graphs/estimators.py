@@ -145,7 +145,12 @@ class GraphEstimator(Estimator):
             "task": self.task,
             **describe_members(members, chosen, problem),
             **judge(predictions, rivals, truth, parts, self.target_, "graph"),
-            "warnings": [*warnings, *leaks(batch, blocks, problem), *unscored(labels, target, "graph")],
+            "warnings": [
+                *warnings,
+                *labels.warnings,
+                *leaks(batch, blocks, problem),
+                *unscored(labels, target, "graph"),
+            ],
             "untrained_classes": labels.absent_from(parts.train),
             "device": str(device),
         }

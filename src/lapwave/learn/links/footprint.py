@@ -13,8 +13,8 @@ from lapwave.learn.nodes.footprint import CPU, Footprint, check_room
 # The compiler, the optimiser's modules, and the pieces in which pairs are scored.
 _FIXED = 500e6
 # Bytes for a node, for a node's position where there are no features, for a stored entry, and for a byte of features.
-_TRAINING = (1400, 4400, 145, 6)
-_PREDICTING = (700, 2000, 60, 5)
+_TRAINING = (1400, 3800, 145, 6)
+_PREDICTING = (200, 600, 40, 5)
 # Its two arrays, and its row in a table with two ids.
 _SUGGESTION = 80
 _WAY_OUT = "Use part of the graph, or find more memory."

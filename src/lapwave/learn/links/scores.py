@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lapwave.learn.judging import MODEL, assess, find_comparison, outcome
+from lapwave.learn.judging import FEWEST_COMPARED, MODEL, assess, find_comparison, outcome
 from lapwave.learn.metrics import Score, roc_auc, score_interval
 from lapwave.learn.splits import Split
 
@@ -63,7 +63,7 @@ def judge_links(
     split: Split,
 ) -> dict[str, Any]:
     """`assess` for held-out pairs, with a verdict. `is_attached` marks those whose nodes both have a training edge."""
-    summary = assess(predictions, baselines, is_edge, split, Ranking())
+    summary = assess(predictions, baselines, is_edge, split, Ranking(), len(split.test) >= FEWEST_COMPARED)
     attached = split.test[is_attached[split.test]]
     return {
         **summary,
@@ -74,6 +74,8 @@ def judge_links(
 
 
 def _verdict(summary: Mapping[str, Any]) -> str:
+    if not summary["comparisons"]:
+        return f"It takes {FEWEST_COMPARED} test pairs to tell the model from the simple counts."
     baselines = summary["baselines"]
     rival = max(baselines, key=lambda method: baselines[method]["validation"])
     comparison = find_comparison(summary, MODEL, rival)
