@@ -16,7 +16,8 @@ _FUNCTIONS = {"identity": IDENTITY, "relu": RELU, "elu": ELU}
 
 # The bias, the function, the dropout rate and its seed, as the kernels take them.
 Epilogue = tuple[Tensor | None, int, float, Tensor | None]
-NO_EPILOGUE: Epilogue = None, IDENTITY, 0.0, None
+# The rate is a whole number for the reason that `_read_floats` gives.
+NO_EPILOGUE: Epilogue = None, IDENTITY, 0, None
 
 
 class Activation(NamedTuple):
@@ -64,9 +65,20 @@ def run_fused(function: Any, settings: Any, epilogue: Epilogue, *tensors: Tensor
     The epilogue gets a node of its own in the autograd graph. So the output and its gradient are freed before
     the product's backward pass allocates, which lowers a training step's peak by two signals.
     """
+    if torch.compiler.is_compiling():
+        _read_floats((settings, epilogue))
     bias = epilogue[0]
     out = function.apply(settings, epilogue if bias is None else (bias.detach(), *epilogue[1:]), *distinct(*tensors))
     return out if _is_empty(epilogue) else _Epilogue.apply(out, *epilogue)
+
+
+def _read_floats(value: Any) -> None:
+    """With `dynamic=True` a float becomes an input where it is first read, which must not be inside a `Function`."""
+    if isinstance(value, tuple | list):
+        for part in value:
+            _read_floats(part)
+    elif isinstance(value, float):
+        float(value)
 
 
 class _Epilogue(torch.autograd.Function):

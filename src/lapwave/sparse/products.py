@@ -34,8 +34,8 @@ def spmm(
     matrix: Values,
     x: Tensor,
     *,
-    scale: float = 1.0,
-    shift: float = 0.0,
+    scale: float = 1,
+    shift: float = 0,
     addends: Sequence[Scaled] = (),
     bias: Tensor | None = None,
     activation: Activation | None = None,
@@ -92,19 +92,22 @@ class _Spmm(torch.autograd.Function):
     ) -> Tensor:
         matrix, scale, shift, factors = ctx.settings = settings
         ctx.save_for_backward(x if matrix.requires_grad else None, *matrix.watched)
+        # With dynamic shapes, a compiled backward pass can read only the sizes that this one has read.
+        ctx.is_square = matrix.shape[0] == matrix.shape[1]
         csr = matrix.pattern.csr
         return kernels_for(x).spmm(csr, values, diagonal, x, scale, shift, list(addends), factors, *epilogue)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         wanted, (matrix, scale, shift, factors) = ctx.needs_input_grad[2:], ctx.settings
-        (x, *_), (rows, columns) = ctx.saved_tensors, matrix.shape
+        x, *_ = ctx.saved_tensors
+        rows = matrix.shape[0]
         d_values = d_diagonal = d_x = None
         if wanted[0]:
             d_values = scale * sddmm(matrix.pattern, grad, x, heads=matrix.values.dim() == 2)
         if wanted[1]:
             d_diagonal = scale * (widened(grad) * x[:rows]).unsqueeze(-1).flatten(1).sum(1)
-        if wanted[2] and rows == columns:
+        if wanted[2] and ctx.is_square:
             d_x = spmm(matrix.transposed(), grad, scale=scale, shift=shift)
         elif wanted[2]:
             d_x = spmm(matrix.transposed(), grad, scale=scale)
