@@ -1,5 +1,6 @@
-"""Converted layers against PyG itself, and the conventions in which the two differ."""
+"""Converted layers and graphs against PyG itself."""
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -8,6 +9,7 @@ import lapwave as lw
 from lapwave.nn import from_pyg
 
 pyg = pytest.importorskip("torch_geometric.nn")
+Data = pytest.importorskip("torch_geometric.data").Data
 
 NODES, FEATURES = 12, 5
 
@@ -157,8 +159,131 @@ def test_repeated_edges_match_when_the_graph_sums_them():
         assert_close(from_pyg(trained(theirs))(x, graph), theirs(x, edge_index))
 
 
-def test_chebyshev_differs_only_at_isolated_nodes():
-    theirs, edge_index = trained(pyg.ChebConv(FEATURES, 3, 3)), random_edges(False)[0]
-    x = torch.randn(NODES + 1, FEATURES, dtype=torch.float64)
-    out = from_pyg(theirs)(x, lw.Graph.from_edges(*edge_index, num_nodes=NODES + 1))
-    assert torch.isclose(out, theirs(x, edge_index)).all(1).tolist() == [True] * NODES + [False]
+LAYERS = {
+    "gcn": lambda: pyg.GCNConv(FEATURES, 3),
+    "gcn-bare": lambda: pyg.GCNConv(FEATURES, 7, add_self_loops=False),
+    "cheb": lambda: pyg.ChebConv(FEATURES, 3, 4),
+    "sage-mean": lambda: pyg.SAGEConv(FEATURES, 3),
+    "sage-sum": lambda: pyg.SAGEConv(FEATURES, 3, "sum", normalize=True),
+    "sage-max": lambda: pyg.SAGEConv(FEATURES, 3, "max"),
+    "sage-mean-pool": lambda: pyg.SAGEConv(FEATURES, 3, project=True),
+    "sage-max-pool": lambda: pyg.SAGEConv(FEATURES, 3, "max", project=True),
+    "gat": lambda: pyg.GATConv(FEATURES, 3, heads=2),
+    "gat-bare": lambda: pyg.GATConv(FEATURES, 3, heads=2, concat=False, add_self_loops=False),
+}
+ONE_HOP = sorted(LAYERS.keys() - {"cheb"})
+
+
+def multigraph(form, weighted=True):
+    """Repeated edges, repeated loops of different weights, an edge of weight 0 and two isolated nodes."""
+    ends = torch.cat([torch.randint(NODES - 2, (2, 40)), torch.tensor([[0, 0, 1, 2, 2], [0, 0, 1, 3, 3]])], 1)
+    weight = torch.rand(45, dtype=torch.float64) + 0.1
+    weight[-1] = 0
+    if form == "both ways":
+        ends, weight = torch.cat([ends, ends.flip(0)], 1), weight.repeat(2)
+    if form == "looped":
+        ends = torch.cat([ends, torch.arange(NODES).repeat(2, 1)], 1)
+        weight = torch.cat([weight, torch.ones(NODES)])
+    x = torch.randn(NODES, FEATURES, dtype=torch.float64)
+    return Data(x=x, edge_index=ends, edge_weight=weight if weighted else None)
+
+
+def takes_weights(layer):
+    return isinstance(layer, pyg.GCNConv | pyg.ChebConv)
+
+
+def run(theirs, data):
+    return theirs(data.x, data.edge_index, data.edge_weight if takes_weights(theirs) else None)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("form", ["one way", "both ways", "looped"])
+@pytest.mark.parametrize("weights", ["none", "fixed", "learned"])
+def test_outputs_and_gradients_on_multigraphs(name, form, weights):
+    theirs, data = trained(LAYERS[name]()), multigraph(form, weights != "none")
+    inputs = [data.x.requires_grad_()]
+    if weights == "learned" and takes_weights(theirs):
+        inputs.append(data.edge_weight.requires_grad_())
+    ours, graph = from_pyg(theirs), lw.Graph.from_pyg(data)
+    assert graph.directed == (form != "both ways")
+    out, expected = ours(data.x, graph), run(theirs, data)
+    assert_close(out, expected)
+    upstream = torch.randn_like(out)
+    gradients = torch.autograd.grad(out, [*inputs, *ours.parameters()], upstream)
+    wanted = torch.autograd.grad(expected, [*inputs, *theirs.parameters()], upstream)
+    for parameter, gradient in zip(theirs.parameters(), wanted[len(inputs) :], strict=True):
+        parameter.data = gradient
+    assert_close(gradients, [*wanted[: len(inputs)], *from_pyg(theirs).parameters()])
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("name", ONE_HOP)
+def test_a_weighted_sparse_matrix_with_loops(name):
+    theirs, x = trained(LAYERS[name]()), torch.randn(NODES, FEATURES, dtype=torch.float64)
+    adj_t = (torch.rand(NODES, NODES, dtype=torch.float64) - 0.6).relu().to_sparse_csr()
+    assert_close(from_pyg(theirs)(x, lw.Graph.from_pyg(Data(x=x, adj_t=adj_t))), theirs(x, adj_t))
+
+
+@pytest.mark.parametrize("name", ONE_HOP)
+def test_blocks_of_a_multigraph(name):
+    theirs, data, wanted = trained(LAYERS[name]()), multigraph("one way"), [3, 11, 0]
+    graph = lw.Graph.from_pyg(data)
+    (sampled,), needed = lw.NeighborSampler(graph, [None]).sample(wanted)
+    for block, nodes in (sampled, needed), lw.Block.around(graph, wanted):
+        assert_close(from_pyg(theirs)(data.x[nodes], block), run(theirs, data)[wanted])
+
+
+@pytest.mark.parametrize("name", ["gcn", "cheb", "sage-mean", "gat"])
+def test_batches_and_exports_of_multigraphs(name):
+    theirs, parts = trained(LAYERS[name]()), [multigraph("one way"), multigraph("looped")]
+    ours, graphs = from_pyg(theirs), [lw.Graph.from_pyg(data) for data in parts]
+    whole = pytest.importorskip("torch_geometric.data").Batch.from_data_list(parts)
+    expected = run(theirs, parts[1])
+    for batch in lw.GraphBatch.from_graphs(graphs), lw.GraphBatch.from_sizes(lw.Graph.from_pyg(whole), [NODES] * 2):
+        assert_close(ours(whole.x, batch.drop_edges(0.0)), run(theirs, whole))
+        assert_close(ours(parts[1].x, batch.select([1])[0]), expected)
+    inputs = parts[1].x, graphs[1]
+    assert_close(torch.export.export(ours, inputs).module()(*inputs), expected)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_dropped_edges_are_gone(name):
+    theirs, data = trained(LAYERS[name]()), multigraph("looped")
+    assert_close(
+        from_pyg(theirs)(data.x, lw.Graph.from_pyg(data).drop_edges(1.0)), theirs(data.x, data.edge_index[:, :0])
+    )
+
+
+def test_a_repeat_does_not_raise_our_own_maximum():
+    data, ours = multigraph("one way", weighted=False), lw.nn.SAGEConv(FEATURES, 3, "max").double()
+    assert_close(ours(data.x, lw.Graph.from_pyg(data)), ours(data.x, lw.Graph.from_pyg(data, repeats="max")))
+
+
+def test_a_bound_that_is_set_on_chebyshev():
+    theirs, data = trained(LAYERS["cheb"]()), multigraph("both ways")
+    ours, graph = from_pyg(theirs), lw.Graph.from_pyg(data)
+    ours.lambda_max = 1.95
+    assert_close(ours(data.x, graph), theirs(data.x, data.edge_index, data.edge_weight, lambda_max=1.95))
+    ours.lambda_max = 1.0
+    with pytest.raises(lw.InputError, match="`lambda_max` is 1"):
+        ours(data.x, graph)
+
+
+def test_a_layer_of_the_same_name_is_refused():
+    class GCNConv(pyg.GCNConv):
+        def forward(self, x, edge_index):
+            return -super().forward(x, edge_index)
+
+    with pytest.raises(lw.InputError, match="takes one PyG layer"):
+        from_pyg(GCNConv(4, 3))
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "ChebConv", "SAGEConv", "GATConv"])
+def test_directed_cora(name, data_dir):
+    with np.load(data_dir / "gnn_benchmark" / "cora.npz") as arrays:
+        source = np.repeat(np.arange(2708), np.diff(arrays["adj_indptr"]))
+        ends = torch.tensor(np.array([source, arrays["adj_indices"]]))
+    theirs = trained(getattr(pyg, name)(FEATURES, 7, *([3] if name == "ChebConv" else [])))
+    for edge_index in ends, torch.cat([ends, torch.arange(2708).repeat(2, 1)], 1):
+        data = Data(x=torch.randn(2708, FEATURES, dtype=torch.float64), edge_index=edge_index)
+        assert_close(from_pyg(theirs)(data.x, lw.Graph.from_pyg(data)), run(theirs, data))

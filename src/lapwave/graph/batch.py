@@ -11,7 +11,7 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.graph.checks import check_graph
 from lapwave.graph.edges import Rule
-from lapwave.graph.graph import Graph
+from lapwave.graph.graph import Graph, register_for_export
 from lapwave.graph.operators import Kind, Laplacian
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
@@ -30,10 +30,13 @@ class GraphBatch(Graph):
     (tensor([2, 3, 4]), tensor([1., 2., 1.], dtype=torch.float64))
     """
 
-    def __init__(self, incoming: SparseMatrix, listed: Tensor | None, sizes: np.ndarray) -> None:
+    def __init__(
+        self, incoming: SparseMatrix, listed: Tensor | None, sizes: np.ndarray, repeats: Tensor | None = None
+    ) -> None:
         # The stored rows of each graph, and so its entries, are one run.
-        super().__init__(incoming, listed)
+        super().__init__(incoming, listed, repeats=repeats)
         self._sizes = sizes
+        self._traced_sizes: Tensor | None = None
 
     @staticmethod
     def from_graphs(graphs: Iterable[Graph]) -> "GraphBatch":
@@ -56,16 +59,17 @@ class GraphBatch(Graph):
 
     @property
     def num_graphs(self) -> int:
-        return len(self._sizes)
+        return self._sizes.shape[0]
 
     @property
     def sizes(self) -> Tensor:
         """The number of nodes of each graph."""
-        return torch.tensor(self._sizes, device=self.device)
+        sizes = self._sizes if self._traced_sizes is None else self._traced_sizes
+        return torch.as_tensor(sizes, device=self.device).clone()
 
     def members(self) -> SparseMatrix:
         """The (graphs, nodes) matrix that has a 1 where a graph holds a node."""
-        return self._incoming.pattern.cached("members", lambda: _members(self._sizes, self.device))
+        return self._incoming.pattern.cached("members", lambda: _members(self.sizes, self.num_nodes))
 
     def select(self, graphs: Any) -> tuple["GraphBatch", Tensor]:
         """The batch of the graphs with these numbers, in this order, and the number here of each of its nodes.
@@ -83,14 +87,25 @@ class GraphBatch(Graph):
         return GraphBatch.from_sizes(super().to_undirected(symmetrize), self._sizes) if self.directed else self
 
     def to(self, device: torch.device | str) -> Self:
-        moved = Graph(self._incoming, self._listed).to(device)
+        moved = Graph(self._incoming, self._listed, repeats=self._repeats).to(device)
         return self if moved.device == self.device else self._like(moved)
 
-    def _with_values(self, values: Tensor, degrees: Tensor | None = None) -> Self:
-        return self._like(Graph(self._incoming, self._listed)._with_values(values))
+    def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
+        return self._like(Graph(self._incoming, self._listed)._with_values(values, **tables))
 
     def _like(self, graph: Graph) -> Self:
-        return cast(Self, GraphBatch(graph._incoming, graph._listed, self._sizes))
+        return cast(Self, GraphBatch(graph._incoming, graph._listed, self._sizes, graph._repeats))
+
+    def _tables(self) -> dict[str, Tensor | None]:
+        # A tracer knows an input only if it is the same tensor every time.
+        if self._traced_sizes is None:
+            self._traced_sizes = torch.as_tensor(self._sizes, device=self.device)
+        return {"repeats": self._repeats, "sizes": self._traced_sizes}
+
+    @classmethod
+    def _from_tables(cls, matrix: SparseMatrix, listed: Tensor, degrees: Tensor | None, tables: Any) -> Graph:
+        """In a trace the sizes stay a tensor."""
+        return GraphBatch(matrix, listed, **tables)
 
     def __repr__(self) -> str:
         sizes = f"graphs={self.num_graphs}, nodes={self.num_nodes}, edges={self.num_edges}"
@@ -152,15 +167,19 @@ class _Selection(GraphBatch):
             None if layout.mirror is None else moved(layout.mirror[entries], entry_shift, lengths),
             int(layout.loops[chosen].sum()),
         )
-        self._whole, self._nodes, self._entries = whole, _tensor(nodes, whole.device), _tensor(entries, whole.device)
+        self._nodes, self._entries = _tensor(nodes, whole.device), _tensor(entries, whole.device)
         self._layout, self._chosen, self._entry_shift = layout, chosen, entry_shift
-        super().__init__(self._cut(whole._incoming), None, sizes)
+        super().__init__(self._cut(whole._incoming), None, sizes, whole._repeats_of(self._entries))
+        self.cut_from = whole
 
     @property
     def _listed(self) -> Tensor:
         """Layers never ask for the order of the user's edges, so it is cut only on demand."""
-        places, counts, _ = _runs(self._layout.listed_starts, self._chosen)
-        return _tensor((self._layout.listed[places] - self._entry_shift.repeat(counts)).astype(np.int32), self.device)
+        if self._given_listing is None:
+            places, counts, _ = _runs(self._layout.listed_starts, self._chosen)
+            listed = (self._layout.listed[places] - self._entry_shift.repeat(counts)).astype(np.int32)
+            self._given_listing = outside_inference_mode(lambda: _tensor(listed, self.device))
+        return self._given_listing
 
     def _cut(self, matrix: SparseMatrix) -> SparseMatrix:
         values = matrix.values.index_select(0, self._entries)
@@ -168,7 +187,9 @@ class _Selection(GraphBatch):
         return SparseMatrix(self._pattern, values, diagonal, symmetric=matrix.symmetric, keeps=True)
 
     def _inherited(self, name: str, setting: Any, cut: Callable[[Any], Any] | None = None) -> Any:
-        return self.cached((name, setting), lambda: (cut or self._cut)(getattr(self._whole, name)(setting)))
+        if self.cut_from is None:
+            return getattr(GraphBatch, name)(self, setting)
+        return self.cached((name, setting), lambda: (cut or self._cut)(getattr(self.cut_from, name)(setting)))
 
     def incoming(self, self_loop: float = 0.0) -> SparseMatrix:
         return self._inherited("incoming", self_loop) if self_loop else self._incoming
@@ -186,6 +207,7 @@ class _Selection(GraphBatch):
         def cut(whole: Laplacian) -> Laplacian:
             part = copy.copy(whole)
             vars(part).update(vars(self._cut(whole)), _degrees=whole._degrees.index_select(0, self._nodes))
+            part.adjacency = self._incoming
             return part
 
         return self._inherited("laplacian", kind, cut)
@@ -244,10 +266,12 @@ def _joined(graphs: list[Graph]) -> GraphBatch:
     mirror = None if graphs[0].directed else shifted([pattern.mirror for pattern in patterns], entries)
     csr, loops = (torch.cat([ends.new_zeros(1), ends]), columns, rows), sum(each.num_loops for each in patterns)
     values = torch.cat([graph._incoming.values for graph in graphs])
-    matrix = SparseMatrix(
-        Pattern(csr, (len(rows),) * 2, mirror, loops), values, symmetric=mirror is not None, keeps=True
-    )
-    return GraphBatch(matrix, shifted([graph._listed for graph in graphs], entries), sizes)
+    symmetric = all(graph._incoming.symmetric for graph in graphs)
+    matrix = SparseMatrix(Pattern(csr, (len(rows),) * 2, mirror, loops), values, symmetric=symmetric, keeps=True)
+    repeats = None
+    if any(graph._repeats is not None for graph in graphs):
+        repeats = torch.cat([torch.stack(graph.repeats(), 1) for graph in graphs])
+    return GraphBatch(matrix, shifted([graph._listed for graph in graphs], entries), sizes, repeats)
 
 
 def _regrouped(graph: Graph, sizes: np.ndarray) -> GraphBatch:
@@ -268,14 +292,14 @@ def _regrouped(graph: Graph, sizes: np.ndarray) -> GraphBatch:
     csr = _tensor(_starts(lengths), device), old.columns[entries], _tensor(rows[stored], device)
     pattern = Pattern(csr, old.shape, None if old.mirror is None else places[old.mirror[entries]], old.num_loops)
     regrouped = SparseMatrix(pattern, matrix.values[entries], symmetric=matrix.symmetric, keeps=True)
-    return GraphBatch(regrouped, places[graph._listed], sizes)
+    return GraphBatch(regrouped, places[graph._listed], sizes, graph._repeats_of(entries))
 
 
-def _members(sizes: np.ndarray, device: torch.device) -> SparseMatrix:
-    offsets = _starts(sizes)
-    nodes, graphs = (torch.arange(count, dtype=torch.int32, device=device) for count in (offsets[-1], len(sizes)))
-    pattern = Pattern((_tensor(offsets, device), nodes, graphs), (len(graphs), len(nodes)))
-    return SparseMatrix(pattern, torch.ones(len(nodes), dtype=torch.float32, device=device), keeps=True)
+def _members(sizes: Tensor, num_nodes: int) -> SparseMatrix:
+    offsets, device = torch.nn.functional.pad(sizes.cumsum(0), (1, 0)), sizes.device
+    nodes, graphs = (torch.arange(count, dtype=torch.int32, device=device) for count in (num_nodes, sizes.shape[0]))
+    pattern = Pattern((offsets, nodes, graphs), (sizes.shape[0], num_nodes))
+    return SparseMatrix(pattern, torch.ones(num_nodes, dtype=torch.float32, device=device), keeps=True)
 
 
 def as_batch(graphs: Any) -> GraphBatch:
@@ -287,3 +311,7 @@ def as_batch(graphs: Any) -> GraphBatch:
             "Expected graphs, not a tensor. `GraphBatch.from_sizes(graph, sizes)` divides a graph's nodes."
         )
     return GraphBatch.from_graphs(graphs if isinstance(graphs, Iterable) else [graphs])
+
+
+register_for_export(GraphBatch)
+register_for_export(_Selection)

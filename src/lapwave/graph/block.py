@@ -47,7 +47,8 @@ class Block(Graph):
             senders, targets, _ = checked_edges(source, target, graph.num_nodes)
             if not torch.isin(targets, wanted).all():
                 raise InputError("Every edge of a block must end at one of its receivers.")
-            values = _weights_of(graph, senders, targets)
+            entries = _entries_of(graph, senders, targets)
+            values = graph.incoming().values[entries]
             others = senders.unique()
             nodes = torch.cat([wanted, others[~torch.isin(others, wanted)]])
             ids, local = nodes.sort()
@@ -55,7 +56,10 @@ class Block(Graph):
             matrix, listed = adjacency_from_edges(
                 senders, targets, values, (len(wanted), len(nodes)), True, "max", "max"
             )
-            return Block(matrix, listed, graph.degrees[nodes]), nodes
+            origins = entries.new_empty(matrix.pattern.num_entries).index_put_((listed,), entries)
+            return Block(
+                matrix, listed, graph.degrees[nodes], graph._repeats_of(origins), graph._loops_of(nodes)
+            ), nodes
 
         return outside_inference_mode(build)
 
@@ -84,7 +88,7 @@ def checked_receivers(receivers: Any, graph: Graph) -> Tensor:
     return wanted
 
 
-def _weights_of(graph: Graph, source: Tensor, target: Tensor) -> Tensor:
+def _entries_of(graph: Graph, source: Tensor, target: Tensor) -> Tensor:
     matrix, count = graph.incoming(), graph.num_nodes
     pattern, wanted = matrix.pattern, target.long() * count + source
     keys, entries = pattern.cached("sorted", lambda: (pattern.rows.long() * count + pattern.columns).sort())
@@ -92,7 +96,7 @@ def _weights_of(graph: Graph, source: Tensor, target: Tensor) -> Tensor:
     missing = places == torch.searchsorted(keys, wanted, right=True)
     if missing.any():
         raise InputError(f"The graph has no edge {int(source[missing][0])} → {int(target[missing][0])}.")
-    return matrix.values[entries[places]]
+    return entries[places]
 
 
 register_for_export(Block)

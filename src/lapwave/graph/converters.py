@@ -13,6 +13,8 @@ Edges = tuple[Any, Any, Any, int]
 
 def edges_of_matrix(matrix: Any) -> Edges:
     """`matrix[i, j]` is the weight of i → j. A stored zero is no edge, unless it is being learned."""
+    if hasattr(matrix, "iloc") and matrix.ndim == 2:
+        matrix = _aligned(matrix)
     if isinstance(matrix, SparseMatrix):
         (rows, columns, values), shape = matrix.entries(), matrix.shape
     else:
@@ -22,6 +24,40 @@ def edges_of_matrix(matrix: Any) -> Edges:
     if not values.requires_grad and not (present := values != 0).all():
         rows, columns, values = rows[present], columns[present], values[present]
     return rows, columns, values, shape[0]
+
+
+def _aligned(frame: Any) -> np.ndarray:
+    """The values of a pandas frame, with its columns in the order of its rows."""
+    values = frame.to_numpy()
+    rows, columns = list(frame.index), list(frame.columns)
+    if set(rows) != set(columns):  # A CSV file's header stays text, while its first column becomes numbers.
+        rows, columns = list(map(str, rows)), list(map(str, columns))
+    if rows == columns:
+        return values
+    if len(rows) == len(columns) == len(set(rows)) and set(rows) == set(columns):
+        place = {label: i for i, label in enumerate(columns)}
+        return values[:, [place[label] for label in rows]]
+    if _is_unlabelled(frame.index) or _is_unlabelled(frame.columns):
+        return values
+    # Labels may have been respelt, as R writes X1 for 1. Symmetry then shows that the two orders are the same.
+    if np.array_equal(values, values.T) and _agree_where_shared(rows, columns):
+        return values
+    odd = set(rows) ^ set(columns)
+    cause = f"{min(odd)!r} labels only a row or only a column" if odd else "a label is repeated"
+    raise InputError(
+        f"The frame's rows and columns must be the same nodes, but {cause}. Give both all nodes with "
+        "`frame.reindex(index=nodes, columns=nodes, fill_value=0)`, or pass `frame.to_numpy()` to go by position."
+    )
+
+
+def _is_unlabelled(axis: Any) -> bool:
+    """Whether pandas numbered it: from 0, or from 1 if a file's first column became the index."""
+    return axis.name is None and list(axis) in (list(range(len(axis))), list(range(1, len(axis) + 1)))
+
+
+def _agree_where_shared(rows: list[Any], columns: list[Any]) -> bool:
+    shared = set(rows) & set(columns)
+    return all(row == column for row, column in zip(rows, columns, strict=True) if row in shared)
 
 
 def edges_of_networkx(graph: Any, weight: str | None) -> Edges:

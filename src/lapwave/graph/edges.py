@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError, check_choice
+from lapwave.kernels.torch_internals import assert_async, cannot_read_values
 from lapwave.sparse import Pattern, SparseMatrix
-from lapwave.sparse.backends import check_device
+from lapwave.sparse.backends import check_device, widest_type
 from lapwave.sparse.signals import as_tensor
 
 Rule = Literal["sum", "max", "mean"]
 _REDUCTIONS = {"sum": "sum", "max": "amax", "mean": "mean"}
-
-
-def weight_type(device: torch.device) -> torch.dtype:
-    """Operators are worked out in the widest type that the device has, and rounded once for each signal."""
-    return torch.float32 if device.type == "mps" else torch.float64
+# "auto" is undirected if each edge is listed alike in both directions.
+Direction = bool | Literal["auto"]
+# Two directions of one weight that was worked out in float32 differ by a few of its roundings.
+_SAME_WEIGHT = 8 * torch.finfo(torch.float32).eps
 
 
 def checked_ids(ids: Any, name: str) -> Tensor:
@@ -68,10 +68,10 @@ def checked_weights(weight: Any, source: Tensor, target: Tensor) -> Tensor:
             f"There are {len(source)} edges, so the weights must be {len(source)} real numbers, but they are "
             f"{values.dtype} of shape {tuple(values.shape)}."
         )
-    values = values.to(weight_type(source.device)).to(source.device)
+    values = values.to(widest_type(source.device)).to(source.device)
     valid = (values >= 0) & values.isfinite()
-    if torch.compiler.is_compiling():
-        torch._assert_async(valid.all(), "Edge weights must be finite and not negative.")
+    if cannot_read_values():
+        assert_async(valid.all(), "Edge weights must be finite and not negative.")
     elif not valid.all():
         edge = int((~valid).nonzero()[0])
         raise InputError(
@@ -89,30 +89,44 @@ def adjacency_from_edges(
     target: Tensor,
     weight: Tensor | None,
     shape: tuple[int, int],
-    directed: bool,
+    directed: Direction,
     repeats: Rule | None,
     symmetrize: Rule,
 ) -> tuple[SparseMatrix, Tensor]:
     """The matrix with a row for each receiver, and the entry of each listed edge."""
     check_choice("repeats", repeats, [None, *_REDUCTIONS])
     check_choice("symmetrize", symmetrize, _REDUCTIONS)
-    pattern, listed = Pattern.from_pairs(target, source, shape, symmetric=not directed)
-    ones = torch.ones((), dtype=weight_type(source.device), device=source.device)
+    is_open = directed == "auto"
+    pattern, listed = Pattern.from_pairs(target, source, shape, symmetric=is_open or not directed)
+    ones = torch.ones((), dtype=widest_type(source.device), device=source.device)
     repeats = repeats or ("max" if weight is None else "sum")
-    if weight is None and repeats != "sum" and (directed or symmetrize == "max"):
+    if weight is None and repeats != "sum" and not is_open and (directed or symmetrize == "max"):
         return SparseMatrix(pattern, ones.repeat(pattern.num_entries), symmetric=not directed, keeps=True), listed
     weight = ones.expand(len(source)) if weight is None else weight
     # A direction that is not listed holds −1, so that it loses to a listed weight of 0 and takes no gradient.
     values = weight.new_full((pattern.num_entries,), -1)
     values = values.scatter_reduce(0, listed.long(), weight, _REDUCTIONS[repeats], include_self=False)
-    if pattern.mirror is not None:
-        values = _both_directions(values, pattern.mirror, symmetrize)
+    if is_open and not _is_symmetric(pattern, values, listed, counts_repeats=repeats == "sum"):
+        return adjacency_from_edges(source, target, weight, shape, True, repeats, symmetrize)
+    # Directions that merely agree each keep their own gradient.
+    symmetric = pattern.symmetric and not (is_open and values.requires_grad)
+    if symmetric and pattern.mirror is not None:
+        values = both_directions(values, pattern.mirror, "max" if is_open else symmetrize)
     if not values.isfinite().all():
         raise InputError("The weights of a repeated edge add up to more than can be held. Scale them down.")
-    return SparseMatrix(pattern, values, symmetric=not directed, keeps=True), listed
+    return SparseMatrix(pattern, values, symmetric=symmetric, keeps=True), listed
 
 
-def _both_directions(values: Tensor, mirror: Tensor, rule: Rule) -> Tensor:
+def _is_symmetric(pattern: Pattern, values: Tensor, listed: Tensor, counts_repeats: bool) -> bool:
+    if counts_repeats:
+        counts = torch.bincount(listed, minlength=len(values))
+        if not torch.equal(counts, counts[pattern.mirror]):
+            return False
+    return torch.allclose(values, values[pattern.mirror], rtol=_SAME_WEIGHT, atol=0)
+
+
+def both_directions(values: Tensor, mirror: Tensor, rule: Rule) -> Tensor:
+    """For each entry, its value merged with that of its reverse."""
     if rule == "max":
         return torch.maximum(values, values.index_select(0, mirror))
     values = values.clamp(min=0)

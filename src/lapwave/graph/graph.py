@@ -1,25 +1,43 @@
 """The graph: an immutable value that owns every operator derived from it."""
 
+from collections.abc import Hashable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import scipy.sparse
 import scipy.sparse.csgraph
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from lapwave.errors import InputError
 from lapwave.graph import converters, operators
 from lapwave.graph.edges import (
+    Direction,
     Rule,
     adjacency_from_edges,
     checked_edges,
     checked_weights,
     listing_order,
-    weight_type,
 )
 from lapwave.graph.points import Metric, edges_of_points
-from lapwave.sparse import Pattern, SparseMatrix, spmm
+from lapwave.graph.repeats import (
+    Loops,
+    Repeats,
+    expected_loops,
+    listed_repeats,
+    loop_table,
+    matrix_repeats,
+    read_repeats,
+    reweighted_repeats,
+)
+from lapwave.kernels.torch_internals import (
+    SequenceKey,
+    cannot_read_values,
+    outside_dispatch_modes,
+    register_pytree_node,
+)
+from lapwave.sparse import Pattern, SparseMatrix, row_sums, spmm
+from lapwave.sparse.backends import widest_type
 from lapwave.sparse.cache import Derived, outside_inference_mode
 
 
@@ -36,11 +54,26 @@ class Graph(Derived):
     array([1.3165, 2.2997, 2.3165])
     """
 
-    def __init__(self, incoming: SparseMatrix, listed: Tensor | None, degrees: Tensor | None = None) -> None:
+    # The graph of which this one is some components, if it was cut from one.
+    cut_from: "Graph | None" = None
+
+    def __init__(
+        self,
+        incoming: SparseMatrix,
+        listed: Tensor | None,
+        degrees: Tensor | None = None,
+        repeats: Tensor | None = None,
+        loops: Tensor | None = None,
+    ) -> None:
         super().__init__()
         self._incoming = incoming
         # The entry of each edge as the user listed it, and degrees that do not follow from the edges.
         self._given_listing, self._given_degrees = listed, degrees
+        # The tables of `lapwave.graph.repeats`. Only a block is given its loops, as it is given its degrees.
+        self._repeats = repeats
+        self._given_loops = loops
+        # Numbers found out about the graph. They carry no gradient, so they are kept even if the weights are learned.
+        self.findings: dict[Hashable, float] = {}
 
     @staticmethod
     def from_edges(
@@ -48,7 +81,7 @@ class Graph(Derived):
         target: Any,
         weight: Any = None,
         num_nodes: int | None = None,
-        directed: bool = False,
+        directed: Direction = False,
         *,
         repeats: Rule | None = None,
         symmetrize: Rule = "max",
@@ -59,7 +92,8 @@ class Graph(Derived):
         Repeated edges in one direction are one edge if unweighted, and add up if weighted; `repeats` sets
         "sum", "max" or "mean" instead. An undirected edge takes the larger of its two directions, so it may
         be listed once or twice; `symmetrize` sets "sum" (A + Aᵀ, loops once) or "mean" ((A + Aᵀ) / 2).
-        Self-loops are kept unless `self_loops` is false.
+        Self-loops are kept unless `self_loops` is false. With `directed="auto"` the graph is undirected if every
+        edge is listed alike in both directions, and directed otherwise.
         """
 
         def build() -> Graph:
@@ -73,25 +107,46 @@ class Graph(Derived):
                     None if values is None else values[kept],
                 )
             shape = count, count
-            return Graph(*adjacency_from_edges(senders, receivers, values, shape, directed, repeats, symmetrize))
+            matrix, listed = adjacency_from_edges(senders, receivers, values, shape, directed, repeats, symmetrize)
+            if repeats != "sum":
+                return Graph(matrix, listed)
+            merging = "max" if directed == "auto" else symmetrize
+            return Graph(matrix, listed, repeats=listed_repeats(matrix, listed, values, merging))
 
         return outside_inference_mode(build)
 
     @staticmethod
-    def from_adjacency(matrix: Any, directed: bool = False, **rules: Any) -> "Graph":
-        """The graph in which `matrix[i, j]`, dense, SciPy or torch, is the weight of i → j."""
+    def from_adjacency(matrix: Any, directed: Direction = False, **rules: Any) -> "Graph":
+        """The graph in which `matrix[i, j]`, dense, SciPy or torch, is the weight of i → j.
+
+        Of a pandas frame, the nodes are the rows, and the columns are matched to them by label.
+        """
         return Graph.from_edges(*converters.edges_of_matrix(matrix), directed, **rules)
 
     @staticmethod
     def from_networkx(graph: Any, weight: str | None = "weight", directed: bool | None = None, **rules: Any) -> "Graph":
-        """A NetworkX graph, with nodes numbered as in `list(graph)`. It is directed if that one is."""
+        """A NetworkX graph, with nodes numbered as in `list(graph)`. It is directed if that one is.
+
+        A multigraph's parallel edges add up, as in NetworkX's own matrices.
+        """
+        if graph.is_multigraph():
+            rules.setdefault("repeats", "sum")
         directed = graph.is_directed() if directed is None else directed
         return Graph.from_edges(*converters.edges_of_networkx(graph, weight), directed, **rules)
 
     @staticmethod
-    def from_pyg(data: Any, directed: bool = False, weight: str | None = "edge_weight", **rules: Any) -> "Graph":
-        """The edges of a PyG `Data` or `Batch`, weighted by the attribute named `weight` if it has one."""
-        return Graph.from_edges(*converters.edges_of_pyg(data, weight), directed, **rules)
+    def from_pyg(data: Any, directed: Direction = "auto", weight: str | None = "edge_weight", **rules: Any) -> "Graph":
+        """The edges of a PyG `Data` or `Batch`, weighted by the attribute named `weight` if it has one.
+
+        As in PyG, an edge runs only the way that it is listed, and counts each time. To `symmetrize` overrides that.
+        """
+        if directed == "auto" and "symmetrize" in rules:
+            directed = False
+        graph = Graph.from_edges(*converters.edges_of_pyg(data, weight), directed, **{"repeats": "sum"} | rules)
+        if getattr(data, "edge_index", None) is not None:
+            return graph
+        repeats = outside_inference_mode(lambda: matrix_repeats(graph._incoming.values))
+        return Graph(graph._incoming, graph._given_listing, repeats=repeats)
 
     @staticmethod
     def from_points(
@@ -164,6 +219,28 @@ class Graph(Derived):
         matrix = self._incoming
         return self.cached("row sums", lambda: spmm(matrix, matrix.values.new_ones(self.num_nodes)))
 
+    def repeats(self) -> Repeats:
+        """For each entry of `incoming()`, the edges that were merged into it by `repeats="sum"`."""
+        return read_repeats(self._repeats, self._incoming.values)
+
+    def loops(self) -> Loops:
+        """Each node's self-loops."""
+        if self._given_loops is not None:
+            return Loops(*self._given_loops.unbind(1))
+        pattern, repeats = self._incoming.pattern, self.repeats()
+        entries = torch.stack(Loops(self._incoming.values, repeats.number, repeats.as_loop), 1)
+        table = row_sums(pattern, entries * (pattern.rows == pattern.columns)[:, None])
+        return Loops(*torch.nn.functional.pad(table, (0, 0, 0, self.num_nodes - self.num_receivers)).unbind(1))
+
+    def _repeats_of(self, entries: Tensor) -> Tensor | None:
+        """The `repeats` table for a part of the graph that holds these entries."""
+        return None if self._repeats is None else self._repeats.index_select(0, entries)
+
+    def _loops_of(self, nodes: Tensor) -> Tensor | None:
+        """The `loops` table for a block of these nodes."""
+        table = self.cached("loop table", lambda: loop_table(self._incoming, self._repeats))
+        return None if table is None else table.index_select(0, nodes)
+
     def components(self) -> Tensor:
         """The connected component of each node, numbered from 0. Direction and zero weights are ignored."""
         labels = scipy.sparse.csgraph.connected_components(self.to_scipy() != 0, directed=False)[1]
@@ -180,7 +257,7 @@ class Graph(Derived):
         def build() -> Tensor:
             places = listing_order(pattern, self._listed)
             if pattern.mirror is not None:
-                places = torch.where(places <= places[pattern.mirror], places, 2 * len(self._listed))
+                places = torch.where(places <= places[pattern.mirror], places, 2 * self._listed.shape[0])
             return places.argsort()[: self.num_edges]
 
         return pattern.cached("edge entries", build)
@@ -199,7 +276,8 @@ class Graph(Derived):
             values = weights.new_zeros(pattern.num_entries).index_put((entries,), weights)
             if pattern.mirror is not None:
                 values = values.index_put((pattern.mirror[entries],), weights)
-            return self._with_values(values)
+            repeats = None if self._repeats is None else reweighted_repeats(self._repeats, values)
+            return self._with_values(values, repeats=repeats)
 
         return outside_inference_mode(build)
 
@@ -213,12 +291,15 @@ class Graph(Derived):
             draws = draws.index_select(0, mirror.minimum(torch.arange(mirror.shape[0], device=self.device)))
         # The edges outside a block are not drawn, so its degrees fall by the expected share.
         degrees = None if self._given_degrees is None else self._given_degrees * (1 - probability)
-        return self._with_values(values * (draws >= probability), degrees)
+        loops = None if self._given_loops is None else expected_loops(self._given_loops, 1 - probability)
+        kept = draws >= probability
+        repeats = None if self._repeats is None else self._repeats * kept[:, None]
+        return self._with_values(values * kept, degrees=degrees, repeats=repeats, loops=loops)
 
-    def _with_values(self, values: Tensor, degrees: Tensor | None = None) -> Self:
+    def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
         pattern, factors = self._incoming.pattern, self._incoming.factors
         matrix = SparseMatrix(pattern, values, symmetric=not self.directed, keeps=True, factors=factors)
-        return type(self)(matrix, self._given_listing, degrees)
+        return type(self)(matrix, self._given_listing, **tables)
 
     def to_undirected(self, symmetrize: Rule = "max") -> "Graph":
         """The graph with each edge in both directions; see `from_edges` for `symmetrize`."""
@@ -231,9 +312,10 @@ class Graph(Derived):
             return self
 
         def move() -> Any:
-            dtype, degrees = weight_type(device), self._given_degrees
-            degrees = None if degrees is None else degrees.to(dtype).to(device)
-            return type(self)(self._incoming.to(dtype).to(device), self._listed.to(device), degrees)
+            dtype = widest_type(device)
+            tables = self._given_degrees, self._repeats, self._given_loops
+            moved = (None if table is None else table.to(dtype).to(device) for table in tables)
+            return type(self)(self._incoming.to(dtype).to(device), self._listed.to(device), *moved)
 
         return outside_inference_mode(move)
 
@@ -257,6 +339,18 @@ class Graph(Derived):
             ("mean", self_loop), lambda: operators.averaging(self._incoming, self._row_sums(), self_loop)
         )
 
+    def max_operator(self) -> SparseMatrix:
+        """Aᵀ for a maximum, which repeats must not raise: edges summed by `repeats="sum"` have their mean weight."""
+        matrix = self._incoming
+        if self._repeats is None:
+            return matrix
+
+        def build() -> SparseMatrix:
+            values = matrix.values / self.repeats().number.clamp(min=1)
+            return SparseMatrix(matrix.pattern, values, symmetric=matrix.symmetric, keeps=True, factors=matrix.factors)
+
+        return self.cached("max", build)
+
     def gcn_operator(self, self_loop: float = 1.0) -> SparseMatrix:
         """P = D̃^-½ (Aᵀ + self_loop I) D̃^-½ (Kipf and Welling 2017), with D̃ the degrees plus `self_loop`."""
         return self.cached(("gcn", self_loop), lambda: operators.normalized(self._incoming, self.degrees, self_loop))
@@ -266,7 +360,12 @@ class Graph(Derived):
 
         Each row is divided by its sum. A softmax does not notice, and tiny weights then fit into float32.
         """
-        return self.cached(("attention", self_loops), lambda: operators.attended(self._incoming, self_loops))
+
+        def build() -> SparseMatrix:
+            whole_loops = None if self._given_loops is None else self.loops().weight
+            return operators.attended(self._incoming, self_loops, whole_loops)
+
+        return self.cached(("attention", self_loops), build)
 
     def laplacian(self, kind: operators.Kind = "combinatorial") -> operators.Laplacian:
         """D − A (`combinatorial`), D^-½ (D − A) D^-½ (`sym`) or D⁻¹ (D − A) (`rw`)."""
@@ -277,49 +376,63 @@ class Graph(Derived):
             )
         return self.cached(("laplacian", kind), lambda: operators.Laplacian(self._incoming, self.degrees, kind))
 
+    def _start_afresh(self) -> None:
+        """Drop what was derived. `make_fx` runs on the input itself, and would take that for constants."""
+        for value in self, self._incoming, self._incoming.pattern:
+            value._derived.clear()
+        self.findings.clear()
+        self.cut_from = None
+
+    def _tables(self) -> dict[str, Tensor | None]:
+        """What a tracer needs beside the matrix, the listing and the degrees."""
+        return {"repeats": self._repeats, "loops": self._given_loops}
+
+    @classmethod
+    def _from_tables(cls, matrix: SparseMatrix, listed: Tensor, degrees: Tensor | None, tables: Any) -> "Graph":
+        return cls(matrix, listed, degrees, **tables)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(nodes={self.num_nodes}, edges={self.num_edges}, directed={self.directed})"
 
 
 def register_for_export(cls: type[Graph]) -> None:
-    """Let `torch.export` take a graph as an input, by its tensors. The graph's size stays symbolic."""
+    """Let `torch.export` and `make_fx` take a graph as an input, by its tensors. The graph's size stays symbolic."""
 
-    def flatten(graph: Graph) -> tuple[list[Any], None]:
+    def flatten(graph: Graph) -> tuple[list[Any], str | None]:
+        """The context names the tables that follow the matrix's parts, if there are any."""
+        if hasattr(graph, "_flat"):
+            return graph._flat
         matrix = graph._incoming
-        return [
-            *matrix.pattern.csr,
-            matrix.pattern.mirror,
-            matrix.values,
-            graph._listed,
-            graph._given_degrees,
-            *([] if matrix.factors is None else [matrix.factors]),
-        ], None
+        if cannot_read_values() and not torch.compiler.is_compiling():
+            graph._start_afresh()
+        # Some parts are made on demand, and `make_fx` asks for them before it is ready to record.
+        with nullcontext() if torch.compiler.is_compiling() else outside_dispatch_modes():
+            parts = [*matrix.pattern.csr, matrix.pattern.mirror, matrix.values, graph._listed, graph._given_degrees]
+            tables = graph._tables()
+        if matrix.factors is not None:
+            parts.append(matrix.factors)
+        names = [name for name, table in tables.items() if table is not None]
+        return [*parts, *(tables[name] for name in names)], " ".join(names) or None
 
-    def unflatten(parts: Any, _: None) -> Graph:
-        offsets, columns, rows, mirror, values, listed, degrees, *sampled = parts
-        graph = cls.__new__(cls)
-        if isinstance(offsets, Tensor):  # torch also rebuilds inputs with other things in the tensors' places.
-            pattern = Pattern(
-                (offsets, columns, rows),
-                (rows.shape[0], (rows if degrees is None else degrees).shape[0]),
-                mirror,
-            )
-            factors = sampled[0] if sampled else None
-            Graph.__init__(
-                graph,
-                SparseMatrix(pattern, values, symmetric=mirror is not None, keeps=True, factors=factors),
-                listed,
-                degrees,
-            )
-        return graph
+    def unflatten(parts: Any, context: str | None) -> Graph:
+        offsets, columns, rows, mirror, values, listed, degrees, *others = parts = list(parts)
+        if not isinstance(offsets, Tensor):  # torch also rebuilds inputs with other things in the tensors' places.
+            graph = cls.__new__(cls)
+            vars(graph)["_flat"] = parts, context
+            return graph
+        tables = {name: others.pop() for name in reversed((context or "").split())}
+        shape = rows.shape[0], (rows if degrees is None else degrees).shape[0]
+        pattern = Pattern((offsets, columns, rows), shape, mirror)
+        factors = others[0] if others else None
+        matrix = SparseMatrix(pattern, values, symmetric=mirror is not None, keeps=True, factors=factors)
+        return cls._from_tables(matrix, listed, degrees, tables)
 
-    def flatten_with_keys(graph: Graph) -> tuple[list[Any], None]:
-        return [(pytree.SequenceKey(i), part) for i, part in enumerate(flatten(graph)[0])], None
+    def flatten_with_keys(graph: Graph) -> tuple[list[Any], str | None]:
+        parts, context = flatten(graph)
+        return [(SequenceKey(i), part) for i, part in enumerate(parts)], context
 
     name = f"lapwave.{cls.__name__}"
-    pytree.register_pytree_node(
-        cls, flatten, unflatten, serialized_type_name=name, flatten_with_keys_fn=flatten_with_keys
-    )
+    register_pytree_node(cls, flatten, unflatten, serialized_type_name=name, flatten_with_keys_fn=flatten_with_keys)
 
 
 register_for_export(Graph)

@@ -55,6 +55,9 @@ class NeighborLoader:
     [(32, 3), (18, 3)]
     """
 
+    # Lightning takes a loader that has a `sampler` for one of torch's, and reads this too.
+    batch_sampler = None
+
     def __init__(
         self,
         sampler: NeighborSampler,

@@ -38,12 +38,19 @@ def with_loops(adjacency: SparseMatrix, weight: float) -> SparseMatrix:
     return SparseMatrix(adjacency.pattern, adjacency.values, loops, symmetric=adjacency.symmetric, keeps=True)
 
 
-def attended(adjacency: SparseMatrix, self_loops: bool) -> SparseMatrix:
-    """A, with a loop of weight 1 on each node that has none of positive weight, and each row scaled to sum to 1."""
+def attended(adjacency: SparseMatrix, self_loops: bool, whole_loops: Tensor | None = None) -> SparseMatrix:
+    """A, with a loop of weight 1 on each node that has none of positive weight, and each row scaled to sum to 1.
+
+    For a sample, `whole_loops` is each node's loop in the whole graph. One that was not drawn is not replaced.
+    """
     pattern, values, missing = adjacency.pattern, adjacency.values, None
     totals = row_sums(pattern, values.detach())
     if self_loops:
-        missing = 1 - row_sums(pattern, ((pattern.rows == pattern.columns) & (values > 0)).to(values.dtype))
+        is_loop = pattern.rows == pattern.columns
+        missing = 1 - row_sums(pattern, (is_loop & (values > 0)).to(values.dtype))
+        if whole_loops is not None:
+            was_drawn = row_sums(pattern, is_loop.to(values.dtype)) > 0
+            missing = missing * (was_drawn | (whole_loops[: pattern.shape[0]] == 0))
         totals = totals + missing
     return SparseMatrix(pattern, values, missing).scaled(1 / torch.where(totals > 0, totals, 1))
 
@@ -64,6 +71,7 @@ class Laplacian(SparseMatrix):
             matrix = matrix.scaled(inverse_power(degrees, 1))
         super().__init__(matrix.pattern, matrix.values, matrix.diagonal, symmetric=matrix.symmetric, keeps=True)
         self.kind, self._degrees = kind, degrees
+        self.adjacency = adjacency
 
     @property
     def degrees(self) -> Tensor:

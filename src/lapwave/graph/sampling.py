@@ -66,16 +66,21 @@ class NeighborSampler:
 
         def build() -> Sample:
             keys = np.random.SeedSequence(seeds).generate_state(len(self.fanouts), np.uint64).tolist()
-            reached, matrices = nodes, []
+            reached, hops = nodes, []
             for fanout, key in zip(reversed(self.fanouts), keys, strict=True):
-                matrix, reached = self._hop(reached, int(min(fanout, LIMIT)), key)
-                matrices.append(matrix)
+                matrix, repeats, reached = self._hop(reached, int(min(fanout, LIMIT)), key)
+                hops.append((matrix, repeats))
             degrees = self._degrees().index_select(0, reached)
-            return Sample([Block(matrix, None, degrees[: matrix.shape[1]]) for matrix in matrices[::-1]], reached)
+            loops = self.graph._loops_of(reached)
+            blocks = []
+            for matrix, repeats in reversed(hops):
+                count = matrix.shape[1]
+                blocks.append(Block(matrix, None, degrees[:count], repeats, None if loops is None else loops[:count]))
+            return Sample(blocks, reached)
 
         return outside_inference_mode(build)
 
-    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Tensor]:
+    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Tensor | None, Tensor]:
         whole = self.graph.incoming()
         chances = whole.values if self.weighted and self._weight is None else None
         offsets, senders, entries, factors = sample_rows(
@@ -85,7 +90,7 @@ class NeighborSampler:
         values = factors
         if self._weight != 1:
             values = values * (whole.values.index_select(0, entries) if self._weight is None else self._weight)
-        return matrix_of_rows(offsets, senders, values, len(nodes), factors), nodes
+        return matrix_of_rows(offsets, senders, values, len(nodes), factors), self.graph._repeats_of(entries), nodes
 
     def _degrees(self) -> Tensor:
         def build() -> Tensor:

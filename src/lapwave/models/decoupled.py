@@ -5,9 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lapwave.graph import Graph
+from lapwave.graph import Block, Graph
+from lapwave.models.blocks import check_takes_blocks
 from lapwave.models.mlp import MLP
 from lapwave.nn import FilterConv, Linear, PageRankConv
+from lapwave.nn.reach import hops_of
 from lapwave.sparse import Activation, activate
 
 
@@ -22,6 +24,10 @@ class SGC(nn.Module):
         super().__init__()
         self.linear, self.filter = Linear(in_features, out_features, bias=False), PageRankConv(degree, alpha=0.0)
         self.bias = nn.Parameter(torch.zeros(out_features))
+
+    @property
+    def hops(self) -> float:
+        return hops_of(self.filter)
 
     def forward(self, x: Any, graph: Graph) -> Tensor:
         return activate(self.filter(self.linear(x), graph), None, self.bias)
@@ -54,12 +60,23 @@ class Decoupled(nn.Module):
         self.mlp, self.filter = MLP(in_features, hidden, out_features, layers, dropout, **options), filter
         self.filter_dropout, self.drop_edge = filter_dropout, drop_edge
 
+    @property
+    def hops(self) -> float:
+        return self.mlp.hops + hops_of(self.filter)
+
     def forward(self, x: Any, graph: Graph) -> Tensor:
-        h = self.mlp(x, graph)
+        h = self._for_block(x) if isinstance(graph, Block) else self.mlp(x, graph)
         if self.training:
             h = activate(h, Activation(dropout=self.filter_dropout))
             graph = graph.drop_edges(self.drop_edge) if self.drop_edge else graph
         return self.filter(h, graph)
+
+    def _for_block(self, x: Any) -> Tensor:
+        """The MLP's rows for all of a block's nodes, since the filter reads its senders too."""
+        self.mlp.check_takes_blocks()
+        h = self.mlp(x, None)
+        check_takes_blocks(self.filter, h.shape[-1])
+        return h
 
 
 class APPNP(Decoupled):

@@ -10,6 +10,7 @@ from lapwave.graph import Graph
 from lapwave.models.network import graph_of_each_layer
 from lapwave.nn import GCNIIConv, Linear
 from lapwave.nn.features import as_features, drop_features
+from lapwave.nn.reach import hops_of
 from lapwave.sparse import Activation
 
 
@@ -41,6 +42,10 @@ class GCNII(nn.Module):
         self.first, self.head = Linear(in_features, hidden), Linear(hidden, out_features)
         betas = (math.log(strength / depth + 1) for depth in range(1, layers + 1))
         self.convs = nn.ModuleList(GCNIIConv(hidden, alpha, beta) for beta in betas)
+
+    @property
+    def hops(self) -> float:
+        return sum(map(hops_of, self.convs))
 
     def forward(self, x: Any, graph: Graph | Sequence[Graph]) -> Tensor:
         input_dropout, dropout = (self.input_dropout, self.dropout) if self.training else (0.0, 0.0)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from lapwave.graph import Graph
 from lapwave.nn import Linear
 from lapwave.nn.features import as_features, drop_features
+from lapwave.nn.reach import hops_of
 from lapwave.sparse import Activation, linear
 
 
@@ -28,6 +29,10 @@ class Joined(nn.Module):
         super().__init__()
         self.stems = nn.ModuleList(Linear(width, hidden, bias=i == 0) for i, width in enumerate(widths))
         self.body, self.dropout, self.input_dropout = body, dropout, input_dropout
+
+    @property
+    def hops(self) -> float:
+        return hops_of(self.body)
 
     def forward(self, inputs: Sequence[Any], graph: Graph) -> Tensor:
         """`input_dropout` acts on the first input only."""

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -17,11 +17,8 @@ from torch import Tensor, nn
 from lapwave.errors import InputError
 from lapwave.graph import Graph, NeighborSampler
 from lapwave.graph.loader import checked_rows, read_rows
-from lapwave.models.chebnet import ChebNet
-from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
-from lapwave.nn.lstm import GATE_BYTES, NeighborLSTM
-from lapwave.nn.norms import PairNorm
+from lapwave.nn.reach import declared_hops
 from lapwave.sparse import SparseMatrix
 
 CHUNK_BYTES = 1 << 28
@@ -31,8 +28,12 @@ _EDGE_BYTES = 64
 
 def works_by_blocks(network: nn.Module) -> bool:
     """Whether each layer reads one hop and no more, so that blocks give the same result as the whole graph."""
-    is_global = isinstance(network, ChebNet) or any(isinstance(part, PairNorm) for part in network.modules())
-    return isinstance(network, Network) and not is_global
+    return _is_stack(network) and network.takes_blocks()
+
+
+def _is_stack(network: nn.Module) -> TypeGuard[Network]:
+    """Whether calling it is the same as calling its `layer` and `finish`."""
+    return isinstance(network, Network) and type(network).forward is Network.forward
 
 
 @torch.no_grad()
@@ -60,16 +61,17 @@ def layer_by_layer(
     >>> torch.allclose(layer_by_layer(network, x, ring, chunk_bytes=10_000), network(x, ring), atol=1e-6)
     True
     """
-    if not (isinstance(network, Network) and works_by_blocks(network)):
+    if not _is_stack(network):
         raise InputError(
-            f"This {type(network).__name__} reads more than one hop at a time, so it needs the whole graph at once. "
-            "GCN, SAGE, GAT and GIN can run layer by layer, unless they have pair norm."
+            f"This {type(network).__name__} reads more than one hop at a time, or has a `forward` of its own, so it "
+            "needs the whole graph at once. A `Network` of one-hop layers, such as GCN, can run layer by layer."
         )
+    network.check_takes_blocks()
     if network.training:
         raise InputError("The network is in training mode. Call `.eval()` on it first.")
     if folder is not None and not Path(folder).is_dir():
         raise InputError(f"There is no folder {folder} for the layers' outputs. Make it first.")
-    sampler = NeighborSampler(graph, [0 if isinstance(network, MLP) else None])
+    samplers = [NeighborSampler(graph, [0 if declared_hops(conv) == 0 else None]) for conv in network.convs]
     if not graph.num_nodes:
         raise InputError("The graph has no nodes, so there is nothing to infer.")
     weight, last = next(network.parameters()), len(network.convs) - 1
@@ -77,17 +79,17 @@ def layer_by_layer(
     joined: list[Tensor] = []
 
     def compute(layer: int, inputs: Any, receivers: Tensor) -> Tensor:
-        (block,), nodes = sampler.draw(receivers, [0])
+        (block,), nodes = samplers[layer].draw(receivers, [0])
         out = network.layer(layer, read_rows(inputs, nodes, weight.device), block.to(weight.device))
         if layer < last:
             return out
         return network.finish([*(earlier.index_select(0, receivers).to(weight.device) for earlier in joined), out])
 
     for layer, conv in enumerate(network.convs):
-        widest = max(len(parameter) for parameter in conv.parameters() if parameter.dim())
-        states = sum(part.state_weight.shape[1] for part in conv.modules() if isinstance(part, NeighborLSTM))
-        row_bytes, edge_bytes = _row_bytes(h) + widest * weight.itemsize, _EDGE_BYTES + GATE_BYTES * states
-        chunks = _chunks(sampler, row_bytes, edge_bytes, chunk_bytes, group)
+        widest = max((len(parameter) for parameter in conv.parameters() if parameter.dim()), default=0)
+        row_bytes = _row_bytes(h) + widest * weight.itemsize
+        edge_bytes = _EDGE_BYTES + sum(getattr(part, "edge_bytes", 0) for part in conv.modules())
+        chunks = _chunks(samplers[layer], row_bytes, edge_bytes, chunk_bytes, group)
         h = _fill(graph.num_nodes, chunks, partial(compute, layer, h), folder, group)
         joined += [h] * bool(network.jumping_knowledge)
     return h

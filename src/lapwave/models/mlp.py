@@ -4,15 +4,20 @@ from typing import Any
 
 from torch import Tensor
 
-from lapwave.graph import Graph
+from lapwave.graph import Block, Graph
 from lapwave.models.network import Network
 from lapwave.nn import Linear
 from lapwave.sparse import Activation
 
 
 class _NodeWise(Linear):
+    hops = 0
+
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:  # type: ignore[override]
-        return super().forward(x, activation)
+        out = super().forward(x, activation)
+        if isinstance(graph, Block) and graph.num_receivers < graph.num_nodes:
+            return out[..., : graph.num_receivers, :]
+        return out
 
 
 class MLP(Network):

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from lapwave.errors import InputError, check_choice
-from lapwave.graph import Graph
+from lapwave.graph import Block, Graph
+from lapwave.models.blocks import check_takes_blocks, layer_hops, norm_hops, takes_blocks
 from lapwave.nn import Linear
 from lapwave.nn.features import Features, as_dense, as_features, drop_features
 from lapwave.nn.linear import receivers_linear
-from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm
+from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm, apply_norm
 from lapwave.sparse import Activation, activate, nodes_first, nodes_last
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
@@ -44,7 +45,8 @@ class Network(nn.Module):
         jumping_knowledge: join all blocks' outputs by "concat", "max" or "sum" (Xu et al. 2018).
         head: make all `layers` hidden, and end in a linear layer. Jumping knowledge implies it.
 
-    The graph may be a sequence of one `Block` for each layer, outermost first.
+    The graph may be a sequence of one `Block` for each layer, outermost first, if no layer reads more than one hop.
+    A layer declares its `hops`; one that does not is tried on a small graph.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Network(nn.Module):
         head = head or jumping_knowledge is not None
         self.blocks = layers if head else layers - 1
         inputs = [in_features, *[hidden] * self.blocks]
+        self._widths = [in_features, *[hidden] * layers]
         self.convs = nn.ModuleList(conv(width, hidden, False) for width in inputs[:-1])
         if not head:
             self.convs.append(conv(inputs[-1], out_features, True))
@@ -83,6 +86,26 @@ class Network(nn.Module):
         self.skips = nn.ModuleList(Linear(width, hidden, bias=False) for width in inputs[:-1]) if learned else None
         joined = hidden * layers if jumping_knowledge == "concat" else hidden
         self.head = Linear(joined, out_features) if head else None
+
+    @property
+    def hops(self) -> float:
+        """How many edges away a node's output reads features, in evaluation mode. Infinite if it reads all nodes."""
+        layers = sum(layer_hops(conv, width) for conv, width in zip(self.convs, self._widths, strict=False))
+        return layers + sum(norm_hops(norm, self._widths[-1]) for norm in self.norms or ())
+
+    def takes_blocks(self) -> bool:
+        """Whether blocks give the result of the whole graph."""
+        return all(takes_blocks(*self._parts(i)) for i in range(len(self.convs)))
+
+    def check_takes_blocks(self) -> None:
+        """Refuse, with the reason, if they do not."""
+        for i in range(len(self.convs)):
+            check_takes_blocks(*self._parts(i))
+
+    def _parts(self, i: int) -> tuple[nn.Module, int, nn.Module | None, int]:
+        """Layer `i` and its norm, each with its input's width."""
+        norm = self.norms[i] if i < self.blocks and self.norms is not None else None
+        return self.convs[i], self._widths[i], norm, self._widths[i + 1]
 
     def forward(self, x: Any, graph: Graph | Sequence[Graph]) -> Tensor:
         graphs = graph_of_each_layer(graph, len(self.convs), self.drop_edge if self.training else 0.0)
@@ -96,18 +119,23 @@ class Network(nn.Module):
 
     def layer(self, i: int, x: Features, graph: Graph) -> Tensor:
         """Graph layer `i` alone, with all that follows it in its hidden block."""
+        conv, width, norm, hidden = self._parts(i)
+        if isinstance(graph, Block):
+            check_takes_blocks(conv, width, norm, hidden)
         if i == self.blocks:
-            return self.convs[i](x, graph)
-        return self._block(i, x, graph, Activation(self.activation, self.dropout if self.training else 0.0))
+            return conv(x, graph)
+        activation = Activation(self.activation, self.dropout if self.training else 0.0)
+        return self._block(i, conv, norm, x, graph, activation)
 
     def finish(self, outputs: list[Tensor]) -> Tensor:
         """The result, from the last layer's output or, with jumping knowledge, from every layer's."""
         h = self._join(outputs) if self.jumping_knowledge else outputs[-1]
         return h if self.head is None else self.head(h)
 
-    def _block(self, i: int, x: Features, graph: Graph, activation: Activation) -> Tensor:
-        conv = self.convs[i]
-        if self.norms is None and not self.residual:
+    def _block(
+        self, i: int, conv: nn.Module, norm: nn.Module | None, x: Features, graph: Graph, activation: Activation
+    ) -> Tensor:
+        if norm is None and not self.residual:
             return conv(x, graph, activation=activation)
         h = conv(x, graph)
         if self.skips is not None:
@@ -115,7 +143,7 @@ class Network(nn.Module):
             h = nodes_last(receivers_linear(own, weight, graph.num_receivers, addend=nodes_first(h)))
         elif self.residual and x.shape[-1] == h.shape[-1]:
             h = h + as_dense(x, h.dtype)[..., : graph.num_receivers, :]
-        return activate(h, activation) if self.norms is None else self.norms[i](h, activation)
+        return activate(h, activation) if norm is None else apply_norm(norm, h, activation)
 
     def _join(self, outputs: list[Tensor]) -> Tensor:
         if self.jumping_knowledge == "concat":

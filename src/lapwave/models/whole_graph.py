@@ -11,6 +11,8 @@ from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.models.network import Network
 from lapwave.nn import BatchNorm, Linear
+from lapwave.nn.norms import apply_norm
+from lapwave.nn.reach import GLOBAL
 from lapwave.nn.readout import Reduction, readout
 
 
@@ -31,6 +33,8 @@ class GraphNetwork(nn.Module):
     >>> GraphNetwork(lw.models.GIN, 4, hidden=16, out_features=3)(torch.ones(5, 4), both).shape
     torch.Size([2, 3])
     """
+
+    hops = GLOBAL
 
     def __init__(
         self,
@@ -64,7 +68,7 @@ class GraphNetwork(nn.Module):
     def forward(self, x: Any, graphs: Graph) -> Tensor:
         h = self.stack(x, graphs)
         pooled = [readout(h, graphs, reduce) for reduce in self.readouts]
-        h = self.norm(torch.cat(pooled, -1) if len(pooled) > 1 else pooled[0])
+        h = apply_norm(self.norm, torch.cat(pooled, -1) if len(pooled) > 1 else pooled[0])
         # On so few rows, the cost of a call decides, and torch's are the cheapest.
         h = functional.linear(h, self.first.weight, self.first.bias).relu_()
         h = functional.dropout(h, self.dropout, self.training)

@@ -11,7 +11,7 @@ from lapwave.nn.features import layer_input
 from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.nn.rescaling import LambdaMax, checked_lambda_max, rescaled_laplacian
 from lapwave.nn.response import polynomial_response
-from lapwave.sparse import Activation, nodes_last
+from lapwave.sparse import Activation, SparseMatrix, nodes_last
 from lapwave.sparse.convolution import convolve_polynomial
 from lapwave.spectral.polynomials import chebyshev
 
@@ -25,6 +25,7 @@ class ChebConv(Layer):
     Args:
         laplacian: "sym", "rw" or "combinatorial".
         lambda_max: a bound on the eigenvalues, or "computed" for the largest one of each connected component.
+            A graph whose eigenvalues pass the bound is refused.
             The default is 2, or "computed" for the combinatorial Laplacian. A computed value passes no
             gradient to the edge weights. It is found outside torch, so call the layer on a graph once before
             `torch.compile`, and give a number for `torch.export`.
@@ -33,6 +34,8 @@ class ChebConv(Layer):
     >>> ChebConv(4, 2, degree=3)(torch.ones(3, 4), Graph.from_edges([0, 1], [1, 2])).shape
     torch.Size([3, 2])
     """
+
+    needs_undirected = True
 
     def __init__(
         self,
@@ -51,14 +54,21 @@ class ChebConv(Layer):
         self.weight = nn.Parameter(self._first_weight(degree + 1, out_features, in_features))
         self.bias = zero_bias(out_features, bias)
 
+    @property
+    def hops(self) -> int:
+        return int(self.degree)
+
     def _first_weight(self, *shape: int) -> Tensor:
         # As in an image convolution, the terms count in the fan: the output's variance is that of one term.
         return glorot(*shape) / shape[0] ** 0.5
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x = layer_input(x, graph, self.in_features)
-        matrix = rescaled_laplacian(graph, self.laplacian, self.lambda_max)
+        matrix = self._operator(graph)
         return nodes_last(convolve_polynomial(matrix, self.recurrence, x, self.weight.unbind(), self.bias, activation))
+
+    def _operator(self, graph: Graph) -> SparseMatrix:
+        return rescaled_laplacian(graph, self.laplacian, self.lambda_max, self.degree)
 
     def response(self, out_feature: int = 0, in_feature: int = 0) -> Response:
         """The present filter from one feature to another. With a computed λmax it is a function of 2λ/λmax."""

@@ -14,10 +14,10 @@ from lapwave.graph.checks import check_count
 from lapwave.graph.operators import Kind
 from lapwave.nn.features import as_dense, layer_input
 from lapwave.nn.layer import Layer
-from lapwave.nn.rescaling import checked_bound
+from lapwave.nn.rescaling import bounded_laplacian, checked_bound
 from lapwave.nn.response import polynomial_response
-from lapwave.sparse import Activation, SparseMatrix, activate, nodes_last
-from lapwave.sparse.backends import sum_type
+from lapwave.sparse import Activation, activate, nodes_last
+from lapwave.sparse.backends import is_symbolic, sum_type
 from lapwave.sparse.cache import Derived
 from lapwave.spectral import polynomials, terms
 from lapwave.spectral.gains import finite_gains
@@ -48,12 +48,14 @@ class FilterConv(Layer):
         nonnegative: treat a negative θₖ as 0. In the Bernstein basis this keeps h from going below 0.
         laplacian: "sym", "rw", "combinatorial", or "gcn" for I − P with the GCN's operator P.
         lambda_max: a bound on the eigenvalues of every graph that the layer will see. The default of 2 holds
-            for all Laplacians but the combinatorial one.
+            for all Laplacians but the combinatorial one. A graph whose eigenvalues pass the bound is refused.
 
     >>> layer = FilterConv(degree=8, basis="bernstein", start=lambda lam: (-lam).exp())
     >>> layer.response()([0.0, 1.0]).round(4)
     array([1.    , 0.3679])
     """
+
+    needs_undirected = True
 
     def __init__(
         self,
@@ -77,9 +79,16 @@ class FilterConv(Layer):
         self.degree, self.basis, self.nonnegative, self.laplacian = degree, basis, nonnegative, laplacian
         self.lambda_max, self.recurrence = high, polynomials.chebyshev(degree, high)
         # Not a buffer, which `.float()` would round for good. Its copies are kept, as an upload stalls a GPU.
-        self._to_chebyshev, self._copies = _to_chebyshev(basis, degree, high, exponents), Derived()
-        self._start = start if isinstance(start, Tensor) else _weights_for(start, self._to_chebyshev, high, nonnegative)
+        # It is an array, since a fake trace takes no tensor but its inputs.
+        to_chebyshev = _to_chebyshev(basis, degree, high, exponents)
+        self._to_chebyshev = to_chebyshev.numpy()
+        self._copies = Derived()
+        self._start = start if isinstance(start, Tensor) else _weights_for(start, to_chebyshev, high, nonnegative)
         self.weight = nn.Parameter(self._first_weight(degree + 1, channels))
+
+    @property
+    def hops(self) -> int:
+        return int(self.degree)
 
     def _first_weight(self, *shape: int) -> Tensor:
         return torch.empty(shape).copy_(self._start[:, None])
@@ -87,7 +96,7 @@ class FilterConv(Layer):
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x, channels = as_dense(x, self.weight.dtype), self.weight.shape[1]
         x = layer_input(x, graph, channels if channels > 1 else x.shape[-1])
-        matrix = _gcn_laplacian(graph) if self.laplacian == "gcn" else graph.laplacian(self.laplacian)
+        matrix = bounded_laplacian(graph, self.laplacian, self.lambda_max, self.degree)
         # A long recurrence would lose every digit in 16 bits.
         signal, coefficients = x.to(sum_type(x.dtype)), self.coefficients()
         if channels == 1:
@@ -101,7 +110,8 @@ class FilterConv(Layer):
     def coefficients(self) -> Tensor:
         """The response's Chebyshev coefficients on 0 to λmax, `(degree + 1, channels)`."""
         weight = self.weight.clamp(min=0) if self.nonnegative else self.weight
-        change = self._copies.cached((weight.device, weight.dtype), lambda: self._to_chebyshev.to(weight))
+        copies = Derived() if is_symbolic() else self._copies
+        change = copies.cached((weight.device, weight.dtype), lambda: torch.as_tensor(self._to_chebyshev).to(weight))
         # A sum rather than a matrix product, which autocast would take in 16 bits.
         return (change[..., None] * weight).sum(1)
 
@@ -111,16 +121,6 @@ class FilterConv(Layer):
 
     def extra_repr(self) -> str:
         return f"degree={self.degree}, basis={self.basis!r}"
-
-
-def _gcn_laplacian(graph: Graph) -> SparseMatrix:
-    """I − P = D̃^-½ (D − A) D̃^-½."""
-
-    def build() -> SparseMatrix:
-        scale = (graph.degrees + 1).rsqrt()
-        return graph.laplacian("combinatorial").scaled(scale, scale)
-
-    return graph.cached("I - P", build)
 
 
 def _to_chebyshev(basis: Basis, degree: int, high: float, exponents: tuple[float, float]) -> Tensor:

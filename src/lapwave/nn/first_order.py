@@ -22,6 +22,8 @@ class FirstOrderConv(Layer):
     torch.Size([3, 2])
     """
 
+    hops = 1
+
     def __init__(self, in_features: int, out_features: int, bias: bool = True, *, tied: bool = False) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features

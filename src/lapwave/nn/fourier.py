@@ -12,6 +12,7 @@ from lapwave.graph.checks import check_count
 from lapwave.graph.operators import Kind
 from lapwave.nn.features import as_dense, layer_input
 from lapwave.nn.layer import Layer, glorot, zero_bias
+from lapwave.nn.reach import GLOBAL
 from lapwave.sparse import Activation, activate, nodes_last
 from lapwave.spectral import FourierBasis, fourier_basis
 
@@ -37,6 +38,9 @@ class SpectralConv(Layer):
     >>> SpectralConv(4, 2, frequencies=3)(torch.ones(3, 4), Graph.from_edges([0, 1], [1, 2])).shape
     torch.Size([3, 2])
     """
+
+    hops = GLOBAL
+    needs_undirected = True
 
     def __init__(
         self,
@@ -89,7 +93,7 @@ class SpectralConv(Layer):
             ("splines", self.frequencies, count),
             lambda: _splines(fourier_basis(laplacian, self.frequencies).pairs.values, count),
         )
-        return torch.tensordot(splines.to(self.weight.dtype), self.weight, 1)
+        return torch.tensordot(splines.to(self.weight.dtype).to(self.weight.device), self.weight, 1)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, frequencies={self.frequencies}, spline={self.spline}"

@@ -31,6 +31,8 @@ class Attention(NamedTuple):
 class _Attentive(Layer, ABC):
     """What the two layers share. A batch of signals is worked on as so many more heads."""
 
+    hops = 1
+
     def __init__(
         self,
         in_features: int,
@@ -62,6 +64,9 @@ class _Attentive(Layer, ABC):
     def _score(self, matrix: SparseMatrix, x: Features) -> tuple[Tensor, Tensor, Tensor]:
         """The messages, `(nodes, signals × heads, width)`, and attention on the entries and on the loops."""
 
+    def _operator(self, graph: Graph) -> SparseMatrix:
+        return graph.attention_operator(self.self_loops)
+
     def _aggregate(self, matrix: SparseMatrix, x: Features, **epilogue: Any) -> Tensor:
         return self._weigh(matrix, *self._score(matrix, x), **epilogue)
 
@@ -86,7 +91,7 @@ class _Attentive(Layer, ABC):
         self, x: Any, graph: Graph, activation: Activation | None = None, return_attention: bool = False
     ) -> Any:
         x = drop_features(layer_input(x, graph, self.in_features), self._rate(self.input_dropout))
-        matrix, batch = graph.attention_operator(self.self_loops), tuple(x.shape[1:-1])
+        matrix, batch = self._operator(graph), tuple(x.shape[1:-1])
         joined, epilogue = self.concat or self.heads == 1, {}
         if joined:
             heads = math.prod(batch) * self.heads

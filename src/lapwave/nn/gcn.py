@@ -7,7 +7,7 @@ from torch import Tensor
 from lapwave.graph import Graph
 from lapwave.nn.features import layer_input
 from lapwave.nn.layer import Layer, glorot, zero_bias
-from lapwave.sparse import Activation, convolve, nodes_last
+from lapwave.sparse import Activation, SparseMatrix, convolve, nodes_last
 
 
 class GCNConv(Layer):
@@ -21,6 +21,8 @@ class GCNConv(Layer):
     torch.Size([3, 2])
     """
 
+    hops = 1
+
     def __init__(self, in_features: int, out_features: int, bias: bool = True, self_loop: float = 1.0) -> None:
         super().__init__()
         self.in_features, self.out_features, self.self_loop = in_features, out_features, self_loop
@@ -28,8 +30,10 @@ class GCNConv(Layer):
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x = layer_input(x, graph, self.in_features)
-        operator = graph.gcn_operator(self.self_loop)
-        return nodes_last(convolve(operator, x, self.weight, bias=self.bias, activation=activation))
+        return nodes_last(convolve(self._operator(graph), x, self.weight, bias=self.bias, activation=activation))
+
+    def _operator(self, graph: Graph) -> SparseMatrix:
+        return graph.gcn_operator(self.self_loop)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}"

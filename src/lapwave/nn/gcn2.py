@@ -22,6 +22,8 @@ class GCNIIConv(Layer):
     torch.Size([3, 4])
     """
 
+    hops = 1
+
     def __init__(self, features: int, alpha: float = 0.1, beta: float = 0.5) -> None:
         super().__init__()
         self.features, self.alpha, self.beta = features, alpha, beta

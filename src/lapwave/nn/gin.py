@@ -9,7 +9,7 @@ from lapwave.graph import Graph
 from lapwave.nn.features import layer_input
 from lapwave.nn.layer import Layer
 from lapwave.nn.linear import Linear
-from lapwave.nn.norms import BatchNorm
+from lapwave.nn.norms import BatchNorm, apply_norm
 from lapwave.sparse import Activation, convolve, nodes_last
 
 
@@ -22,6 +22,8 @@ class GINConv(Layer):
     >>> GINConv(4, 2, hidden=16)(torch.ones(3, 4), Graph.from_edges([0, 1], [1, 2])).shape
     torch.Size([3, 2])
     """
+
+    hops = 1
 
     def __init__(
         self,
@@ -45,5 +47,5 @@ class GINConv(Layer):
         root = None if self.epsilon is None else self.epsilon * weight
         h = convolve(operator, x, weight, root_weight=root, bias=bias, activation=fused)
         if self.norm is not None:
-            h = self.norm(h, relu)
+            h = apply_norm(self.norm, h, relu)
         return nodes_last(self.second(h, activation))

@@ -21,7 +21,9 @@ def zero_bias(size: int, wanted: bool) -> nn.Parameter | None:
 
 
 class Layer(nn.Module):
-    """A module whose parameters can start again. Biases start at 0."""
+    """A module whose parameters can start again. Biases start at 0. For what it declares, see `reach`."""
+
+    needs_undirected = False
 
     def _first_weight(self, *shape: int) -> Tensor:
         return glorot(*shape)

@@ -29,6 +29,8 @@ class Linear(Layer):
     torch.Size([5, 2])
     """
 
+    hops = 0
+
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         super().__init__()
         self.weight, self.bias = glorot(out_features, in_features), zero_bias(out_features, bias)

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from lapwave.graph import Graph
-from lapwave.graph.edges import weight_type
+from lapwave.kernels.torch_internals import cannot_read_values
 from lapwave.nn.features import Features
 from lapwave.nn.layer import Layer, glorot
 from lapwave.sparse import linear
+from lapwave.sparse.backends import widest_type
 
 # About the most memory for an edge and a unit of the state, in float32: the gates, their products and gradients.
 GATE_BYTES = 64
@@ -28,15 +29,20 @@ class NeighborLSTM(Layer):
         self.input_weight, self.state_weight = glorot(4 * hidden, in_features), glorot(4 * hidden, hidden)
         self.bias = nn.Parameter(torch.zeros(4 * hidden))
 
+    @property
+    def edge_bytes(self) -> int:
+        """The working memory for each edge."""
+        return GATE_BYTES * self.state_weight.shape[1]
+
     def forward(self, x: Features, graph: Graph) -> Tensor:
         """`x` has the nodes first, and so has the result."""
-        matrix, dtype = graph.incoming().unscaled(), weight_type(graph.device)
+        matrix, dtype = graph.incoming().unscaled(), widest_type(graph.device)
         direction = torch.arange(1, x.shape[-1] + 1, dtype=dtype, device=graph.device).square().sin()
         with torch.no_grad():
             keys = linear(x.to(dtype), direction[None]).flatten(1)
         gates = linear(x, self.input_weight).to(self.bias.dtype)
         # Sequence lengths depend on the data, which traced code can hold only inside an opaque operator.
-        read = _read_opaquely if torch.compiler.is_compiling() else _read
+        read = _read_opaquely if cannot_read_values() else _read
         tensors = [gates.unsqueeze(1).flatten(1, -2), matrix.values, self.state_weight, self.bias]
         states = read(tensors, keys, matrix.pattern.rows, matrix.pattern.columns, graph.num_receivers)
         return states.view(graph.num_receivers, *x.shape[1:-1], self.state_weight.shape[1])

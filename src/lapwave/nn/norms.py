@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lapwave.nn.layer import Layer
+from lapwave.nn.reach import GLOBAL
 from lapwave.sparse import Activation, activate
 from lapwave.sparse.normalization import normalize, suits_fusing
 
@@ -16,6 +17,11 @@ class BatchNorm(nn.BatchNorm1d):
 
     Like the other norms, it applies an `activation` in the same pass.
     """
+
+    @property
+    def hops(self) -> float:
+        """In evaluation mode, where it has running statistics."""
+        return 0 if self.track_running_stats else GLOBAL
 
     def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         rows = x.flatten(0, -2)
@@ -40,6 +46,8 @@ class LayerNorm(nn.LayerNorm):
     tensor([[0.0000, 1.0000]])
     """
 
+    hops = 0
+
     def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         if not suits_fusing(x, self.weight):
             return activate(super().forward(x), activation)
@@ -59,7 +67,16 @@ class PairNorm(Layer):
             [ 1.0000]])
     """
 
+    hops = GLOBAL
+
     def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         centred = x - x.mean(-2, keepdim=True)
         scale = torch.rsqrt(centred.square().mean((-2, -1), keepdim=True) * x.shape[-1] + 1e-5)
         return activate(centred * scale, activation)
+
+
+def apply_norm(norm: nn.Module, x: Tensor, activation: Activation | None = None) -> Tensor:
+    """A norm and then the activation. `convert_sync_batchnorm` leaves torch's own in the place of our batch norm."""
+    if isinstance(norm, nn.SyncBatchNorm):
+        return activate(norm(x.flatten(0, -2)).view(x.shape), activation)
+    return norm(x, activation)

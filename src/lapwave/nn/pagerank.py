@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.filters import Response
-from lapwave.graph import Graph
+from lapwave.graph import Block, Graph
 from lapwave.nn.features import as_dense, layer_input
 from lapwave.nn.layer import Layer
 from lapwave.nn.response import polynomial_response
@@ -33,10 +33,14 @@ class PageRankConv(Layer):
             raise InputError(f"`alpha` is the chance of returning to the start, from 0 to 1, not {alpha}.")
         self.degree, self.alpha = degree, alpha
 
+    @property
+    def hops(self) -> int:
+        return int(self.degree)
+
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x = as_dense(x, torch.get_default_dtype())
         x = layer_input(x, graph, x.shape[-1])
-        if graph.num_receivers < graph.num_nodes:
+        if isinstance(graph, Block):
             raise InputError(
                 "A block holds only one hop of a graph, and this layer takes several. Pass the whole graph."
             )

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from lapwave.errors import InputError
-from lapwave.nn.chebyshev import ChebConv
-from lapwave.nn.gat import GATConv
-from lapwave.nn.gcn import GCNConv
-from lapwave.nn.sage import Aggregator, SAGEConv
+from lapwave.nn.pyg_layers import PyGChebConv, PyGGATConv, PyGGCNConv, PyGSAGEConv
+from lapwave.nn.sage import Aggregator
 
 # Our layer, and PyG's tensor for each of its parameters.
 _Converted = tuple[nn.Module, dict[str, Tensor | None]]
@@ -30,12 +28,12 @@ def from_pyg(layer: Any) -> nn.Module:
     """Our layer with the options and a copy of the weights of a PyG `GCNConv`, `ChebConv`, `SAGEConv` or `GATConv`.
 
     Type, device, mode and frozen parameters carry over. An option with no equal here is refused by name.
-    Outputs and gradients are PyG's on a graph without self-loops or repeated edges, except that `SAGEConv` and
-    `GATConv` use edge weights here, and `ChebConv` has a Laplacian row of zeros at an isolated node. PyG's
-    `ChebConv` takes λmax at each call; the copy uses 2, which is PyG's default for the `sym` Laplacian.
+    On `Graph.from_pyg(data)`, outputs and gradients are PyG's: the layer keeps its rules for direction, loops, repeated
+    edges and weights. PyG's `ChebConv` takes λmax at each call; the copy uses 2, which is PyG's default.
     """
     name = type(layer).__name__
-    if name not in _CONVERTERS or not hasattr(layer, "flow"):
+    # A subclass, or a layer of the same name, may compute anything.
+    if name not in _CONVERTERS or not type(layer).__module__.startswith("torch_geometric."):
         raise InputError(
             f"`from_pyg` takes one PyG layer ({', '.join(_CONVERTERS)}), not {type(layer).__module__}.{name}. "
             "Convert a network layer by layer."
@@ -71,7 +69,7 @@ def _gcn(layer: Any) -> _Converted:
             "on the result."
         )
     out_features, in_features = layer.lin.weight.shape
-    ours = GCNConv(in_features, out_features, layer.bias is not None, self_loop=float(layer.add_self_loops))
+    ours = PyGGCNConv(in_features, out_features, layer.bias is not None, self_loop=float(layer.add_self_loops))
     return ours, {"weight": layer.lin.weight, "bias": layer.bias}
 
 
@@ -81,7 +79,7 @@ def _chebyshev(layer: Any) -> _Converted:
     _require(layer, "normalization", "sym")
     weight = torch.stack([term.weight for term in layer.lins])
     terms, out_features, in_features = weight.shape
-    return ChebConv(in_features, out_features, terms - 1, layer.bias is not None), {
+    return PyGChebConv(in_features, out_features, terms - 1, layer.bias is not None), {
         "weight": weight,
         "bias": layer.bias,
     }
@@ -95,7 +93,9 @@ def _sage(layer: Any) -> _Converted:
     if root.weight.shape[1] != in_features:
         _require(layer, "in_channels", in_features)
     aggregator = _AGGREGATORS[layer.aggr, layer.project]
-    ours = SAGEConv(in_features, out_features, aggregator, normalize=layer.normalize, bias=neighbors.bias is not None)
+    ours = PyGSAGEConv(
+        in_features, out_features, aggregator, normalize=layer.normalize, bias=neighbors.bias is not None
+    )
     pool = {"pool.weight": layer.lin.weight, "pool.bias": layer.lin.bias} if layer.project else {}
     return ours, {"weight": neighbors.weight, "bias": neighbors.bias, "root_weight": root.weight, **pool}
 
@@ -106,7 +106,7 @@ def _gat(layer: Any) -> _Converted:
     _require(layer, "residual", False)
     if layer.lin is None:  # A pair of sizes gives senders and receivers separate weights.
         _require(layer, "in_channels", layer.lin_src.weight.shape[1])
-    ours = GATConv(
+    ours = PyGGATConv(
         layer.lin.weight.shape[1],
         layer.out_channels,
         layer.heads,

@@ -13,6 +13,8 @@ from lapwave import spectral
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.graph.operators import Kind, inverse_power
+from lapwave.kernels.torch_internals import cannot_read_values
+from lapwave.nn.bounds import check_spectrum
 from lapwave.sparse import SparseMatrix
 
 LambdaMax = float | Literal["computed"] | None
@@ -36,9 +38,36 @@ def checked_bound(lambda_max: object) -> float:
     return float(lambda_max)
 
 
-def rescaled_laplacian(graph: Graph, kind: Kind, lambda_max: float | Literal["computed"]) -> SparseMatrix:
+def bounded_laplacian(graph: Graph, kind: Kind | Literal["gcn"], lambda_max: float, degree: int) -> SparseMatrix:
+    """The Laplacian, or I − P for "gcn", if `lambda_max` bounds it closely enough for a polynomial of this degree."""
+    if kind == "combinatorial" or lambda_max < 2:
+        # The `rw` Laplacian has the eigenvalues of `sym`.
+        check_spectrum(
+            graph, kind, lambda_max, degree, lambda whole: _laplacian(whole, "sym" if kind == "rw" else kind)
+        )
+    return _laplacian(graph, kind)
+
+
+def _laplacian(graph: Graph, kind: Kind | Literal["gcn"]) -> SparseMatrix:
+    return _gcn_laplacian(graph) if kind == "gcn" else graph.laplacian(kind)
+
+
+def _gcn_laplacian(graph: Graph) -> SparseMatrix:
+    """I − P = D̃^-½ (D − A) D̃^-½."""
+
+    def build() -> SparseMatrix:
+        scale = (graph.degrees + 1).rsqrt()
+        return graph.laplacian("combinatorial").scaled(scale, scale)
+
+    return graph.cached("I - P", build)
+
+
+def rescaled_laplacian(graph: Graph, kind: Kind, lambda_max: float | Literal["computed"], degree: int) -> SparseMatrix:
     """2L / λmax. A computed λmax is each component's own, so a graph is scaled alike alone and in a batch."""
-    laplacian = graph.laplacian(kind)
+    if lambda_max == "computed":
+        laplacian = graph.laplacian(kind)
+    else:
+        laplacian = bounded_laplacian(graph, kind, lambda_max, degree)
     if lambda_max == 2:
         return laplacian
 
@@ -56,6 +85,11 @@ def rescaled_laplacian(graph: Graph, kind: Kind, lambda_max: float | Literal["co
 
 def _component_lambda_max(graph: Graph, kind: Kind) -> Tensor:
     """For each node, the largest eigenvalue of its component."""
+    if cannot_read_values() and not torch.compiler.is_dynamo_compiling():
+        raise InputError(
+            "A trace cannot compute `lambda_max`, and would keep this graph's for all others. Give the layer a number. "
+            "If the graph is a constant of the trace, call the layer on it once beforehand."
+        )
     kind = "sym" if kind == "rw" else kind  # They have the same eigenvalues.
     labels = graph.components().numpy(force=True)
     sizes = np.bincount(labels)[labels]

@@ -10,7 +10,7 @@ from lapwave.nn.features import Features, as_dense, layer_input
 from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.nn.linear import Linear, receivers_linear
 from lapwave.nn.lstm import NeighborLSTM
-from lapwave.sparse import Activation, activate, convolve, linear, nodes_last, row_max, spmm
+from lapwave.sparse import Activation, SparseMatrix, activate, convolve, linear, nodes_last, row_max, spmm
 
 Aggregator = Literal["mean", "gcn", "sum", "max", "max_pool", "mean_pool", "lstm"]
 
@@ -33,6 +33,8 @@ class SAGEConv(Layer):
     >>> SAGEConv(4, 2, aggregator="max_pool")(torch.ones(3, 4), Graph.from_edges([0, 1], [1, 2])).shape
     torch.Size([3, 2])
     """
+
+    hops = 1
 
     def __init__(
         self,
@@ -63,11 +65,16 @@ class SAGEConv(Layer):
         unit = nn.functional.normalize(self._combine(x, graph, undropped), dim=-1)
         return nodes_last(activate(unit, activation and Activation(dropout=activation.dropout)))
 
+    def _operator(self, graph: Graph) -> SparseMatrix:
+        if self.aggregator in ("mean", "mean_pool"):
+            return graph.mean_operator()
+        return graph.incoming() if self.aggregator == "sum" else graph.max_operator()
+
     def _combine(self, x: Features, graph: Graph, activation: Activation | None) -> Tensor:
         if self.root_weight is None:
             return convolve(graph.mean_operator(1.0), x, self.weight, bias=self.bias, activation=activation)
         if self.aggregator in ("mean", "sum"):
-            operator = graph.mean_operator() if self.aggregator == "mean" else graph.incoming()
+            operator = self._operator(graph)
             return convolve(
                 operator, x, self.weight, root_weight=self.root_weight, bias=self.bias, activation=activation
             )
@@ -78,7 +85,7 @@ class SAGEConv(Layer):
         if self.lstm is not None:
             return self.lstm(x, graph)
         h = as_dense(x, self.weight.dtype) if self.pool is None else self.pool(x, Activation("relu"))
-        return spmm(graph.mean_operator(), h) if self.aggregator == "mean_pool" else row_max(graph.incoming(), h)
+        return (spmm if self.aggregator == "mean_pool" else row_max)(self._operator(graph), h)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, aggregator={self.aggregator!r}"

@@ -52,7 +52,7 @@ class Pattern(Derived):
     ) -> None:
         super().__init__()
         self.csr, self.shape = csr, shape
-        # A symmetric pattern counts its entries (i, i). It needs no `mirror` if all rows and columns are in order.
+        # A square pattern counts its entries (i, i). A symmetric one needs no `mirror` if it is stored in order.
         self.symmetric, self._mirror, self.num_loops = symmetric or mirror is not None, mirror, num_loops
 
     @classmethod
@@ -67,7 +67,7 @@ class Pattern(Derived):
         check_size(max(shape), "nodes")
         check_size(count * (1 + symmetric), "stored edges")
         rows, columns, kernels = rows.int(), columns.int(), kernels_for(rows)
-        looped = rows == columns if symmetric else None
+        looped = rows == columns if shape[0] == shape[1] else None
         if symmetric:
             rows, columns = torch.cat([rows, columns]), torch.cat([columns, rows])
         offsets, distinct, entries = kernels.compress(rows, columns, *shape)
@@ -78,10 +78,11 @@ class Pattern(Derived):
             offsets, distinct, moves = _in_order(offsets, distinct, order)
             entries += moves.index_select(0, rows)
         listed, mirror, loops = entries, None, 0
-        if looped is not None:
+        if symmetric:
             listed = entries[:count].clone()
             mirror = torch.empty_like(distinct).index_put_((entries,), entries.roll(count))
-            loops = len(listed[looped].unique()) if looped.any() else 0
+        if looped is not None and looped.any():
+            loops = len(listed[looped].unique())
         return cls((offsets, distinct, order), shape, mirror, loops), listed
 
     @property
