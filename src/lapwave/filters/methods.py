@@ -12,12 +12,14 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph import Laplacian
-from lapwave.sparse.backends import is_symbolic
+from lapwave.sparse.backends import is_symbolic, moved
 from lapwave.sparse.pattern import inverse_permutation
 from lapwave.spectral import fourier_basis, lambda_max
 from lapwave.spectral.fourier import Eigenpairs
+from lapwave.spectral.gains import design_device
 from lapwave.spectral.polynomials import check_degree
 from lapwave.spectral.series import apply_series
+from lapwave.spectral.symmetry import check_laplacian
 
 # The responses of all bands at float64 eigenvalues, `(bands, frequencies)`.
 Gains = Callable[[Tensor], Tensor]
@@ -31,8 +33,9 @@ _LOWEST_LEARNED_DEGREE = 32
 
 
 def highest_frequency(laplacian: Laplacian) -> float:
-    """The end of the interval that filters are designed on. Without edges, any will do."""
-    return lambda_max(laplacian) or 1.0
+    """The end of the interval that filters are designed on. Without edges, or on `meta`, any will do."""
+    check_laplacian(laplacian)
+    return 1.0 if laplacian.values.is_meta else lambda_max(laplacian) or 1.0
 
 
 def _reordered(signal: Tensor, order: Tensor) -> Tensor:
@@ -44,7 +47,7 @@ def _reordered(signal: Tensor, order: Tensor) -> Tensor:
 
 def _permutations(order: Tensor) -> tuple[Tensor, Tensor] | None:
     """An order and its inverse, or None if it is known to leave the nodes as they are."""
-    if not is_symbolic() and not torch.compiler.is_compiling() and (order.diff() > 0).all():
+    if not is_symbolic() and not torch.compiler.is_compiling() and not order.is_meta and (order.diff() > 0).all():
         return None
     return order.long(), inverse_permutation(order).long()
 
@@ -111,7 +114,7 @@ class Exact:
 
     def apply(self, signal: Tensor) -> Tensor:
         spectrum = self._pairs.transform(signal)
-        filtered = self.gains().to(signal)[..., None] * spectrum
+        filtered = moved(self.gains(), signal.device).to(signal)[..., None] * spectrum
         if self.laplacian.requires_grad and torch.is_grad_enabled():
             filtered = filtered + self._first_order_change().to(signal) @ spectrum
         return self._pairs.inverse(filtered if signal.dim() == 2 else filtered.sum(0))
@@ -128,7 +131,8 @@ class Exact:
         lam, below, above = _around(self._pairs.values)
         at, lower, upper = self._samples.detach().unbind(1)
         gaps, slopes = lam[:, None] - lam, (upper - lower) / (above - below)
-        return torch.where(gaps.abs() > above - lam, (at[..., None] - at[:, None]) / gaps, slopes[..., None]) * change
+        quotients = torch.where(gaps.abs() > above - lam, (at[..., None] - at[:, None]) / gaps, slopes[..., None])
+        return moved(quotients, change.device) * change
 
     def dual(self) -> "Expansion | Exact":
         """1 / Σⱼ hⱼ²."""
@@ -198,7 +202,7 @@ def choose_method(
 
 def _sample_points(high: float, intervals: int, device: torch.device) -> Tensor:
     """The extrema of T, from λmax down to 0. With both ends, a response narrow around 0 cannot be missed."""
-    angles = torch.linspace(math.pi / 2, 0, intervals + 1, dtype=torch.float64, device=device)
+    angles = torch.linspace(math.pi / 2, 0, intervals + 1, dtype=torch.float64, device=design_device(device))
     return high * angles.sin() ** 2
 
 

@@ -12,7 +12,8 @@ from lapwave.sparse import nodes_first, nodes_last
 from lapwave.sparse.backends import sum_type
 from lapwave.sparse.cache import Derived
 from lapwave.sparse.products import check_signal
-from lapwave.spectral.signals import check_finite, signal_on
+from lapwave.sparse.signals import signal_on
+from lapwave.spectral.signals import check_finite
 
 
 class _OnGraph(Derived):

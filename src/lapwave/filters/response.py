@@ -12,7 +12,7 @@ from lapwave.filters.operators import Filter, FilterBank
 from lapwave.graph import Laplacian
 from lapwave.sparse.cache import outside_inference_mode
 from lapwave.sparse.signals import as_signal
-from lapwave.spectral.gains import check_response, finite_gains, real_gains
+from lapwave.spectral.gains import check_response, finite_gains, real_gains, response_for
 
 
 class Response:
@@ -108,7 +108,7 @@ def _method(
         raise InputError("Give only one of `tol`, `degree` and `exact`: each settles the other two.")
 
     def gains(lam: Tensor) -> Tensor:
-        return torch.stack([finite_gains(response, lam) for response in responses])
+        return torch.stack([finite_gains(response_for(laplacian.device, response), lam) for response in responses])
 
     damped = [response.jackson for response in responses]
     jumps, tol = any(response._jumps_before(high) for response in responses), default if tol is None else tol

@@ -4,25 +4,45 @@
 """
 
 import ctypes
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad
-from torch.utils import _pytree
+from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.utils import _python_dispatch, _pytree
 
 register_pytree_node = _pytree.register_pytree_node
+SequenceKey = _pytree.SequenceKey
 tree_map_only = _pytree.tree_map_only
 assert_async = torch._assert_async
+# A context in which no `TorchDispatchMode` sees the operations, such as one that counts or replays them.
+outside_dispatch_modes = _python_dispatch._disable_current_modes
+
+_TRACING_MODES = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
 
 
-def is_transformed() -> bool:
-    """Whether `torch.func` or forward-mode autograd is running."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+def is_symbolic() -> bool:
+    """Whether export, tracing, `torch.func` or forward-mode autograd is running: these need plain torch."""
+    if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return True
+    if is_dynamo_compiling():
+        return is_exporting()
+    if _is_tracing():
+        return True
+    # Export and `make_fx` always have a function mode on, and fake tensors a dispatch mode. Counting those is quick.
+    return (_len_torch_function_stack() > 0 or _len_torch_dispatch_stack() > 0) and _has_tracing_mode()
 
 
-def is_traced() -> bool:
-    """Whether `torch.jit.trace` is recording."""
-    return torch._C._get_tracing_state() is not None
+def cannot_read_values() -> bool:
+    """Whether tensors may be stand-ins without numbers: under `torch.compile`, export, `make_fx` or fake tensors."""
+    return torch.compiler.is_compiling() or _has_tracing_mode()
+
+
+def _has_tracing_mode() -> bool:
+    before_dispatch = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+    return before_dispatch or any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
 
 
 def stored_entries(matrix: Tensor) -> int:
@@ -34,3 +54,9 @@ def openmp_fork() -> int:
     """The address of `GOMP_parallel` in the OpenMP runtime that torch has loaded, or 0 if it has no such function."""
     function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     return ctypes.cast(function, ctypes.c_void_p).value or 0 if function else 0
+
+
+def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:
+    """`torch.compiler.assume_constant_result`, without its import of the compiler, which takes seconds."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function

@@ -6,6 +6,7 @@ They take signals with the nodes on the first axis, and run on the fastest kerne
 from lapwave.kernels.cpu.buffers import empty_cache
 from lapwave.sparse.activation import Activation, activate
 from lapwave.sparse.attention import attend
+from lapwave.sparse.backends import use_backend
 from lapwave.sparse.convolution import convolve
 from lapwave.sparse.dense import linear
 from lapwave.sparse.entries import at_columns, at_rows, row_sums, softmax
@@ -36,4 +37,5 @@ __all__ = [
     "sddmm",
     "softmax",
     "spmm",
+    "use_backend",
 ]

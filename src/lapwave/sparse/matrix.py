@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError
+from lapwave.sparse.backends import moved
 from lapwave.sparse.cache import outside_inference_mode
 from lapwave.sparse.conversion import pattern_and_values
 from lapwave.sparse.products import spmm
-from lapwave.sparse.signals import as_signal, nodes_first, nodes_last
+from lapwave.sparse.signals import nodes_first, nodes_last, signal_on
 from lapwave.sparse.values import Values
 
 
@@ -35,9 +36,7 @@ class SparseMatrix(Values):
         return outside_inference_mode(lambda: SparseMatrix(*pattern_and_values(matrix), keeps=True))
 
     def __matmul__(self, x: Any) -> Any:
-        signal, restore = as_signal(x)
-        if not isinstance(x, Tensor):
-            signal = signal.to(self.device)
+        signal, restore = signal_on(self.device, x)
         return restore(nodes_last(spmm(self, nodes_first(signal))))
 
     def with_values(self, values: Tensor) -> "SparseMatrix":
@@ -103,8 +102,12 @@ class SparseMatrix(Values):
     def to(self, target: torch.device | str | torch.dtype) -> "SparseMatrix":
         """The same matrix on another device, or with values of another type."""
         pattern = self.pattern if isinstance(target, torch.dtype) else self.pattern.to(target)
-        diagonal, factors = (None if part is None else part.to(target) for part in (self.diagonal, self.factors))
-        values = self.values.to(target)
+
+        def convert(part: Tensor) -> Tensor:
+            return part.to(target) if isinstance(target, torch.dtype) else moved(part, pattern.device)
+
+        diagonal, factors = (None if part is None else convert(part) for part in (self.diagonal, self.factors))
+        values = convert(self.values)
         return SparseMatrix(pattern, values, diagonal, symmetric=self.symmetric, keeps=self.keeps, factors=factors)
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError
+from lapwave.sparse.backends import moved
 
 
 def nodes_first(x: Tensor) -> Tensor:
@@ -45,6 +46,14 @@ def as_signal(x: Any) -> tuple[Tensor, Callable[[Tensor], Any]]:
     if not signal.is_floating_point():
         signal = signal.to(torch.float64 if from_numpy else torch.get_default_dtype())
     return signal, _to_numpy if from_numpy else _unchanged
+
+
+def signal_on(device: torch.device, x: Any) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    """`as_signal`, with NumPy input moved to `device`. A tensor stays where its owner put it."""
+    signal, restore = as_signal(x)
+    if isinstance(x, Tensor) or signal.device == device:
+        return signal, restore
+    return moved(signal, device), lambda result: restore(result.cpu().to(signal.dtype))
 
 
 def _to_numpy(result: Tensor) -> Any:

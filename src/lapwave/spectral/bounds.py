@@ -8,6 +8,8 @@ import torch
 
 from lapwave.graph import Laplacian
 from lapwave.sparse import SparseMatrix
+from lapwave.sparse.backends import widest_type
+from lapwave.spectral.host import on_host
 from lapwave.spectral.lanczos import lanczos
 from lapwave.spectral.symmetry import check_laplacian, symmetric_form
 
@@ -33,6 +35,8 @@ def lambda_max(laplacian: Laplacian) -> float:
 
 
 def _bound(laplacian: Laplacian) -> float:
+    if widest_type(laplacian.device) != torch.float64:
+        laplacian = on_host(laplacian)
     matrix, pattern, degrees = symmetric_form(laplacian), laplacian.pattern, laplacian.degrees.detach()
     if not ((matrix.values != 0) & (pattern.rows != pattern.columns)).any():
         return 0.0

@@ -9,7 +9,7 @@ from lapwave.graph import Graph, Laplacian
 from lapwave.graph.checks import check_graph
 from lapwave.graph.operators import inverse_power
 from lapwave.sparse import SparseMatrix, as_signal, nodes_first
-from lapwave.spectral.signals import signal_on
+from lapwave.sparse.signals import signal_on
 
 Kind = Literal["combinatorial", "sym"]
 

@@ -14,12 +14,15 @@ from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 from lapwave.graph import Laplacian
 from lapwave.sparse import nodes_first
+from lapwave.sparse.backends import moved, widest_type
 from lapwave.sparse.cache import Derived
 from lapwave.sparse.products import check_signal
+from lapwave.sparse.signals import signal_on
 from lapwave.spectral.bounds import lambda_max
-from lapwave.spectral.gains import finite_gains
+from lapwave.spectral.gains import finite_gains, response_for
+from lapwave.spectral.host import on_host
 from lapwave.spectral.krylov import basis_size
-from lapwave.spectral.signals import check_finite, signal_on
+from lapwave.spectral.signals import check_finite
 from lapwave.spectral.subspace import block_size, lowest_eigenpairs
 from lapwave.spectral.symmetry import check_laplacian, null_space, root_degrees, seeded_normal, symmetric_form
 
@@ -43,6 +46,11 @@ class Eigenpairs(Derived):
 
     def inverse(self, x_hat: Tensor) -> Tensor:
         return self._cast(x_hat.dtype) @ x_hat
+
+    def to(self, device: torch.device) -> "Eigenpairs":
+        """With the vectors on a device that lacks float64. The values stay here, where responses are evaluated."""
+        weights = None if self._weights is None else moved(self._weights, device)
+        return Eigenpairs(self.values, moved(self.vectors, device), weights)
 
     def _cast(self, dtype: torch.dtype) -> Tensor:
         return self.cached(dtype, lambda: self.vectors.to(dtype))
@@ -92,7 +100,8 @@ class FourierBasis:
     def filter(self, response: Callable[[Tensor], Any], x: Any) -> Any:
         """U h(Λ) x̂ for a function h of the eigenvalues. Frequencies outside a partial basis are dropped."""
         signal, restore = self._signal(x)
-        gains = finite_gains(response, self.pairs.values).to(signal)
+        gains = finite_gains(response_for(signal.device, response), self.pairs.values)
+        gains = moved(gains, signal.device).to(signal.dtype)
         return restore(self.pairs.inverse(self.transform(signal) * (gains if signal.dim() == 1 else gains[:, None])))
 
     def _signal(self, x: Any) -> tuple[Tensor, Callable[[Tensor], Any]]:
@@ -125,6 +134,8 @@ def fourier_basis(laplacian: Laplacian, k: int | None = None) -> FourierBasis:
 
 
 def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
+    if widest_type(laplacian.device) != torch.float64:
+        return _decompose(on_host(laplacian), count).to(laplacian.device)
     nodes, (labels, entries) = laplacian.shape[0], null_space(laplacian)
     zeros = min(int(labels.max()) + 1, count)
     dense = count > zeros and nodes - zeros <= max(8 * block_size(count - zeros), 500)
@@ -135,10 +146,10 @@ def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
         matrix, high = symmetric_form(laplacian), lambda_max(laplacian)
         if dense:
             # Moving the null space down to −λmax keeps it apart from eigenvalues that are merely tiny.
-            moved = (labels[:, None] == labels) * entries
-            others, modes = _eigh_in_place(moved.mul_(-high * entries[:, None]).add_(matrix.to_dense()))
+            shifted = (labels[:, None] == labels) * entries
+            others, modes = _eigh_in_place(shifted.mul_(-high * entries[:, None]).add_(matrix.to_dense()))
             others, modes = others[zeros:], modes[:, zeros:]
-            del moved
+            del shifted
         else:
             others, modes = lowest_eigenpairs(matrix, count - zeros, vectors, high)
         _settle_repeats(others, modes, _SAME * high)

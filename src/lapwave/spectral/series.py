@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lapwave.sparse import sddmm
-from lapwave.sparse.backends import is_symbolic, needs_node
+from lapwave.sparse.backends import is_symbolic
 from lapwave.sparse.products import Scaled
 from lapwave.sparse.recurrences import apply_polynomial, clenshaw, term_blocks, terms
 from lapwave.sparse.values import Values
@@ -24,11 +24,13 @@ _BLOCK = 6
 
 def apply_series(matrix: Values, high: float, coefficients: Tensor, signal: Tensor) -> Tensor:
     """The analysis of `(nodes, features)`, or the synthesis of `(bands, nodes, features)`: each gives the other."""
-    matrix, coefficients = matrix.to_dtype(signal.dtype), coefficients.to(signal)
+    matrix = matrix.to_dtype(signal.dtype)
+    coefficients = coefficients.to(signal.dtype).to(signal.device)  # In this order, for a device without float64.
     recurrence = chebyshev(coefficients.shape[1] - 1, high)
     if is_symbolic() or torch.compiler.is_compiling():
         return _recorded(matrix, recurrence, coefficients, signal)
-    if not needs_node(signal, coefficients, matrix.values, matrix.diagonal):
+    # `_lean` is not differentiable on any back end, so every gradient needs the node.
+    if not (torch.is_grad_enabled() and (signal.requires_grad or coefficients.requires_grad or matrix.requires_grad)):
         return _lean(matrix, recurrence, coefficients, signal.contiguous())
     return _Series.apply(matrix.values, matrix.diagonal, coefficients, signal.contiguous(), matrix, recurrence)
 
@@ -103,7 +105,7 @@ def _lean(matrix: Values, recurrence: Recurrence, coefficients: Tensor, signal: 
 
 def _are_readable(coefficients: Tensor) -> bool:
     """Reading learned coefficients back would make every training step wait for its GPU."""
-    return coefficients.is_cpu or not coefficients.requires_grad
+    return coefficients.is_cpu or not (coefficients.requires_grad or coefficients.is_meta)
 
 
 def _mixtures(coefficients: Tensor, bands: Tensor) -> Callable[[int], Scaled]:

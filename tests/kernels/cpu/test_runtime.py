@@ -102,6 +102,24 @@ def test_kept_buffers_stay_bounded_when_sizes_keep_changing(monkeypatch):
     assert pool.live == 0 and not pool.kept
 
 
+def test_a_full_memory_takes_the_kept_buffers_and_then_gives_one_message(monkeypatch):
+    pool = buffers._Pool()
+    allocate = buffers.mmap.mmap
+
+    def limited(file, size, **options):
+        if pool.live + sum(map(len, pool.kept)) + size > 10 << 20:
+            raise OSError(12, "Cannot allocate memory")
+        return allocate(file, size, **options)
+
+    monkeypatch.setattr(buffers, "_pool", pool)
+    monkeypatch.setattr(buffers.mmap, "mmap", limited)
+    buffers.empty((1 << 20,), np.dtype("f4"))
+    held = buffers.empty((2 << 20,), np.dtype("f4"))
+    with pytest.raises(MemoryError, match=r"no room for another array of 4\.2 MB"):
+        buffers.empty((1 << 20,), np.dtype("f4"))
+    assert pool.live == held[1].nbytes
+
+
 # Each forked child is a new process to Numba and lapwave. Only the import of torch, which is slow, is shared.
 PRODUCTS = """
 import json, os, sys, torch

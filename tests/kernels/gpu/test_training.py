@@ -70,6 +70,7 @@ def test_a_step_agrees_with_the_cpu(request, monkeypatch, same_masks, backend, n
     else:
         device = request.getfixturevalue("triton_device")
         monkeypatch.setitem(backends.TUNED, device, "lapwave.kernels.gpu")
+        monkeypatch.setattr(backends, "_backend", "tuned")  # The reference must not stand in.
     torch.testing.assert_close(step(*moved(parts, device)), expected, rtol=1e-4, atol=1e-5, check_device=False)
 
 
@@ -113,6 +114,7 @@ def test_a_step_never_waits_for_the_device(triton_device, monkeypatch, name, spa
     parts = moved(problem(name, sparse), "meta")
     monkeypatch.setattr(type(kernel), "__getitem__", record)
     monkeypatch.setitem(backends.TUNED, "meta", "lapwave.kernels.gpu")
+    monkeypatch.setattr(backends, "_backend", "tuned")
     step(*parts)  # Constants may be uploaded once.
     with HostTensors() as host, Uploads() as uploads:
         step(*parts)
@@ -123,7 +125,8 @@ def test_a_step_never_waits_for_the_device(triton_device, monkeypatch, name, spa
 @needs_gpu
 @pytest.mark.triton
 @pytest.mark.parametrize("name", MODELS)
-def test_a_captured_step_replays_with_new_masks(name):
+def test_a_captured_step_replays_with_new_masks(name, monkeypatch):
+    monkeypatch.setattr(backends, "_backend", "tuned")
     parts, captured, stream = moved(problem(name), "cuda"), torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):

@@ -5,6 +5,7 @@ No kernel uses atomics or reads a result back, so runs repeat exactly and can be
 
 from lapwave.kernels.gpu.attention import attend, attend_backward
 from lapwave.kernels.gpu.dense import activate, activate_backward, matmul
+from lapwave.kernels.gpu.launch import probe as probe
 from lapwave.kernels.gpu.maximum import row_max, row_max_backward
 from lapwave.kernels.gpu.pairs import pair_scores, pair_scores_backward, sddmm
 from lapwave.kernels.gpu.products import reduce_entries, spmm

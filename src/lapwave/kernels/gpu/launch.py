@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import triton
+import triton.language as tl
 from torch import Tensor
 
 # Triton would otherwise compile again whenever one of these becomes 1 or a multiple of 16.
@@ -20,6 +21,19 @@ def launch(function: Any, programs: int, first: Tensor, *arguments: Any, **named
     if programs:
         with torch.cuda.device_of(first):
             function[(programs,)](first, *arguments, **named)
+
+
+@triton.jit
+def _count(out: tl.tensor) -> None:
+    tl.store(out + tl.program_id(0), tl.program_id(0) + 1)
+
+
+def probe(device: torch.device) -> None:
+    """Raise unless Triton can compile and launch anything at all on this device."""
+    out = torch.zeros(2, dtype=torch.int32, device=device)
+    launch(_count, 2, out)
+    if not out.is_meta and out.tolist() != [1, 2]:
+        raise RuntimeError("the simplest kernel gives wrong numbers")
 
 
 def sum_type(x: Tensor) -> torch.dtype:
