@@ -7,7 +7,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeAlias, TypeVar
@@ -17,6 +17,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from lapwave.errors import InputError
+from lapwave.learn.devices import one_gpu_each
 
 Group: TypeAlias = "dist.ProcessGroup | None"
 T = TypeVar("T")
@@ -28,12 +29,12 @@ _group: ContextVar[Group] = ContextVar("group", default=None)
 
 
 @contextmanager
-def cooperating() -> Iterator[Group]:
+def cooperating(device: str | torch.device | None = None) -> Iterator[Group]:
     """Within this block, node estimators share their work among the processes that `torchrun` started.
 
     Every process must then make the same calls with the same data. The default group is used if there is one.
     Otherwise one is set up for the block, with gloo for the CPU and NCCL for GPUs, of which each process takes
-    the one with its local rank. Without `torchrun` nothing changes.
+    the one with its local rank. With a `device` of "cpu", the GPUs are left alone. Without `torchrun` nothing changes.
 
     >>> with cooperating() as group:
     ...     place_in(group)
@@ -43,20 +44,30 @@ def cooperating() -> Iterator[Group]:
     if not joined and not (dist.is_available() and dist.is_torchelastic_launched()):
         yield None
         return
-    gpus, local_rank = torch.cuda.device_count(), int(os.environ.get("LOCAL_RANK", 0))
-    with _explaining_loss(), torch.cuda.device(local_rank if not joined and local_rank < gpus else -1):
+    with _explaining_loss(), ExitStack() as stack:
         if not joined:
-            store, rank, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
-            store = dist.PrefixStore(name_attempt(store, rank, size), store)
-            backend = "cpu:gloo,cuda:nccl" if gpus else "gloo"
-            dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
-        token = _group.set(dist.group.WORLD if dist.get_world_size() > 1 else None)
-        try:
-            yield _group.get()
-        finally:
-            _group.reset(token)
-            if not joined:
-                dist.destroy_process_group()
+            local_rank = int(os.environ.get("LOCAL_RANK", 0))
+            local_processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            _join(stack.enter_context(one_gpu_each(device, local_rank, local_processes)))
+            stack.callback(dist.destroy_process_group)
+        stack.callback(_group.reset, _group.set(dist.group.WORLD if dist.get_world_size() > 1 else None))
+        yield _group.get()
+
+
+def _join(has_gpu: bool) -> None:
+    """Set up the default group among the processes that `torchrun` started."""
+    store, rank, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
+    store = dist.PrefixStore(name_attempt(store, rank, size), store)
+    # A process that gave way to its CPU would wait in gloo for others that wait in NCCL.
+    store.set(f"gpu/{rank}", "yes" if has_gpu else "no")
+    without = [other for other in range(size) if store.get(f"gpu/{other}") == b"no"]
+    if 0 < len(without) < size:
+        raise InputError(
+            f"Process {without[0]} has no GPU of its own that works, but others have. Start one process for each "
+            "working GPU (--nproc-per-node), or use the CPU for all (--device cpu)."
+        )
+    backend = "cpu:gloo,cuda:nccl" if has_gpu and dist.is_nccl_available() else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
 
 
 def name_attempt(store: "dist.Store", rank: int, size: int) -> str:
