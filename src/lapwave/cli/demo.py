@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from lapwave.cli import options
 from lapwave.cli.output import say
 from lapwave.cli.train import train
 
@@ -15,19 +16,33 @@ def demo(
         "lapwave-demo"
     ),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier demo wrote.")] = False,
+    device: options.Device = None,
 ) -> None:
     """Recognise handwritten digits from ten training labels each, through tables that you can imitate."""
     from lapwave.io.demo import demo_tables
+    from lapwave.learn.devices import choose_device
 
+    choose_device(device)  # A wrong one is refused before any table is written.
     with demo_tables(out, overwrite) as (edges, nodes, run):
         tables = ["--edges", str(edges), "--nodes", str(nodes)]
         command = ["lapwave", "train", *tables, "--target", "digit", "--split", "split", "--model", "appnp"]
+        if device:
+            command += ["--device", device]
         say(
             "The nodes are scikit-learn's handwritten digits, and edges join images that look alike.",
             "",
             f"$ {shlex.join([*command, '--out', str(run)])}",
         )
-        train(out=run, edges=edges, nodes=nodes, target=["digit"], split="split", model="appnp", overwrite=overwrite)
+        train(
+            out=run,
+            edges=edges,
+            nodes=nodes,
+            target=["digit"],
+            split="split",
+            model="appnp",
+            overwrite=overwrite,
+            device=device,
+        )
     say(
         "",
         "For your own data, write two such tables and run that command. Without --model, it takes a minute or two",

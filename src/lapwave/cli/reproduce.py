@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
+from lapwave.cli import options
 from lapwave.reproduce import EXPERIMENTS, load_experiment
 from lapwave.reproduce.experiment import Figure, run_row
 
@@ -20,17 +21,22 @@ def reproduce(
     seeds: Annotated[
         int | None, typer.Option(min=1, help="Runs to average. Each experiment has its own default.")
     ] = None,
+    device: options.Device = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every run's score.")] = False,
 ) -> None:
     """Run a published experiment and print our figures beside the paper's."""
+    from lapwave.learn.devices import choose_device, explaining_memory
+
     experiment = load_experiment(name)
+    chosen = choose_device(device)
     seeds = seeds or experiment.seeds
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    progress = Progress(console=console, transient=True, disable=not console.is_terminal)
+    with progress, explaining_memory(chosen):
         task = progress.add_task(name, total=seeds * len(experiment.rows))
-        figures = [run_row(row, seeds, lambda: progress.advance(task)) for row in experiment.rows]
+        figures = [run_row(row, seeds, lambda: progress.advance(task), chosen) for row in experiment.rows]
     if as_json:
-        summary = {"experiment": name, "source": experiment.source, "seeds": seeds}
+        summary = {"experiment": name, "source": experiment.source, "seeds": seeds, "device": str(chosen)}
         print(json.dumps(summary | {"figures": [asdict(figure) for figure in figures]}))
     else:
         Console(markup=False).print(_table(figures, experiment.source, seeds))

@@ -16,7 +16,7 @@ from lapwave.graph import Graph
 from lapwave.io.datasets import load_bernnet_grid
 from lapwave.learn.training import train
 from lapwave.nn import FilterConv
-from lapwave.reproduce.experiment import Experiment, Row
+from lapwave.reproduce.experiment import Experiment, Row, current_device
 
 RESPONSES: dict[str, Callable[[Tensor], Tensor]] = {
     "Low-pass": lambda lam: (-10 * lam**2).exp(),
@@ -34,7 +34,7 @@ _EPOCHS = 300
 
 def learn_filter(graph: Graph, x: Tensor, y: Tensor, nodes: Tensor) -> FilterConv:
     """The filter that takes `x` to `y` at these nodes with the least squared error, found by Adam."""
-    layer = FilterConv(_DEGREE, "interpolation")
+    layer = FilterConv(_DEGREE, "interpolation").to(x.device)
     optimizer = torch.optim.Adam(layer.parameters(), 0.05, betas=(0.9, 0.9))
     train(
         layer,
@@ -52,10 +52,12 @@ _loaded = functools.cache(load_bernnet_grid)
 
 
 @functools.cache
-def _scores(name: str) -> dict[str, float]:
+def _scores(name: str, device: torch.device) -> dict[str, float]:
     """Means over the test images, away from the border. Nothing is random, so both come from one run."""
     graph, signals, interior = _loaded()
-    x, nodes = torch.from_numpy(signals), torch.from_numpy(interior.nonzero()[0])
+    graph = graph.to(device)
+    x = torch.from_numpy(signals).to(device)
+    nodes = torch.from_numpy(interior.nonzero()[0]).to(device)
     y = Response(RESPONSES[name]).on(graph.laplacian("sym"), degree=_TARGET_DEGREE) @ x
     (x_train, x_test), (y_train, y_test) = ([half.float().contiguous() for half in each.chunk(2, 1)] for each in (x, y))
     with torch.no_grad():
@@ -65,7 +67,7 @@ def _scores(name: str) -> dict[str, float]:
 
 
 def _score(name: str, metric: str, seed: int) -> float:
-    return _scores(name)[metric]
+    return _scores(name, current_device())[metric]
 
 
 _ROWS = [

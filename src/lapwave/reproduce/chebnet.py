@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from lapwave.graph import Graph, graclus
 from lapwave.nn import ChebConv, Linear, cluster_pool
 from lapwave.nn.fourier import multiply_spectrum
-from lapwave.reproduce.experiment import Experiment, Row
+from lapwave.reproduce.experiment import Experiment, Row, current_device
 from lapwave.reproduce.mnist import DIGITS, SOURCE, TERMS, pixel_graph, score_on_mnist
 from lapwave.sparse import Activation, activate, nodes_first, nodes_last
 from lapwave.spectral import fourier_basis
@@ -47,7 +47,7 @@ class PooledNetwork(nn.Module):
 
 
 def _score(seed: int) -> float:
-    return score_on_mnist(PooledNetwork(pixel_graph()), learning_rate=0.02, weight_decay=5e-4)
+    return score_on_mnist(PooledNetwork(pixel_graph().to(current_device())), learning_rate=0.02, weight_decay=5e-4)
 
 
 EXPERIMENT = Experiment(SOURCE, 1, [Row("Chebyshev, two layers with pooling", "mnist", 99.14, _score)])

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lapwave.graph import Graph
 from lapwave.nn import ChebConv, Linear, SpectralConv
-from lapwave.reproduce.experiment import Experiment, Row
+from lapwave.reproduce.experiment import Experiment, Row, current_device
 from lapwave.reproduce.mnist import DIGITS, SIDE, SOURCE, TERMS, pixel_graph, score_on_mnist
 from lapwave.sparse import Activation
 
@@ -32,7 +32,8 @@ class OneLayerNetwork(nn.Module):
 
 
 def _score(make_conv: Callable[[], nn.Module], seed: int) -> float:
-    return score_on_mnist(OneLayerNetwork(make_conv(), pixel_graph()), learning_rate=0.03, weight_decay=0.0)
+    model = OneLayerNetwork(make_conv(), pixel_graph().to(current_device()))
+    return score_on_mnist(model, learning_rate=0.03, weight_decay=0.0)
 
 
 _ROWS = [Row(kind, "mnist", figure, functools.partial(_score, make)) for kind, (figure, make) in KINDS.items()]

@@ -2,7 +2,21 @@
 
 import statistics
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
+_device: ContextVar["torch.device | str"] = ContextVar("device", default="cpu")
+
+
+def current_device() -> "torch.device":
+    """Where a row's `score` is to compute: on the device that `run_row` was given, and outside it on the CPU."""
+    import torch  # Not at the top, because the command's help lists the experiments.
+
+    return torch.device(_device.get())
 
 
 @dataclass(frozen=True)
@@ -38,15 +52,20 @@ class Figure:
     scores: list[float]
 
 
-def run_row(row: Row, seeds: int, after_each: Callable[[], object] = lambda: None) -> Figure:
-    """Score a row with torch seeded by 0, 1, … in turn. The caller's random state is put back."""
-    import torch  # Not at the top, because the command's help lists the experiments.
+def run_row(
+    row: Row, seeds: int, after_each: Callable[[], object] = lambda: None, device: "torch.device | str" = "cpu"
+) -> Figure:
+    """Score a row on a device, with torch seeded by 0, 1, … in turn. The caller's random state is put back."""
+    from lapwave.learn.network import seeded
 
     scores = []
-    with torch.random.fork_rng(devices=[]):
+    token = _device.set(device)
+    try:
         for seed in range(seeds):
-            torch.default_generator.manual_seed(seed)
-            scores.append(float(row.score(seed)))
+            with seeded(seed, current_device()):
+                scores.append(float(row.score(seed)))
             after_each()
+    finally:
+        _device.reset(token)
     deviation = statistics.stdev(scores) if seeds > 1 else None
     return Figure(row.method, row.dataset, row.metric, row.published, statistics.fmean(scores), deviation, scores)

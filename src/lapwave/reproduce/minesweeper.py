@@ -15,7 +15,7 @@ _EPOCHS = 2000
 
 def roc_auc(logits: Tensor, labels: Tensor) -> float:
     """The area under the ROC curve, from the logits of two classes."""
-    return float(roc_auc_score(labels, logits[:, 1] - logits[:, 0]))
+    return float(roc_auc_score(labels.cpu(), (logits[:, 1] - logits[:, 0]).cpu()))
 
 
 def _network(features: int, classes: int) -> GCN:

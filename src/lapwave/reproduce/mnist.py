@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from lapwave.graph import Graph
 from lapwave.io.datasets import load_mnist
 from lapwave.learn.training import train
+from lapwave.reproduce.experiment import current_device
 from lapwave.reproduce.node_classification import accuracy
 
 SOURCE = "Defferrard, Bresson and Vandergheynst 2016"
@@ -42,13 +43,15 @@ class _Shuffled:
 
 
 def _signals(images: np.ndarray) -> Tensor:
-    return torch.from_numpy(images).reshape(len(images), -1, 1) / 255
+    return torch.from_numpy(images).to(current_device()).reshape(len(images), -1, 1) / 255
 
 
 def score_on_mnist(model: nn.Module, learning_rate: float, weight_decay: float) -> float:
     """Train a network of `(images, pixels, 1)`, and give its test accuracy in %. Only `model.dense` decays."""
     mnist = load_mnist()
-    x, digits = _signals(mnist.train_images[_HELD_OUT:]), torch.from_numpy(mnist.train_labels[_HELD_OUT:])
+    x = _signals(mnist.train_images[_HELD_OUT:])
+    digits = torch.from_numpy(mnist.train_labels[_HELD_OUT:]).to(x.device)
+    model.to(x.device)
     groups: list[dict[str, Any]] = [
         {"params": model.get_submodule("convs").parameters()},
         {"params": model.get_submodule("dense").parameters(), "weight_decay": weight_decay},
@@ -65,4 +68,4 @@ def score_on_mnist(model: nn.Module, learning_rate: float, weight_decay: float) 
     )
     with torch.no_grad():
         logits = torch.cat([model(batch) for batch in _signals(mnist.test_images).split(_BATCH)])
-    return 100 * accuracy(logits, torch.from_numpy(mnist.test_labels))
+    return 100 * accuracy(logits.cpu(), torch.from_numpy(mnist.test_labels))

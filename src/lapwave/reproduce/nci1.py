@@ -6,34 +6,39 @@ Each of ten stratified folds is the test set once. A tenth of the other nine cho
 import functools
 
 import numpy as np
+import torch
 from sklearn.model_selection import StratifiedKFold, train_test_split
 
 from lapwave.io.datasets import load_graphs
 from lapwave.learn.graphs.estimators import GraphClassifier
-from lapwave.reproduce.experiment import Experiment, Row
+from lapwave.reproduce.experiment import Experiment, Row, current_device
 
 _FOLDS = 10
 _loaded = functools.lru_cache(maxsize=1)(load_graphs)
 
 
 @functools.cache
-def fold_scores(name: str, seed: int) -> dict[str, float]:
+def fold_scores(name: str, seed: int, device: torch.device | str = "cpu") -> dict[str, float]:
     """The test accuracy in %, with and without edges. Seeds 0 to 9 are the folds of one division, and so on."""
     data = _loaded(name)
     assert data.labels is not None
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed // _FOLDS)
     rest, test = list(folds.split(np.zeros(len(data.labels)), data.labels))[seed % _FOLDS]
     train, validation = train_test_split(rest, test_size=0.1, stratify=data.labels[rest], random_state=seed)
-    model = GraphClassifier(metric="accuracy", seed=seed, device="cpu")
+    model = GraphClassifier(metric="accuracy", seed=seed, device=device)
     summary = model.fit(data.graphs, data.features, data.labels, split=(train, validation, test)).summary_
     return {"edges": 100 * summary["test"], "no edges": 100 * summary["baselines"]["no edges"]["test"]}
+
+
+def _score(kind: str, seed: int) -> float:
+    return fold_scores("nci1", seed, current_device())[kind]
 
 
 EXPERIMENT = Experiment(
     "Errica et al. 2020",
     _FOLDS,
     [
-        Row("GraphClassifier (paper: GIN)", "nci1", 80.0, lambda seed: fold_scores("nci1", seed)["edges"]),
-        Row("No edges", "nci1", 69.8, lambda seed: fold_scores("nci1", seed)["no edges"]),
+        Row("GraphClassifier (paper: GIN)", "nci1", 80.0, functools.partial(_score, "edges")),
+        Row("No edges", "nci1", 69.8, functools.partial(_score, "no edges")),
     ],
 )

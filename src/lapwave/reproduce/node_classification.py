@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from lapwave.io.datasets import NodeDataset, load_dataset
 from lapwave.learn.features import normalize_rows
 from lapwave.learn.training import Stopping, Validation, train
-from lapwave.reproduce.experiment import Row
+from lapwave.reproduce.experiment import Row, current_device
 from lapwave.sparse import SparseMatrix
 
 
@@ -57,12 +57,15 @@ class PaperRecipe:
         assert dataset.features is not None and dataset.split is not None
         features = normalize_rows(dataset.features) if self.normalize else dataset.features
         x = SparseMatrix.from_matrix(features) if scipy.sparse.issparse(features) else torch.as_tensor(features)
-        labels = torch.from_numpy(dataset.labels)
-        training, validation, test = (torch.from_numpy(mask.nonzero()[0]) for mask in dataset.split)
-        model = self.model(features.shape[1], dataset.num_classes)
+        device = current_device()
+        x = x.to(device)
+        graph = dataset.graph.to(device)
+        labels = torch.from_numpy(dataset.labels).to(device)
+        training, validation, test = (torch.from_numpy(mask.nonzero()[0]).to(device) for mask in dataset.split)
+        model = self.model(features.shape[1], dataset.num_classes).to(device)
 
         def predict(nodes: Tensor) -> tuple[Tensor, Tensor]:
-            return model(x, dataset.graph)[nodes], labels[nodes]
+            return model(x, graph)[nodes], labels[nodes]
 
         def validate() -> Validation:
             logits, truth = predict(validation)

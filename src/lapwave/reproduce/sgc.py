@@ -9,7 +9,7 @@ import torch
 from lapwave.io.datasets import NodeDataset, load_dataset
 from lapwave.learn.network import seeded
 from lapwave.models import SGC
-from lapwave.reproduce.experiment import Experiment, Row
+from lapwave.reproduce.experiment import Experiment, Row, current_device
 from lapwave.reproduce.node_classification import PaperRecipe
 
 WEIGHT_DECAYS = np.logspace(-7, -3, 17).tolist()
@@ -28,7 +28,7 @@ def tuned_weight_decay(dataset: NodeDataset) -> float:
     """The one that scores best on the validation nodes, the smallest among equals."""
     assert dataset.split is not None
     trial = replace(dataset, split=dataset.split._replace(test=dataset.split.validation))
-    with seeded(0, torch.device("cpu")):
+    with seeded(0, current_device()):
         return max(WEIGHT_DECAYS, key=lambda decay: recipe(decay).test_score(trial))
 
 
