@@ -31,6 +31,10 @@ _LONGEST_SWEEP = 4000
 _SWEEPS = 200
 # A search is given up if this many of the longest sweeps do not gain it one digit.
 _PATIENCE = 20
+# Where the work is bounded: the products with each vector, which raise an eigenvalue 0.002 below the rest 500-fold,
+# and the residual at which to stop sooner.
+_MOST_PRODUCTS = 100
+_NEARLY = 1e-5
 
 
 def block_size(count: int) -> int:
@@ -45,6 +49,29 @@ def lowest_eigenpairs(matrix: SparseMatrix, count: int, null: Tensor, high: floa
     local = SparseMatrix(local.pattern, local.values / high, local.diagonal / high, symmetric=True, keeps=True)
     values, vectors = _iterate(local, count, null[order])
     return values * high, vectors.index_select(0, inverse_permutation(order))
+
+
+def nearly_lowest_vectors(matrix: SparseMatrix, count: int) -> Tensor:
+    """`count` orthonormal vectors about as smooth as the lowest eigenvectors, if the spectrum lies in [0, 1].
+
+    The work is bounded, so time grows only with the size of the matrix. An eigenvalue that stands apart gets its own
+    vector. Those in a dense bulk get mixtures: their gaps shrink as the graph grows, and so would take ever more work.
+    """
+    local, order = matrix.localized()
+    block = seeded_normal((len(order), (count // _COLUMNS + 2) * _COLUMNS), matrix)
+    null = block[:, :0]
+    cut = 0.5
+    left = _MOST_PRODUCTS
+    while left:
+        degree = min(_affordable_degree(cut), _MOST_PRODUCTS // 4, left)
+        for columns in block.split(_COLUMNS, 1):
+            columns.copy_(amplified(local, columns.contiguous(), cut, degree))
+        values, block, residuals = _rayleigh_ritz(local, block, null)
+        if residuals[:count].max() < _NEARLY:
+            break
+        cut = float(values[-1].clamp(1e-15, 0.999))
+        left -= degree
+    return block[:, :count].index_select(0, inverse_permutation(order))
 
 
 def _iterate(matrix: SparseMatrix, count: int, null: Tensor) -> tuple[Tensor, Tensor]:
