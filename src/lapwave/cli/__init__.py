@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from lapwave.cli.arguments import Command, Group, typed
 from lapwave.cli.demo import demo
 from lapwave.cli.embed import embed
 from lapwave.cli.explain import explain
@@ -19,6 +20,7 @@ from lapwave.errors import InputError
 
 app = typer.Typer(
     name="lapwave",
+    cls=Group,
     help="Learn from graphs. To see it work, run: lapwave demo",
     no_args_is_help=True,
     add_completion=False,
@@ -26,8 +28,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo, inspect, train, predict, explain, embed, fill, denoise, reproduce):
-    app.command()(command)
-app.command("import")(import_)
+    app.command(cls=Command)(command)
+app.command("import", cls=Command)(import_)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -35,6 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console that cannot show a label must not cost the user the run.
         sys.stdout.reconfigure(errors="backslashreplace")
+    typed.set(sys.argv[1:] if arguments is None else arguments)
     try:
         app(arguments, prog_name="lapwave")
     except (InputError, MemoryError) as error:

@@ -34,6 +34,7 @@ def import_(
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    scale: options.Scale = None,
 ) -> None:
     """Turn tables that are too large for memory into a store, which train and predict take as --dataset."""
     if edges is None or nodes is None:
@@ -42,7 +43,7 @@ def import_(
         raise InputError(
             "--run settles the weights, direction and columns. Leave out --weight, --directed and --ignore."
         )
-    given = options.given_rules(unknown_ids, decimal, dates)
+    given = options.given_rules(unknown_ids, decimal, dates, scale)
     source = Source(
         files=options.table_files(edges, nodes, features, id_column, endpoints, encoding),
         rules=Rules(directed=directed, weight=weight, **given),

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from lapwave.cli import options
+from lapwave.cli.arguments import typed
 from lapwave.cli.output import say
 from lapwave.errors import InputError
 from lapwave.io.rules import Rules
@@ -108,6 +109,7 @@ def train(
         ignore=ignore or (),
         graph_id=graph_id,
         graphs=graphs,
+        command=typed.get(),
     )
     settings: dict[str, object] = {
         "model": model,
@@ -169,5 +171,6 @@ def train(
     if can_go_on:
         say("To go on training, run the same command with --resume --overwrite.", aside=as_json)
     say(f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}", aside=as_json)
+    say(job.next_step(source, out), aside=as_json)
     if as_json:
         print(json.dumps(estimator.summary_ | {"run": str(out), "notes": job.notes}))
