@@ -54,12 +54,15 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path | None], dat
 
 def input_files(tables: Iterable[Path | None], dataset: str | None = None) -> list[Path]:
     """The files behind what the user named, of which a table may be a folder of Parquet files."""
-    named = list(filter(None, tables))
-    parts = [part for path in filter(os.path.isdir, named) for part in path.rglob("*.parquet")]
-    return [*named, *parts, *(data_files(Path(dataset)) if dataset else ())]
+    files = list(filter(None, tables))
+    files += [part for path in filter(os.path.isdir, files) for part in path.rglob("*.parquet")]
+    if dataset and os.path.isdir(dataset):  # noqa: PTH112 (never raises)
+        # Of the data sets, only stores and those in OGB's layout have files that an output could be named like.
+        files += [*data_files(Path(dataset)), *Path(dataset).glob("raw/*"), *Path(dataset).glob("split/*/*")]
+    return files
 
 
-def write_predictions(table: pl.DataFrame, path: Path, overwrite: bool = True) -> None:
+def write_predictions(table: pl.DataFrame, path: Path, overwrite: bool) -> None:
     write_file(path, in_pieces(table, path.suffix), overwrite)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -13,6 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lapwave.errors import InputError
+from lapwave.kernels.clock import working_time
+from lapwave.learn.inputs import Inputs
+from lapwave.learn.profiles import with_profiles
 from lapwave.learn.training import History
 from lapwave.storage.runs import write_run
 from lapwave.storage.switching import Content
@@ -35,6 +37,7 @@ class Estimator(BaseEstimator):
     task: ClassVar[str]
     seed: int
     device: str | torch.device | None
+    inputs_: Inputs
     summary_: dict[str, Any]
     histories_: Mapping[str, History] = {}
     tables_: Mapping[str, Any] | None = None
@@ -63,6 +66,7 @@ class Estimator(BaseEstimator):
         model = cls(**state["parameters"], device=device)
         model.summary_, model.tables_, model.source_ = state["summary"], state["tables"], state["source"]
         model._restore(state)
+        model.tables_ = with_profiles(model.tables_, model.inputs_)
         return model
 
     def _state(self) -> dict[str, Any]:
@@ -89,7 +93,11 @@ class Estimator(BaseEstimator):
 
 
 def deadline_after(time_limit: float | None) -> float:
-    """The `time.monotonic` at which a limit in seconds runs out."""
+    """The `working_time` at which a limit in seconds runs out."""
     if time_limit is not None and not time_limit >= 0:
         raise InputError(f"`time_limit` must be 0 seconds or more, but is {time_limit}.")
-    return math.inf if time_limit is None else time.monotonic() + time_limit
+    if time_limit is None:
+        return math.inf
+    # torch loads its compiler with the first optimiser, which takes seconds.
+    torch.optim.SGD([torch.zeros(1)])
+    return working_time() + time_limit

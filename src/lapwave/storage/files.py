@@ -2,23 +2,20 @@
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from lapwave.errors import InputError
-from lapwave.storage.destinations import check_not_inputs, check_writable, writing
+from lapwave.storage.destinations import check_replaceable, check_writable, writing
 from lapwave.storage.locks import holding, lock_file
 from lapwave.storage.switching import Content, replace_files
 
 
 def check_file(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse a path at which writing would fail or lose something."""
-    check_writable(path.parent, f"{path.name} needs a folder")
-    check_not_inputs([path], inputs)
-    with writing(path.parent), suppress(FileNotFoundError):
-        os.lstat(path)  # This also finds a name that is too long.
-        if not overwrite:
-            raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    check_writable(path.parent, f"{path.name} needs a folder", [path.name])
+    check_replaceable([path], inputs)
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
 def write_file(path: Path, content: Content, overwrite: bool) -> None:

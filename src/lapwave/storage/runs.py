@@ -16,10 +16,11 @@ import safetensors.numpy
 
 from lapwave.errors import InputError
 from lapwave.storage.arrays import with_arrays, without_arrays
-from lapwave.storage.destinations import check_not_inputs, check_writable, writing
-from lapwave.storage.files import write_file
+from lapwave.storage.destinations import check_replaceable, check_writable, writing
+from lapwave.storage.earlier_runs import earlier_schema
 from lapwave.storage.manifests import Format
 from lapwave.storage.outlines import check_outline, outline
+from lapwave.storage.schemas import check_schema
 from lapwave.storage.switching import Content, replace_files, settle_interrupted
 
 FORMAT_VERSION = 3
@@ -35,7 +36,7 @@ def check_destination(folder: Path, reports: Collection[str], overwrite: bool, i
     check_writable(folder, "a run is a folder")
     if folder.exists():
         with writing(folder), RUN.locked(folder):
-            check_not_inputs([folder / name for name in {*reports, *_own_files(folder, reports)}], inputs)
+            check_replaceable([folder / name for name in {*reports, *_own_files(folder, reports)}], inputs)
             _replaceable(folder, reports, overwrite)
 
 
@@ -80,11 +81,6 @@ def understanding(folder: Path) -> AbstractContextManager[None]:
     return RUN.understanding(folder, safetensors.SafetensorError)
 
 
-def write_files(folder: Path, files: Mapping[str, Content]) -> None:
-    for name, content in files.items():
-        write_file(folder / name, content, overwrite=True)
-
-
 def _encode(state: Mapping[str, Any]) -> tuple[dict[str, Any], bytes]:
     """The manifest's fields, and the tensor file."""
     arrays: dict[str, np.ndarray] = {}
@@ -112,6 +108,8 @@ def _read(folder: Path) -> dict[str, Any]:
         arrays = safetensors.numpy.load(tensors)
         if _OUTLINE in arrays:
             check_outline(outline(manifest), json.loads(arrays.pop(_OUTLINE).tobytes()))
+        else:
+            check_schema(manifest, earlier_schema)
         return with_arrays(manifest, lambda item: arrays.get(item["$tensor"]) if item.keys() == {"$tensor"} else None)
 
 

@@ -48,7 +48,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def drafting(folder: Path, overwrite: bool = True) -> Iterator[Path]:
+def drafting(folder: Path, overwrite: bool) -> Iterator[Path]:
     """A new folder for data, which is removed again unless it is published. So are those that it replaces.
 
     The store is locked meanwhile. That may be for hours, so a second import is refused and does not wait.

@@ -102,8 +102,9 @@ def check_tables(paths: Iterable[Any]) -> None:
     """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
     size = 0
     for path in paths:
-        with contextlib.suppress(OSError):
-            size += path.stat().st_size if isinstance(path, Path) else 0
+        if isinstance(path, Path):
+            with contextlib.suppress(OSError):
+                size += sum(file.stat().st_size for file in (path.rglob("*.parquet") if path.is_dir() else [path]))
     way_out = "Put them in a store on disk with lapwave import, and give that as --dataset."
     check_room({CPU: _READING * size}, "Reading the tables", way_out)
 
