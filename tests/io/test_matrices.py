@@ -93,3 +93,12 @@ def test_a_node_with_no_flag_has_no_class(tmp_path):
     path = written(tmp_path / "g.mat", {"A": ADJACENCY, "label": np.eye(3)[LABELS][:, :2]})
     assert read_graph_tables(Files(path), Rules(), target="label").labels.tolist() == ["0", "1", None, "1", "0"]
     assert load_dataset(path).labels.tolist() == [0, 1, -1, 1, 0]
+
+
+def test_a_benchmarks_names_join_a_node_table_but_are_no_feature(tmp_path):
+    path = written(tmp_path / "g.npz", LAYOUTS["dense-attr.npz"] | {"node_names": ["35", "40", "114", "117", "463"]})
+    assert not read_graph_tables(Files(path), Rules(), target="labels").rules.columns
+    (tmp_path / "nodes.csv").write_text("paper\n463\n117\n114\n40\n35\n")
+    tables = read_graph_tables(Files(path, tmp_path / "nodes.csv"), Rules(), target="labels")
+    assert (tables.keys, tables.labels.astype(int).tolist()) == (["35", "40", "114", "117", "463"], LABELS.tolist())
+    assert tables.features[0].to_numpy().tolist() == FEATURES.tolist()

@@ -31,7 +31,7 @@ _FORMATS = {
 }
 # Other things have these extensions too, so the start of the text decides.
 _SIGNATURES = {
-    ".net": {"Pajek": r"(?im)^\s*\*(network|vertices)\b"},
+    ".net": {"Pajek": r"(?im)^[ \t]*\*(network|vertices)\b"},
     ".gml": {"GraphML": r"(?s)\A\s*<.*graphml\b"},
     ".xml": {"GraphML": r"<(\w+:)?graphml\b", "GEXF": r"<(\w+:)?gexf\b"},
     ".json": {"node-link JSON": r'(?s)\A\s*\{.*("(nodes|links|edges)"\s*:\s*\[\s*[\[{]|"elements"\s*:\s*[\[{])'},
@@ -50,7 +50,8 @@ class GraphFile:
     notes: list[str]
     names: Sequence[str] = ()  # the columns that may hold the user's names, where the ids are a writer's numbering
     weight: str | None = None  # the attribute that holds the weights
-    renumbered: list[pl.Series] = field(default_factory=list)  # a matrix's rows, counted from the other of 0 and 1
+    other_ids: list[pl.Series] = field(default_factory=list)  # of a matrix's rows: from the other of 0 and 1, or names
+    is_matrix: bool = False
     features: np.ndarray | sp.csr_array | None = None
 
     @property
@@ -213,14 +214,16 @@ def from_arrays(file: str, arrays: Arrays, first_id: int) -> GraphFile:
     if arrays.masks is not None:
         columns["split"] = pl.Series(np.select(list(arrays.masks[0]), ["train", "validation", "test"], ""))
     numbers = pl.int_range(arrays.num_nodes, eager=True)
-    ids, other_ids = ((numbers + first).cast(pl.String).alias("id") for first in (first_id, 1 - first_id))
+    ids, renumbered = ((numbers + first).cast(pl.String).alias("id") for first in (first_id, 1 - first_id))
+    names = [_column(values).str.strip_chars().alias(name) for name, values in arrays.names.items()]
     return GraphFile(
         typed_table(file, _frame(["id", *columns], [ids, *columns.values()]), numbers + first_id, "node"),
         pairs[:, once],
         pl.DataFrame({} if weights is None else {"weight": weights[once]}),
         np.full(once.sum(), directed),
         [f"Arrays not used: {listing(arrays.unused)}."] if arrays.unused else [],
-        renumbered=[other_ids],
+        other_ids=[renumbered, *filter(are_names, names)],
+        is_matrix=True,
         features=arrays.features,
     )
 

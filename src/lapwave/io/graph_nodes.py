@@ -44,7 +44,7 @@ def namings(graph: GraphFile) -> list[pl.Series]:
         if are_names(cells) and (name_key(cells.name) in ("name", "label", *graph.names) or not _are_numbers(cells))
     ]
     default = graph.id_column(())
-    return sorted([graph.ids, *graph.renumbered, *attributes], key=lambda ids: ids.name != default)
+    return sorted([graph.ids, *graph.other_ids, *attributes], key=lambda ids: ids.name != default)
 
 
 def match_nodes(
@@ -59,7 +59,7 @@ def match_nodes(
     candidates = [table[column]] if column else [cells for cells in id_candidates(table) if cells.name not in taken]
     found, best, ids = _best_match(graph, table, candidates)
     file = graph.nodes.file
-    if graph.renumbered and len(table) == len(graph.ids) and found < 0.9 * len(table):
+    if graph.is_matrix and len(table) == len(graph.ids) and found < 0.9 * len(table):
         table, best = _with_ids(table, column, candidates, graph.ids)
         ids = table[best].cast(pl.String)
         notes.append(f"No column of {table.file} numbers the rows of {file}, so its rows are matched to them in order.")
@@ -70,7 +70,7 @@ def match_nodes(
         )
     elif ids.name != graph.ids.name:
         notes.append(f"Column {best!r} of {table.file} matches the attribute {ids.name!r} of the nodes in {file}.")
-    elif graph.renumbered:
+    elif graph.is_matrix:
         notes.append(f"Column {best!r} of {table.file} numbers the rows of {file}, counting from {ids[0]}.")
     positions = pl.Series(locate(table[best], id_keys(ids)))
     positions = positions.set(positions < 0, None)

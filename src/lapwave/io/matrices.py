@@ -55,6 +55,7 @@ class Arrays:
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     labels: str | None = None  # which of `columns` is the file's own target
     masks: np.ndarray | None = None  # (splits, 3, nodes), for train, validation and test
+    names: dict[str, np.ndarray] = field(default_factory=dict)  # vectors by which a node table may know the nodes
     unused: list[str] = field(default_factory=list)  # the names of the file's other arrays
     is_triangle: bool = False  # whether `edges` are one half of a symmetric matrix
 
@@ -94,7 +95,14 @@ def read_npz(path: Path) -> Arrays:
         shapes = [np.shape(value) for name, value in variables.items() if pattern.fullmatch(name) and np.ndim(value)]
         if shapes and not any(graph.num_nodes in shape for shape in shapes):
             raise InputError(f"the graph has {graph.num_nodes} nodes but its {role} {shapes[0][0]} rows")
-    return _with_node_arrays(graph, variables, features_name=_FEATURES_NAME)
+    graph = _with_node_arrays(graph, variables, features_name=_FEATURES_NAME)
+    if graph.labels is None:
+        return graph
+    # In a benchmark, other vectors are bookkeeping, such as each paper's id, and would pass for features.
+    others = {name: values for name, values in graph.columns.items() if name != graph.labels}
+    names = {name: values for name, values in others.items() if values.dtype.kind == "U"}
+    columns = {graph.labels: graph.columns[graph.labels]}
+    return replace(graph, columns=columns, names=names, unused=[*others, *graph.unused])
 
 
 def _npz_variables(stored: Any) -> dict[str, Any]:
@@ -164,7 +172,9 @@ def _take_adjacency(variables: dict[str, Any]) -> Arrays:
     square = [name for name, value in variables.items() if _is_square(value)]
     if len(chosen := list(filter(_ADJACENCY_NAME.fullmatch, square)) or square) != 1:
         found = listing(square) or "none"
-        raise InputError(f"the graph should be its only square matrix, or the one named A, but it has {found}")
+        raise InputError(
+            f"the graph should be its only square matrix, or the only one named like A or W, but it has {found}"
+        )
     return Arrays.from_adjacency(variables.pop(chosen[0]))
 
 

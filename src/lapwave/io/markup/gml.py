@@ -49,7 +49,7 @@ def _parse(text: str) -> Attributes:
         if is_value_due and token == "[":
             levels.append([])
         elif is_value_due and token not in ("]", '"'):
-            levels[-1].append((keys.pop(), unescaped(token.strip('"'))))
+            levels[-1].append((keys.pop(), _value(token)))
         elif not is_value_due and token == "]" and keys:
             closed = gathered(levels.pop())
             levels[-1].append((keys.pop(), closed))
@@ -61,6 +61,12 @@ def _parse(text: str) -> Attributes:
     if keys:
         raise InputError(f"it ends in the middle of {keys[-1]!r}")
     return gathered(levels[0])
+
+
+def _value(token: str) -> str:
+    """A string may be wrapped over several lines."""
+    text = token.strip('"')
+    return unescaped(" ".join(map(str.strip, text.split("\n"))))
 
 
 def _lists(holder: Attributes, key: str) -> list[Attributes]:
