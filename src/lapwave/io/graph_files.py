@@ -169,8 +169,8 @@ def _from_records(file: str, records: Records) -> GraphFile:
     columns = _columns([edge.attributes for edge in records.edges], "edge", notes)
     columns.pop("id", None)
     weight = _settle_weights(columns, records.weight, notes)
-    attributes = _frame(list(columns), list(columns.values()))
-    return GraphFile(typed_table(file, frame, None, "node"), pairs, attributes, directed, notes, names, weight)
+    of_edges = _frame(list(columns), list(columns.values()))
+    return GraphFile(typed_table(file, frame, None, "node"), pairs, of_edges, directed, notes, names, weight)
 
 
 def _columns(rows: list[Attributes], owner: str, notes: list[str]) -> dict[str, pl.Series]:

@@ -79,6 +79,7 @@ def test_every_layout_gives_the_same_data(tmp_path, write):
     features = scipy.sparse.csr_array(dataset.features).toarray()
     np.testing.assert_array_equal(features, FEATURES.astype(np.float32), strict=True)
     np.testing.assert_array_equal(dataset.labels, LABELS, strict=True)
+    assert dataset.unused == (["1 citation of unknown papers"] if write is linqs else [])
     if write in (csr_arrays, pickled_matrices, matlab, linqs):
         assert dataset.split is None
     else:

@@ -9,6 +9,7 @@ import scipy.sparse
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import NodeDataset, check_split
 from lapwave.io.ids import locate
+from lapwave.io.table import count
 
 
 def read_linqs(cites: Path, split: int) -> NodeDataset:
@@ -18,9 +19,11 @@ def read_linqs(cites: Path, split: int) -> NodeDataset:
         *map(str.split, cites.with_suffix(".content").read_text("ascii").splitlines()), strict=True
     )
     pairs = locate(pl.Series(cites.read_text("ascii").split()), pl.Series(ids)).reshape(-1, 2)
-    source, target = pairs[(pairs >= 0).all(axis=1)].T
+    is_known = (pairs >= 0).all(axis=1)
+    source, target = pairs[is_known].T
     return NodeDataset(
         Graph.from_edges(source, target, num_nodes=len(ids)),
         scipy.sparse.csr_array(np.array(words, np.float32).T),
         np.unique(classes, return_inverse=True)[1],
+        unused=[] if is_known.all() else [f"{count((~is_known).sum(), 'citation')} of unknown papers"],
     )

@@ -24,11 +24,14 @@ def read_node_link(text: str) -> Records:
     if "adjacency" in parts:
         links = list(_from_adjacency(ids, parts["adjacency"], directed))
     else:
-        links = [_link(edge) for edge in parts.get("links", parts.get("edges"))]
+        links = [_link(edge) for edge in parts["links" if "links" in parts else "edges"]]
     ends = [end for source, target, _ in links for end in (source, target)]
     meant = _meanings(ends, ids, nodes, has_ids)
     named = [meant.get(end, end) for end in map(cell_text, ends)]
-    edges = [Edge(*pair, directed, link[2]) for *pair, link in zip(named[::2], named[1::2], links, strict=True)]
+    edges = [
+        Edge(source, target, directed, attributes)
+        for source, target, (_, _, attributes) in zip(named[::2], named[1::2], links, strict=True)
+    ]
     # `value` is d3's word.
     return Records(list(map(Node, ids, nodes)), edges, ("name", "label") if are_serial else (), weight="value")
 

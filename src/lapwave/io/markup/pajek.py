@@ -47,7 +47,7 @@ def read_pajek(text: str) -> Records:
     # NetworkX also accepts an edge between labels.
     ids = {attributes["label"]: id for id, attributes in nodes.items() if "label" in attributes}
     ids |= {id: id for id in nodes}
-    edges = []
+    edges: list[Edge] = []
     notes = []
     for section in sections:
         if section.keyword in _LINKS:
