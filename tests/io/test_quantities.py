@@ -171,3 +171,11 @@ def test_later_weights_and_sparse_values_are_compared_too():
         read_graph(VALUES * 600, VALUES, rules=first.rules)
     scaled = read_graph(VALUES * 600, VALUES, rules=first.rules, scale={"edges": 1 / 600})
     assert scaled.graph.to_scipy().toarray() == pytest.approx(first.graph.to_scipy().toarray())
+
+
+def test_later_labels_take_the_unit_of_the_target():
+    ids = [f"n{row:03}" for row in range(len(VALUES))]
+    edges = pl.DataFrame({"from": ids[1:], "to": ids[:-1]})
+    first = lw.read_graph(edges, pl.DataFrame({"id": ids, "y": spelt("{:g} km")}), target="y")
+    nodes = pl.DataFrame({"id": ids, "y": ["5100 m"] + [None] * (len(ids) - 1)})
+    assert lw.read_graph(edges, nodes, target="y", rules=first.rules).y[0] == 5.1

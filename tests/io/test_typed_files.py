@@ -40,7 +40,7 @@ def test_the_types_that_pandas_writes_to_parquet():
     assert set(table.cells.row(1)) == {2, None}
     assert pl.concat(piece.cells for piece in parquet_pieces(path, 1)).equals(table.cells)
     ranged = read_table(FIXTURES / "pandas_range_index.parquet", None, [])
-    assert ranged.cells.to_dict(as_series=False) == {"node": [5, 6, 7], "x": [1, 2, 3]}
+    assert ranged.cells.to_dict(as_series=False) == {"x": [1, 2, 3], "node": [5, 6, 7]}
 
 
 @pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-JAN", "M", "2M", "W", "W-WED", "W-SAT", "D", "h", "min"])

@@ -59,3 +59,14 @@ def test_known_nodes_keep_their_position_and_new_ones_join_their_neighbours():
     np.testing.assert_allclose(after[:3], [before[-1], before[-1], 0 * before[-1]], atol=1e-5)
     with pytest.raises(InputError, match="none of those nodes"):
         encoder.transform(sp.csr_array(cliques), [f"m{i}" for i in range(16)])
+
+
+def test_a_code_for_a_missing_value_is_encoded_as_a_gap():
+    x = np.random.default_rng(0).normal(20, 2, (100, 2))
+    coded, gapped = x.copy(), x.copy()
+    coded[:60, 1] = -999
+    gapped[:60, 1] = np.nan
+    expected = Numbers.fit(gapped).transform(gapped)
+    assert np.array_equal(Numbers.fit(coded).transform(coded), expected)
+    by_column = Numbers.joined([Numbers.fit(coded[:, [j]]) for j in range(2)])
+    assert np.array_equal(by_column.transform(coded), expected)

@@ -44,7 +44,7 @@ def _records(path: Path, document: Any) -> list[Any]:
             return records
         case dict() if _all_are(dict, document.values()):
             return _from_objects(document)
-        case dict() if _all_are(list, document.values()) and len(set(map(len, document.values()))) == 1:
+        case dict() if _all_are(list, document.values()) and _are_columns(document):
             return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)]
     raise InputError(f'{path} holds no table. Save it as a list of objects, such as [{{"id": 1, "label": "a"}}].')
 
@@ -58,6 +58,12 @@ def _from_objects(document: dict[str, dict[str, Any]]) -> list[Any]:
     if has_rows:
         return [{_INDEX: label} | cells for label, cells in document.items()]
     return [{_INDEX: label} | {name: cells.get(label) for name, cells in document.items()} for label in inner]
+
+
+def _are_columns(lists: dict[str, list[Any]]) -> bool:
+    """Whether the lists are of one length, and not each node's neighbours."""
+    has_keys = any(isinstance(cell, str) and cell in lists for cells in lists.values() for cell in cells)
+    return len(set(map(len, lists.values()))) == 1 and not has_keys
 
 
 def _all_are(kind: type, values: Any) -> bool:

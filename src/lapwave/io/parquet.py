@@ -66,6 +66,8 @@ def _parts(folder: Path) -> list[Path]:
 def _scan(path: Path) -> pl.LazyFrame:
     if not path.is_dir():
         return _scan_file(path)
+    if (path / "_delta_log").exists():
+        raise InputError(f"{path} is a Delta table, whose files also hold deleted rows. Export it as plain Parquet.")
     parts = _parts(path)
     frames = [_with_partition(_scan_file(part), part.relative_to(path).parent) for part in parts]
     first = set(frames[0].collect_schema())
@@ -96,8 +98,10 @@ def _scan_file(path: Path) -> pl.LazyFrame:
     for index in pandas.get("index_columns", ()):
         # Of an index of evenly spaced numbers, pandas saves only the ends. With a name, it is likely the ids.
         if isinstance(index, dict) and index["name"] and (name := str(index["name"])) not in schema:
-            frame = frame.with_row_index(name)
-            frame = frame.with_columns(pl.first().cast(pl.Int64) * index["step"] + index["start"])
+            labels = pl.int_range(index["start"], index["stop"], index["step"], eager=True)
+            # Each part of a partitioned table repeats the ends of the whole.
+            if len(labels) == frame.select(pl.len()).collect().item():
+                frame = frame.with_columns(labels.alias(name))
     return frame
 
 

@@ -50,6 +50,7 @@ class Rules:
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # a `Profile` of each column of numbers
     graph_profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # likewise, in the table of graphs
     value_profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of "edges" and sparse "features"
+    target_profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of the nodes' quantity
     column_uses: Mapping[str, str] = field(default_factory=dict)  # in words, by each column's name as it was written
     scales: Mapping[str, float] = field(default_factory=dict)  # the user's factors for columns of a later table
 
@@ -69,7 +70,7 @@ class Rules:
         from lapwave.io.table import listing, name_key  # The command starts without Polars.
 
         kinds = [*(self.columns or {}).items(), *(self.graph_columns or {}).items()]
-        numbers = [key for key, kind in kinds if kind == "number"] + list(self.value_profiles)
+        numbers = [key for key, kind in kinds if kind == "number"] + [*self.value_profiles, *self.target_profiles]
         for name, factor in scales.items():
             if name_key(name) not in numbers:
                 way_out = f"Those are {listing(numbers)}" if numbers else "Leave it out"

@@ -1,6 +1,7 @@
 """Read the target and split columns of a node table."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Literal, get_args
 
 import polars as pl
@@ -9,9 +10,11 @@ from lapwave.errors import InputError, check_choice
 from lapwave.io.ids import id_keys
 from lapwave.io.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
 from lapwave.io.numbers import parse_flags, parse_numbers, parse_truths, read_numbers, without_gaps
-from lapwave.io.quantities import find_codes, without_codes
-from lapwave.io.table import Table, count, listing
+from lapwave.io.quantities import find_codes, read_as_learnt, without_codes
+from lapwave.io.rules import Rules
+from lapwave.io.table import Table, count, listing, name_key
 from lapwave.learn.frames import MOSTLY
+from lapwave.learn.profiles import Profile
 from lapwave.learn.target_type import is_quantity
 
 TargetType = Literal["classes", "labels", "quantity"]
@@ -48,6 +51,24 @@ def read_target(
     return read_labels(table, column, notes, unit), kind
 
 
+def read_node_target(
+    table: Table, columns: Sequence[str], kind: str | None, rules: Rules, notes: list[str]
+) -> tuple[pl.Series | pl.DataFrame, str, Rules]:
+    """As `read_target`, with the rules that keep a quantity in one unit, since a later table's labels are inputs."""
+    key = name_key(columns[0])
+    if key in rules.target_profiles and len(columns) == 1 and kind in (None, "quantity"):
+        profile = Profile(**rules.target_profiles[key])
+        values, written = read_as_learnt(table, columns[0], profile, rules, notes)
+        _check_strays(table, columns[0], written, notes, "node")
+        return values, "quantity", rules
+    labels, kind = read_target(table, columns, kind, rules.decimal, notes)
+    if kind == "quantity" and isinstance(labels, pl.Series) and labels.count():
+        reading = read_numbers(table, columns[0], rules.decimal)
+        profile = Profile.fit(labels.to_numpy(), reading.unit, find_codes(reading.values))
+        rules = replace(rules, target_profiles={key: asdict(profile)})
+    return labels, kind, rules
+
+
 def _find_type(table: Table, column: str, decimal: str | None, notes: list[str]) -> str:
     cells, change = table[column], "To change that, pass --target-type"
     if holds_lists(cells):
@@ -71,16 +92,20 @@ def _find_type(table: Table, column: str, decimal: str | None, notes: list[str])
 
 def _read_quantity(table: Table, column: str, decimal: str | None, notes: list[str], unit: str) -> pl.Series:
     reading = read_numbers(table, column, decimal)
-    numbers = reading.values
+    _check_strays(table, column, reading.values, notes, unit)
+    if reading.unit:
+        notes.append(f"The target {column!r} is predicted in {reading.unit}.")
+    codes = find_codes(reading.values)
+    return without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled", notes)
+
+
+def _check_strays(table: Table, column: str, numbers: pl.Series, notes: list[str], unit: str) -> None:
     is_filled = without_gaps(table[column]).is_not_null()
     if (strays := numbers.is_null() & is_filled).any():
         fault = f"{table.first(column, strays)}, which is not a number"
         if numbers.count() < MOSTLY * int(is_filled.sum()):
             raise InputError(f"{fault}. Correct such cells, or pass --target-type classes.")
         notes.append(f"{fault}; such {unit}s count as unlabelled ({count(int(strays.sum()), unit)}).")
-    if reading.unit:
-        notes.append(f"The target {column!r} is predicted in {reading.unit}.")
-    return without_codes(table, column, numbers, find_codes(numbers), f"such {unit}s count as unlabelled", notes)
 
 
 def _read_label_sets(table: Table, column: str, notes: list[str]) -> pl.DataFrame:

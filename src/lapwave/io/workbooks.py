@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from lapwave.errors import InputError
 from lapwave.io.damage import reading
@@ -57,7 +57,7 @@ def read_sheets(path: Path) -> dict[str, Rows]:
             titles = [_find_sheet(file, [sheet.name for sheet in listed], wanted)]
         opened = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     sheets = {
-        title: [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+        title: [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)]
         for title, sheet in opened.items()
     }
     if not (sheets := {title: rows for title, rows in sheets.items() if any(map(any, rows))}):
@@ -83,6 +83,8 @@ def _find_sheet(file: Path, titles: list[str], wanted: str) -> str:
 
 
 def _cell_text(value: Any) -> str:
+    if isinstance(value, CellError):
+        return value.value
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
     # A sheet holds every number as a float, and ids must not gain a decimal.

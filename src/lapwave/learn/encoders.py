@@ -4,12 +4,14 @@ An encoder is fitted once and never changes. Its fields are part of the saved ru
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
+
+from lapwave.signal.sentinels import sentinel_codes
 
 _MAX_TERMS = 2000
 # Chinese and Japanese have no spaces, so each character counts as a word.
@@ -22,6 +24,7 @@ class Numbers:
 
     The result does not depend on the unit, a long tail becomes a logarithm, and a column of mostly zeros
     stays one. A gap becomes the median, and each column that had gaps in training gets a 0/1 flag for them.
+    A code that cannot be real, such as −999, is a gap.
 
     >>> x = np.array([[1.0], [2.0], [np.nan], [3.0]])
     >>> Numbers.fit(x).transform(x).astype(float).round(2).tolist()
@@ -31,26 +34,36 @@ class Numbers:
     center: np.ndarray
     scale: np.ndarray
     flagged: np.ndarray
+    codes: Sequence[Sequence[float]] = field(default_factory=list)  # pairs of a column and a code in it
 
     @classmethod
     def fit(cls, x: np.ndarray) -> Self:
         center, scale = np.zeros(x.shape[1]), np.ones(x.shape[1])
+        flagged, codes = [], []
         for j, column in enumerate(x.T):
             values = column[np.isfinite(column)].astype(np.float64)
+            for code in sentinel_codes(values).tolist():
+                codes.append([j, code])
+                values = values[values != code]
+            if len(values) < len(column):
+                flagged.append(j)
             center[j] = np.median(values) if values.size else 0
             distances = abs(values[values != center[j]] - center[j])
             scale[j] = np.median(distances) if distances.size else 1
-        return cls(center, scale, np.flatnonzero(~np.isfinite(x).all(axis=0)))
+        return cls(center, scale, np.array(flagged, np.int64), codes)
 
     @classmethod
     def joined(cls, columns: Sequence[Self]) -> Self:
         """The encoder of several columns, from those that were fitted to one each."""
         center, scale = (np.concatenate([getattr(one, name) for one in columns]) for name in ("center", "scale"))
-        return cls(center, scale, np.flatnonzero([len(one.flagged) for one in columns]))
+        codes = [[j, code] for j, one in enumerate(columns) for _, code in one.codes]
+        return cls(center, scale, np.flatnonzero([len(one.flagged) for one in columns]), codes)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         z = np.arcsinh((x - self.center) / self.scale)
         is_gap = ~np.isfinite(z)
+        for column, code in self.codes:
+            is_gap[:, int(column)] |= x[:, int(column)] == code
         z[is_gap] = 0
         return np.hstack([z, is_gap[:, self.flagged]], dtype=np.float32)
 
