@@ -32,6 +32,7 @@ def predict(
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    scale: options.Scale = None,
 ) -> None:
     """Predict from a saved run, on a graph that may be new or have new nodes."""
     from lapwave.io.predictions import check_output, write_predictions
@@ -41,21 +42,21 @@ def predict(
     from lapwave.learn import load
     from lapwave.learn.distributed import cooperating, place_in
 
-    check_output(out, overwrite, [edges, nodes, features, pairs, graphs])
+    check_output(out, overwrite, [edges, nodes, features, pairs, graphs], dataset)
     estimator = load(run, device=device)
-    given = options.given_rules(unknown_ids, decimal, dates)
+    given = options.given_rules(unknown_ids, decimal, dates, scale)
     source = Source(dataset=dataset, graph_id=graph_id, graphs=graphs, pairs=pairs, top=top)
     if dataset:
         options.refuse_beside_dataset(edges, nodes, features, id_column, endpoints, encoding, given, graph_id, graphs)
     else:
         files = options.table_files(edges, nodes, features, id_column, endpoints, encoding)
         source = replace(source, files=files, rules=saved_rules(estimator, run, given))
-    with cooperating() as group:
-        job = job_for(estimator.task).open(source)
+    with cooperating(device) as group:
+        job = job_for(estimator.task).open_later(source, estimator)
         if is_first := not place_in(group)[0]:
             say(*job.notes)
         table = job.predict(estimator)
     if not is_first:
         return
-    write_predictions(table, out)
+    write_predictions(table, out, overwrite)
     say(*job.cautions(estimator), f"Wrote {count(len(table), 'row')} of predictions to {out}")

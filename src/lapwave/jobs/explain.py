@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.io.columns import describe_unlearnt
 from lapwave.io.ids import id_keys
 from lapwave.io.predictions import PREDICTIONS_FILE
 from lapwave.io.rules import Files, Rules
@@ -29,13 +30,7 @@ def explain_run(
     if not isinstance(estimator, NodeEstimator):
         raise InputError(f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes can be explained.")
     source = Source(dataset=dataset) if dataset else _source(estimator, run, given)
-    try:
-        job = NodeJob.read(source)
-    except InputError:
-        if not source.target:
-            raise
-        # Labels are only shown, and newer tables need not have any.
-        job = NodeJob.read(replace(source, target=()))
+    job = NodeJob.open_later(source, estimator)
     explanation = estimator.explain(
         job.graph,
         job.features,
@@ -45,7 +40,7 @@ def explain_run(
         feature_names=job.rules.sparse_features if job.rules else None,
         **options,
     )
-    warnings = job.cautions(estimator)
+    warnings = describe_unlearnt(estimator.inputs_.unknown_categories(job.features))
     if not given and not dataset and _has_changed(job.predict(estimator), run / PREDICTIONS_FILE):
         warnings.append(
             f"The data have changed since training: they no longer give {run / PREDICTIONS_FILE}. "

@@ -1,7 +1,7 @@
 """Predicting something of each node, from tables or a data set."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,13 @@ from lapwave.io.predictions import is_formula, prediction_table
 from lapwave.io.rules import Rules
 from lapwave.io.store import Store, is_store, open_store
 from lapwave.io.store.adjacency import Counts
-from lapwave.io.table import count, listing, name_key
+from lapwave.io.table import NoColumnError, count, listing, name_key
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
+from lapwave.learn.estimator import Estimator
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
 from lapwave.learn.nodes.footprint import check_tables
+from lapwave.learn.remarks import decision_rule
 from lapwave.report.nodes import sections
 from lapwave.report.section import Section
 
@@ -43,6 +45,7 @@ class NodeJob(Job):
     target_type: str | None = None
     store: str | None = None  # the folder, if that is where the data came from
     fitted: NodeEstimator | None = None
+    outcome: Sequence[str] = ()  # what the last prediction had to say
 
     @classmethod
     def read(cls, source: Source) -> Self:
@@ -54,6 +57,21 @@ class NodeJob(Job):
             raise InputError("Name the column to predict with --target.")
         check_tables([source.files.edges, source.files.nodes, source.files.features])
         return cls.from_tables(read_graph_tables(source.files, source.rules, **source.columns))
+
+    @classmethod
+    def open_later(cls, source: Source, estimator: Estimator) -> Self:
+        """`open` for a saved run. Tables that have its target give their labels too."""
+        trained = estimator.source_ or {}
+        if source.files is None or not trained.get("target"):
+            return cls.open(source)
+        assert isinstance(estimator, NodeEstimator)
+        try:
+            return cls.open(replace(source, target=trained["target"], target_type=estimator.target_.kind))
+        except InputError as error:
+            job = cls.open(replace(source, target=()))
+            if source.files.nodes and not isinstance(error, NoColumnError):
+                job.notes.append(f"The labels are not used. {error}")
+            return job
 
     @classmethod
     def from_tables(cls, tables: GraphTables) -> Self:
@@ -77,7 +95,7 @@ class NodeJob(Job):
     def from_store(cls, source: Source) -> Self:
         store = open_store(str(source.dataset))
         _check_columns(store, source)
-        return cls(
+        job = cls(
             store.graph,
             store.features,
             store.labels,
@@ -90,6 +108,9 @@ class NodeJob(Job):
             store.target_type,
             source.dataset,
         )
+        job.target_columns = store.target
+        job.split_origin = store.split_column and f"column {store.split_column!r}"
+        return job
 
     @classmethod
     def from_dataset(cls, source: str) -> Self:
@@ -100,7 +121,9 @@ class NodeJob(Job):
         split = ", with its own split" if data.split else ""
         sizes = count(len(ids), "node"), count(data.graph.num_edges, "edge"), count(width, "feature")
         note = f"Read {source}: {', '.join(sizes)}{split}."
-        return cls(data.graph, data.features, data.labels, data.split, ids.to_list(), ids, numbers, None, [note])
+        job = cls(data.graph, data.features, data.labels, data.split, ids.to_list(), ids, numbers, None, [note])
+        job.split_origin = "the data set" if data.split else None
+        return job
 
     def fit(self, settings: Mapping[str, Any]) -> NodeEstimator:
         if self.store and self.labels is None:
@@ -112,8 +135,12 @@ class NodeJob(Job):
     def predict(self, estimator: NodeEstimator) -> pl.DataFrame:
         if self.store and self.rules and estimator.tables_:
             _check_rules(self.store, self.rules, estimator.tables_)
-        is_own = estimator is self.fitted
-        predictions = estimator.predictions_ if is_own else estimator.estimate(self.graph, self.features, ids=self.keys)
+        if estimator is self.fitted:
+            predictions = estimator.predictions_
+        else:
+            predictions, self.outcome = estimator.estimate_with_notes(
+                self.graph, self.features, y=self.labels, ids=self.keys
+            )
         return prediction_table(self.ids, estimator.target_, predictions[self.numbers])
 
     def sections(self, estimator: NodeEstimator) -> list[Section]:
@@ -140,13 +167,8 @@ class NodeJob(Job):
             yield "Training was interrupted, so this is the best so far."
 
     def cautions(self, estimator: NodeEstimator) -> list[str]:
-        cautions, memory = describe_unlearnt(estimator.inputs_.unknown_categories(self.features)), estimator.memory_
-        if memory and estimator.ensemble_.familiar_blend and (memory.locate(self.graph, self.keys) < 0).all():
-            cautions.append(
-                "This graph lacks the training graph's ids or most of its edges, so the labels that the run remembers "
-                "are not used. The predictions may be less good than its test score."
-            )
-        return cautions
+        unlearnt = describe_unlearnt(estimator.inputs_.unknown_categories(self.features))
+        return [*unlearnt, *decision_rule(estimator.target_), *self.outcome]
 
 
 def _check_columns(store: Store, source: Source) -> None:

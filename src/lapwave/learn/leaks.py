@@ -21,7 +21,7 @@ _CELLS = 50_000_000
 _MOST_NAMED = 5
 
 
-def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target) -> list[str]:
+def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target, unit: str = "node") -> list[str]:
     """A warning for each column of `x` that alone nearly determines the target, or one of its classes or labels.
 
     `x` is as the user gave it to `fit`, before any encoding, and `truth` is `target.encode(labels)`. Each training
@@ -39,7 +39,7 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target) -> list[
     rng = np.random.default_rng(0)
     train, validation = rng.permutation(split.train)[:most], rng.permutation(split.validation)[: most // 2]
     nodes = np.concatenate([train, validation])
-    judge, found = _Judge(truth[nodes], len(train), target), []
+    judge, found = _Judge(truth[nodes], len(train), target, unit), []
     for block in blocks:
         for name, values in _columns(block, nodes, judge, x.names if isinstance(x, Encoded) else None):
             if what := judge.determined_by(values):
@@ -57,8 +57,10 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target) -> list[
 class _Judge:
     """Holds the targets of `trained` training nodes and then of validation nodes, centred, a column an output."""
 
-    def __init__(self, truth: np.ndarray, trained: int, target: Target) -> None:
-        self.target, self.trained = target, trained
+    def __init__(self, truth: np.ndarray, trained: int, target: Target, unit: str) -> None:
+        self.target = target
+        self.trained = trained
+        self.unit = unit
         y, known = target.as_predictions(truth).astype(float), ~np.isnan(truth.reshape(len(truth), -1))
         self.known = known.astype(float)
         differing = np.count_nonzero((y != np.median(y, axis=0)) & known, axis=0)
@@ -90,7 +92,7 @@ class _Judge:
         if self.judged.any() and (left.sum(axis=1) < (1 - needed) * self.variations.sum(axis=1)).all():
             return "the target"
         if (alone := self.judged & (left < (1 - _OF_ONE_OUTPUT) * self.variations).all(axis=0)).any():
-            return f"which nodes have the label {str(self.target.state()['names'][alone.argmax()])!r}"
+            return f"which {self.unit}s have the label {str(self.target.state()['names'][alone.argmax()])!r}"
         return None
 
     def possible(self, x: sp.csc_array) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from lapwave.errors import InputError
+from lapwave.learn.migrations import upgraded
 from lapwave.storage.runs import read_run, understanding
 
 # The public name of the estimator for each task of a saved run.
@@ -29,21 +30,4 @@ def load(path: str | os.PathLike[str], *, device: str | torch.device | None = No
         if state["task"] not in _ESTIMATORS:
             raise InputError(f"{folder} holds a model for {state['task']!r}, which is new to this lapwave. Upgrade it.")
         estimator = getattr(import_module("lapwave.learn"), _ESTIMATORS[state["task"]])
-        return estimator.from_state(_from_format_1(state) if state["version"] == 1 else state, device)
-
-
-def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 held only node classifiers, whose networks read the features and counted equally."""
-    classes, networks = state["classes"], [network | {"inputs": {}} for network in state["networks"]]
-    blend = {"weights": [1 / len(networks)] * len(networks), "temperatures": [1.0] * len(networks)}
-    return state | {
-        "source": None,
-        "target": {
-            "kind": "classes",
-            "metric": "accuracy",
-            "names": classes,
-            "shares": [1 / len(classes)] * len(classes),
-        },
-        "ensemble": {"networks": networks, "blend": blend, "familiar_blend": None},
-        "memory": None,
-    }
+        return estimator.from_state(upgraded(state), device)

@@ -1,8 +1,8 @@
 """One network of an estimator: how it is built and saved."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lapwave.graph import Graph
 from lapwave.learn.recipes import find_recipe
+from lapwave.learn.simple import PIPELINE, Pipeline, Stage
 from lapwave.models import Joined
 
 
@@ -18,12 +19,14 @@ class NamedNetwork:
     """A module, with the recipe's name and the arguments from which it can be built again.
 
     `inputs` names what it reads, with the widths: by default the features. Several meet in a `Joined` network.
+    An `offset` is added to the module's outputs.
     """
 
     model: str
     arguments: Mapping[str, Any]
     module: torch.nn.Module
     inputs: Mapping[str, int]
+    offset: Tensor | None = None
 
     @classmethod
     def build(cls, model: str, arguments: Mapping[str, Any], inputs: Mapping[str, int] | None = None) -> Self:
@@ -35,21 +38,39 @@ class NamedNetwork:
         module = Joined([*inputs.values()], arguments["hidden"], body, *rates)
         return cls(model, arguments, module.float().eval(), inputs)
 
+    @classmethod
+    def of_stages(cls, stages: Sequence[Stage], inputs: Mapping[str, int] | None = None) -> Self:
+        """A baseline that stands in for a network."""
+        return cls(PIPELINE, {"stages": [stage.description() for stage in stages]}, Pipeline(stages), inputs or {})
+
     def __call__(self, inputs: Mapping[str, Any], g: Graph) -> Tensor:
         """The outputs, from inputs by name."""
         given = [inputs[name] for name in self.inputs or ["features"]]
-        return self.module(given if len(given) > 1 else given[0], g)
+        return self.shifted(self.module(given if len(given) > 1 else given[0], g))
+
+    def shifted(self, outputs: Tensor) -> Tensor:
+        """The network's outputs, from the module's."""
+        return outputs if self.offset is None else outputs + self.offset.to(outputs.device)
 
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()}
-        return {"model": self.model, "arguments": self.arguments, "inputs": self.inputs, "weights": weights}
+        return {
+            "model": self.model,
+            "arguments": self.arguments,
+            "inputs": self.inputs,
+            "weights": weights,
+            "offset": None if self.offset is None else self.offset.numpy(force=True),
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        with seeded(0, torch.device("cpu")):
-            network = cls.build(state["model"], state["arguments"], state["inputs"])
+        if state["model"] == PIPELINE:
+            network = cls.of_stages([Stage.blank(**stage) for stage in state["arguments"]["stages"]], state["inputs"])
+        else:
+            with seeded(0, torch.device("cpu")):
+                network = cls.build(state["model"], state["arguments"], state["inputs"])
         network.module.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
-        return network
+        return network if state["offset"] is None else replace(network, offset=torch.tensor(state["offset"]))
 
 
 @contextmanager

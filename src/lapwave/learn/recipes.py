@@ -44,6 +44,7 @@ RECIPES = {
     "gcnii": Recipe(models.GCNII, _PLAIN | {"layers": 16}),
     "chebnet": Recipe(models.ChebNet, _STACK | {"degree": 2}),
     "sgc": Recipe(models.SGC, {"degree": 2}, learning_rate=0.05),
+    "mlp": Recipe(models.MLP, _STACK),
     **{
         name: Recipe(build, _PLAIN | {"degree": 10})
         for name, build in [

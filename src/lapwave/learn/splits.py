@@ -1,5 +1,6 @@
 """Divide the labelled nodes into training, validation and test nodes."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,27 +20,43 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def split_nodes(labels: np.ndarray, labelled: np.ndarray, given: Any, seed: int, unit: str = "node") -> Split:
+def split_nodes(
+    labels: np.ndarray,
+    labelled: np.ndarray,
+    given: Any,
+    seed: int,
+    unit: str = "node",
+    originals: np.ndarray | None = None,
+) -> Split:
     """Use the `given` split, or cut the nodes in the mask `labelled` 60/20/20.
 
     `given` is None, a name ("train", "validation", "test" or None) for each node, or three masks or arrays
     of node numbers. Test nodes are drawn without a look at the labels, so their labels can change nothing.
     Validation nodes, if none are given, are a quarter of each class of training nodes: none,
     if no class has two. Errors call a node `unit`.
+
+    `originals` names for each node the one of which it is a copy. Whatever is drawn here, its copies go with it.
     """
     # Synthetic labels are often drawn from `default_rng(seed)` too, and would then line up with the split.
     rng = np.random.default_rng([seed, *b"split"])
+    groups = np.arange(len(labels)) if originals is None else originals
+
+    def draw(nodes: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that stay, and those of the groups whose first node is chosen."""
+        firsts = nodes[np.sort(np.unique(groups[nodes], return_index=True)[1])]
+        is_drawn = np.isin(groups[nodes], groups[choose(firsts)])
+        return nodes[~is_drawn], nodes[is_drawn]
+
     if given is None:
-        nodes = rng.permutation(np.flatnonzero(labelled))
-        rest, test = np.split(nodes, [int(len(nodes) * (1 - _TEST_SHARE))])
-        train, validation, test = np.sort(rest), nodes[:0], np.sort(test)
+        nodes = np.flatnonzero(labelled)
+        train, test = draw(nodes, lambda firsts: rng.permutation(firsts)[int(len(firsts) * (1 - _TEST_SHARE)) :])
+        validation = nodes[:0]
     else:
         train, validation, test = (np.flatnonzero(mask & labelled) for mask in _as_masks(given, len(labels), unit))
     if not len(train):
         raise InputError(f"No training {unit} has a label. Label some {unit}s, or put labelled ones in `train`.")
     if not len(validation):
-        validation = _stratified_sample(train, labels[train], rng)
-        train = np.setdiff1d(train, validation)
+        train, validation = draw(train, lambda firsts: _stratified_sample(firsts, labels[firsts], rng))
     return Split(train, validation, test)
 
 

@@ -1,7 +1,6 @@
 """The one training loop, and the rules for when it stops."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from torch import Tensor, nn
 
 from lapwave.errors import InputError, check_choice
+from lapwave.kernels.clock import working_time
 from lapwave.learn.checkpoints import Checkpoint
 from lapwave.learn.distributed import Group, add_up, copy_from_first, from_first, place_in
 from lapwave.learn.network import seeded
@@ -79,7 +79,7 @@ class Patience:
 
 @dataclass(frozen=True)
 class Until:
-    """Another rule, cut short at `deadline`, a `time.monotonic`."""
+    """Another rule, cut short at `deadline`, a `working_time`."""
 
     rule: Stopping
     deadline: float
@@ -88,7 +88,7 @@ class Until:
         return self.rule.keeps(history)
 
     def stops(self, history: History) -> bool:
-        return self.rule.stops(history) or time.monotonic() >= self.deadline
+        return self.rule.stops(history) or working_time() >= self.deadline
 
 
 @dataclass(frozen=True)

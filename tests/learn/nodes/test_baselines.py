@@ -1,15 +1,21 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 from sklearn.linear_model import LogisticRegression
 
 import lapwave as lw
 from lapwave.learn import tabular
-from lapwave.learn.judging import verdict
+from lapwave.learn.judging import judge
 from lapwave.learn.nodes import baselines
-from lapwave.learn.nodes.baselines import baseline_predictions
+from lapwave.learn.nodes.baselines import as_network, fit_baselines
+from lapwave.learn.nodes.fitting import Problem
+from lapwave.learn.nodes.memory import Known, Memory
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.position import Position
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Classes, LabelSets, Quantity
+from lapwave.sparse import SparseMatrix
 
 SIZE = 600
 RING = lw.graph.ring(SIZE)
@@ -18,15 +24,33 @@ X = np.random.default_rng(1).normal(size=(SIZE, 3)).astype(np.float32)
 ARCS = np.arange(SIZE) // 50 % 3
 
 
+def baseline_predictions(features, truth, target):
+    """Each must be what its saved form gives."""
+    ids = list(map(str, range(SIZE)))
+    has_features = features is not None
+    if not has_features:
+        features = Position.fit(RING.to_scipy(), ids).transform(RING.to_scipy(), ids).astype(np.float32)
+    x = SparseMatrix.from_matrix(features) if sp.issparse(features) else torch.from_numpy(features)
+    training = Known(SPLIT.train, truth[SPLIT.train])
+    memory = Memory.fit(RING, x, ids, training, SIZE, has_features=has_features, with_position=False)
+    problem = Problem(Views(RING, x, ids, target, memory), truth, SPLIT, has_features)
+    fits = fit_baselines(problem, 0)
+    for name, fit in fits.items():
+        network = as_network(name, fit, problem)
+        saved = target.activate(type(network).from_state(network.state())(problem.views, RING))[SPLIT.test]
+        np.testing.assert_allclose(saved, fit.predictions[SPLIT.test], 0, 1e-4 * getattr(target, "scale", 1))
+    return {name: fit.predictions for name, fit in fits.items()}
+
+
 def scores(features, truth, target):
-    found = baseline_predictions(RING, features, truth, SPLIT, target, 0)
+    found = baseline_predictions(features, truth, target)
     return {name: target.score(each[SPLIT.test], truth[SPLIT.test]) for name, each in found.items()}
 
 
 def test_propagation_finds_smooth_labels_and_no_graph_is_the_prior():
     target = Classes.fit(ARCS)
-    found = baseline_predictions(RING, None, ARCS, SPLIT, target, 0)
-    np.testing.assert_allclose(found["no graph"][SPLIT.test[0]], np.bincount(ARCS[SPLIT.train]) / 360)
+    found = baseline_predictions(None, ARCS, target)
+    np.testing.assert_allclose(found["constant"][SPLIT.test[0]], np.bincount(ARCS[SPLIT.train]) / 360)
     for name in ("label propagation", "boosted trees"):
         np.testing.assert_allclose(found[name][SPLIT.test].sum(axis=1), 1, atol=1e-5)
         assert target.score(found[name][SPLIT.test], ARCS[SPLIT.test]) > 0.85
@@ -35,19 +59,19 @@ def test_propagation_finds_smooth_labels_and_no_graph_is_the_prior():
 def test_only_the_trees_see_the_neighbours_features():
     truth = 1e9 + 1000.0 * (np.roll(X[:, 0], 1) + np.roll(X[:, 0], -1)).astype(float)
     found = scores(X, truth, Quantity.fit(truth))
-    assert found["boosted trees"] > 0.9 and abs(found["no graph"]) < 0.1
+    assert found["boosted trees"] > 0.9 and max(found[name] for name in baselines.WITHOUT_EDGES) < 0.1
 
 
 def test_no_graph_is_not_held_to_a_line():
     truth = (X[:, 0] * X[:, 1] > 0).astype(int)
-    assert scores(X, truth, Classes.fit(truth))["no graph"] > 0.95
+    assert scores(X, truth, Classes.fit(truth))[baselines.OWN_TREES] > 0.95
 
 
 def test_several_labels_with_gaps_on_wide_sparse_features():
     wide = sp.hstack([sp.random_array((SIZE, 200), density=0.02, rng=0), X], format="csr", dtype=np.float32)
     truth = np.column_stack([X[:, 0] > 0, np.where(np.arange(SIZE) % 5, X[:, 1] > 1, np.nan), np.zeros(SIZE)])
     found = scores(wide, truth.astype(np.float32), LabelSets.fit(truth, [0, 1, 2]))
-    assert min(found["no graph"], found["boosted trees"]) > 0.9
+    assert min(found["linear model"], found["boosted trees"]) > 0.9
 
 
 def test_test_labels_change_nothing_even_when_nodes_are_sampled(monkeypatch):
@@ -55,7 +79,7 @@ def test_test_labels_change_nothing_even_when_nodes_are_sampled(monkeypatch):
     monkeypatch.setattr(baselines, "_MOST_VALIDATION", 50)
     changed = ARCS.copy()
     changed[SPLIT.test] = -1
-    first, second = (baseline_predictions(RING, X, truth, SPLIT, Classes.fit(ARCS), 0) for truth in (ARCS, changed))
+    first, second = (baseline_predictions(X, truth, Classes.fit(ARCS)) for truth in (ARCS, changed))
     np.testing.assert_equal(first, second)
 
 
@@ -63,7 +87,11 @@ def test_the_linear_model_is_logistic_regression(monkeypatch):
     monkeypatch.setattr(tabular, "_PENALTIES", np.array([2.0]))
     truth = np.digitize(X[:, 0] + X[:, 1] + ARCS, [0, 2])
     expected = LogisticRegression(C=0.5, tol=1e-8).fit(X[SPLIT.train], truth[SPLIT.train]).predict_proba(X)
-    np.testing.assert_allclose(tabular.linear(X, truth, SPLIT, Classes.fit(truth)), expected, atol=5e-3)
+    np.testing.assert_allclose(tabular.linear(X, truth, SPLIT, Classes.fit(truth)).predictions, expected, atol=5e-3)
+
+
+def verdict(*arguments):
+    return judge(*arguments)["verdict"]
 
 
 def right_on(count):

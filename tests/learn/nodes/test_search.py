@@ -1,6 +1,8 @@
 """The default search, on small graphs with one planted cause each."""
 
 import itertools
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,9 +11,10 @@ import torch
 
 import lapwave as lw
 from lapwave.errors import InputError
+from lapwave.kernels import clock
 from lapwave.learn.nodes import fitting, search
 from lapwave.learn.nodes.ensemble import Blend, choose_weights
-from lapwave.learn.nodes.fitting import Member, Problem
+from lapwave.learn.nodes.fitting import Problem
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.splits import Split
 from lapwave.learn.targets import Classes
@@ -86,11 +89,62 @@ def test_ctrl_c_keeps_the_best_so_far(monkeypatch, step, networks):
 
 def test_a_time_limit_sizes_the_plan(monkeypatch):
     monkeypatch.setattr(search, "cost", lambda candidate, problem: 1000.0)
-    tried = [
-        len(lw.NodeClassifier(**QUICK | {"epochs": 2}, time_limit=limit).fit(GRAPH, X, Y).summary_["leaderboard"])
+    boards = [
+        lw.NodeClassifier(**QUICK | {"epochs": 2}, time_limit=limit).fit(GRAPH, X, Y).summary_["leaderboard"]
         for limit in (0, 3000, 15_000)
     ]
+    tried = [sum(row["epochs"] > 0 for row in board) for board in boards]
     assert tried[0] == 1 < tried[1] < tried[2]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "best"),
+    [
+        (NOISE, Y, "label propagation"),
+        (None, Y, "label propagation|boosted trees"),
+        (NOISE, NOISE[:, 0] * NOISE[:, 1] > 0, "boosted trees"),
+        (NOISE, 1e9 + NOISE @ [1, 2, 3], "linear model"),
+    ],
+)
+@pytest.mark.parametrize("name", ["auto", "gcn"])
+def test_with_no_time_a_baseline_is_the_model(name, x, y, best, tmp_path):
+    estimator = lw.NodeRegressor if y.dtype == float else lw.NodeClassifier
+    model = estimator(name, **QUICK, time_limit=0).fit(GRAPH, x, y)
+    assert model.summary_["test"] > 0.9 and re.match(best, model.summary_["leaderboard"][0]["model"])
+    model.save(tmp_path)
+    np.testing.assert_array_equal(lw.load(tmp_path).estimate(GRAPH, x), model.predictions_)
+    why = model.explain(GRAPH, x, model.split_.test[0])
+    assert why.value == pytest.approx(model.predictions_[model.split_.test[0]].max())
+
+
+def test_compiling_is_not_counted(monkeypatch):
+    """Each step seems to compile for an hour."""
+    now, loss = [0.0], fitting._Objective.loss
+
+    def compiling(self, batch):
+        with clock.paused():
+            now[0] += 3600
+        return loss(self, batch)
+
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(clock, "_pauses", type(clock._pauses)())
+    monkeypatch.setattr(fitting._Objective, "loss", compiling)
+    assert lw.NodeClassifier("gcn", **QUICK, time_limit=1).fit(GRAPH, X, Y).summary_["epochs"] == 30
+
+
+def test_a_network_starts_at_the_prior_of_rare_labels():
+    y = np.random.default_rng(0).random((N, 20)) < 0.04
+    model = lw.NodeClassifier("appnp", **QUICK | {"epochs": 1}).fit(GRAPH, X, y)
+    assert model.predictions_.mean() == pytest.approx(0.04, abs=0.02)
+
+
+def test_random_edges_do_not_get_the_credit_for_what_a_network_finds_in_the_features():
+    rng = np.random.default_rng(0)
+    x, (a, b) = rng.normal(size=(1500, 20)), rng.normal(size=(2, 20))
+    g = lw.Graph.from_edges(*rng.integers(1500, size=(2, 1500)), num_nodes=1500)
+    summary = lw.NodeClassifier("sage", epochs=100).fit(g, x, (x @ a) * (x @ b) > 0).summary_
+    assert summary["baselines"]["no graph"]["test"] > summary["baselines"]["boosted trees"]["test"] + 0.05
+    assert "helped" not in summary["verdict"]
 
 
 def test_a_quantity_keeps_its_unit(tmp_path):
@@ -144,7 +198,7 @@ def test_two_members_that_err_apart_share_the_weight_and_a_bad_one_gets_none():
     problem = Problem(Views(GRAPH, None, [], Classes.fit(truth), None), truth, Split(nodes[:0], nodes, nodes[:0]))
     right = torch.eye(2)[truth] * 3
     outputs = [right * torch.tensor(knows)[:, None] for knows in (nodes < N / 2, nodes >= N / 2)] + [-right]
-    weights, _ = choose_weights([Member(None, None, outputs=each) for each in outputs], problem)
+    weights, _ = choose_weights(outputs, problem)
     assert weights == pytest.approx([0.5, 0.5, 0], abs=0.05)
 
 

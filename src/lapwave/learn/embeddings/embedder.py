@@ -74,7 +74,8 @@ class NodeEmbedder(Estimator):
             raise InputError("No edge joins two nodes, so there is nothing to learn from. Add edges.")
         self.network_: NamedNetwork | None = None
         if self.method == "spectral":
-            self.inputs_ = Inputs([Step(Position(keys, spectral_coordinates(g, dimensions)))], 0, False, 1.0)
+            position = Position.at(spectral_coordinates(g, dimensions), g.to_scipy(), keys)
+            self.inputs_ = Inputs([Step(position)], 0, False, 1.0)
             self.histories_ = {}
         else:
             self._fit_sage(g, x, keys, dimensions)

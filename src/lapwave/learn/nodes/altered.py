@@ -37,7 +37,7 @@ class Altered(Views):
     ) -> None:
         ids = whole.ids if nodes is None else [whole.ids[node] for node in nodes]
         features = whole.features if features is None else features
-        super().__init__(graph or whole.graph, features, ids, whole.target, whole.memory)
+        super().__init__(whole.graph if graph is None else graph, features, ids, whole.target, whole.memory)
         self.whole, self.forgotten = whole, forgotten
         self.nodes = np.arange(len(ids)) if nodes is None else nodes
 
@@ -48,6 +48,11 @@ class Altered(Views):
         graph = Graph.from_adjacency(g.to_scipy()[nodes][:, nodes], g.directed).to(g.device)
         features = x[nodes] if isinstance(x, Tensor) else SparseMatrix.from_matrix(x.to_scipy()[nodes]).to(g.device)
         return cls(whole, graph=graph, features=features, nodes=nodes)
+
+    @classmethod
+    def without_edges(cls, whole: Views) -> Self:
+        g = whole.graph
+        return cls(whole, graph=Graph.from_edges([], [], num_nodes=g.num_nodes, directed=g.directed).to(g.device))
 
     @cached_property
     def known(self) -> tuple[Tensor, Tensor]:

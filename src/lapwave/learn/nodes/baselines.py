@@ -3,95 +3,108 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
-from lapwave.graph import Graph
 from lapwave.learn import tabular
-from lapwave.learn.features import Features
-from lapwave.learn.judging import NO_GRAPH
-from lapwave.learn.position import Position
+from lapwave.learn.inputs import as_array
+from lapwave.learn.network import NamedNetwork
+from lapwave.learn.nodes.fitting import Problem
+from lapwave.learn.simple import Affine, Log, Logit, Propagation, Stage, Surroundings, spread
 from lapwave.learn.splits import Split
-from lapwave.learn.targets import Target
+from lapwave.learn.tabular import Fit
+from lapwave.learn.targets import Quantity
 
-PROPAGATION, TREES = "label propagation", "boosted trees"
+PROPAGATION = "label propagation"
+TREES = "boosted trees"
+PRIOR = "constant"
+LINEAR = "linear model"
+OWN_TREES = "boosted trees without edges"
+WITHOUT_EDGES = (PRIOR, LINEAR, OWN_TREES)
 
-_MOST_TRAINING, _MOST_VALIDATION = 50_000, 20_000
-_MOST_BOOSTED_OUTPUTS = 200
+_MOST_TRAINING = 50_000
+_MOST_VALIDATION = 20_000
 _STRENGTHS = (0.3, 0.6, 0.8, 0.9, 0.97)
-_HOPS = 40
+# Where few labels arrive, they are weak evidence. The prior may weigh this share of what arrives at a usual node.
+_TRUST_IN_PRIOR = (0.0, 0.3, 1.0)
 _POSITIONS = 48
 
 
-def baseline_predictions(
-    g: Graph, features: Features | None, truth: np.ndarray, split: Split, target: Target, seed: int
-) -> dict[str, np.ndarray]:
-    """`(nodes, target.width)` predictions by name, of which only the validation and test rows are filled.
+def fit_baselines(problem: Problem, seed: int) -> dict[str, Fit]:
+    """By name, fits whose `(nodes, target.width)` predictions are filled in the validation and test rows alone.
 
-    - "no graph": a linear model or boosted trees on the features, whichever validates better. Without features
-      it is the classes' shares, or the mean.
-    - "label propagation": the training labels, spread along the edges (Zhou et al. 2004).
-    - "boosted trees": on the features, their means over one and two hops, and the degree. Without features, each
-      node's position stands in. They are left out beyond 200 classes or labels.
+    - A constant and, if there are features, a linear model and boosted trees on them.
+    - Label propagation: the training labels, spread along the edges.
+    - Boosted trees on the features, their means over one and two hops, and the degree. Without features, each
+      node's position stands in.
 
-    `features` are the user's own, encoded in float32, and `truth` is `target.encode(labels)`, of which no test row
-    is read. The fitted models see at most 50,000 training nodes.
+    Trees are left out beyond 200 classes or labels. The fitted models see at most 50,000 training nodes.
     """
-    g, rng = g.to("cpu"), np.random.default_rng(seed)
+    split, target, rng = problem.split, problem.target, np.random.default_rng(seed)
     held_out = np.concatenate([split.validation, split.test])
     nodes = np.concatenate([_at_most(split.train, _MOST_TRAINING, rng), held_out])
     # From here on there is a row for each of `nodes`.
     train, validation, test = np.split(np.arange(len(nodes)), len(nodes) - np.array([len(held_out), len(split.test)]))
-    parts, known = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test), truth[nodes]
-    can_boost = target.width <= _MOST_BOOSTED_OUTPUTS
+    task = problem.truth[nodes], Split(train, _at_most(validation, _MOST_VALIDATION, rng), test), target
+    x = as_array(problem.views.features)
+    has_features = problem.has_features
 
-    plain = [tabular.prior(known, parts, target)]
-    spread = _propagations(g, truth, split.train, nodes, target, plain[0][0])
-    found = {PROPAGATION: tabular.best_of(spread, known, parts, target)}
-    if features is not None:
-        plain.append(tabular.linear(features[nodes], known, parts, target))
-    if can_boost:
-        narrow = _positions(g) if features is None else tabular.narrowed(features, seed)
-        found[TREES] = tabular.trees(_with_surroundings(g, narrow, nodes), known, parts, target, seed)
-        if features is not None:
-            plain.append(tabular.trees(narrow[nodes], known, parts, target, seed))
+    fits = {PRIOR: tabular.constant(x, *task), PROPAGATION: tabular.best_of(_propagations(problem, nodes), *task)}
+    if has_features:
+        fits[LINEAR] = tabular.linear(x[nodes], *task)
+    if target.width <= tabular.MOST_BOOSTED_OUTPUTS:
+        narrow, narrowing = tabular.narrowed(x, seed) if has_features else _leading_coordinates(problem)
+        around = Surroundings()(torch.from_numpy(narrow).to(problem.views.graph.device), problem.views.graph)
+        fits[TREES] = tabular.trees(around.numpy(force=True)[nodes], *task, seed).after(*narrowing, Surroundings())
+        if has_features:
+            fits[OWN_TREES] = tabular.trees(narrow[nodes], *task, seed).after(*narrowing)
 
-    predictions = {}
-    for name, rows in {NO_GRAPH: tabular.best_of(plain, known, parts, target), **found}.items():
-        predictions[name] = np.zeros((g.num_nodes, target.width), rows.dtype)
-        predictions[name][held_out] = rows[len(train) :]
-    return predictions
+    for name, fit in fits.items():
+        predictions = np.zeros((x.shape[0], target.width), fit.predictions.dtype)
+        predictions[held_out] = fit.predictions[len(train) :]
+        fits[name] = fit._replace(predictions=predictions)
+    return fits
+
+
+def as_network(name: str, fit: Fit, problem: Problem) -> NamedNetwork:
+    inputs = {"labels_or_gaps": problem.target.width} if name == PROPAGATION else {}
+    network = NamedNetwork.of_stages(fit.stages, inputs)
+    network.module.to(problem.views.graph.device)
+    return network
+
+
+def fit_propagation(problem: Problem) -> NamedNetwork:
+    """Label propagation alone."""
+    nodes = problem.split.validation
+    rows = Split(nodes[:0], np.arange(len(nodes)), nodes[:0])
+    best = tabular.best_of(_propagations(problem, nodes), problem.truth[nodes], rows, problem.target)
+    return as_network(PROPAGATION, best, problem)
 
 
 def _at_most(nodes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     return nodes if len(nodes) <= most else np.sort(rng.choice(nodes, most, replace=False))
 
 
-def _propagations(
-    g: Graph, truth: np.ndarray, train: np.ndarray, nodes: np.ndarray, target: Target, prior: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Σₖ αᵏ Pᵏ Y at `nodes` for each strength α, as a weighted mean of the training labels and the prior."""
-    known = truth[train].reshape(len(train), -1)
-    signal = np.zeros((g.num_nodes, target.width + 1), np.float32)
-    signal[train, :-1] = (target.as_predictions(truth[train]) - prior) * ~np.isnan(known)
-    signal[train, -1] = 1
-    operator = g.to_undirected().gcn_operator(self_loop=0.0)
-    sums = np.zeros((len(_STRENGTHS), len(nodes), signal.shape[1]), np.float32)
-    for hop in range(_HOPS):
-        signal = operator @ signal
-        reached = signal[nodes]
-        for total, strength in zip(sums, _STRENGTHS, strict=True):
-            total += strength**hop * reached
-    for total in sums:
-        deviations, weights = total[:, :-1], total[:, -1:]
-        # Where few labels arrive, they are weak evidence, and the prior may deserve a say.
-        for trust_in_prior in (0.0, 0.3, 1.0):
-            yield prior + deviations / np.maximum(weights + trust_in_prior * weights.mean(), 1e-30)
+def _propagations(problem: Problem, nodes: np.ndarray) -> Iterator[Fit]:
+    """At each strength, and each weight of the prior."""
+    graph, target = problem.views.graph, problem.target
+    train = problem.training[0]
+    values = torch.from_numpy(target.as_predictions(problem.truth[problem.split.train]))
+    if isinstance(target, Quantity):
+        values = target.outputs(values)
+    labels = values.new_full((graph.num_nodes, target.width), torch.nan, device=graph.device)
+    labels[train] = values.to(graph.device)
+    prior = values.mean(0)
+    link = {"classes": [Log()], "labels": [Logit()], "quantity": []}[target.kind]
+    for strength, totals in zip(_STRENGTHS, spread(labels, prior.to(graph.device), graph, _STRENGTHS), strict=True):
+        totals = totals[nodes].cpu()
+        for trust in _TRUST_IN_PRIOR:
+            stage = Propagation(prior=prior, strength=strength, prior_weight=trust * totals[:, -1].mean())
+            estimates = stage.estimate(totals)
+            yield Fit((estimates if link else target.activate(estimates)).numpy(), [stage, *link])
 
 
-def _positions(g: Graph) -> np.ndarray:
-    return Position.fit(g.to_scipy(), list(map(str, range(g.num_nodes)))).coordinates[:, :_POSITIONS]
-
-
-def _with_surroundings(g: Graph, x: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    one_hop = g.mean_operator() @ x
-    two_hops = g.mean_operator() @ one_hop
-    return np.column_stack([x[nodes], one_hop[nodes], two_hops[nodes], g.degrees.numpy(force=True)[nodes]])
+def _leading_coordinates(problem: Problem) -> tuple[np.ndarray, list[Stage]]:
+    """The inputs of nodes without features are their coordinates, and last their degree."""
+    x = problem.views.features
+    first = torch.eye(x.shape[1], min(x.shape[1] - 1, _POSITIONS))
+    return as_array(x) @ first.numpy(), [Affine(weight=first, bias=torch.zeros(first.shape[1]))]

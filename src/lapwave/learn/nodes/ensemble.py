@@ -90,10 +90,10 @@ class Ensemble:
 
 def combine(members: Sequence[Member], problem: Problem) -> Ensemble:
     """The ensemble that suits the validation nodes."""
-    portable = [not REMEMBERED.intersection(member.network.inputs) for member in members]
-    blends = [_best_blend(members, portable, problem, may_smooth=False)]
+    portable = [None if REMEMBERED.intersection(member.network.inputs) else member.outputs for member in members]
+    blends = [best_blend(portable, problem, may_smooth=False)]
     if len(members) > 1 and problem.views.is_familiar.any():
-        blends.append(_best_blend(members, [True] * len(members), problem, may_smooth=True))
+        blends.append(best_blend([member.outputs for member in members], problem, may_smooth=True))
     used = [i for i in range(len(members)) if any(blend.weights[i] for blend in blends)]
     kept = [
         replace(blend, weights=[blend.weights[i] for i in used], temperatures=[blend.temperatures[i] for i in used])
@@ -102,8 +102,8 @@ def combine(members: Sequence[Member], problem: Problem) -> Ensemble:
     return Ensemble([members[i].network for i in used], *kept)
 
 
-def choose_weights(members: Sequence[Member], problem: Problem) -> tuple[list[float], list[float]]:
-    """Each member's weight and temperature.
+def choose_weights(members: Sequence[Tensor], problem: Problem) -> tuple[list[float], list[float]]:
+    """Each member's weight and temperature, from its outputs for all nodes.
 
     Members are added greedily, with replacement, by the Brier score on the validation nodes. That is done on
     several resamples of those nodes, so that a few lucky ones do not decide (Caruana et al. 2004).
@@ -111,8 +111,8 @@ def choose_weights(members: Sequence[Member], problem: Problem) -> tuple[list[fl
     if len(members) == 1:
         return [1.0], [1.0]
     target, nodes, rng = problem.target, problem.validation[0], np.random.default_rng(0)
-    temperatures = [problem.calibration(member.outputs[nodes])[1] for member in members]
-    predictions = (target.activate(member.outputs[nodes] / t) for member, t in zip(members, temperatures, strict=True))
+    temperatures = [problem.calibration(outputs[nodes])[1] for outputs in members]
+    predictions = (target.activate(outputs[nodes] / t) for outputs, t in zip(members, temperatures, strict=True))
     residuals = torch.stack([problem.residuals(each) for each in predictions], 1)
     products = (residuals @ residuals.mT).numpy(force=True)
     counts = np.zeros(len(members))
@@ -126,16 +126,16 @@ def choose_weights(members: Sequence[Member], problem: Problem) -> tuple[list[fl
     return (counts / counts.sum()).tolist(), temperatures
 
 
-def _best_blend(members: Sequence[Member], allowed: Sequence[bool], problem: Problem, may_smooth: bool) -> Blend:
-    chosen = [member for member, is_allowed in zip(members, allowed, strict=True) if is_allowed]
-    weights, temperatures = map(iter, choose_weights(chosen, problem))
-    blend = Blend(
-        [next(weights) if ok else 0.0 for ok in allowed], [next(temperatures) if ok else 1.0 for ok in allowed]
-    )
+def best_blend(members: Sequence[Tensor | None], problem: Problem, may_smooth: bool) -> Blend:
+    """The blend of these outputs for all nodes that suits the validation nodes. None gets no weight."""
+    allowed = {index: outputs for index, outputs in enumerate(members) if outputs is not None}
+    chosen = dict(zip(allowed, zip(*choose_weights(list(allowed.values()), problem), strict=True), strict=True))
+    weights, temperatures = zip(*(chosen.get(index, (0.0, 1.0)) for index in range(len(members))), strict=True)
+    blend = Blend(list(weights), list(temperatures))
     target, (nodes, truth) = problem.target, problem.validation
 
     def predictions(blend: Blend) -> Tensor:
-        return blend.apply(lambda index: members[index].outputs, problem.views)
+        return blend.apply(allowed.__getitem__, problem.views)
 
     if may_smooth:
         plain, options = predictions(blend), {}

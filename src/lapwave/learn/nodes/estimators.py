@@ -12,12 +12,13 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
 from lapwave.learn.columns import user_columns
+from lapwave.learn.copies import describe_copies, find_copies, without_copies
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
-from lapwave.learn.inputs import Inputs, frame_warnings
-from lapwave.learn.judging import judge, unscored
+from lapwave.learn.inputs import Inputs, as_array, frame_warnings
+from lapwave.learn.judging import blanked, judge, unscored
 from lapwave.learn.keys import node_keys
-from lapwave.learn.labels import Labels
+from lapwave.learn.labels import Labels, NoLabelsError
 from lapwave.learn.leaks import find_leaks
 from lapwave.learn.network import seeded
 from lapwave.learn.nodes.by_layers import goes_by_layers, predict_by_layers
@@ -25,14 +26,15 @@ from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.fitting import Candidate, Problem
 from lapwave.learn.nodes.footprint import CPU, Footprint
-from lapwave.learn.nodes.memory import Memory
+from lapwave.learn.nodes.later import describe_memory, describe_score, encode_later, informed
+from lapwave.learn.nodes.memory import Known, Memory
 from lapwave.learn.nodes.sampled import plan_sampling
 from lapwave.learn.nodes.summary import describe_members, distinct_names
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.nodes.whole import WholeGraph
 from lapwave.learn.recipes import changed_recipe
-from lapwave.learn.splits import split_nodes
-from lapwave.learn.targets import Classes, LabelSets, target_from_state
+from lapwave.learn.splits import Split, split_nodes
+from lapwave.learn.targets import Classes, LabelSets, Target, target_from_state
 
 _ARCHITECTURE = [
     "hidden",
@@ -144,24 +146,37 @@ class NodeEstimator(Estimator):
                 so new nodes must come last.
         """
         self._check_parameters("hidden", "layers", "learning_rate", "epochs", "batch_size", "fanout")
-        deadline, device, keys = deadline_after(self.time_limit), choose_device(self.device), node_keys(g, ids)
-        named, labels = self._named_candidate(), self._read_labels(y, g.num_nodes)
-        parts = split_nodes(labels.strata, labels.known, split, self.seed)
-        seen = np.concatenate([parts.train, parts.validation])
-        target = labels.target(seen).led_by(self.metric)
-        if not len(parts.validation):
-            raise InputError("No class has two labelled nodes, so none can be held back. Label more nodes.")
-        truth = target.encode(labels.values)
+        deadline = deadline_after(self.time_limit)
+        device = choose_device(self.device)
+        keys = node_keys(g, ids)
+        named = self._named_candidate()
+        labels = self._read_labels(y, g.num_nodes)
+        parts, target = self._divide(labels, split)
         sampling = plan_sampling(self.get_params(), named, Footprint.of(g, x, target.width), device)
         trainer = sampling or WholeGraph(named, self.epochs, self.time_limit, self.seed, self.progress)
         inputs = Inputs.fit(g, x, keys)
-        has_features, searches = not inputs.from_graph, not named and not sampling
+        has_features = not inputs.from_graph
         with explaining_memory(device), seeded(self.seed, device):
             graph, features = inputs.transform(g, x, keys, CPU if sampling else device)
-            memory = Memory.fit(graph, features, keys, parts.train, truth, has_features) if searches else None
-            problem = Problem(Views(graph, features, keys, target, memory), _only(truth, seen), parts)
+            originals = np.arange(g.num_nodes)
+            if has_features:
+                originals = find_copies(as_array(features), np.flatnonzero(labels.known))
+                parts, target = self._divide(labels, split, originals)
+            truth = target.encode(labels.values)
+            memory = None
+            # Under a time limit, label propagation may have to stand in for a named network.
+            if not sampling and (not named or self.time_limit is not None):
+                training = Known(parts.train, truth[parts.train])
+                labelled = int(labels.known.sum())
+                memory = Memory.fit(
+                    graph, features, keys, training, labelled, has_features=has_features, with_position=not named
+                )
+            views = Views(graph, features, keys, target, memory)
+            problem = Problem(views, blanked(truth, parts), parts, has_features)
             members, ensemble, predictions = trainer.fit(problem, deadline)
-            rivals = trainer.baselines(problem, has_features, deadline) if self.baselines else {}
+            rivals = trainer.baselines(problem, deadline) if self.baselines else {}
+        if named and not ensemble.familiar_blend:
+            memory = None
 
         self.target_ = target.tuned(predictions[parts.validation], truth[parts.validation])
         self.inputs_, self.ensemble_, self.memory_ = inputs, ensemble, memory
@@ -169,9 +184,15 @@ class NodeEstimator(Estimator):
         self.histories_ = {name: member.history for name, member in zip(distinct_names(members), members, strict=True)}
         self.summary_ = {
             "task": self.task,
-            **describe_members(members, ensemble),
+            **describe_members(members, ensemble, problem, predictions),
             **judge(predictions, rivals, truth, parts, self.target_),
-            "warnings": [*frame_warnings(x), *find_leaks(x, problem.truth, parts, target), *unscored(labels, target)],
+            "warnings": [
+                *frame_warnings(x),
+                *getattr(labels, "warnings", ()),
+                *find_leaks(x, problem.truth, without_copies(originals, parts), target),
+                *describe_copies(originals, parts),
+                *unscored(labels, target),
+            ],
             "untrained_classes": labels.absent_from(parts.train),
             "inputs_from_graph": inputs.from_graph,
             "device": str(device),
@@ -180,20 +201,34 @@ class NodeEstimator(Estimator):
         self.history_ = self.histories_[self.summary_["leaderboard"][0]["model"]]
         return self
 
-    def predict(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
-        """The prediction for each node. The graph may differ from that in training."""
-        predictions = self.estimate(g, x, ids=ids)
+    def predict(self, g: Graph, x: Any = None, *, y: Any = None, ids: Iterable[Any] | None = None) -> np.ndarray:
+        """The prediction for each node. The graph may differ from that in training.
+
+        Labels in `y` replace those that a search remembers, and serve the nodes that have none. The nodes that have
+        one are predicted without `y`.
+        """
+        predictions = self.estimate(g, x, y=y, ids=ids)
         return self.target_.decide(predictions)
 
-    def estimate(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
+    def estimate(self, g: Graph, x: Any = None, *, y: Any = None, ids: Iterable[Any] | None = None) -> np.ndarray:
         """`(nodes, width)`: the probabilities of the classes, or the values of a quantity."""
-        check_is_fitted(self)
-        check_graph(g)
-        device, size = choose_device(self.device), Footprint.of(g, x, self.target_.width)
-        with explaining_memory(device), torch.no_grad():
-            if goes_by_layers(self.ensemble_, bool(self.summary_.get("sampling")), size, device):
-                return predict_by_layers(self.ensemble_, self.views(g, x, ids, CPU), device)
-            return self.ensemble_.predict(self.views(g, x, ids)).numpy(force=True)
+        return self._estimate(g, x, y, ids)[0]
+
+    def estimate_with_notes(
+        self, g: Graph, x: Any = None, *, y: Any = None, ids: Iterable[Any] | None = None
+    ) -> tuple[np.ndarray, list[str]]:
+        """`estimate`, with sentences on how far memory still holds and on the score for the labels in `y`."""
+        predictions, views, later = self._estimate(g, x, y, ids)
+        notes = list(describe_memory(self.ensemble_, views))
+        if later is not None:
+            notes += describe_score(predictions, later, views)
+        return predictions, notes
+
+    def score(self, g: Graph, x: Any, y: Any, *, ids: Iterable[Any] | None = None) -> float | None:
+        """The leading score on the nodes that `y` labels, or None if it is undefined. `y` is no input."""
+        predictions = self.estimate(g, x, ids=ids)
+        nodes, truth = encode_later(self._read_labels(y, g.num_nodes), self.target_)
+        return self.target_.score(predictions[nodes], truth)
 
     def explain(
         self,
@@ -209,13 +244,18 @@ class NodeEstimator(Estimator):
     ) -> Explanation:
         """The `top` neighbours and columns behind the prediction for `node`, which is one of `ids` or a number.
 
-        `y` supplies the labels that are shown, and `feature_names` the names of a matrix's columns. `label` is the
-        class or label to explain, by default the predicted one.
+        `y` is as in `predict`, and supplies the labels that are shown; `feature_names` are the names of a
+        matrix's columns. `label` is the class or label to explain, by default the predicted one.
         """
-        views, labels = self.views(g, x, ids), None if y is None else self._read_labels(y, g.num_nodes)
+        views = self.views(g, x, ids)
+        ensemble = self.ensemble_
+        labels = self._later_labels(y, g.num_nodes)
         columns = user_columns(self.inputs_, x, feature_names)
         with explaining_memory(views.graph.device):
-            return explain_node(self.ensemble_, views, columns, node, labels, label, top)
+            if labels and str(node) in views.ids and not labels.known[views.ids.index(str(node))]:
+                with torch.no_grad():
+                    ensemble, views = informed(ensemble, views, encode_later(labels, self.target_)) or (ensemble, views)
+            return explain_node(ensemble, views, columns, node, labels, label, top)
 
     def views(
         self, g: Graph, x: Any = None, ids: Iterable[Any] | None = None, device: torch.device | None = None
@@ -225,6 +265,37 @@ class NodeEstimator(Estimator):
         keys = node_keys(g, ids)
         graph, features = self.inputs_.transform(g, x, keys, device or choose_device(self.device))
         return Views(graph, features, keys, self.target_, self.memory_)
+
+    def _estimate(self, g: Graph, x: Any, y: Any, ids: Iterable[Any] | None) -> tuple[np.ndarray, Views, Known | None]:
+        check_is_fitted(self)
+        check_graph(g)
+        device = choose_device(self.device)
+        labels = self._later_labels(y, g.num_nodes)
+        later = labels and encode_later(labels, self.target_)
+        size = Footprint.of(g, x, self.target_.width)
+        with explaining_memory(device), torch.no_grad():
+            if goes_by_layers(self.ensemble_, bool(self.summary_.get("sampling")), size, device):
+                views = self.views(g, x, ids, CPU)
+                return predict_by_layers(self.ensemble_, views, device), views, later
+            views = self.views(g, x, ids)
+            predictions = self.ensemble_.predict(views).numpy(force=True)
+            if labels and later and (served := informed(self.ensemble_, views, later)):
+                ensemble, labelled = served
+                predictions[~labels.known] = ensemble.predict(labelled).numpy(force=True)[~labels.known]
+        return predictions, views, later
+
+    def _divide(self, labels: Labels, split: Any, originals: np.ndarray | None = None) -> tuple[Split, Target]:
+        parts = split_nodes(labels.strata, labels.known, split, self.seed, originals=originals)
+        target = labels.target(np.concatenate([parts.train, parts.validation])).led_by(self.metric)
+        if not len(parts.validation):
+            raise InputError("No class has two labelled nodes, so none can be held back. Label more nodes.")
+        return parts, target
+
+    def _later_labels(self, y: Any, count: int) -> Labels | None:
+        try:
+            return None if y is None else self._read_labels(y, count)
+        except NoLabelsError:
+            return None
 
     def _read_labels(self, y: Any, count: int) -> Labels:
         raise NotImplementedError
@@ -272,9 +343,9 @@ class NodeClassifier(NodeEstimator):
         assert isinstance(self.target_, Classes | LabelSets)
         return np.array(self.target_.names)
 
-    def predict_proba(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
-        """(nodes, classes) probabilities. The graph may differ from that in training."""
-        return self.estimate(g, x, ids=ids)
+    def predict_proba(self, g: Graph, x: Any = None, *, y: Any = None, ids: Iterable[Any] | None = None) -> np.ndarray:
+        """(nodes, classes) probabilities. The graph may differ from that in training, and `y` is as in `predict`."""
+        return self.estimate(g, x, y=y, ids=ids)
 
     def _read_labels(self, y: Any, count: int) -> Labels:
         return Labels.of_classes(y, count)
@@ -293,10 +364,3 @@ class NodeRegressor(NodeEstimator):
 
     def _read_labels(self, y: Any, count: int) -> Labels:
         return Labels.of_quantity(y, count)
-
-
-def _only(truth: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The truth of these nodes, and zeros elsewhere: what is never handed on cannot leak."""
-    kept = np.zeros_like(truth)
-    kept[nodes] = truth[nodes]
-    return kept

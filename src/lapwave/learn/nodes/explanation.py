@@ -190,7 +190,9 @@ class _Probe:
         with torch.enable_grad():
             features = values if isinstance(x, Tensor) else x.with_values(values)
             row = self.ensemble.predict(Altered(self.views, graph=g.with_weights(weights), features=features))
-            grads = torch.autograd.grad(self._evidence(row[self.node]), [weights, values], materialize_grads=True)
+            # Trees have no gradient, and torch refuses a result that has none.
+            evidence = self._evidence(row[self.node]) + 0 * weights.sum()
+            grads = torch.autograd.grad(evidence, [weights, values], materialize_grads=True)
         inputs, slopes = as_array(x), as_array(grads[1] if isinstance(x, Tensor) else x.with_values(grads[1]))
         numbers = [place for column in columns if column.is_number for place in column.places]
         typical = inputs.mean(axis=0) * np.isin(np.arange(x.shape[1]), numbers)

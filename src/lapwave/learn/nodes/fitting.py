@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lapwave.learn import tabular
 from lapwave.learn.network import NamedNetwork
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.recipes import Recipe
+from lapwave.learn.recipes import RECIPES, Recipe
 from lapwave.learn.splits import Split
-from lapwave.learn.targets import LabelSets, Target
+from lapwave.learn.targets import LabelSets, Quantity, Target
 from lapwave.learn.training import History, Patience, Until, Validation, train
+from lapwave.models import Network
 
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
 _HIDDEN_SHARE = 0.3
+# Residuals add up to large first outputs, far from the prior. On BlogCatalog, such networks never recovered.
+_FIRST_HEAD_SCALE = 0.1
 _STRIDE = 5
 _SHARPENING = 2.0
 _TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
@@ -31,6 +35,7 @@ class Problem:
     views: Views
     truth: np.ndarray
     split: Split
+    has_features: bool = True  # or else the inputs come from the graph
 
     @property
     def target(self) -> Target:
@@ -45,6 +50,19 @@ class Problem:
     def validation(self) -> tuple[Tensor, Tensor]:
         """The validation nodes and their truth."""
         return self._part(self.split.validation)
+
+    @cached_property
+    def offset(self) -> Tensor | None:
+        """Outputs at which a network starts: those of the prior (Lin et al. 2017). A quantity is centred already.
+
+        From zero, the way to rare labels' odds is so long that a network can lose all its hidden units on it.
+        """
+        if isinstance(self.target, Quantity):
+            return None
+        known = self.truth[self.split.train]
+        # Half a case either way keeps the odds finite.
+        shares = (tabular.prior(known, self.target) * len(known) + 0.5) / (len(known) + 1)
+        return self.target.outputs(torch.from_numpy(shares)).float().to(self.views.graph.device)
 
     def score(self, predictions: Tensor) -> float:
         """The leading score of predictions for the validation nodes; 0 if it is undefined."""
@@ -109,6 +127,16 @@ class Candidate:
         size = f"{self.model} {options['layers']} × {options['hidden']}"
         return ", ".join([size, *(trait for trait, has in traits.items() if has)])
 
+    def without_edges(self) -> "Candidate":
+        """The perceptron that is most like this network, trained in the same way on the node's own features."""
+        perceptron, options = RECIPES["mlp"], self.recipe.architecture
+        shared = {name: options[name] for name in options.keys() & {*perceptron.architecture, "head"}}
+        # Without residuals, depth that a graph layer bears would keep a perceptron from learning.
+        layers = max(options.get("layers", 2), 2) if options.get("residual") else 2
+        architecture = {**perceptron.architecture, **dict(sorted(shared.items())), "layers": layers, "drop_edge": 0.0}
+        recipe = replace(self.recipe, build=perceptron.build, architecture=architecture)
+        return replace(self, model="mlp", recipe=recipe, inputs=self.inputs[:1])
+
 
 @dataclass
 class Member:
@@ -129,12 +157,16 @@ class Member:
 def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progress: bool) -> Member:
     """Lower the loss on the training nodes, and keep the epoch that is best on the validation nodes.
 
-    Ctrl-C and the `deadline`, a `time.monotonic`, end training with the best epoch so far.
+    Ctrl-C and the `deadline`, a `working_time`, end training with the best epoch so far.
     """
     views, recipe = problem.views, candidate.recipe
     sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
     widths = {name: views[name].shape[1] for name in candidate.inputs}
-    member = Member(candidate, NamedNetwork.build(candidate.model, {**sizes, **recipe.architecture}, widths))
+    network = NamedNetwork.build(candidate.model, {**sizes, **recipe.architecture}, widths)
+    for stack in network.module.modules():
+        if isinstance(stack, Network) and stack.head is not None:
+            stack.head.weight.detach().mul_(_FIRST_HEAD_SCALE)
+    member = Member(candidate, replace(network, offset=problem.offset))
     module, objective = member.network.module.to(views.graph.device), _Objective(member, problem)
     optimizer = recipe.optimizer(module, len(problem.split.train))
 

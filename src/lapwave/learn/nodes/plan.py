@@ -86,7 +86,7 @@ def cost(candidate: Candidate, problem: Problem) -> float:
     if candidate.model == "sage" and len(candidate.inputs) == 1:
         reading *= 2.5
     layer = 1e6 + nodes * width * (3 + 0.06 * width + 6 * bool(architecture.get("norm")))
-    messages = 0.15 * edges * width * (8 if candidate.model == "gat" else 1)
+    messages = 0.15 * edges * width * {"gat": 8, "mlp": 0}.get(candidate.model, 1)
     if "degree" in architecture:
         messages = architecture["degree"] * (1e5 + 0.15 * (edges + 10 * nodes) * outputs) / layers
     nanoseconds = (

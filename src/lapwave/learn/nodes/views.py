@@ -9,23 +9,44 @@ import torch
 from torch import Tensor
 
 from lapwave.graph import Graph
-from lapwave.learn.nodes.memory import Memory
+from lapwave.learn.identity import undirected
+from lapwave.learn.nodes.memory import Known, Memory, Recollection
+from lapwave.learn.position import placed
 from lapwave.learn.targets import Quantity, Target
 from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix
 
-_NAMES = ("features", "centered_features", "unit_features", "degree", "labels", "position")
+_NAMES = ("features", "centered_features", "unit_features", "degree", "labels", "labels_or_gaps", "position")
 # These describe a node by what training saw under its id, so they say nothing in another graph.
-REMEMBERED = frozenset({"labels", "position"})
+REMEMBERED = frozenset({"labels", "labels_or_gaps", "position"})
 
 
 class Views(Mapping[str, Any]):
-    """A graph and its nodes' inputs by name. Each is made on first use. The names are part of the saved format."""
+    """A graph and its nodes' inputs by name. Each is made on first use. The names are part of the saved format.
+
+    `later` labels came with this graph. Neither they nor remembered ones are an input at the `hidden` nodes.
+    """
 
     def __init__(
-        self, graph: Graph, features: Tensor | SparseMatrix, ids: Sequence[str], target: Target, memory: Memory | None
+        self,
+        graph: Graph,
+        features: Tensor | SparseMatrix,
+        ids: Sequence[str],
+        target: Target,
+        memory: Memory | None,
+        later: Known | None = None,
+        hidden: np.ndarray | None = None,
     ) -> None:
-        self.graph, self.features, self.ids, self.target, self.memory = graph, features, ids, target, memory
+        self.graph = graph
+        self.features = features
+        self.ids = ids
+        self.target = target
+        self.memory = memory
+        self.later = later
+        self.hidden = hidden
+
+    def with_labels(self, later: Known, hidden: np.ndarray | None = None) -> "Views":
+        return Views(self.graph, self.features, self.ids, self.target, self.memory, later, hidden)
 
     def __getitem__(self, name: str) -> Any:
         if name not in _NAMES:
@@ -61,37 +82,52 @@ class Views(Mapping[str, Any]):
 
     @cached_property
     def known(self) -> tuple[Tensor, Tensor]:
-        """The training nodes that this graph has, and their truth in the form of predictions."""
-        assert self.memory is not None
-        nodes = self._located[self.memory.nodes]
-        values = self.target.as_predictions(self.memory.truth[nodes >= 0])
-        return self._tensor(nodes[nodes >= 0]), self._tensor(values)
+        """The nodes whose label is an input, and those labels in the form of predictions."""
+        nodes, truth = self.recollection.known
+        is_shown = ~np.isin(nodes, () if self.hidden is None else self.hidden)
+        return self._tensor(nodes[is_shown]), self._tensor(self.target.as_predictions(truth[is_shown]))
 
     @cached_property
     def labels(self) -> Tensor:
-        """The labels of training nodes, and zeros for all others."""
+        """The known labels, and zeros for all other nodes."""
         nodes, values = self.known
         if isinstance(self.target, Quantity):
             values = torch.cat([self.target.outputs(values), torch.ones_like(values).float()], 1)
         return values.new_zeros(self.graph.num_nodes, values.shape[1]).index_copy(0, nodes, values)
 
     @cached_property
+    def labels_or_gaps(self) -> Tensor:
+        """The known labels, with a quantity in the unit of a network's outputs, and NaN for all others."""
+        nodes, values = self.known
+        if isinstance(self.target, Quantity):
+            values = self.target.outputs(values)
+        return values.new_full((self.graph.num_nodes, values.shape[1]), torch.nan).index_copy(0, nodes, values)
+
+    @cached_property
     def position(self) -> Tensor:
-        assert self.memory is not None and self.memory.position is not None
-        return self._tensor(self.memory.position.transform(self.graph.to_scipy(), self.ids)).float()
+        assert self.memory is not None and self.memory.coordinates is not None
+        adjacency = undirected(self.graph.to_scipy())
+        return self._tensor(placed(self.memory.coordinates, self.recollection.found, adjacency)).float()
 
     @cached_property
     def is_familiar(self) -> Tensor:
-        """Whether what is remembered can help each node: it was in the training graph, or hears from one that was.
+        """Whether what is remembered can help each node.
 
-        Training nodes are left out, since no network has learnt what to make of a node's own label.
+        Nodes with a known label are left out, since no network has learnt what to make of a node's own.
         """
-        was_there = self._tensor(np.isin(np.arange(self.graph.num_nodes), self._located))
-        return (was_there | (self.graph.incoming() @ was_there.float() > 0)).index_fill(0, self.known[0], False)
+        return self._tensor(self.recollection.is_familiar).index_fill(0, self.known[0], False)
 
     @cached_property
-    def _located(self) -> np.ndarray:
-        return np.array([], int) if self.memory is None else self.memory.locate(self.graph, self.ids)
+    def recollection(self) -> Recollection:
+        assert self.memory is not None
+        return self.memory.recall(self.graph, self.features, self.ids, self.target, self.later)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the later labels are other than those that training had, and held out in part."""
+        assert self.memory is not None and self.later is not None
+        found, _, is_changed, _ = self.recollection
+        return len(self.later.nodes) != self.memory.labelled or is_changed.any() or (found < 0).any()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.graph.device)

@@ -1,0 +1,42 @@
+"""Bring a saved run of an earlier format to today's, one version at a time."""
+
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+
+def upgraded(state: State) -> State:
+    for step in (_from_format_1, _from_format_2)[state["version"] - 1 :]:
+        state = step(state)
+    return state
+
+
+def _from_format_1(state: State) -> State:
+    """Format 1 held only node classifiers, whose networks read the features and counted equally."""
+    classes = state["classes"]
+    networks = [network | {"inputs": {}} for network in state["networks"]]
+    blend = {"weights": [1 / len(networks)] * len(networks), "temperatures": [1.0] * len(networks)}
+    shares = [1 / len(classes)] * len(classes)
+    return state | {
+        "source": None,
+        "target": {"kind": "classes", "metric": "accuracy", "names": classes, "shares": shares},
+        "ensemble": {"networks": networks, "blend": blend, "familiar_blend": None},
+        "memory": None,
+    }
+
+
+def _from_format_2(state: State) -> State:
+    """Format 2 kept no edges beside a position, nothing of each node's row, and no offset to a network."""
+    encoders = [step["encoder"] for step in state["inputs"]["steps"]]
+    positions = [encoder for encoder in encoders if encoder["kind"] == "position"]
+    for position in positions:
+        position |= {"edges": np.zeros((2, 0), np.int32), "degree_counts": np.zeros(0, np.int64)}
+    for network in [*state.get("ensemble", state).get("networks", ()), *filter(None, [state.get("network")])]:
+        network["offset"] = None
+    if memory := state.get("memory"):
+        memory["edges"] = memory.pop("witnesses")
+        memory["fingerprints"] = None if positions else np.zeros(0, np.float32)
+        memory["labelled"] = sum(state["summary"]["nodes"].values())
+    return state

@@ -1,0 +1,161 @@
+"""The baselines as modules, so that one can be saved and predict in a network's place."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lapwave.graph import Graph, GraphBatch
+from lapwave.nn.features import as_dense
+from lapwave.sparse import SparseMatrix
+
+# A saved run holds this name for a `Pipeline`.
+PIPELINE = "pipeline"
+# Propagation's strongest strength, 0.97, has spent 70% of its weight by then.
+HOPS = 40
+_TINY = 1e-7
+# Rows times trees that descend together: a few MB of places.
+_DESCENTS_AT_ONCE = 1 << 19
+
+
+class Stage(nn.Module):
+    """One stage of a `Pipeline`. It holds named arrays, and nothing is trained by gradients."""
+
+    def __init__(self, **arrays: Any) -> None:
+        super().__init__()
+        for name, array in arrays.items():
+            tensor = torch.as_tensor(array)
+            self.register_buffer(name, tensor.float() if tensor.is_floating_point() else tensor.long())
+
+    def description(self) -> dict[str, Any]:
+        arrays = {name: [array.is_floating_point(), *array.shape] for name, array in self.named_buffers()}
+        return {"kind": type(self).__name__.lower(), "arrays": arrays}
+
+    @staticmethod
+    def blank(kind: str, arrays: Mapping[str, Sequence[int]]) -> "Stage":
+        """The stage with this `description`, ready for its `state_dict`."""
+        types = {True: torch.float32, False: torch.int64}
+        return _STAGES[kind](
+            **{name: torch.empty(form[1:], dtype=types[bool(form[0])]) for name, form in arrays.items()}
+        )
+
+
+class Affine(Stage):
+    """x W + b."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def forward(self, x: Tensor | SparseMatrix, graph: Graph) -> Tensor:
+        return x @ self.weight + self.bias
+
+
+class Surroundings(Stage):
+    """The inputs, their means over one hop and over two, and the degree."""
+
+    def forward(self, x: Tensor | SparseMatrix, graph: Graph) -> Tensor:
+        x = as_dense(x, torch.float32)
+        one_hop = graph.mean_operator() @ x
+        return torch.column_stack([x, one_hop, graph.mean_operator() @ one_hop, graph.degrees.float()])
+
+
+class Pooling(Stage):
+    """For each graph, its size and the sums and means of its nodes' first `width` inputs."""
+
+    width: Tensor
+    usual_size: Tensor
+
+    def forward(self, x: Tensor | SparseMatrix, graphs: GraphBatch) -> Tensor:
+        sums = (graphs.members() @ as_dense(x, torch.float32))[:, : int(self.width)]
+        sizes = graphs.sizes[:, None].float()
+        return torch.cat([sizes.log1p(), sizes / self.usual_size, sums / self.usual_size, sums / sizes.clamp(min=1)], 1)
+
+
+class Trees(Stage):
+    """`bias`, plus the `value` of the leaf that a row reaches from each of the `roots`, in that tree's `output`.
+
+    A node sends a row to the second of its `children_of` if its `feature` is above its `threshold`. A leaf is its own
+    child, and no tree is deeper than `depth`.
+    """
+
+    bias: Tensor
+    roots: Tensor
+    output: Tensor
+    feature: Tensor
+    threshold: Tensor
+    children_of: Tensor
+    value: Tensor
+    depth: Tensor
+
+    def forward(self, x: Tensor | SparseMatrix, graph: Graph) -> Tensor:
+        rows = as_dense(x, torch.float32).detach()
+        return torch.cat([self._descend(part) for part in rows.split(1 + _DESCENTS_AT_ONCE // max(len(self.roots), 1))])
+
+    def _descend(self, x: Tensor) -> Tensor:
+        places = self.roots.expand(len(x), -1)
+        for _ in range(min(int(self.depth), len(self.value))):
+            is_above = x.gather(1, self.feature[places]) > self.threshold[places]
+            places = self.children_of[places, is_above.long()]
+        return self.bias.expand(len(x), -1).index_add(1, self.output, self.value[places])
+
+
+class Propagation(Stage):
+    """A weighted mean of the `prior` and of the labels, which are NaN where unknown (Zhou et al. 2004).
+
+    Labels weigh Σₖ `strength`ᵏ Pᵏ over the graph without directions, and the prior weighs `prior_weight`.
+    """
+
+    prior: Tensor
+    strength: Tensor
+    prior_weight: Tensor
+
+    def forward(self, labels: Tensor, graph: Graph) -> Tensor:
+        return self.estimate(spread(labels, self.prior, graph, [float(self.strength)])[0])
+
+    def estimate(self, totals: Tensor) -> Tensor:
+        """From one result of `spread`."""
+        return self.prior + totals[:, :-1] / (totals[:, -1:] + self.prior_weight).clamp(min=1e-30)
+
+
+class Log(Stage):
+    """From classes' probabilities to a network's outputs."""
+
+    def forward(self, probabilities: Tensor, graph: Graph) -> Tensor:
+        return probabilities.clamp_min(_TINY).log()
+
+
+class Logit(Stage):
+    """From labels' probabilities to a network's outputs."""
+
+    def forward(self, probabilities: Tensor, graph: Graph) -> Tensor:
+        return probabilities.logit(_TINY)
+
+
+# The names are part of the saved run's format.
+_STAGES = {stage.__name__.lower(): stage for stage in (Affine, Surroundings, Pooling, Trees, Propagation, Log, Logit)}
+
+
+class Pipeline(nn.Module):
+    """Stages in a row, called as `(x, graph)` like a network."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+
+    def forward(self, x: Any, graph: Graph) -> Tensor:
+        for stage in self.stages:
+            x = stage(x, graph)
+        return x
+
+
+def spread(labels: Tensor, prior: Tensor, graph: Graph, strengths: Sequence[float]) -> Tensor:
+    """`(strengths, nodes, width + 1)`: Σₖ αᵏ Pᵏ⁺¹ of the labels less the prior and, last, of a one for each label."""
+    signal = torch.column_stack([(labels - prior).nan_to_num(), ~labels.isnan().all(1)])
+    operator = graph.to_undirected().gcn_operator(self_loop=0.0)
+    totals = signal.new_zeros(len(strengths), *signal.shape)
+    for hop in range(HOPS):
+        signal = operator @ signal
+        for place, strength in enumerate(strengths):
+            totals[place].add_(signal, alpha=strength**hop)
+    return totals
