@@ -14,7 +14,7 @@ test: $(VENV)/installed-test
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
 
-bench: $(VENV)/installed .venv-peers/installed
+bench: $(VENV)/installed .venv-peers/installed .venv-dgl2/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(VENV)/installed: pyproject.toml
@@ -24,6 +24,13 @@ $(VENV)/installed: pyproject.toml
 
 $(VENV)/installed-test: $(VENV)/installed
 	$(BIN)/pip install --quiet torch==2.13.0 -e '.[test]'
+	touch $@
+
+# DGL 2.3 is built only for conda, and against an older torch. This needs micromamba.
+.venv-dgl2/installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-dgl2 --channel conda-forge \
+		python=3.11 dgl=2.3.0 "pytorch=2.3.1=cpu*" scipy pandas pydantic packaging pip
+	.venv-dgl2/bin/python -m pip install --quiet --no-deps torchdata==0.7.1
 	touch $@
 
 # Later releases of DGL do not import beside this torch, and PyG brings the libraries that DGL needs.

@@ -2,21 +2,19 @@
 
 import argparse
 import json
-import math
 import re
 import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.cells import OURS, Cell, Side
+from benchmarks.cells import DGL2, OURS, PEERS, Cell, Side
 from benchmarks.graphs import is_graph
 from benchmarks.runner import ROOT, Runner
 from benchmarks.suites import CELLS, SIDES, SWEEP
 
 
 def parse_arguments() -> argparse.Namespace:
-    peers = ROOT / ".venv-peers" / "bin" / "python"
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("cells", nargs="*", default=["*"], help="patterns over the standard cells, or task/mode/graph/width")
@@ -30,8 +28,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--cold", action="store_true", help="also time our first call with empty compilation caches")
     add("--seconds", type=float, help="time each side for at least this long (default: 1, or 0.1 in a sweep)")
-    add("--results", type=Path, help="a JSON file to add to; sides that are not run again are kept from it")
-    add("--peers-python", default=str(peers) if peers.exists() else sys.executable)
+    add("--results", type=Path, help="a JSON file to which each cell is added")
+    for environment in (PEERS, DGL2):
+        python = ROOT / f".venv-{environment}" / "bin" / "python"
+        add(f"--{environment}-python", default=str(python) if python.exists() else sys.executable)
     add("--list", action="store_true", help="print the chosen cells with their sides, and stop")
     return parser.parse_args()
 
@@ -58,11 +58,9 @@ def choose_sides(cell: Cell, patterns: str | None, all_peers: bool) -> list[Side
 
 
 def measure_cell(runner: Runner, cell: Cell, sides: list[Side], cold: bool) -> report.Sides:
-    measured: report.Sides = {}
+    measured = runner.measure(cell, sides)
     for side in sides:
-        fastest_peer = min((measured[peer]["time"] for peer in report.peers(measured)), default=math.inf)
-        result = measured[side.name] = runner.measure(cell, side, fastest_peer)
-        outcome = result.get("error") or f"{1000 * result['time']:,.2f} ms"
+        outcome = measured[side.name].get("error") or f"{1000 * measured[side.name]['time']:,.2f} ms"
         print(f"{cell.name} {side.name}: {outcome}", file=sys.stderr)
         if cold and side.name == OURS:
             measured[report.COLD] = runner.measure_cold(cell, side)
@@ -80,9 +78,11 @@ def main() -> int:
     stored = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     results = stored.setdefault(arguments.device, {})
     seconds = (0.1 if arguments.sweep else 1.0) if arguments.seconds is None else arguments.seconds
-    with Runner(arguments.peers_python, seconds, isolated=not arguments.sweep) as runner:
+    pythons = {PEERS: arguments.peers_python, DGL2: arguments.dgl2_python}
+    with Runner(pythons, seconds, isolated=not arguments.sweep) as runner:
         for cell, sides in plan.items():
-            results.setdefault(cell.name, {}).update(measure_cell(runner, cell, sides, arguments.cold))
+            if sides:
+                results[cell.name] = measure_cell(runner, cell, sides, arguments.cold)
             if arguments.results:
                 arguments.results.write_text(json.dumps(stored))
     print(report.table({cell.name: results[cell.name] for cell in cells}), end="")

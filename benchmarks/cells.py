@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 OURS = "lapwave"
+# The environments of the peers. DGL 2.3 needs an older torch than the others.
+PEERS = "peers"
+DGL2 = "dgl2"
 
 
 class Cell(NamedTuple):
@@ -47,10 +50,16 @@ class Side:
 
     name: str
     library: str
-    """The module to import, which also decides the environment: lapwave's or the peers'."""
+    """The module to import."""
     build: str
     """`module:function`, called as `function(cell, num_nodes, **settings)` and returning a `Job`."""
     supports: Callable[[Cell], bool]
     settings: dict[str, Any] = field(default_factory=dict)
     contends: Callable[[Cell], bool] = lambda cell: True
     """False where these settings are known to lose to another peer, so that a default run skips them."""
+    environment: str = PEERS
+    """Where a peer is installed. lapwave runs in the harness's own environment."""
+
+    def in_dgl2(self) -> "Side":
+        """A side of DGL 1.1.3, with the same settings in DGL 2.3."""
+        return replace(self, name=self.name.replace("dgl", DGL2), environment=DGL2)

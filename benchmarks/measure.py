@@ -3,7 +3,6 @@
 import contextlib
 import pkgutil
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -17,49 +16,45 @@ from benchmarks.cells import Cell, Job
 Measurement = dict[str, Any]
 
 
-def measure(
-    cell: Cell, build: str, settings: dict[str, Any], edges_file: str, seconds: float, outclassed: float
-) -> Measurement:
-    """Prepare the graph, call the job once, and then time it for about `seconds`."""
-    on_gpu = cell.device == "cuda"
+class Contestant:
+    """One side of one cell, prepared and called once. It then runs only when it is given a turn."""
 
-    def timed(function: Callable[[Any], Any], argument: Any) -> tuple[float, Any]:
-        if on_gpu:
+    def __init__(self, cell: Cell, build: str, settings: dict[str, Any], edges_file: str) -> None:
+        self.on_gpu = cell.device == "cuda"
+        if cell.mode == "one-thread":
+            torch.set_num_threads(1)
+        edges = np.load(edges_file)
+        self.job: Job = pkgutil.resolve_name(build)(cell, int(edges[0, -1]) + 1, **settings)
+        with _numba_compilations() as compilations:
+            prepare, self.graph = self._timed(self.job.prepare, edges)
+            del edges
+            first_call = self._timed(self.job.run, self.graph)[0]
+        self.start = {
+            "prepare": prepare,
+            "first_call": first_call,
+            "compiled": bool(compilations and compilations.buffer),
+            "threads": torch.get_num_threads(),
+        }
+
+    def turn(self, seconds: float) -> Measurement:
+        """The times of one call, and of as many more as fit in `seconds`."""
+        times = [self._timed(self.job.run, self.graph)[0]]
+        while sum(times) < seconds:
+            times.append(self._timed(self.job.run, self.graph)[0])
+        return {"times": times}
+
+    def finish(self) -> Measurement:
+        memory = torch.cuda.max_memory_allocated() if self.on_gpu else _peak_resident_bytes()
+        return {"memory": memory, "digest": digest(self.job.output(self.graph))}
+
+    def _timed(self, function: Callable[[Any], Any], argument: Any) -> tuple[float, Any]:
+        if self.on_gpu:
             torch.cuda.synchronize()
         start = time.perf_counter()
         value = function(argument)
-        if on_gpu:
+        if self.on_gpu:
             torch.cuda.synchronize()
         return time.perf_counter() - start, value
-
-    if cell.mode == "one-thread":
-        torch.set_num_threads(1)
-    edges = np.load(edges_file)
-    job: Job = pkgutil.resolve_name(build)(cell, int(edges[0, -1]) + 1, **settings)
-    with _numba_compilations() as compilations:
-        prepare, graph = timed(job.prepare, edges)
-        del edges
-        first_call = timed(job.run, graph)[0]
-    times = [timed(job.run, graph)[0]]
-    while not enough(times, seconds, outclassed):
-        times.append(timed(job.run, graph)[0])
-    return {
-        "time": statistics.median(times),
-        "repeats": len(times),
-        "memory": torch.cuda.max_memory_allocated() if on_gpu else _peak_resident_bytes(),
-        "prepare": prepare,
-        "first_call": first_call,
-        "compiled": bool(compilations and compilations.buffer),
-        "threads": torch.get_num_threads(),
-        "digest": digest(job.output(graph)),
-    }
-
-
-def enough(times: list[float], seconds: float, outclassed: float) -> bool:
-    """Three calls and `seconds` in all; fewer calls if they are slow, or slower than `outclassed`."""
-    if sum(times) < seconds:
-        return False
-    return len(times) >= 3 or sum(times) >= 5 * seconds or min(times) > outclassed
 
 
 def digest(output: Any) -> list[float]:

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from benchmarks.cells import OURS, Cell, Job, Side, grid
 from benchmarks.signals import random_tensor
-from benchmarks.suites.networks.modes import CLASSES, Library, _reset
+from benchmarks.suites.networks.modes import CLASSES, Library, _reset, adam
 
 FANOUTS = [10, 10, 10]
 BATCH = 1024
@@ -27,7 +27,7 @@ def _job(cell: Cell, library: Library, batches: Batches, forward: Callable[..., 
     x = random_tensor(library.num_nodes, cell.width)
     nodes, labels = torch.arange(0, library.num_nodes, EVERY), torch.arange(library.num_nodes) % CLASSES
     model = _reset(library.network([cell.width] * 3 + [CLASSES], 0.5), library)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    optimizer = adam(model)
 
     def sample(graph: Any) -> None:
         for _ in batches(graph, nodes, FANOUTS, None):
@@ -99,11 +99,15 @@ def _is_sampled(cell: Cell) -> bool:
 
 CELLS = grid("sage", "sampling sampled-epoch", "social tolokers", [128])
 _DGL = "dgl", f"{__name__}:with_dgl", _is_sampled
-SIDES = [
-    Side(OURS, OURS, f"{__name__}:with_lapwave", _is_sampled),
+_DGL_SIDES = [
     Side("dgl", *_DGL),
     Side("dgl-int32", *_DGL, {"ids": "int32"}),
     Side("dgl-no-xsmm", *_DGL, {"libxsmm": False}),
     Side("dgl-1-worker", *_DGL, {"workers": 1}),
     Side("dgl-2-workers", *_DGL, {"workers": 2}),
+]
+SIDES = [
+    Side(OURS, OURS, f"{__name__}:with_lapwave", _is_sampled),
+    *(side.in_dgl2() for side in _DGL_SIDES),
+    *_DGL_SIDES,
 ]

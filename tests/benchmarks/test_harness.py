@@ -1,11 +1,11 @@
-import math
-
 import numpy as np
 import pytest
 
 from benchmarks import graphs, report
 from benchmarks.__main__ import choose_cells, choose_sides
-from benchmarks.measure import digest, enough
+from benchmarks.cells import Side
+from benchmarks.measure import digest
+from benchmarks.runner import Runner, Worker
 from benchmarks.suites import CELLS, SWEEP
 
 OUTPUT = np.random.default_rng(1).standard_normal((500, 12)).astype(np.float32)
@@ -36,12 +36,24 @@ def test_a_sweep_has_no_columns_of_memory():
     assert "**3.00×**" in table and "MB" not in table
 
 
-def test_slow_and_outclassed_sides_get_fewer_repeats():
-    assert not enough([0.1] * 5, 1, math.inf)
-    assert not enough([2, 2], 1, math.inf)
-    assert enough([2, 2, 2], 1, math.inf)
-    assert enough([6], 1, math.inf)
-    assert enough([2], 1, 1.5)
+def test_sides_take_turns_and_their_best_calls_are_compared(monkeypatch):
+    """The machine is twice as slow at first. One peer is outclassed, and another fails in its second turn."""
+    costs, turns = {"lapwave": 0.1, "fast": 0.3, "slow": 0.9, "broken": 0.3}, []
+
+    def ask(worker, request):
+        if not request:
+            return {"memory": 1}
+        turns.append(name := worker.side.name)
+        if name == "broken" and turns.count(name) == 2:
+            return {"error": "out of memory"}
+        return {"times": [costs[name] * (2 if len(turns) <= 2 else 1)]}
+
+    monkeypatch.setattr(Runner, "_worker", lambda runner, side: Worker(side, None))
+    monkeypatch.setattr(Worker, "start", lambda worker, cell: {})
+    monkeypatch.setattr(Worker, "ask", ask)
+    measured = Runner({}, 1.0).measure(CELLS[0], [Side(name, name, "", None) for name in costs])
+    assert turns == [*costs, *costs, *["lapwave", "fast"] * 3]
+    assert [each.get("time") for each in measured.values()] == [0.1, 0.3, 0.9, None]
 
 
 @pytest.mark.parametrize("name", ["social-900", "sensor-900", "mesh-900", "star-900", "dense-900"])

@@ -72,8 +72,7 @@ def _compiling_may_win(cell: Cell) -> bool:
 _PYG = ("torch_geometric", f"{__name__}.with_pyg:build")
 _DGL = ("dgl", f"{__name__}.with_dgl:build")
 
-SIDES = [
-    Side(OURS, OURS, f"{__name__}.with_lapwave:build", _on(MODELS, kipf=True)),
+_DGL_SIDES = [
     Side("dgl", *_DGL, _on(MODELS, "cpu"), {}, _xsmm_helps),
     Side(
         "dgl-no-xsmm",
@@ -83,6 +82,11 @@ SIDES = [
         lambda cell: _is_small(cell) or not _xsmm_helps(cell),
     ),
     Side("dgl-weighted", *_DGL, _on("gcn", "cpu"), {"weighted": True}, _is_small),
+]
+SIDES = [
+    Side(OURS, OURS, f"{__name__}.with_lapwave:build", _on(MODELS, kipf=True)),
+    *(side.in_dgl2() for side in _DGL_SIDES),
+    *_DGL_SIDES,
     Side("pyg-csr32", *_PYG, _on(_SUMMING, kipf=True), {"csr": True, "int32": True}),
     Side("pyg-csr", *_PYG, _on(f"{_SUMMING} gat", kipf=True), {"csr": True}, _on_gpu_or_small),
     Side("pyg-edges", *_PYG, _on(MODELS, kipf=True), {}, _on_gpu_or_small),

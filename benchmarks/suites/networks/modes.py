@@ -101,6 +101,12 @@ class UsersModel(nn.Module):
         return self.head(self.convolve(self.convs[0], x, graph).relu())
 
 
+def adam(model: nn.Module, **settings: float) -> torch.optim.Adam:
+    """The fastest that this torch has. Before 2.4, as beside DGL 2.3, it fuses only on a GPU."""
+    method = "fused" if torch.__version__ >= "2.4" else "foreach"
+    return torch.optim.Adam(model.parameters(), **settings, **{method: True})
+
+
 def job(cell: Cell, library: Library) -> Job:
     """Modes `inference` and `lone` time passes, and the others a training step."""
     if cell.mode == "200-epochs":
@@ -116,7 +122,7 @@ def job(cell: Cell, library: Library) -> Job:
     _reset(model.to(cell.device, library.dtype), library).train(cell.mode != "inference")
     output = _output(model, x)
     forward = library.optimized(model)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    optimizer = adam(model)
 
     def step(graph: Any) -> None:
         x.grad = None
@@ -150,7 +156,7 @@ def _cora_epochs(cell: Cell, library: Library) -> Job:
 
     def run(graph: Any) -> list[float]:
         _reset(model, library)
-        optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
+        optimizer = adam(model, lr=0.01, weight_decay=5e-4)
         accuracies = []
         for _ in range(200):
             optimizer.zero_grad()
