@@ -48,7 +48,7 @@ def small_case(kernel: str, arguments: Sequence[Any], device: torch.device) -> l
     longest = _longest_axis([argument for argument in arguments if isinstance(argument, Tensor)])
 
     def integers(low: int, high: int, shape: Sequence[int]) -> Tensor:
-        return torch.randint(low, high, shape, generator=generator, device="cpu")
+        return low + torch.randint(high - low, shape, generator=generator, device="cpu")
 
     def shrunk(name: str, argument: Any) -> Any:
         if isinstance(argument, list | tuple):

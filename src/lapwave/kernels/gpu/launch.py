@@ -1,5 +1,6 @@
 """Starting a kernel on the device that holds its tensors."""
 
+from subprocess import CalledProcessError
 from typing import Any
 
 import torch
@@ -31,7 +32,10 @@ def _count(out: tl.tensor) -> None:
 def probe(device: torch.device) -> None:
     """Raise unless Triton can compile and launch anything at all on this device."""
     out = torch.zeros(2, dtype=torch.int32, device=device)
-    launch(_count, 2, out)
+    try:
+        launch(_count, 2, out)
+    except CalledProcessError as error:  # Its own words are a long command line.
+        raise RuntimeError("the C compiler could not build Triton's launcher") from error
     if not out.is_meta and out.tolist() != [1, 2]:
         raise RuntimeError("the simplest kernel gives wrong numbers")
 
