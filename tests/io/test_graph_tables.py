@@ -181,7 +181,7 @@ def test_sparse_features(read, features):
         ({"edges": "from,to,weight\n10,20,-2\n"}, "line 2: column 'weight' holds '-2', but a weight"),
         ({"edges": "from,to\n10,020\n"}, "node '020' is not in .*, though '20' is"),
         ({"edges": "x,y,z\n10,20,30\n"}, "--endpoints"),
-        ({"edges": "0,1,0,1,0,1\n" * 6}, "looks like an adjacency matrix"),
+        ({"edges": "0,1,0,1,0,x\n" * 6}, "is square, but does not hold the weights of an adjacency matrix"),
         ({"edges": "from\n10\n"}, "needs two columns of node ids"),
         ({"edges": "from,to\n1,2\n"}, "No column of .* holds the ids that the edges use"),
         ({"nodes": NODES + "20.0,a\n"}, "line 5: column 'id' holds '20.0', as line 3 does"),

@@ -7,18 +7,23 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from statistics import mode
 
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.layout import SAMPLE_ROWS, find_top, frame_table
+from lapwave.io.layout import SAMPLE_ROWS, find_top, frame_table, is_short_header, names_columns
+from lapwave.io.quotes import escape_stray_quotes
 from lapwave.io.table import Table, count
 
 # In order of preference: a semicolon file may have a decimal comma on each line, but not the reverse.
 _SEPARATORS = "\t;|, "
 _REMARK = re.compile(r"[#%]([\s#%]|$)|```|sep=.$")
-_SAMPLE_CHARACTERS = 1 << 21
+# A remark may lack the space after its mark, but so does an id such as #hashtag.
+MARKS = ("#", "%")
+SAMPLE_CHARACTERS = 1 << 21
 
 Grid = tuple[pl.DataFrame, pl.Series]
 
@@ -29,6 +34,8 @@ class Dialect:
     separator: str
     width: int
     top: int  # the number of lines above the table
+    lacks_corner: bool = False  # whether the header leaves out the cell above the row labels
+    has_marked_ids: bool = False  # whether rows below the first start with one of `MARKS`
 
 
 def read_delimited(file: str, text: str, notes: list[str]) -> Table:
@@ -42,22 +49,43 @@ def read_delimited(file: str, text: str, notes: list[str]) -> Table:
 
 def find_dialect(file: str, text: str, notes: list[str]) -> tuple[Dialect, str]:
     """How the table at the start of `text` is written, and the text from its first row on."""
-    sample = text[:_SAMPLE_CHARACTERS].split("\n")[:SAMPLE_ROWS]
-    separator = _find_separator(sample)
+    sample = sample_lines(text)
+    separator = find_separator(sample)
     if separator == " ":
         sample = [line.replace("\t", " ") for line in sample]
     rows = _sample_rows(sample, separator)
     if not any(map(any, rows.values())):
         raise InputError(f"{file} is empty.")
+    rows = _without_leading_remarks(rows)
     top = list(rows)[find_top(list(rows.values()))]
+    width = len(rows[top])
+    body = [row for start, row in rows.items() if start >= top and any(row)]
+    # The sample may end inside its last row.
+    body = body[:-1] if len(text) > SAMPLE_CHARACTERS and len(body) > 1 else body
+    lacks_corner = is_short_header(rows.get(top - 1, []), body, is_quoted=sample[top - 1].startswith('"'))
+    top -= lacks_corner
+    has_marked_ids = any(len(row) == width and row[0].startswith(MARKS) for row in body[1:])
     if titles := sum(any(row) for start, row in rows.items() if start < top):
         notes.append(f"{file}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
-    return Dialect(file, separator, len(rows[top]), top), text[sum(len(line) + 1 for line in sample[:top]) :]
+    dialect = Dialect(file, separator, width, top, lacks_corner, has_marked_ids)
+    return dialect, text[sum(len(line) + 1 for line in sample[:top]) :]
+
+
+def sample_lines(text: str) -> list[str]:
+    return text[:SAMPLE_CHARACTERS].split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
+
+
+def is_remark(line: str) -> bool:
+    return bool(_REMARK.match(line))
 
 
 def split_rows(dialect: Dialect, text: str, skipped: int, short: list[int]) -> Grid:
     """The cells of whole rows that follow `skipped` lines. Lines with too few cells are added to `short`."""
     text = text.replace("\t", " ") if dialect.separator == " " else text
+    # Joining files leaves each one's byte-order mark at the start of a line.
+    text = text if text.isascii() else text.replace("\n\ufeff", "\n").removeprefix("\ufeff")
+    if dialect.lacks_corner and skipped == dialect.top:
+        text = '""' + dialect.separator + text
     return _split_plain(text, dialect.separator, dialect.width, skipped) or _split_any(dialect, text, skipped, short)
 
 
@@ -69,17 +97,34 @@ def describe_short(file: str, lines: list[int]) -> list[str]:
 def _sample_rows(lines: list[str], separator: str) -> dict[int, list[str]]:
     """Each row's cells, by the index of its first line: a quoted cell may span several. Remarks have no cells."""
     lines = ["" if _REMARK.match(line) else line.strip() if separator == " " else line for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     rows, start = {}, 0
     # With the wrong separator, a long line is one cell, too long for the csv module.
     with suppress(csv.Error):
-        for row in reader:
+        if any('"' in line for line in lines):
+            width = mode(len(next(split([line]))) for line in lines if line)
+            lines = escape_stray_quotes("\n".join(lines), separator, width).split("\n")
+        for row in (reader := split(lines)):
             rows[start], start = [cell.strip() for cell in row], reader.line_num
     return rows or {0: lines[:1]}
 
 
-def _find_separator(lines: list[str]) -> str:
+def _without_leading_remarks(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Empty the marked rows at the top, down to the last that can be neither the header nor data."""
+    plain = {start: row for start, row in rows.items() if any(row) and not row[0].startswith(MARKS)}
+    if not plain:
+        return rows
+    first = min(plain)
+    top, *below = plain.values()
+    widths = set() if names_columns(top, below) else {len(row) for row in plain.values()}
+    last = max((start for start, row in rows.items() if start < first and row and len(row) not in widths), default=-1)
+    return {start: row if start > last else [] for start, row in rows.items()}
+
+
+def find_separator(lines: list[str]) -> str:
     """The separator that cuts the largest share of rows into the same number of cells."""
+    unmarked = ["" if line.startswith(MARKS) else line for line in lines]
+    lines = unmarked if sum(map(bool, unmarked)) > 1 else lines
 
     def agreement(separator: str) -> float:
         rows = list(filter(any, _sample_rows(lines, separator).values()))
@@ -121,9 +166,12 @@ def _split_any(dialect: Dialect, text: str, skipped: int, short: list[int]) -> G
     lines: list[int] = []
 
     def rows() -> Iterator[list[str]]:
-        for line, row in _numbered_rows(file, text, separator, skipped):
+        for line, row in _numbered_rows(file, escape_stray_quotes(text, separator, width), separator, skipped):
             if len(row) != width:
                 if not "".join(row).strip() or _REMARK.match(row[0]):
+                    continue
+                is_misfit = len(row) == 1 or "".join(row[width:]).strip()
+                if is_misfit and row[0].startswith(MARKS) and not dialect.has_marked_ids:
                     continue
                 if "".join(row[width:]).strip():
                     raise InputError(

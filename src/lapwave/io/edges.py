@@ -1,21 +1,26 @@
 """Find the ends and weights in an edge table, and turn its ids into node numbers."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.io.adjacency_lists import EdgeTable
+from lapwave.io.ends import ends_by_contents
 from lapwave.io.ids import id_keys, locate
 from lapwave.io.nodes import id_candidates
-from lapwave.io.numbers import parse_numbers
+from lapwave.io.quantities import read_values
 from lapwave.io.rules import Rules
+from lapwave.io.stray_rows import without_stray_rows
 from lapwave.io.table import Table, count, listing, name_key
 
 # Patterns for the names of the two ends, the most telling first.
 _END_NAMES = (
+    (r".*:start_id(\(.*\))?", r".*:end_id(\(.*\))?"),  # Neo4j's, with any space of ids in brackets
     (
         r"(source|src|from|sender|origin)(_?(node|id))*",
         r"(target|dst|dest|destination|to|receiver)(_?(node|id))*",
@@ -29,6 +34,7 @@ _KINDS = {
 }
 # Such small whole numbers are also the ids of some nodes, by chance.
 _MEASURE = r"(rating|score|star|count|quantity)s?"
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,19 @@ class EdgeList:
     weight: str | None
     ids: pl.Series  # at the starts of all edges, and then at their ends
     weights: np.ndarray | None
+    weight_profile: Mapping[str, Any] | None = None
+
+    @property
+    def listed(self) -> pl.Series:
+        """Nodes that the file names whether or not they have edges."""
+        listed = self.table.listed if isinstance(self.table, EdgeTable) else None
+        return self.ids.clear() if listed is None else listed
+
+    def settled(self, rules: Rules) -> Rules:
+        profiles = (
+            {**rules.value_profiles, "edges": self.weight_profile} if self.weight_profile else rules.value_profiles
+        )
+        return replace(rules, weight=self.weight, endpoints=self.ends, value_profiles=profiles)
 
     def describe(self, rows: int) -> str:
         weighted = f", weighted by {self.weight!r}" if self.weight else ""
@@ -51,12 +70,16 @@ def read_edges(
     rules: Rules,
     ignore: Sequence[str],
     notes: list[str],
+    usual_weight: str | None = None,
 ) -> EdgeList:
-    """Pick out the ids and the weights. In training, a column named `weight` is used unless ignored."""
-    ignored = {table.find(name) for name in ignore}
+    """Pick out the ids and the weights. Training uses the column `usual_weight`, or else `weight`, unless ignored."""
+    ignored = {table.find(name) or (None if nodes else table.at(name)) for name in ignore}
     weight = table.require(rules.weight, "the edge weight") if rules.weight else None
-    if weight is None and not rules.settled and table.find("weight") not in ignored:
-        weight = table.find("weight")
+    # Neo4j gives a column's type after its name.
+    typed = (column for column in table.columns if re.fullmatch(r"weight:(float|double|int|long)", name_key(column)))
+    usual_weight = usual_weight or table.find("weight") or next(typed, None)
+    if weight is None and not rules.settled and usual_weight not in ignored:
+        weight = usual_weight
     if endpoints:
         ends = (
             table.require(endpoints[0], "the start of an edge"),
@@ -64,6 +87,9 @@ def read_edges(
         )
     else:
         ends = _find_ends(table, nodes, [column for column in table.columns if column not in (weight, *ignored)], rules)
+    table = without_stray_rows(table, ends, nodes, notes)
+    if not endpoints:
+        _check_ends(table, ends)
     for column in ends:
         if table[column].has_nulls():
             where = table.first(column, table[column].is_null())
@@ -73,9 +99,18 @@ def read_edges(
     if ends[0] == ends[1]:
         raise InputError(f"Both ends of each edge would be column {ends[0]!r}. Name two different columns.")
 
-    ids = pl.concat([table[column].cast(pl.String) for column in ends])
-    edges = EdgeList(table, ends, weight, ids, _read_weights(table, weight, rules.decimal) if weight else None)
+    start, end = (table[column].cast(pl.String) for column in ends)
+    weights, learnt = _read_weights(table, weight, rules, notes) if weight else (None, rules)
+    direction = _direction_column(table)
+    if rules.directed and (both_ways := _are_undirected(table, direction)) is not None:
+        both_ways &= id_keys(start) != id_keys(end)
+        start, end = pl.concat([start, end.filter(both_ways)]), pl.concat([end, start.filter(both_ways)])
+        weights = None if weights is None else np.concatenate([weights, weights[both_ways.to_numpy()]])
+    edges = EdgeList(table, ends, weight, pl.concat([start, end]), weights, learnt.value_profiles.get("edges"))
     notes.append(edges.describe(len(table)))
+    if direction and rules.directed:
+        notes.append(f"Edges whose {direction!r} is Undirected run both ways.")
+        ignored.add(direction)
     if unused := [column for column in table.columns if column not in (*ends, weight, *ignored)]:
         advice = "" if weight or rules.settled else " If one holds weights, name it with --weight."
         notes.append(f"Edge columns not used: {listing(unused)}.{advice}")
@@ -88,7 +123,8 @@ def number_edges(
     """The ids of all nodes, each edge as a column of two positions among them, and the edges' weights."""
     keys = id_keys(ids)
     pairs = locate(edges.ids, keys).reshape(2, -1)
-    if not (unknown := pairs < 0).any():
+    lone = id_keys(edges.listed.filter(locate(edges.listed, keys) < 0)) if len(edges.listed) else edges.listed
+    if not (unknown := pairs < 0).any() and not (len(lone) and rules.unknown_ids == "add"):
         return ids, pairs, edges.weights
     if rules.unknown_ids == "error":
         raise _unknown_id(edges, unknown, keys, nodes_file)
@@ -97,7 +133,7 @@ def number_edges(
         notes += describe_unknown(dropped=int((~kept).sum()))
         return ids, pairs[:, kept], None if edges.weights is None else edges.weights[kept]
     strangers = id_keys(edges.ids.filter(unknown.ravel()))
-    added = strangers.unique().sort()
+    added = pl.concat([strangers, lone]).unique().sort()
     pairs[unknown] = len(ids) + locate(strangers, added)
     notes += describe_unknown(added=len(added))
     return pl.concat([ids, added]), pairs, edges.weights
@@ -133,10 +169,13 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
             return starts[0], ends[0]
     if len(columns) == len(table) > 5 and not table.has_names:
         raise InputError(
-            f"{table.file} looks like an adjacency matrix, not a row for each edge. Save it as MatrixMarket (.mtx), "
+            f"{table.file} is square, but does not hold the weights of an adjacency matrix. Correct its cells, "
             "or name two columns of ids with --endpoints FROM TO."
         )
-    if len(columns) > 2 and table.has_names:
+    if len(columns) > 2 and not table.has_names:
+        return ends_by_contents(table, columns) or (columns[0], columns[1])
+    if len(columns) > 2:
+        by_contents = list(ends_by_contents(table, [c for c in columns if c != table.index_column]) or ())
         user_and_item = list(kinds_of(columns))
         if nodes is not None:
             keys = [id_keys(cells) for cells in id_candidates(nodes)]
@@ -144,12 +183,49 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
             columns = [column for column in columns if not re.fullmatch(_MEASURE, name_key(column))]
         if len(columns) == 3 and table.index_column in columns:
             columns.remove(table.index_column)
-        if len(columns := columns if len(columns) == 2 else user_and_item) != 2:
+        if len(columns := columns if len(columns) == 2 else user_and_item or by_contents) != 2:
             raise InputError(
                 f"{table.file} has the columns {listing(table.columns)}. "
                 "Name the two that hold node ids with --endpoints FROM TO."
             )
     return columns[0], columns[1]
+
+
+def _check_ends(table: Table, ends: tuple[str, str]) -> None:
+    """Refuse columns that were found by their names or places, but would give another graph than the file's."""
+    start, end = (table[column].head(_SAMPLE_ROWS) for column in ends)
+    if start.dtype.is_nested() or end.dtype.is_nested():
+        return
+    are_flags = all(
+        cells.cast(pl.Float64, strict=False).is_in([0.0, 1.0]).fill_null(False).all() for cells in (start, end)
+    )
+    are_zero = (start.cast(pl.Float64, strict=False) == 0) & (end.cast(pl.Float64, strict=False) == 0)
+    if len(table.columns) > 4 and len(table) > 4 and (are_flags or 2 * are_zero.sum() > len(start)):
+        raise InputError(
+            f"{table.file} looks like a matrix, but not an adjacency matrix: its rows and columns differ. "
+            "Give each edge a row, or name two columns of ids with --endpoints FROM TO."
+        )
+    spaces = [space[1] for column in ends if (space := re.search(r"(?i):(?:start|end)_id\((.*)\)", column))]
+    if len(set(spaces)) == 2 and table[ends[0]].is_in(table[ends[1]].implode()).any():
+        raise InputError(
+            f"In {table.file}, {spaces[0]!r} and {spaces[1]!r} have ids of their own, and some are alike. "
+            "Give them prefixes in all tables, or read each id as one node with --endpoints FROM TO."
+        )
+
+
+def _direction_column(table: Table) -> str | None:
+    """Gephi's column `Type`. A graph file's directions have been applied when its table was made."""
+    column = table.find("type")
+    if column is None or table.unit == "edge" or table[column].dtype != pl.String:
+        return None
+    kinds = table[column].head(_SAMPLE_ROWS).drop_nulls().str.to_lowercase()
+    return column if kinds.is_in(["directed", "undirected"]).all() else None
+
+
+def _are_undirected(table: Table, direction: str | None) -> pl.Series | None:
+    if direction:
+        return table[direction].str.to_lowercase().eq_missing("undirected")
+    return pl.repeat(True, len(table), eager=True) if isinstance(table, EdgeTable) and table.is_undirected else None
 
 
 def _holds_ids(cells: pl.Series, candidates: list[pl.Series]) -> bool:
@@ -159,17 +235,18 @@ def _holds_ids(cells: pl.Series, candidates: list[pl.Series]) -> bool:
     return any(named.is_in(keys.implode()).sum() > 0.9 * len(named) for keys in candidates)
 
 
-def _read_weights(table: Table, column: str, decimal: str | None) -> np.ndarray:
-    weights = parse_numbers(table, column, decimal)
+def _read_weights(table: Table, column: str, rules: Rules, notes: list[str]) -> tuple[np.ndarray, Rules]:
+    weights, rules = read_values(table, column, "edges", rules, notes)
     if (bad := (weights < 0).fill_null(True)).any():
         raise InputError(
             f"{table.first(column, bad)}, but a weight is a number of at least 0. Correct it, or train without weights."
         )
-    return weights.to_numpy()
+    return weights.to_numpy(), rules
 
 
 def _unknown_id(edges: EdgeList, unknown: np.ndarray, keys: pl.Series, nodes_file: str) -> InputError:
-    faulty = np.flatnonzero(unknown.any(axis=0))
+    # Any edges beyond the table's rows are the reverses of some of them.
+    faulty = np.flatnonzero(unknown[:, : len(edges.table)].any(axis=0))
     row = int(faulty[0])
     name = str(edges.table[edges.ends[unknown[:, row].argmax()]][row])
     near = keys.filter(keys.str.to_lowercase().str.strip_chars_start("0") == name.lower().lstrip("0"))

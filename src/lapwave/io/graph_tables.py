@@ -1,8 +1,7 @@
 """From an edge table and a node table to numbered nodes, edges, features and labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ import scipy.sparse as sp
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.io.columns import infer_columns, read_columns, with_spellings
+from lapwave.io.columns import node_features
 from lapwave.io.edges import EdgeList, number_edges, read_edges
 from lapwave.io.ids import canonical_order, id_keys, locate, number_ids
 from lapwave.io.nodes import find_id_column, one_row_per_node
@@ -18,7 +17,7 @@ from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import Sources, open_sources
 from lapwave.io.sparse_features import read_sparse_features
 from lapwave.io.table import Table, count
-from lapwave.io.targets import read_parts, read_target
+from lapwave.io.targets import read_node_target, read_parts
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,8 @@ class Roles:
     split: str | None
     features: set[str]
 
-    def settled(self, rules: Rules, kinds: Mapping[str, str], names: Sequence[str] | None) -> Rules:
-        found: dict[str, Any] = {"weight": self.edges.weight, "id": self.id, "endpoints": self.edges.ends}
-        return replace(rules, **found, columns=kinds, sparse_features=names)
+    def settled(self, rules: Rules) -> Rules:
+        return replace(self.edges.settled(rules), id=self.id)
 
     def describe(self, nodes: Table) -> str:
         return f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {self.id!r}."
@@ -84,19 +82,15 @@ def read_graph_tables(
     ids, pairs, weights = number_edges(roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules, notes)
     keys, numbers, rows = number_nodes(ids, len(nodes))
 
-    if rules.columns is None:
-        frame, kinds = infer_columns(nodes, roles.features, rules, notes)
-        rules = with_spellings(rules, nodes, kinds)
-    else:
-        frame, kinds = read_columns(nodes, rules.columns, rules, notes), dict(rules.columns)
-    features: list[pl.DataFrame | sp.csr_array] = [frame.select(pl.all().gather(rows))] if kinds else []
+    frame, rules = node_features(nodes, roles.features, rules, notes)
+    features: list[pl.DataFrame | sp.csr_array] = [frame.select(pl.all().gather(rows))] if frame.width else []
     if (graph := sources.graph) and graph.features is not None and sources.graph_ids is not None:
         features.append(graph.features_at(locate(keys, id_keys(sources.graph_ids))))
         notes.append(f"Read a matrix of {count(graph.features.shape[1], 'feature')} from {graph.nodes.file}.")
-    sparse, names = sparse_features(files, keys, rules, notes)
+    sparse, rules = sparse_features(files, keys, rules, notes)
     labels = None
     if targets:
-        values, target_type = read_target(nodes, roles.targets, target_type, rules.decimal, notes)
+        values, target_type, rules = read_node_target(nodes, roles.targets, target_type, rules, notes)
         labels = (
             values.gather(rows).to_numpy() if isinstance(values, pl.Series) else values.select(pl.all().gather(rows))
         )
@@ -109,7 +103,7 @@ def read_graph_tables(
         features=(*features, *sparse),
         labels=labels,
         parts=read_parts(nodes, roles.split).gather(rows).to_numpy() if roles.split else None,
-        rules=roles.settled(rules, kinds, names),
+        rules=roles.settled(rules),
         notes=notes,
         target_type=target_type if targets else None,
     )
@@ -123,7 +117,7 @@ def find_roles(
     targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
     split = nodes.require(split, "the split") if split else None
     ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not sources.edges.find(name)]
-    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, notes)
+    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, notes, sources.weight)
     id_column = sources.id or find_id_column(nodes, edges.ids, (*targets, split))
     if id_column in targets:
         raise InputError(f"Column {id_column!r} cannot be both the id and the target. Check --id and --target.")
@@ -146,11 +140,11 @@ def _without_node_table(
     for name in ignore:
         sources.edges.require(name, "to ignore")
     edges = read_edges(sources.edges, None, sources.endpoints, rules, ignore, notes)
-    keys, numbers = number_ids(edges.ids)
-    notes.append(f"The edges name {count(len(keys), 'node')}.")
-    features, names = sparse_features(files, keys, rules, notes)
-    rules = replace(rules, weight=edges.weight, endpoints=edges.ends, columns={}, sparse_features=names)
-    ids, pairs = keys.alias("id"), numbers.reshape(2, -1)
+    keys, numbers = number_ids(pl.concat([edges.ids, edges.listed]) if len(edges.listed) else edges.ids)
+    notes.append("With no node table, the nodes are those that the edges' file names.")
+    features, rules = sparse_features(files, keys, rules, notes)
+    rules = replace(edges.settled(rules), columns={})
+    ids, pairs = keys.alias("id"), numbers[: len(edges.ids)].reshape(2, -1)
     return GraphTables(
         ids, np.arange(len(ids)), ids.to_list(), pairs, edges.weights, features, None, None, rules, notes
     )
@@ -158,11 +152,11 @@ def _without_node_table(
 
 def sparse_features(
     files: Files, keys: pl.Series, rules: Rules, notes: list[str]
-) -> tuple[tuple[sp.csr_array, ...], list[str] | None]:
+) -> tuple[tuple[sp.csr_array, ...], Rules]:
     if files.features is None:
-        return (), None
-    matrix, names = read_sparse_features(files.features, files.encodings.get("features"), keys, rules, notes)
-    return (matrix,), names
+        return (), rules
+    matrix, rules = read_sparse_features(files.features, files.encodings.get("features"), keys, rules, notes)
+    return (matrix,), rules
 
 
 def check_features_file(files: Files, rules: Rules) -> None:

@@ -1,5 +1,6 @@
 """Find and check the id column of a node table."""
 
+import re
 from collections.abc import Collection
 
 import polars as pl
@@ -19,6 +20,9 @@ def id_candidates(table: Table) -> list[pl.Series]:
 
 def find_id_column(table: Table, ends: pl.Series, taken: Collection[str | None]) -> str:
     """The column that holds most of the ids in `ends`, the ids that the edges name."""
+    # Neo4j marks the column in its header.
+    if len(marked := [name for name in table.columns if re.fullmatch(r".*:ID(\(.*\))?", name)]) == 1:
+        return marked[0]
     wanted = id_keys(ends.gather_every(len(ends) // _SAMPLE_SIZE + 1).unique()).unique()
     candidates = (cells for cells in id_candidates(table) if cells.name not in taken)
     overlaps = {cells.name: int(wanted.is_in(id_keys(cells).implode()).sum()) for cells in candidates}

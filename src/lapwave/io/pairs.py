@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave.io.edge_tables import read_edge_table
 from lapwave.io.edges import EdgeList, kinds_of, read_edges
 from lapwave.io.graph_tables import GraphTables
-from lapwave.io.readers import read_table
 from lapwave.io.rules import Rules
 from lapwave.io.table import count
 
@@ -18,11 +18,11 @@ def read_pairs(
     path: Path, encoding: str | None, ids: pl.Series, endpoints: Sequence[str] | None, notes: list[str]
 ) -> EdgeList:
     """The two columns of ids in a table that is laid out like the edges: under their `endpoints`, or as found."""
-    table = read_table(path, encoding, notes)
+    table = read_edge_table(path, encoding, Rules(endpoints=endpoints), False, notes)
     if table.doubtful_header and any(cell in ids for cell in table.doubtful_header[0][:2]):
         table = table.with_header_as_data()
     pairs = read_edges(table, None, None, Rules(endpoints=endpoints, columns={}), (), [])
-    notes.append(f"Read {count(len(table), 'pair')} from {table.file}: {pairs.ends[0]!r} to {pairs.ends[1]!r}.")
+    notes.append(f"Read {count(len(pairs.table), 'pair')} from {table.file}: {pairs.ends[0]!r} to {pairs.ends[1]!r}.")
     return pairs
 
 
@@ -45,7 +45,10 @@ def with_kinds_apart(tables: GraphTables) -> tuple[GraphTables, list[str]]:
         return tables, []
     (starts, source), (ends, target) = (np.unique(nodes, return_inverse=True) for nodes in tables.edges)
     ids = tables.ids.gather(np.concatenate([starts, ends]))
-    note = "Read {!r} and {!r} as two kinds of node, each with ids of its own.".format(*columns)
+    note = (
+        f"Read {columns[0]!r} and {columns[1]!r} as two kinds of node, each with ids of its own: "
+        f"{count(len(starts), kinds[0])} and {count(len(ends), kinds[1])}."
+    )
     apart = replace(
         tables,
         ids=ids,

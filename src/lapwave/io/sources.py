@@ -1,14 +1,21 @@
 """Open what the user named as edges and nodes: two tables, one table, or a graph file."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.graph_files import EXTENSIONS, GraphFile, match_nodes, read_graph_file
+from lapwave.io.adjacency_lists import EdgeTable
+from lapwave.io.edge_tables import read_edge_table, with_named_weights
+from lapwave.io.ends import ends_by_contents
+from lapwave.io.graph_files import GraphFile, from_arrays, is_graph_file, read_graph_file
+from lapwave.io.graph_nodes import match_nodes, namings, own_nodes
+from lapwave.io.matrices import Arrays
 from lapwave.io.nodes import id_candidates
-from lapwave.io.readers import extension, read_table
+from lapwave.io.readers import read_table
 from lapwave.io.rules import Files, Rules
 from lapwave.io.table import Table
 
@@ -24,44 +31,64 @@ class Sources:
     graph: GraphFile | None = None
     graph_ids: pl.Series | None = None  # the id in `nodes` of each of the graph file's nodes
 
+    @property
+    def weight(self) -> str | None:
+        """The column in which a graph file's format keeps weights."""
+        return self.graph.weight if self.graph else None
+
 
 def open_sources(files: Files, rules: Rules, named: Sequence[str], notes: list[str]) -> Sources:
     """`named` are the names of the node columns that are known not to hold ids, the target first."""
     known_name = named[0] if named else rules.id
-    if not isinstance(files.edges, Table) and extension(files.edges) in EXTENSIONS:
+    if not isinstance(files.edges, Table) and is_graph_file(files.edges):
         graph = read_graph_file(files.edges, files.encodings.get("edges"))
         return _from_graph_file(graph, files, rules, named, notes)
-    edges = read_table(files.edges, files.encodings.get("edges"), notes)
+    has_endpoints = bool(files.endpoints)
+    edges = read_edge_table(files.edges, files.encodings.get("edges"), rules, has_endpoints, notes)
     if files.nodes is None:
         if wanted := [*named, *filter(None, [files.id]), *(rules.columns or ())]:
             raise InputError(f"The column {wanted[0]!r} must come from a node table. Name one with --nodes.")
-        if edges.doubtful_header and any(_occurs(cell, _ends(edges)) for cell in edges.doubtful_header[0][:2]):
+        if edges.doubtful_header and any(_is_like_ids(cell, _ends(edges)) for cell in _doubtful_ends(edges)):
             edges = edges.with_header_as_data()
-        return Sources(edges, None, files.endpoints, None)
+        return Sources(with_named_weights(edges, rules, has_endpoints, notes), None, files.endpoints, None)
+    if isinstance(edges, EdgeTable) and edges.is_numbered:
+        return _from_graph_file(_numbered_graph(edges), files, rules, named, notes)
     nodes = read_table(files.nodes, files.encodings.get("nodes"), notes)
     if edges.doubtful_header:
         # A first row that could be a header is data after all if the other table uses its cells as ids. An id may
         # also be missing from the node table, but then other edges are likely to name it.
         known = [*id_candidates(nodes), pl.Series(nodes.columns[:1] if nodes.doubtful_header else []), *_ends(edges)]
-        if all(_occurs(cell, known) for cell in edges.doubtful_header[0][:2]):
+        if all(_occurs(cell, known) for cell in _doubtful_ends(edges)):
             edges = edges.with_header_as_data()
-    nodes = _with_settled_header(nodes, _ends(edges), known_name)
+    if nodes.doubtful_header:
+        listed = edges.listed if isinstance(edges, EdgeTable) else None
+        ids = [*_ends(edges), *([] if listed is None else [listed])]
+    else:
+        ids = []
+    nodes = _with_settled_header(nodes, ids, known_name)
+    edges = with_named_weights(edges, rules, has_endpoints, notes)
     return Sources(edges, nodes, files.endpoints, _given_id(nodes, files, rules))
+
+
+def check_is_table(edges: Path | Table) -> None:
+    if isinstance(edges, Path) and is_graph_file(edges):
+        raise InputError(
+            f"{edges} is a graph file, and such files are not read as tables. Save its edges as CSV, "
+            "or give it to lapwave train --edges as one graph."
+        )
 
 
 def _from_graph_file(graph: GraphFile, files: Files, rules: Rules, named: Sequence[str], notes: list[str]) -> Sources:
     if files.endpoints:
         raise InputError(f"{graph.nodes.file} says itself which nodes each edge joins. Leave out --endpoints.")
+    notes += graph.notes
+    known = list(rules.columns or ())
     if files.nodes is None:
-        nodes = graph.nodes
-        column = _given_id(nodes, files, rules) or graph.ids.name
-        ids = nodes[column].cast(pl.String)
+        nodes, column, ids = own_nodes(graph, _given_id(graph.nodes, files, rules), [*named, *known])
     else:
         nodes = read_table(files.nodes, files.encodings.get("nodes"), notes)
-        namings = [ids for ids in (graph.ids, graph.other_ids) if ids is not None]
-        nodes = _with_settled_header(nodes, namings, named[0] if named else rules.id)
-        taken = _found(nodes, named)
-        nodes, column, ids = match_nodes(graph, nodes, _given_id(nodes, files, rules), taken, notes)
+        nodes = _with_settled_header(nodes, namings(graph), named[0] if named else rules.id)
+        nodes, column, ids = match_nodes(graph, nodes, _given_id(nodes, files, rules), named, known, notes)
     edges = graph.edge_table(ids, rules.directed, notes)
     return Sources(edges, nodes, edges.columns[:2], column, graph, ids)
 
@@ -76,12 +103,41 @@ def _given_id(nodes: Table, files: Files, rules: Rules) -> str | None:
     return nodes.require(files.id, "the id") if files.id else nodes.find(rules.id) if rules.id else None
 
 
-def _found(nodes: Table, names: Sequence[str]) -> Collection[str | None]:
-    return {nodes.find(name) or nodes.at(name) for name in names}
+def _numbered_graph(edges: EdgeTable) -> GraphFile:
+    """A matrix with no labels meets a node table as one from any other file does."""
+    assert edges.listed is not None
+    pairs = edges.cells[:, :2].cast(pl.Int64).to_numpy().T
+    weights = edges["weight"].to_numpy() if edges.find("weight") else None
+    return from_arrays(edges.file, Arrays(len(edges.listed), pairs, weights), first_id=0)
+
+
+def _end_names(edges: Table) -> Sequence[str]:
+    rows = edges.with_header_as_data() if edges.doubtful_header else edges
+    by_contents = ends_by_contents(rows, rows.columns) if len(rows.columns) > 2 else None
+    return [edges.columns[rows.columns.index(name)] for name in by_contents or rows.columns[:2]]
 
 
 def _ends(edges: Table) -> list[pl.Series]:
-    return edges.cells.get_columns()[:2]
+    """The likely ends, without the copies of a doubtful header that joining files leaves."""
+    ends = [edges[name] for name in _end_names(edges)]
+    if edges.doubtful_header and len(ends) == 2:
+        first, second = _doubtful_ends(edges)
+        is_other = ends[0].ne_missing(first) | ends[1].ne_missing(second)
+        # Among a few rows, a copy is as likely a repeated edge.
+        if is_other.sum() > 2:
+            return [cells.filter(is_other) for cells in ends]
+    return ends
+
+
+def _doubtful_ends(edges: Table) -> list[str]:
+    assert edges.doubtful_header is not None
+    return [edges.doubtful_header[0][edges.columns.index(name)] for name in _end_names(edges)]
+
+
+def _is_like_ids(cell: str, columns: Sequence[pl.Series]) -> bool:
+    """Whether the cell is one of these ids, or differs from the first of them only in digits, as g1 does from g2."""
+    shape = re.sub(r"\d+", "0", cell)
+    return _occurs(cell, columns) or any(re.sub(r"\d+", "0", str(column[0])) == shape for column in columns)
 
 
 def _occurs(cell: str, columns: Sequence[pl.Series]) -> bool:

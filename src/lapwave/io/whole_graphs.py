@@ -11,12 +11,13 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io import graph_ids
-from lapwave.io.columns import infer_columns, read_columns, with_spellings
+from lapwave.io.columns import graph_features
 from lapwave.io.edges import read_edges
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
 from lapwave.io.ids import id_keys, locate, number_ids
 from lapwave.io.readers import read_table
 from lapwave.io.rules import Files, Rules
+from lapwave.io.sources import check_is_table
 from lapwave.io.table import Table, count, listing
 from lapwave.io.targets import read_parts, read_target
 
@@ -77,14 +78,13 @@ def read_whole_graphs(
     labels = parts = None
     if target:
         columns = list(dict.fromkeys(sources[0].table.require(name, "the target") for name in target))
-        said: list[str] = []
-        values, target_type = read_target(sources[0].table, columns, target_type, rules.decimal, said)
-        notes += [note.replace(" node", " graph") for note in said]
+        values, target_type = read_target(sources[0].table, columns, target_type, rules.decimal, notes, unit="graph")
         labels = sources[0].by_graph(values)
     if split:
         parts = sources[-1].by_graph(read_parts(sources[-1].table, sources[-1].table.require(split, "the split")))
     if from_table:
-        frame, rules = _graph_features(from_table.table, [*wanted, *ignore], rules, notes)
+        taken = {from_table.table.find(name) for name in (*wanted, *ignore)}
+        frame, rules = graph_features(from_table.table, set(from_table.table.columns[1:]) - taken, rules, notes)
         features += [from_table.by_graph(frame)[graph_of_node[order]]] if frame.width else []
 
     ids = from_nodes.table[union.column].cast(pl.String)
@@ -109,6 +109,7 @@ class _Union:
         def read(path: Path | Table, role: str) -> Table:
             return graph_ids.with_header(read_table(path, files.encodings.get(role), notes), name or rules.graph_id)
 
+        check_is_table(files.edges)
         edges, nodes = read(files.edges, "edges"), None if files.nodes is None else read(files.nodes, "nodes")
         main = edges if nodes is None else nodes
         column = main.require(name, "the graph's id") if name else graph_ids.find_graph_column(main, rules.graph_id)
@@ -246,13 +247,3 @@ def _batch(tables: GraphTables, keys: pl.Series, owners: np.ndarray, order: np.n
     source, target = np.argsort(order)[tables.edges]
     union = Graph.from_edges(source, target, tables.weights, len(order), tables.rules.directed)
     return GraphBatch.from_sizes(union, np.bincount(owners))
-
-
-def _graph_features(table: Table, taken: Sequence[str], rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
-    if rules.graph_columns is not None:
-        return read_columns(table, rules.graph_columns, rules, notes), rules
-    columns = set(table.columns[1:]) - {table.find(name) for name in taken}
-    frame, kinds = infer_columns(table, columns, rules, notes)
-    spelt = with_spellings(rules, table, kinds)
-    decimals, date_orders = {**spelt.decimals, **rules.decimals}, {**spelt.date_orders, **rules.date_orders}
-    return frame, replace(rules, graph_columns=kinds, decimals=decimals, date_orders=date_orders)

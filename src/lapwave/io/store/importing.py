@@ -4,14 +4,16 @@ Memory holds a few columns of the node table and a bounded run of edges. Everyth
 """
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.columns import describe_unlearnt, each_inferred, each_known, with_spellings
+from lapwave.io.columns import FeatureReader, describe_unlearnt
 from lapwave.io.edges import EdgeList, describe_unknown, number_edges, read_edges
 from lapwave.io.graph_tables import Roles, check_features_file, find_roles, number_nodes, sparse_features
 from lapwave.io.ids import locate
@@ -20,13 +22,18 @@ from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import open_sources
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
+from lapwave.io.store.edge_pieces import read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
 from lapwave.io.store.pieces import at_least, named_like, read_pieces
 from lapwave.io.store.spilled import spill
-from lapwave.io.table import Table, count, name_key
-from lapwave.io.targets import read_parts, read_target
-from lapwave.learn.inputs import Inputs, Step, fit_block, fit_columns
+from lapwave.io.stray_rows import without_stray_rows
+from lapwave.io.table import Table, count
+from lapwave.io.targets import read_node_target, read_parts
+from lapwave.learn.inputs import Inputs, fit_block, fit_columns
+from lapwave.learn.profiles import Profile
 from lapwave.storage.stores import check_destination, drafting, publish
+
+_SAMPLE_WEIGHTS = 10_000  # of each piece
 
 
 def import_tables(
@@ -52,14 +59,14 @@ def import_tables(
         raise InputError("A store needs a node table. Name one with --nodes.")
     notes: list[str] = []
     named = [*target, *filter(None, [split])]
-    edge_pieces = read_pieces(files.edges, files.encodings.get("edges"), notes)
+    edge_pieces = read_edge_pieces(files.edges, files.encodings.get("edges"), rules, bool(files.endpoints), notes)
     node_pieces = read_pieces(files.nodes, files.encodings.get("nodes"), notes)
     heads = open_sources(replace(files, edges=next(edge_pieces), nodes=next(node_pieces)), rules, named, notes)
     assert heads.nodes is not None
     for name in named:  # A slip of the pen should not cost the wait for a large file.
         heads.nodes.require(name, "the split" if name == split else "the target")
 
-    with drafting(out) as folder:
+    with drafting(out, overwrite) as folder:
         (scratch := folder / "scratch").mkdir()
         report("Reading the nodes")
         spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, scratch)
@@ -68,17 +75,16 @@ def import_tables(
         roles = find_roles(sources, rules, target, split, ignore, notes)
         nodes = spilled.one_row_per_node(roles.id, roles.edges.ids, notes)
         notes.append(roles.describe(nodes))
-        labels, target_type = (
-            read_target(nodes, roles.targets, target_type, rules.decimal, notes) if target else (None, None)
+        labels, target_type, rules = (
+            read_node_target(nodes, roles.targets, target_type, rules, notes) if target else (None, None, rules)
         )
         parts = read_parts(nodes, roles.split) if roles.split else None
 
         edges = GrowingArray(scratch / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE)
         # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
         pieces = at_least(len(nodes), named_like(sources.edges, edge_pieces))
-        met = _number_edges(
-            pieces, roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules, edges, notes, report
-        )
+        met, profile = _number_edges(pieces, roles.edges, nodes, roles.id, rules, edges, notes, report)
+        roles = replace(roles, edges=replace(roles.edges, weight_profile=profile))
         ids = pl.concat([met[: len(nodes)], met[len(nodes) :].sort()])
         keys, numbers, rows = number_nodes(ids, len(nodes))
         report("Sorting the edges")
@@ -111,28 +117,42 @@ def import_tables(
 def _number_edges(
     pieces: Iterable[Table],
     first: EdgeList,
-    ids: pl.Series,
-    nodes_file: str,
+    nodes: Table,
+    id_column: str,
     rules: Rules,
     edges: GrowingArray,
     notes: list[str],
     report: Callable[[str], None],
-) -> pl.Series:
-    """Add each edge to `edges` as two positions among the ids, and return those: `ids`, and any that were added."""
+) -> tuple[pl.Series, Mapping[str, Any] | None]:
+    """Add each edge to `edges` as two positions among the ids.
+
+    Returns those, the nodes' and any added, and the profile of the weights.
+    """
+    ids = nodes[id_column].cast(pl.String)
+    met = 0
     listed, rows, rules = len(ids), 0, replace(rules, weight=first.weight, columns={})
+    samples = []
+    unit = first.weight_profile["unit"] if first.weight_profile else ""
+    if is_learning := bool(first.weight) and "edges" not in rules.value_profiles:
+        # Every piece takes the unit of the first. Its sizes say nothing of them, since the rows may be sorted.
+        rules = replace(rules, value_profiles={"edges": {"unit": unit}})
     for piece in pieces:
         report(f"Reading the edges: {count(rows, 'row')}")
         if first.weight and rules.decimal is None:
             # What one piece shows about the decimal mark holds for later ones that leave it open.
             rules = replace(rules, decimal=decimal_mark(piece, first.weight, None))
-        ids, pairs, weights = number_edges(
-            read_edges(piece, None, first.ends, rules, (), []), ids, nodes_file, rules, []
-        )
+        # What was skipped in the first piece has been said.
+        piece = without_stray_rows(piece, first.ends, nodes, notes if rows else [])
+        read = read_edges(piece, nodes, first.ends, rules, (), [])
+        ids, pairs, weights = number_edges(read, ids, nodes.file, rules, [])
         edges.append(adjacency.as_records(pairs[0], pairs[1], weights))
-        rows += len(piece)
+        if read.weights is not None:
+            samples.append(read.weights[:: len(read.weights) // _SAMPLE_WEIGHTS + 1].copy())
+        rows += len(read.table)
+        met += len(read.ids) // 2
     notes[notes.index(first.describe(len(first.table)))] = first.describe(rows)
-    notes += describe_unknown(dropped=rows - edges.length, added=len(ids) - listed)
-    return ids
+    notes += describe_unknown(dropped=met - edges.length, added=len(ids) - listed)
+    return ids, asdict(Profile.fit(np.concatenate(samples), unit)) if is_learning else first.weight_profile
 
 
 def _encode(
@@ -149,38 +169,19 @@ def _encode(
 ) -> tuple[Rules, Inputs | None, int]:
     """Write the features and the scaled weights. Inputs that come from the graph are left to the estimator."""
     columns = FeatureColumns(rows, len(roles.features), scratch)
-    matrices, names = sparse_features(files, keys, rules, notes)
+    matrices, rules = sparse_features(files, keys, rules, notes)
+    reader = FeatureReader(nodes, roles.features, rules, notes)
     if inputs is None:
-        rules, steps = _fit_table(nodes, roles.features, rules, columns, notes)
+        steps = fit_columns(0, (columns.keep(kind, values) for kind, values in reader))
         frames = int(bool(columns.kinds))
         steps += [step for matrix in matrices for step in fit_block(frames, matrix)]
         if not steps:
-            return roles.settled(rules, {}, None), None, 0
+            return roles.settled(reader.rules), None, 0
         inputs = Inputs(steps, frames + len(matrices), rules.directed, adjacency.median_weight(folder, scratch))
     elif inputs.from_graph:
         return rules, None, 0
     else:
-        for kind, values in each_known(nodes, rules.columns or {}, rules, notes):
+        for kind, values in reader:
             notes += describe_unlearnt(inputs.unknown_categories(columns.keep(kind, values).to_frame()))
     adjacency.write_scaled_weights(folder, inputs.weight_unit)
-    return roles.settled(rules, columns.kinds, names), inputs, write_features(inputs, columns.pieces(matrices), folder)
-
-
-def _fit_table(
-    nodes: Table, features: set[str], rules: Rules, columns: FeatureColumns, notes: list[str]
-) -> tuple[Rules, list[Step]]:
-    """Learn all that there is to learn from each column while it is in memory: its kind, spelling and encoder."""
-    names = {name_key(column): column for column in features}
-    decimals: dict[str, str] = {}
-    orders: dict[str, str] = {}
-
-    def kept() -> Iterator[pl.Series]:
-        for kind, values in each_inferred(nodes, features, rules, notes):
-            alone = Table(nodes.file, nodes[names[values.name]].to_frame(), nodes.lines, nodes.unit, nodes.separator)
-            spelt = with_spellings(rules, alone, {values.name: kind})
-            decimals.update(spelt.decimals)
-            orders.update(spelt.date_orders)
-            yield columns.keep(kind, values)
-
-    steps = fit_columns(0, kept())
-    return replace(rules, decimals=decimals, date_orders=orders), steps
+    return roles.settled(reader.rules), inputs, write_features(inputs, columns.pieces(matrices), folder)

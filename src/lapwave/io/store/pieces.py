@@ -8,23 +8,33 @@ from pathlib import Path
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.delimited import describe_short, find_dialect, split_rows
+from lapwave.io.delimited import Dialect, describe_short, find_dialect, split_rows
 from lapwave.io.layout import frame_table
-from lapwave.io.readers import PARQUET, extension, is_delimited, read_table, reading, text_blocks
-from lapwave.io.store.arrays import scan_frame
+from lapwave.io.parquet import is_parquet, parquet_pieces
+from lapwave.io.quotes import escape_stray_quotes
+from lapwave.io.readers import is_delimited, read_table, text_blocks
 from lapwave.io.table import Table
-from lapwave.io.typed import typed_table
 
 PIECE_BYTES = 1 << 25
+# No row is this long, so a quote that stays open for longer is never closed.
+_LONGEST_ROW = 1 << 26
 
 
 def read_pieces(path: Path | Table, encoding: str | None, notes: list[str]) -> Iterator[Table]:
     """At least one piece, and none that is empty. Only delimited text and Parquet come in several."""
-    if isinstance(path, Path) and path.exists() and extension(path) in PARQUET:
-        return _checked(path, _parquet_pieces(path))
+    if isinstance(path, Path) and is_parquet(path):
+        return _checked(path, parquet_pieces(path, PIECE_BYTES))
     if isinstance(path, Path) and is_delimited(path):
-        return _checked(path, _delimited_pieces(str(path), text_blocks(path, encoding, PIECE_BYTES), notes))
+        return text_pieces(path, read_blocks(path, encoding), notes)
     return iter([read_table(path, encoding, notes)])
+
+
+def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+    return text_blocks(path, encoding, PIECE_BYTES)
+
+
+def text_pieces(path: Path, blocks: Iterator[str], notes: list[str]) -> Iterator[Table]:
+    return _checked(path, _delimited_pieces(str(path), blocks, notes))
 
 
 def named_like(first: Table, pieces: Iterable[Table]) -> Iterator[Table]:
@@ -53,23 +63,12 @@ def _checked(path: Path, pieces: Iterator[Table]) -> Iterator[Table]:
     return chain([first], filled)
 
 
-def _parquet_pieces(path: Path) -> Iterator[Table]:
-    with reading(path, "Parquet", pl.exceptions.PolarsError):
-        frame = scan_frame(path)
-        # A cell takes about 16 bytes in memory.
-        rows = max(PIECE_BYTES // (16 * max(frame.collect_schema().len(), 1)), 1)
-        start = 1
-        for piece in frame.collect_batches(chunk_size=rows):
-            yield typed_table(str(path), piece, pl.int_range(start, start + piece.height, eager=True))
-            start += piece.height
-
-
 def _delimited_pieces(file: str, blocks: Iterator[str], notes: list[str]) -> Iterator[Table]:
     dialect, body = find_dialect(file, next(blocks), notes)
     short: list[int] = []
     kept: list[int] = []
     skipped = dialect.top
-    for text in _whole_rows(chain([body], blocks), dialect.separator):
+    for text in _whole_rows(chain([body], blocks), dialect):
         # Polars would pass over empty lines at the start without counting them.
         rows, start, skipped = text.lstrip("\n"), skipped, skipped + text.count("\n")
         if not rows:
@@ -89,19 +88,21 @@ def _delimited_pieces(file: str, blocks: Iterator[str], notes: list[str]) -> Ite
     notes += describe_short(file, short)
 
 
-def _whole_rows(blocks: Iterable[str], separator: str) -> Iterator[str]:
+def _whole_rows(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:
     """The same text, cut only between rows, and so not at a line end within quotes."""
-    mark = r" \t" if separator == " " else f"\\x{ord(separator):02x}"
+    separator = dialect.separator
+    mark = f"\\x{ord(separator):02x}"
     # As the csv module reads it: a quote counts only at the start of a cell, and two within stand for one.
     cell = f' *(?:"(?:[^"]|"")*"(?:[^"{mark}\\n][^{mark}\\n]*)?|[^ "{mark}\\n][^{mark}\\n]*)?'
     rest = ""
     for block in blocks:
-        text = rest + block
+        text = rest + (block.replace("\t", " ") if separator == " " else block)
         end = text.rfind("\n") + 1
         if '"' in text:
+            lines = escape_stray_quotes(text[:end], separator, dialect.width, is_complete=False)
+            text = lines + text[end:]
             whole = pl.Series([text]).str.extract(f"\\A(?:(?:{cell}[{mark}])*{cell}\\n)*", 0).item()
-            # No row is as long as two blocks, so a quote was left open. Splitting the text says where.
-            end = len(whole) or (end if len(text) > 2 * PIECE_BYTES else 0)
+            end = len(whole) or (len(lines) if len(text) > _LONGEST_ROW else 0)
         if end:
             yield text[:end]
         rest = text[end:]
