@@ -214,7 +214,7 @@ def test_long_rows_are_written_back_as_they_came(lapwave, header):
     lapwave(*FILL)
     expected = dict(zip([(time, name) for time in TIMES for name in IDS], numbers().ravel(), strict=True))
     rows = [row for row in np.random.default_rng(0).permutation(long_rows()).tolist() if row[2] != "NA"]
-    write("signals.csv", [header, *rows] if header else rows)
+    write("signals.csv", [header, *rows[:9], header, *rows[9:], ["Total", "", 7], [""] * 3] if header else rows)
     lapwave(*FILL, "--overwrite")
     written = read("out.csv")[bool(header) :]
     assert {(time, name): float(cell) for time, name, cell in written} == expected
@@ -235,6 +235,13 @@ def test_long_rows_in_parquet_with_other_columns(lapwave):
     filled = pl.read_parquet("out.parquet")
     assert filled.schema == table.schema and filled[:-1].drop("speed").equals(table.drop("speed"))
     assert filled.row(-1)[:3] == (datetime.fromisoformat(TIMES[-1]), 7028, pytest.approx(TRUTH[-1, -1], abs=0.5))
+
+
+def test_a_reading_may_be_named_like_a_time(lapwave):
+    rows = [[name, cell and cell[:-3], time] for time, name, cell in long_rows()]
+    write("signals.csv", [["station", "t", "date"], *rows])
+    assert "its value in 't'" in lapwave(*FILL)
+    assert float(read("out.csv")[53][1]) == pytest.approx(TRUTH[5, 2], abs=1.5)
 
 
 def test_absent_times_are_named(lapwave):

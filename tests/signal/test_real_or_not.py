@@ -71,3 +71,11 @@ def test_outages_of_los_loop(data_dir):
     outages = np.repeat(np.random.default_rng(0).random((207, 84)) < 0.08, 24, axis=1)
     network = Network.of(lw.signal.Locations(places, "haversine"))
     assert np.array_equal(find_outages(network, speeds * ~outages, np.arange(2016.0))[0], outages)
+
+
+def test_a_fault_that_keeps_its_size_is_replaced_but_bursts_of_all_sizes_stay():
+    rng = np.random.default_rng(0)
+    hit = rng.random(WAVE.shape) < 0.01
+    readings = WAVE + rng.normal(0, 0.05, WAVE.shape)
+    assert np.array_equal(denoise_with_details(GRAPH, readings + 3.4 * hit).rejected, hit)
+    assert not denoise_with_details(GRAPH, readings + rng.exponential(5, hit.shape) * hit).rejected.any()

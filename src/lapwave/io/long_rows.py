@@ -90,6 +90,8 @@ def find_long_rows(
     sensor = _sensor_column(table, [name for name in free if name not in timing], timing, ids, size)
     if sensor is None or (sheet.header is None and not timing):
         return None
+    table = _without_stray_rows(table, sensor, timing, notes)
+    timing = _needed(table, timing, sensor)
     keys = sensor_keys(table[sensor])
     others = [name for name in free if name not in (sensor, *timing, table.index_column)]
     if not timing and keys.is_duplicated().any():
@@ -104,12 +106,12 @@ def find_long_rows(
         )
     wide, sources = _pivot(table, sensor, reading, timing)
     notes.append(f"{table.file} has a row for each reading: the sensor in {sensor!r} and its value in {reading!r}.")
-    return LongRows(sheet, sensor, reading, timing, wide, sources)
+    return LongRows(replace(sheet, table=table), sensor, reading, timing, wide, sources)
 
 
 def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.Series, size: int) -> str | None:
     def names_sensors(name: str) -> bool:
-        distinct = sensor_keys(table[name].drop_nulls().unique())
+        distinct = sensor_keys(table[name].filter(table[name] != name).unique()).unique()
         if size:
             return len(distinct) == size
         return len(distinct) > 1 and distinct.is_in(ids.implode()).sum() >= _KNOWN_SHARE * len(distinct)
@@ -117,6 +119,28 @@ def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.
     # Small counts are ids by chance, but only the true column tells apart the rows of one time.
     rows = {name: table.cells.n_unique([*timing, name]) for name in columns if names_sensors(name)}
     return max(rows, key=rows.__getitem__, default=None)
+
+
+def _without_stray_rows(table: Table, sensor: str, timing: list[str], notes: list[str]) -> Table:
+    """Drop copies of the header, and rows with neither sensor nor time, such as totals and units."""
+    is_stray = table[sensor].is_null()
+    if timing:
+        is_stray &= ~table[timing[0]].str.contains(r"\d").fill_null(False)
+    is_stray |= table[sensor].eq_missing(sensor)
+    if is_stray.any():
+        notes.append(f"{table.where(is_stray.arg_true()[0])}: skipped this and any other row that names no sensor.")
+    return table.filter(~is_stray)
+
+
+def _needed(table: Table, timing: list[str], sensor: str) -> list[str]:
+    """Those of `timing` that tell a sensor's rows apart. A column `t` beside a date is a temperature."""
+    distinct = table.cells.n_unique([sensor, *timing])
+    for name in reversed(timing):
+        rest = [other for other in timing if other != name]
+        # A few times may stand twice.
+        if rest and table.cells.n_unique([sensor, *rest]) > 0.95 * distinct:
+            timing = rest
+    return timing
 
 
 def _shared_time(table: Table, columns: list[str], sensor: str) -> str:

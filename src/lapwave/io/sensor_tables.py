@@ -115,6 +115,10 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     timing = [table.require(files.time, "the time")] if files.time else []
     ignored = {*timing, *(table.require(name, "to ignore") for name in files.ignore)}
     places = _match(sheet, network, ignored, source, notes)
+    if long and (strangers := [name for name in table.columns[len(long.timing) :] if name not in places]):
+        raise InputError(
+            f"{source} has no sensor {listing(strangers, 4)}. Add it, or remove its rows from {table.file}."
+        )
     others = [name for name in table.columns if name not in places and name not in ignored]
     timing += time_columns(table, others)
     if copied := [name for name in others if name not in timing]:

@@ -196,6 +196,7 @@ def _as_matrix(table: Table, header: pl.Series, decimal: str | None) -> Connecti
     if top > 1 or (top and above is None) or (left and beside is None) or (table.has_names and not top):
         return None
     cells = pl.Series("weights", grid[top:, left:].ravel().tolist(), pl.String)
+    cells = cells.str.replace(r"(?i)^inf(inity)?$", "0")  # An infinite distance is no edge.
     size = width - left
     lines = table.lines.tail(size).gather(np.arange(len(cells)) // size)
     stacked = replace(table, cells=cells.to_frame(), lines=lines)

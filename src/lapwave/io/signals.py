@@ -21,9 +21,11 @@ from lapwave.signal.limits import check_size
 
 _NUMERIC = r"^[-+−]?[.,]?\d[\d.,:/\s\-+TZeE]*$"
 _PLAIN_NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
+# With a sign in front, a spreadsheet would take it for a formula.
+_GROUPED_NUMBER = r"^[1-9][\d, ']*(\.\d+)?$"
 FIGURE = r"^[-+−(]?[$€£¥]?[.,]?\d"
-# Growth of the peak address space while a table is read and written, fitted to runs on 0.2 to 2 million cells.
-_BYTES_PER_CELL = 150
+# Growth of the peak address space while a table is read: 0.5 GB was measured on 6 million cells.
+_BYTES_PER_CELL = 85
 # A table this narrow may have a row for each reading, and so fewer readings than cells.
 _NARROW = 8
 
@@ -193,7 +195,9 @@ def as_columns(values: np.ndarray, kept: np.ndarray, originals: Sequence[pl.Seri
     if as_text:
         typed = pl.concat(originals, rechunk=True)
         ungrouped = typed.str.replace_all(r"[, ']", "")
-        is_same = ungrouped.str.contains(_PLAIN_NUMBER) & (ungrouped.cast(pl.Float64, strict=False) == cells)
+        is_same = typed.str.contains(f"{_PLAIN_NUMBER}|{_GROUPED_NUMBER}") & (
+            ungrouped.cast(pl.Float64, strict=False) == cells
+        )
         cells = typed.zip_with((is_same & pl.Series(kept.ravel())).fill_null(False), cells.cast(pl.String))
         if len(values) > values.shape[1]:
             cells = cells.cast(pl.Categorical)  # The writer searches each text column for formulas, at 1 ms a column.

@@ -6,9 +6,9 @@ from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 
 MOST_CELLS = 25_000_000
-# Growth of the peak address space, fitted to runs on 0.2 to 2 million cells.
-_BYTES_PER_CELL = 300
-_FIXED_BYTES = 150_000_000
+# Growth of the peak address space, fitted to runs on 0.02 to 6 million cells.
+_BYTES_PER_CELL = 250
+_FIXED_BYTES = 200_000_000
 
 
 def check_size(subject: str, cells: int, table_bytes: int = 0) -> None:
@@ -16,7 +16,7 @@ def check_size(subject: str, cells: int, table_bytes: int = 0) -> None:
     if cells > MOST_CELLS:
         raise InputError(f"{subject} has {cells:,} cells, and the limit is {MOST_CELLS:,}. Clean a period at a time.")
     # The fixed part is blocks of work, which a small signal does not fill.
-    needed = min(_FIXED_BYTES, 10 * _BYTES_PER_CELL * cells) + _BYTES_PER_CELL * cells + table_bytes
+    needed = min(_FIXED_BYTES, 15 * _BYTES_PER_CELL * cells) + _BYTES_PER_CELL * cells + table_bytes
     if needed > (left := room(torch.device("cpu"))):
         raise InputError(
             f"{subject} needs about {gigabytes(needed)} of memory to clean, and {gigabytes(left)} is left. "

@@ -14,6 +14,11 @@ _FROM_HISTORY, _FROM_NEIGHBORS = 4, 6
 # first to the second shows that what lies beyond is of another kind.
 _TAIL_ENDS = 1.5
 _FAULTS_BEGIN = 3
+# At most about 60% of an exponential tail that reaches this far lie within a factor √2 of their median. Among this
+# many, 85% do so by chance less than one time in thirty.
+_REPEATED_FAULTS_BEGIN = 2.5
+_ENOUGH_FAULTS = 15
+_MOSTLY = 0.85
 # Even in a tail as heavy as 1/x, the largest value leads by this factor only once in as many records.
 _ABSURD = 1000
 
@@ -52,14 +57,20 @@ def _faults(values: np.ndarray, flagged: np.ndarray) -> np.ndarray:
     usual = _quantile(np.where(flagged, np.nan, distance), 0.99)
     reach = ratio(distance, np.fmax(usual, _quantile(usual.T, 0.5)))
     faults = flagged & (reach > _FAULTS_BEGIN)
-    has_tail = (flagged & ~faults & (reach > _TAIL_ENDS)).any()
-    if has_tail or reach[faults].min(initial=np.inf) < _TAIL_ENDS * np.nanmax(reach[~flagged]):
-        # Then only what leads all real events tenfold is a fault.
-        reaches = np.sort(reach[reach > _TAIL_ENDS])
-        leaps = np.flatnonzero(reaches[1:] > 10 * reaches[:-1])
-        leaps = leaps[2 * leaps >= len(reaches)]
-        return faults & (reach > reaches[leaps[0]]) if len(leaps) else nowhere
-    return faults
+    outside = flagged & (reach > _TAIL_ENDS)
+    has_tail = (outside & ~faults).any() or reach[faults].min(initial=np.inf) < _TAIL_ENDS * np.nanmax(reach[~flagged])
+    if not has_tail:
+        return faults
+    if outside.sum() >= _ENOUGH_FAULTS and np.median(reach[outside]) > _REPEATED_FAULTS_BEGIN:
+        # Real events come in all sizes, while one fault keeps giving the same jump.
+        alike = abs(np.log2(distance[outside] / np.median(distance[outside]))) < 0.5
+        if alike.mean() > _MOSTLY:
+            return outside & (distance > np.median(distance[outside]) / 2)
+    # Otherwise only a few readings that lead all real events tenfold are faults.
+    reaches = np.sort(reach[reach > _TAIL_ENDS])
+    leaps = np.flatnonzero(reaches[1:] > 10 * reaches[:-1])
+    leaps = leaps[2 * leaps >= len(reaches)]
+    return faults & (reach > reaches[leaps[0]]) if len(leaps) else nowhere
 
 
 def _flagged(network: Network, values: np.ndarray, times: np.ndarray) -> np.ndarray:

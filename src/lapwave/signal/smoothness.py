@@ -17,8 +17,8 @@ from lapwave.graph.operators import inverse_power
 from lapwave.sparse import SparseMatrix, nodes_first, nodes_last
 from lapwave.sparse.conversion import is_sparse
 from lapwave.sparse.products import check_signal
+from lapwave.sparse.signals import signal_on
 from lapwave.spectral import dirichlet_energy, fourier_basis, lambda_max
-from lapwave.spectral.signals import signal_on
 from lapwave.spectral.symmetry import null_space
 
 # Features measured at a time, so that a wide or sparse matrix is never held whole in float64.
