@@ -13,7 +13,7 @@ from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_data import GraphData
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.store import is_store, open_store
-from lapwave.io.table import count
+from lapwave.io.table import count, listing
 from lapwave.jobs.source import Source
 from lapwave.signal.homophily import assortativity, homophily, neighbors_of
 
@@ -65,7 +65,10 @@ def _from_dataset(name: str) -> GraphData:
     blocks = () if data.features is None else (data.features,)
     split = data.split and np.select(list(data.split), list(data.split._fields), "")
     kind = "labels" if data.labels.ndim == 2 else "classes"
-    return GraphData(data.graph, blocks, labels, split, [], kind, {}, [f"Read the data set {name}."])
+    notes = [f"Read the data set {name}."]
+    if data.unused:
+        notes.append(f"Not used: {listing(data.unused)}.")
+    return GraphData(data.graph, blocks, labels, split, [], kind, {}, notes)
 
 
 def _graph_facts(graph: Graph) -> dict[str, Any]:

@@ -61,10 +61,17 @@ class NodeJob(Job):
     @classmethod
     def open_later(cls, source: Source, estimator: Estimator) -> Self:
         """`open` for a saved run. Tables that have its target give their labels too."""
+        assert isinstance(estimator, NodeEstimator)
+        job = cls._with_any_labels(source, estimator)
+        # Like a table's further columns, features that the run was not trained on are left out.
+        job.features = job.features if estimator.inputs_.blocks else None
+        return job
+
+    @classmethod
+    def _with_any_labels(cls, source: Source, estimator: NodeEstimator) -> Self:
         trained = estimator.source_ or {}
         if source.files is None or not trained.get("target"):
             return cls.open(source)
-        assert isinstance(estimator, NodeEstimator)
         try:
             return cls.open(replace(source, target=trained["target"], target_type=estimator.target_.kind))
         except InputError as error:
@@ -121,7 +128,8 @@ class NodeJob(Job):
         split = ", with its own split" if data.split else ""
         sizes = count(len(ids), "node"), count(data.graph.num_edges, "edge"), count(width, "feature")
         note = f"Read {source}: {', '.join(sizes)}{split}."
-        job = cls(data.graph, data.features, data.labels, data.split, ids.to_list(), ids, numbers, None, [note])
+        notes = [note, f"Not used: {listing(data.unused)}."] if data.unused else [note]
+        job = cls(data.graph, data.features, data.labels, data.split, ids.to_list(), ids, numbers, None, notes)
         job.split_origin = "the data set" if data.split else None
         return job
 

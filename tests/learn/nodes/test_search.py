@@ -213,3 +213,10 @@ def test_a_blend_is_its_dense_formula(model):
     expected = ((0.7 * start + 0.3 * spread).log() / 1.5).softmax(1)
     found = Blend([0.25, 0.75], [2.0, 1.0], 0.3, 0.8, 1.5).apply(lambda i: logits[i].float(), views)
     torch.testing.assert_close(found.double(), expected, atol=1e-5, rtol=0)
+
+
+def test_with_no_time_a_baseline_stands_in_for_a_sampled_network(tmp_path):
+    model = lw.NodeClassifier("sage", batch_size=200, time_limit=0).fit(GRAPH, X, Y)
+    model.save(tmp_path)
+    assert model.summary_["test"] > 0.9
+    np.testing.assert_array_equal(lw.load(tmp_path).estimate(GRAPH, X), model.predictions_)

@@ -1,6 +1,6 @@
 """What simpler methods achieve on the same nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
@@ -8,8 +8,9 @@ import torch
 from lapwave.learn import tabular
 from lapwave.learn.inputs import as_array
 from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.fitting import Problem
-from lapwave.learn.simple import Affine, Log, Logit, Propagation, Stage, Surroundings, spread
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem
+from lapwave.learn.recipes import Recipe
+from lapwave.learn.simple import Affine, Log, Logit, Pipeline, Propagation, Stage, Surroundings, spread
 from lapwave.learn.splits import Split
 from lapwave.learn.tabular import Fit
 from lapwave.learn.targets import Quantity
@@ -63,6 +64,18 @@ def fit_baselines(problem: Problem, seed: int) -> dict[str, Fit]:
         predictions[held_out] = fit.predictions[len(train) :]
         fits[name] = fit._replace(predictions=predictions)
     return fits
+
+
+@torch.no_grad()
+def as_members(fits: Mapping[str, Fit], problem: Problem) -> list[Member]:
+    """The baselines as candidates for the blend. Label propagation is one only if the model can remember labels."""
+    members = []
+    for name, fit in fits.items():
+        if name != PROPAGATION or problem.views.memory:
+            network = as_network(name, fit, problem)
+            outputs = network(problem.views, problem.views.graph)
+            members.append(Member(Candidate(name, Recipe(Pipeline, epochs=0)), network, outputs=outputs))
+    return members
 
 
 def as_network(name: str, fit: Fit, problem: Problem) -> NamedNetwork:

@@ -46,7 +46,8 @@ def infer(network: NamedNetwork, views: Views, device: torch.device) -> Tensor:
     empty_cache()  # Batches leave buffers of sizes that chunks do not ask for.
     group, module = current_group(), network.module.to(device)
     chunk = max(min(CHUNK_BYTES, *from_each(room(device) // 8, group)), LEAST_CHUNK)
-    return layer_by_layer(module, views.features, views.graph, chunk_bytes=chunk, folder=folder, group=group)
+    outputs = layer_by_layer(module, views.features, views.graph, chunk_bytes=chunk, folder=folder, group=group)
+    return outputs if network.offset is None else outputs.add_(network.offset.cpu())
 
 
 def blended(blend: Blend, outputs: Tensor, views: Views) -> np.ndarray:

@@ -92,7 +92,7 @@ def combine(members: Sequence[Member], problem: Problem) -> Ensemble:
     """The ensemble that suits the validation nodes."""
     portable = [None if REMEMBERED.intersection(member.network.inputs) else member.outputs for member in members]
     blends = [best_blend(portable, problem, may_smooth=False)]
-    if len(members) > 1 and problem.views.is_familiar.any():
+    if len(members) > 1 and problem.views.memory and problem.views.is_familiar.any():
         blends.append(best_blend([member.outputs for member in members], problem, may_smooth=True))
     used = [i for i in range(len(members)) if any(blend.weights[i] for blend in blends)]
     kept = [

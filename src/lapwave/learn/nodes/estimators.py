@@ -188,7 +188,7 @@ class NodeEstimator(Estimator):
             **judge(predictions, rivals, truth, parts, self.target_),
             "warnings": [
                 *frame_warnings(x),
-                *getattr(labels, "warnings", ()),
+                *labels.warnings,
                 *find_leaks(x, problem.truth, without_copies(originals, parts), target),
                 *describe_copies(originals, parts),
                 *unscored(labels, target),

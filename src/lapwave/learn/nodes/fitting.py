@@ -154,19 +154,25 @@ class Member:
         return self.history.validations[self.history.best_epoch]
 
 
+def new_member(candidate: Candidate, problem: Problem) -> Member:
+    """An untrained network, whose predictions are near the prior."""
+    views = problem.views
+    sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
+    widths = {name: views[name].shape[1] for name in candidate.inputs}
+    network = NamedNetwork.build(candidate.model, {**sizes, **candidate.recipe.architecture}, widths)
+    for stack in network.module.modules():
+        if isinstance(stack, Network) and stack.head is not None:
+            stack.head.weight.detach().mul_(_FIRST_HEAD_SCALE)
+    return Member(candidate, replace(network, offset=problem.offset))
+
+
 def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progress: bool) -> Member:
     """Lower the loss on the training nodes, and keep the epoch that is best on the validation nodes.
 
     Ctrl-C and the `deadline`, a `working_time`, end training with the best epoch so far.
     """
     views, recipe = problem.views, candidate.recipe
-    sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
-    widths = {name: views[name].shape[1] for name in candidate.inputs}
-    network = NamedNetwork.build(candidate.model, {**sizes, **recipe.architecture}, widths)
-    for stack in network.module.modules():
-        if isinstance(stack, Network) and stack.head is not None:
-            stack.head.weight.detach().mul_(_FIRST_HEAD_SCALE)
-    member = Member(candidate, replace(network, offset=problem.offset))
+    member = new_member(candidate, problem)
     module, objective = member.network.module.to(views.graph.device), _Objective(member, problem)
     optimizer = recipe.optimizer(module, len(problem.split.train))
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,19 +14,20 @@ from torch import Tensor, nn
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
+from lapwave.kernels.clock import working_time
 from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.judging import NO_GRAPH
 from lapwave.learn.network import NamedNetwork
+from lapwave.learn.nodes.baselines import as_members, fit_baselines
 from lapwave.learn.nodes.by_layers import blended, infer
 from lapwave.learn.nodes.ensemble import Ensemble, combine
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording
+from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording, new_member
 from lapwave.learn.nodes.footprint import SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
 from lapwave.learn.splits import Split
 from lapwave.learn.training import Patience, Validation, train
-from lapwave.models import MLP
 from lapwave.models.layerwise import works_by_blocks
 
 BATCH_SIZE = 1024
@@ -65,7 +65,7 @@ def plan_sampling(
     batch_size = parameters["batch_size"] or BATCH_SIZE
     check_room(size.sampled(architecture, device, batch_size, fanout), "Even by batches, training", size.way_out)
     settings = {name: parameters[name] for name in ("epochs", "seed", "resume", "progress")}
-    sampling = Sampling(candidate, batch_size, fanout, device, folder, why, **settings)
+    sampling = Sampling(candidate, batch_size, fanout, device, folder, why, not lack, **settings)
     if why:
         logging.getLogger(__name__).warning(sampling.summary()["note"])
     return sampling
@@ -81,6 +81,7 @@ class Sampling:
     device: torch.device
     folder: Path | None
     why: str
+    fits_whole: bool
     epochs: int | None
     seed: int
     resume: bool
@@ -97,39 +98,46 @@ class Sampling:
     def fit(self, problem: Problem, deadline: float) -> tuple[Sequence[Member], Ensemble, np.ndarray]:
         """The network at its best epoch on the validation nodes, calibrated, and its predictions from all edges.
 
-        Ctrl-C and the `deadline`, a `time.monotonic`, end training early.
+        Ctrl-C and the `deadline`, a `working_time`, end training early. If the deadline does, and the whole graph fits
+        in memory, the baselines compete with the network.
         """
         views, architecture, nodes = problem.views, self.candidate.recipe.architecture, problem.split.validation
-        sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
-        member = Member(self.candidate, NamedNetwork.build(self.candidate.model, {**sizes, **architecture}))
+        member = new_member(self.candidate, problem)
         sampler = NeighborSampler(views.graph, [self.fanout] * architecture["layers"], weighted=True)
-        now = time.monotonic()
+        now = working_time()
+        deadline = now + _TRAINING_SHARE * (deadline - now)
         try:
-            self._train(member, problem, sampler, now + _TRAINING_SHARE * (deadline - now), self._checkpoint(problem))
+            self._train(member, problem, sampler, deadline, self._checkpoint(problem))
         except KeyboardInterrupt:
             # Processes are interrupted at different steps, and could not go on together.
             if current_group() or not member.history.losses:
                 raise
             member.is_interrupted = True
+        is_cut_short = working_time() >= deadline
         outputs = infer(member.network, views, self.device)
+        if is_cut_short and self.fits_whole and not current_group():
+            members = [replace(member, outputs=outputs), *as_members(fit_baselines(problem, self.seed), problem)]
+            ensemble = combine(members, problem)
+            with torch.no_grad():
+                return members, ensemble, ensemble.predict(views).numpy()
         held_out = Problem(views, problem.truth[nodes], Split(nodes[:0], np.arange(len(nodes)), nodes[:0]))
         ensemble = combine([replace(member, outputs=outputs[nodes])], held_out)
         return [member], ensemble, blended(ensemble.blend, outputs, views)
 
-    def baselines(self, problem: Problem, has_features: bool, deadline: float) -> dict[str, np.ndarray]:
-        """A perceptron's predictions for the held-out nodes; without features, the mean of the training labels."""
+    def baselines(self, problem: Problem, deadline: float) -> dict[str, np.ndarray]:
+        """A like perceptron's predictions for the held-out nodes; without features, the mean of the training labels."""
         views, target, split = problem.views, problem.target, problem.split
-        if not has_features:
+        if not problem.has_features:
             prior = target.as_predictions(problem.truth[split.train]).mean(axis=0)
             return {NO_GRAPH: np.broadcast_to(prior, (views.graph.num_nodes, target.width))}
-        architecture = {name: _DEFAULT.architecture[name] for name in ("hidden", "layers", "dropout")}
-        module = MLP(views.features.shape[1], out_features=target.width, **architecture).float()
-        member = Member(Candidate("mlp", _DEFAULT), NamedNetwork("mlp", {}, module, {}))
-        sampler = NeighborSampler(views.graph, [0] * architecture["layers"])
+        member = new_member(self.candidate.without_edges(), problem)
+        sampler = NeighborSampler(views.graph, [0] * member.network.arguments["layers"])
         held_out = np.concatenate([split.validation, split.test])
         try:
             self._train(member, problem, sampler, deadline, None)
-            rows = target.activate(self._outputs(module, self._loader(sampler, held_out, views, shuffle=False))).numpy()
+            rows = target.activate(
+                self._outputs(member.network, self._loader(sampler, held_out, views, shuffle=False))
+            ).numpy()
         except KeyboardInterrupt:  # The model is ready, and worth more than its comparison.
             if current_group():
                 raise
@@ -156,11 +164,11 @@ class Sampling:
         held_out = replace(problem, split=split._replace(validation=judged))
 
         def loss(batch: Batch) -> Tensor:
-            outputs = module(batch.features, batch.blocks)
+            outputs = member.network.shifted(module(batch.features, batch.blocks))
             return batch.share * target.loss(outputs, truth[batch.receivers].to(self.device))
 
         def validate() -> Validation:
-            outputs = self._outputs(module, validation)
+            outputs = self._outputs(member.network, validation)
             return Validation(held_out.calibration(outputs)[0], held_out.score(target.activate(outputs)))
 
         epochs = self.epochs or min(max(math.ceil(_STEPS / len(batches)), _FEWEST_EPOCHS), recipe.epochs)
@@ -186,15 +194,15 @@ class Sampling:
         return NeighborLoader(sampler, nodes, self.batch_size, features=views.features, **options)
 
     @torch.no_grad()
-    def _outputs(self, module: nn.Module, loader: NeighborLoader) -> Tensor:
+    def _outputs(self, network: NamedNetwork, loader: NeighborLoader) -> Tensor:
         """On the CPU, for the loader's nodes in order. Each process fills in its own, and leaves zeros elsewhere."""
-        own = [(batch.receivers, module(batch.features, batch.blocks) * bool(batch.share)) for batch in loader]
+        own = [(batch.receivers, network.module(batch.features, batch.blocks) * bool(batch.share)) for batch in loader]
         receivers, rows = (torch.cat(parts) for parts in zip(*own, strict=True))
         nodes, places = loader.nodes.long().sort()
         places = places[torch.searchsorted(nodes, receivers)].to(rows.device)
         outputs = rows.new_zeros(len(nodes), rows.shape[1]).index_add_(0, places, rows)
         add_up([outputs], current_group())
-        return outputs.cpu()
+        return network.shifted(outputs.cpu())
 
     def _checkpoint(self, problem: Problem) -> Checkpoint | None:
         """The checkpoint to keep, if any. Processes that were given different data or settings are refused."""

@@ -15,15 +15,13 @@ from lapwave.learn.nodes.baselines import (
     PROPAGATION,
     TREES,
     WITHOUT_EDGES,
-    as_network,
+    as_members,
     fit_baselines,
 )
 from lapwave.learn.nodes.ensemble import Ensemble, best_blend, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
 from lapwave.learn.nodes.plan import ladders
 from lapwave.learn.nodes.search import edges_matter_little, is_short, search
-from lapwave.learn.recipes import Recipe
-from lapwave.learn.simple import Pipeline
 from lapwave.learn.tabular import Fit
 
 
@@ -53,9 +51,10 @@ class WholeGraph:
             members = search(plan, problem, self.time_limit, deadline, self.progress)
             is_hurried = is_short(self.time_limit, plan, problem)
         if is_hurried or working_time() >= deadline:
-            members += self._stand_ins(problem, (*WITHOUT_EDGES, PROPAGATION, TREES))
+            members += as_members(self._fitted(problem), problem)
         elif not self.named and problem.has_features and edges_matter_little(members, problem):
-            members += self._stand_ins(problem, (LINEAR, OWN_TREES))
+            fits = {name: fit for name, fit in self._fitted(problem).items() if name in (LINEAR, OWN_TREES)}
+            members += as_members(fits, problem)
         self._members = members
         self._ensemble = combine(members, problem)
         with torch.no_grad():
@@ -73,16 +72,6 @@ class WholeGraph:
     def _fitted(self, problem: Problem) -> dict[str, Fit]:
         self._fits = self._fits or fit_baselines(problem, self.seed)
         return self._fits
-
-    @torch.no_grad()
-    def _stand_ins(self, problem: Problem, names: Sequence[str]) -> list[Member]:
-        members = []
-        fits = self._fitted(problem)
-        for name in filter(fits.__contains__, names):
-            network = as_network(name, fits[name], problem)
-            outputs = network(problem.views, problem.views.graph)
-            members.append(Member(Candidate(name, Recipe(Pipeline, epochs=0)), network, outputs=outputs))
-        return members
 
     def _without_edges(self, problem: Problem, deadline: float) -> np.ndarray:
         """A blend, chosen as the model's is, of all that sees no edge: the simple models, perceptrons that are like
