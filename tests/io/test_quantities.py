@@ -179,3 +179,9 @@ def test_later_labels_take_the_unit_of_the_target():
     first = lw.read_graph(edges, pl.DataFrame({"id": ids, "y": spelt("{:g} km")}), target="y")
     nodes = pl.DataFrame({"id": ids, "y": ["5100 m"] + [None] * (len(ids) - 1)})
     assert lw.read_graph(edges, nodes, target="y", rules=first.rules).y[0] == 5.1
+
+
+def test_a_letter_in_a_few_rows_means_what_it_did_in_training():
+    assert read(learn(["3.9K", "472", "10.8K", "1.2M", "55K"]), ["293K"]) == [293_000]
+    assert read(learn(["3.9K", "472", "10.8K", "1.2M", "55K"]), ["1.5m"]) == [1_500_000]
+    assert read(learn(["280K", "293.5K", "175K"]), ["165K"]) == [165]

@@ -13,7 +13,7 @@ import lapwave as lw
 from lapwave.errors import InputError
 from lapwave.io.pandas_types import from_extension
 from lapwave.io.parquet import parquet_pieces
-from lapwave.io.readers import read_table
+from lapwave.io.readers import is_there, read_table
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NODES = [["id", "age", "plan"], *([node, 20 + node % 7, "ab"[node % 2]] for node in range(30))]
@@ -89,6 +89,7 @@ def test_sheets_are_asked_for_where_several_fit(tmp_path):
     with pytest.raises(InputError, match=r"'People', 'Calls', 'Mails'.*b\.xlsx#Calls"):
         lw.read_graph(book, book)
     assert lw.read_graph(f"{book}#mails", book).graph.num_edges == 23
+    assert is_there(Path(f"{book}#Mails")) and not is_there(tmp_path / "c.xlsx#Mails")
     with pytest.raises(InputError, match="no sheet 'Visits'"):
         lw.read_graph(f"{book}#Visits")
 

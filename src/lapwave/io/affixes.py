@@ -18,7 +18,7 @@ _FORM = re.compile(
 )
 # A column of numbers has a few forms, and one of text has one for each cell.
 _MOST_FORMS = 100
-_MULTIPLES = {
+MULTIPLES = {
     **dict.fromkeys(("k", "K", "thousand", "千"), 1e3),
     **dict.fromkeys(("m", "M", "MM", "mn", "Mio", "million"), 1e6),
     **dict.fromkeys(("b", "B", "bn", "Bn", "Mrd", "billion"), 1e9),
@@ -90,7 +90,7 @@ def _parse_form(shape: str, cells: int) -> _Form | None:
     word, is_spaced = match["word"] or "", bool(match["space"])
     # Codes run digits and letters together too, so only a short or a known word may touch the number.
     is_like_code = (len(word) > 4 and not is_spaced) or word[-1:].isdigit()
-    if is_like_code and not is_known(standard_spelling(word)) and word not in _MULTIPLES:
+    if is_like_code and not is_known(standard_spelling(word)) and word not in MULTIPLES:
         return None
     sign = -1 if "-" in shape or "(" in shape else 1
     return _Form(cells, sign, match["before"] or match["after"] or "", word, is_spaced, bool(match["bound"]))
@@ -99,13 +99,13 @@ def _parse_form(shape: str, cells: int) -> _Form | None:
 def _has_multiples(forms: list[_Form], digits: pl.Series) -> bool:
     """Whether the words after the numbers stand for thousands, millions and so on, and not for units."""
     worded = [form for form in forms if form.word]
-    multiples = [form for form in worded if form.word in _MULTIPLES]
+    multiples = [form for form in worded if form.word in MULTIPLES]
     words = {form.word for form in multiples}
     if not words or sum(form.cells for form in multiples) < MOSTLY * sum(form.cells for form in worded):
         return False
     if words - _DOUBTFUL_MULTIPLES or any(form.currency for form in multiples):
         return True
-    if len({_MULTIPLES[word] for word in words}) > 1:
+    if len({MULTIPLES[word] for word in words}) > 1:
         return True
     # SI sets a unit apart by a space.
     if any(form.is_spaced for form in multiples):
@@ -117,7 +117,7 @@ def _has_multiples(forms: list[_Form], digits: pl.Series) -> bool:
 
 
 def _with_multiple(form: _Form) -> _Form:
-    return replace(form, word="", multiple=_MULTIPLES[form.word]) if form.word in _MULTIPLES else form
+    return replace(form, word="", multiple=MULTIPLES[form.word]) if form.word in MULTIPLES else form
 
 
 def _common_unit(

@@ -11,11 +11,12 @@ import scipy.sparse as sp
 
 from lapwave.errors import InputError
 from lapwave.io import markup
+from lapwave.io.damage import reading
 from lapwave.io.ids import id_keys
 from lapwave.io.markup.records import Attributes, Records, disputed_node
 from lapwave.io.matrices import DAMAGE, Arrays, read_mat, read_matrix_market, read_npz
 from lapwave.io.numbers import without_gaps
-from lapwave.io.readers import extension, read_text, reading, text_blocks
+from lapwave.io.readers import extension, read_text, text_blocks
 from lapwave.io.table import Table, column_names, count, listing, name_key
 from lapwave.io.typed import cell_text, typed_table
 

@@ -40,7 +40,7 @@ def _period_starts(ordinals: np.ndarray, frequency: str) -> np.ndarray:
     if base == "D":
         return ordinals.astype("M8[D]")
     if base == "B":
-        return np.busday_offset("1970-01-01", ordinals)
+        return np.busday_offset(np.datetime64("1970-01-01"), ordinals)
     if base == "W":
         # Week 1 is the first to end on or after Sunday, 4 January 1970, which is day 3.
         last_day = 3 + (_WEEKDAYS.index(end) + 1) % 7

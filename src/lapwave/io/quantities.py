@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.io.affixes import MULTIPLES
 from lapwave.io.numbers import Reading, ask_for_mark, converted, possible_readings, read_numbers
 from lapwave.io.rules import Rules
 from lapwave.io.table import Table, count, name_key
@@ -56,6 +57,7 @@ def read_as_learnt(
     option = f"--scale {shlex.quote(name or column)}"
     scale = rules.scales.get(key)
     reading = _by_likelier_mark(table, column, profile, rules.decimals.get(key), rules.decimal)
+    reading = _with_letters_as_learnt(reading, profile)
     codes = _later_codes(reading, profile, is_as_learnt=scale is None and reading.unit == profile.unit)
     values = without_codes(table, column, reading.values, codes, "treated as a gap", notes)
     place = f"{table.file}: column {column!r}"
@@ -104,6 +106,19 @@ def _by_likelier_mark(table: Table, column: str, profile: Profile, learnt: str |
     if is_other_kind and (usual.values.abs() > other.values.abs()).any():
         raise ask_for_mark(table, column, point, comma)
     return usual
+
+
+def _with_letters_as_learnt(reading: Reading, profile: Profile) -> Reading:
+    """A few cells such as `293K` cannot show whether their letter is a unit or a multiple, but training can."""
+    if profile.unit is None:
+        return reading
+    if not reading.unit and MULTIPLES.get(profile.unit) == reading.multiple:
+        return Reading(converted(reading.values, 1 / reading.multiple), reading.mark, profile.unit)
+    if reading.unit in MULTIPLES and not conversion(reading.unit, profile.unit):
+        multiplied = converted(reading.values, MULTIPLES[reading.unit])
+        if profile.choose([reading.values.to_numpy(), multiplied.to_numpy()]) != 0:
+            return Reading(multiplied, reading.mark)
+    return reading
 
 
 def _later_codes(reading: Reading, profile: Profile, is_as_learnt: bool) -> list[float]:

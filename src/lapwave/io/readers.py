@@ -12,13 +12,13 @@ from typing import Any
 import webencodings
 
 from lapwave.errors import InputError
-from lapwave.io.damage import reading as reading
+from lapwave.io.damage import reading
 from lapwave.io.delimited import read_delimited
 from lapwave.io.json_tables import json_table, records_table
 from lapwave.io.parquet import PARQUET as PARQUET
 from lapwave.io.parquet import is_parquet, read_parquet
 from lapwave.io.table import Table
-from lapwave.io.workbooks import is_workbook, read_workbook
+from lapwave.io.workbooks import is_workbook, read_workbook, split_sheet
 
 _FORMATS = "CSV or other delimited text, gzip, Parquet, JSON or xlsx"
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -49,6 +49,11 @@ def read_table(path: Path | Table, encoding: str | None, notes: list[str]) -> Ta
 
 def is_delimited(path: Path) -> bool:
     return not (is_parquet(path) or is_workbook(path) or extension(path) in {*_JSON_LINES, ".json", *_UNSUPPORTED})
+
+
+def is_there(path: Path) -> bool:
+    """Whether the file or folder exists, or the workbook of which the path names a sheet."""
+    return (split_sheet(path)[0] if is_workbook(path) else path).exists()
 
 
 def extension(path: Path) -> str:

@@ -71,6 +71,6 @@ class _Ids:
         """The geometric mean of the two best Jaccard indices, among the columns that hold little but keys."""
         indices = [0.0, 0.0]
         for cells in self.columns:
-            if (shared := cells.is_in(keys.implode()).sum()) >= MOSTLY * len(cells):
+            if (shared := int(cells.is_in(keys.implode()).sum())) >= MOSTLY * len(cells):
                 indices.append(shared / (len(cells) + len(keys) - shared))
         return math.sqrt(math.prod(sorted(indices)[-2:]))
