@@ -69,7 +69,13 @@ class GraphBatch(Graph):
 
     def members(self) -> SparseMatrix:
         """The (graphs, nodes) matrix that has a 1 where a graph holds a node."""
-        return self._incoming.pattern.cached("members", lambda: _members(self.sizes, self.num_nodes))
+
+        def build() -> SparseMatrix:
+            if self._traced_sizes is None and isinstance(self._sizes, np.ndarray):
+                return _members(_tensor(_starts(self._sizes), self.device), self.num_nodes)
+            return _members(torch.nn.functional.pad(self.sizes.cumsum(0), (1, 0)), self.num_nodes)
+
+        return self._incoming.pattern.cached("members", build)
 
     def select(self, graphs: Any) -> tuple["GraphBatch", Tensor]:
         """The batch of the graphs with these numbers, in this order, and the number here of each of its nodes.
@@ -295,10 +301,11 @@ def _regrouped(graph: Graph, sizes: np.ndarray) -> GraphBatch:
     return GraphBatch(regrouped, places[graph._listed], sizes, graph._repeats_of(entries))
 
 
-def _members(sizes: Tensor, num_nodes: int) -> SparseMatrix:
-    offsets, device = torch.nn.functional.pad(sizes.cumsum(0), (1, 0)), sizes.device
-    nodes, graphs = (torch.arange(count, dtype=torch.int32, device=device) for count in (num_nodes, sizes.shape[0]))
-    pattern = Pattern((offsets, nodes, graphs), (sizes.shape[0], num_nodes))
+def _members(offsets: Tensor, num_nodes: int) -> SparseMatrix:
+    device = offsets.device
+    num_graphs = offsets.shape[0] - 1
+    nodes, graphs = (torch.arange(count, dtype=torch.int32, device=device) for count in (num_nodes, num_graphs))
+    pattern = Pattern((offsets, nodes, graphs), (num_graphs, num_nodes))
     return SparseMatrix(pattern, torch.ones(num_nodes, dtype=torch.float32, device=device), keeps=True)
 
 

@@ -142,7 +142,8 @@ class Graph(Derived):
         """
         if directed == "auto" and "symmetrize" in rules:
             directed = False
-        graph = Graph.from_edges(*converters.edges_of_pyg(data, weight), directed, **{"repeats": "sum"} | rules)
+        rules.setdefault("repeats", "sum")
+        graph = Graph.from_edges(*converters.edges_of_pyg(data, weight), directed, **rules)
         if getattr(data, "edge_index", None) is not None:
             return graph
         repeats = outside_inference_mode(lambda: matrix_repeats(graph._incoming.values))

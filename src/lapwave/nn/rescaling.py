@@ -64,6 +64,7 @@ def _gcn_laplacian(graph: Graph) -> SparseMatrix:
 
 def rescaled_laplacian(graph: Graph, kind: Kind, lambda_max: float | Literal["computed"], degree: int) -> SparseMatrix:
     """2L / λmax. A computed λmax is each component's own, so a graph is scaled alike alone and in a batch."""
+    laplacian: SparseMatrix
     if lambda_max == "computed":
         laplacian = graph.laplacian(kind)
     else:
