@@ -14,7 +14,6 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.kernels import reference
@@ -28,7 +27,7 @@ _log = logging.getLogger("lapwave")
 _OUT_OF_MEMORY = (torch.OutOfMemoryError, MemoryError)
 
 
-def first_line(error: BaseException | Warning) -> str:
+def first_line(error: BaseException | str) -> str:
     """An error's own words, short enough for a message of one line."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
 
@@ -45,7 +44,8 @@ class Checked:
         self._device = device
         self._strict = strict
         self._verdicts: dict[Hashable, bool] = {}
-        self._miscalculating: set[str] = set()
+        # The kernels of which no variant runs: those that miscalculate, and those that the module has no tuned form of.
+        self._replaced: set[str] = set()
         self._reported: set[str] = set()
         for kernel in reference.__all__:
             setattr(self, kernel, functools.partial(self._call, kernel))
@@ -53,6 +53,8 @@ class Checked:
 
     def _call(self, kernel: str, *arguments: Any) -> Any:
         plain = getattr(reference, kernel)
+        if kernel in self._replaced:
+            return plain(*arguments)
         variant = kernel, variant_of(arguments)
         if variant not in self._verdicts:
             # A trial reads its results back, which a capture forbids.
@@ -60,7 +62,7 @@ class Checked:
                 return plain(*arguments)
             with paused(), torch.no_grad(), outside_dispatch_modes():
                 self._verdicts[variant] = self._passes(kernel, arguments)
-        if not self._verdicts[variant] or kernel in self._miscalculating:
+        if not self._verdicts[variant]:
             return plain(*arguments)
         try:
             return getattr(self._module, kernel)(*arguments)
@@ -94,12 +96,13 @@ class Checked:
     def _passes(self, kernel: str, arguments: tuple[Any, ...]) -> bool:
         tuned: Callable[..., Any] = getattr(self._module, kernel)
         plain = getattr(reference, kernel)
-        if tuned is plain or kernel in self._miscalculating:
+        if tuned is plain:
+            self._replaced.add(kernel)
             return False
         if self._device.type == "meta":  # There are no numbers to get wrong.
             return True
         case = small_case(kernel, arguments, self._device)
-        expected: Tensor = plain(*case)
+        expected = plain(*case)
         try:
             is_right = agree(tuned(*case), expected)
         except _OUT_OF_MEMORY:
@@ -111,7 +114,7 @@ class Checked:
         if not is_right:
             # Unlike an error, a wrong number can hide from a small case, so no variant is trusted any longer.
             self._report(kernel, "gives wrong numbers in a check")
-            self._miscalculating.add(kernel)
+            self._replaced.add(kernel)
         return is_right
 
     def _check_device(self, kernel: str, error: Exception) -> None:

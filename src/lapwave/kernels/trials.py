@@ -75,7 +75,7 @@ def small_case(kernel: str, arguments: Sequence[Any], device: torch.device) -> l
     csr = offsets.to(device), columns.int().to(device), rows.int().to(device)
     *transposed, origin = reference.transpose(csr, csr[2].argsort())
     structure = {"csr": csr, "transposed": (*transposed, csr[2]), "origin": origin}
-    case = {
+    case: dict[str, Any] = {
         name: structure[name] if name in structure and argument is not None else shrunk(name, argument)
         for name, argument in given.items()
     }

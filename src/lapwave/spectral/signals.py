@@ -5,7 +5,6 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.sparse.backends import is_symbolic
-from lapwave.sparse.signals import signal_on as signal_on
 
 
 def check_finite(signal: Tensor, row: str = "node") -> None:
