@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 # Only ends the wait for a damaged folder in which something else changes all the time.
 _MOST_READS = 100
+_SIGNS_OF_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,12 @@ class Format:
     @contextmanager
     def understanding(self, folder: Path, *errors: type[Exception]) -> Iterator[None]:
         """Report a failure to make sense of the contents as damage. `errors` are those of a reader's libraries."""
+        signs = _SIGNS_OF_DAMAGE + errors
         try:
             yield
         except InputError:
             raise
-        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError, *errors) as error:
+        except signs as error:
             cause = " ".join(str(error).split())[:200]
             if isinstance(error, KeyError):
                 cause = f"it lacks {cause}"
