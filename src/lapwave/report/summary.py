@@ -105,7 +105,7 @@ def _differences(comparisons: Sequence[Mapping[str, Any]], metric: str) -> Chart
     )
     for row, comparison in enumerate(comparisons):
         colour = _OUTCOMES[outcome(comparison)][1]
-        ax.hlines(row, *comparison["interval"], color=colour, linewidth=2.5)
+        ax.hlines(row, *(comparison["interval"] or (0, 0)), color=colour, linewidth=2.5)
         ax.plot(comparison["difference"], row, "o", color=colour)
     ax.axvline(0, color=INK, linewidth=1)
     labels = [f"{each['method']}\n− {each['against']}" for each in comparisons]

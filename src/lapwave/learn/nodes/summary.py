@@ -48,8 +48,10 @@ def describe_members(
                 "network": place,
             }
         )
-    used = [row["model"] for row in leaderboard if row["weight"]]
-    model = f"ensemble of {len(used)} networks" if is_blended else used[0]
+    used = [row for row in leaderboard if row["weight"]]
+    # A baseline that stands in for a network has no epochs.
+    kind = "networks" if all(row["epochs"] for row in used) else "models"
+    model = f"ensemble of {len(used)} {kind}" if is_blended else used[0]["model"]
     return {
         "model": f"{model}, smoothed along the edges" if blend.smoothing else model,
         "leaderboard": sorted(leaderboard, key=lambda row: (row["weight"], row["validation"] or 0), reverse=True),
