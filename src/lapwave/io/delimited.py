@@ -135,7 +135,8 @@ def find_separator(lines: list[str]) -> str:
         widths = Counter(len(row) for row in rows if len(row) > 1)
         return max(widths.values()) / len(rows) if widths and 2 * widths.total() >= len(rows) else 0
 
-    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    text = "".join(lines)
+    scores = {separator: agreement(separator) if separator in text else 0 for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else ","
 
@@ -155,7 +156,9 @@ def _split_plain(text: str, separator: str, width: int, skipped: int) -> Grid | 
     is_bare = text.isascii() and not any(mark in text for mark in ' \t\v\f"' if mark != separator)
     lines = pl.int_range(skipped + 1, skipped + 1 + grid.height, eager=True)
     cells, lines = _without_empty_rows(grid, lines) if is_bare else trim(grid, lines)
-    is_whole = grid.width == width and text.count(separator) >= (width - 1) * cells.height
+    # A row that is too short ends in a null.
+    may_be_short = cells.to_series(-1).has_nulls()
+    is_whole = grid.width == width and (not may_be_short or text.count(separator) >= (width - 1) * cells.height)
     has_remarks = cells.to_series().str.starts_with("# ").any()
     return (cells, lines) if is_whole and not has_remarks else None
 

@@ -27,6 +27,8 @@ _ATTRIBUTES = r"""^(.*?[^\s,;|])([\s,;|]+)(\{(?:\s*['"].*)?\})\s*$"""
 # A key and its value in a dictionary as Python prints it. NumPy prints a number as `np.float64(3.0)`.
 _ITEM = r"""['"]([^'"]*)['"]:\s*(?:np\.\w+\(([^)]*)\)|'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|(\{[^}]*\}|[^,}]*))"""
 _TITLE_LINES = 12
+# The first line of its files gives the kind of graph and the kind of weight. They are tables.
+KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\s+(\w+)")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -52,14 +54,19 @@ def find_reader(text: str, extension: str, has_endpoints: bool) -> Reader | None
         return _read_lgl
     if top:
         return partial(_read_list, _list_separator(data), True)
-    if has_endpoints or re.match(r"%\s*(a?sym|bip)\s", text):
+    if has_endpoints or KONECT.match(text):
         return None
 
     data = [line for line in data if not line.startswith(MARKS)] or data
     blank = "\t" if any("\t" in line.strip() for line in data) else " "
-    if _is_sif(_rows(data, blank), extension):
+    separator = find_separator(sample)
+    widths = {len(row) for row in _rows(data, separator)}
+    is_table = separator != " " and len(widths) == 1 and widths != {1}
+    if extension != ".sif" and (_has_title(sample, separator) or _has_holes("\n".join(data), separator)):
+        return None
+    if (extension == ".sif" or separator == blank or not is_table) and _is_sif(_rows(data, blank), extension):
         return partial(_read_sif, blank)
-    if find_separator(sample) != " " and len({len(row) for row in _rows(data, find_separator(sample))}) == 1:
+    if is_table:
         return None
     separator = _list_separator(data)
     rows = _rows(data, separator)
@@ -90,7 +97,7 @@ def _lines(text: str, separator: str, may_quote: bool = True) -> Iterator[Line]:
 def _split_quoted(line: str, separator: str) -> list[str]:
     """Quotes enclose a name only if they start and end it."""
     mark = r"\s" if separator == " " else re.escape(separator)
-    cells = re.findall(rf' *"((?:[^"\t]|"")*)"(?= *(?:[{mark}]|$))|([^{mark}]+)', line)
+    cells = re.findall(rf' *"((?:[^"]|"")*)"(?= *(?:[{mark}]|$))|([^{mark}]+)', line)
     return [plain or quoted.replace('""', '"') for quoted, plain in cells]
 
 
@@ -101,6 +108,21 @@ def _without_top(text: str) -> str:
 def _has_header(rows: Sequence[list[str]]) -> bool:
     is_plain_header = len(rows[0]) > 1 and not rows[0][0].endswith(":") and names_columns(rows[0], rows[1:])
     return is_plain_header or any(map(_is_header, rows[:_TITLE_LINES]))
+
+
+def _has_title(sample: Sequence[str], separator: str) -> bool:
+    """Whether the first lines stand above an empty one, and share no cell with the lines below it."""
+    rows = [set() if is_remark(line) else set(map(str.strip, split_plainly(line, separator))) - {""} for line in sample]
+    start = next(at for at, row in enumerate([*rows, {""}]) if row)
+    gap = next((at for at in range(start, min(len(rows), _TITLE_LINES)) if not rows[at]), len(rows))
+    title, below = (set().union(*part) for part in (rows[:gap], rows[gap:]))
+    return bool(below) and title.isdisjoint(below) and not any(line.startswith(MARKS) for line in sample[:gap])
+
+
+def _has_holes(text: str, separator: str) -> bool:
+    """Whether an empty cell stands before a filled one, as it can only in a table."""
+    mark = re.escape(separator)
+    return separator != " " and bool(re.search(rf"(?m)(^|{mark}) *{mark} *[^\s{mark}]", text))
 
 
 def _is_header(row: list[str]) -> bool:
@@ -143,7 +165,7 @@ def _read_list(separator: str, is_certain: bool, file: str, text: str) -> EdgeTa
     rows = [cells for _, cells in lines]
     if is_list(rows):
         return list_edges(file, lines, may_have_kinds=True)
-    if _has_some_weights(rows):
+    if _has_some_weights(rows) and not _has_holes(text, separator):
         columns = {name: [[*row, "1"][at] for row in rows] for at, name in enumerate(column_names(["", "", ""]))}
         return EdgeTable(file, pl.DataFrame(columns), pl.Series([number for number, _ in lines]), separator=separator)
     return None
@@ -174,7 +196,8 @@ def _is_sif(rows: Sequence[list[str]], extension: str) -> bool:
     is_header = len(linked) > 2 and relations.count(relations[0]) == 1 and all(nodes.count(c) < 2 for c in linked[0])
     if extension == ".sif":
         return not (is_header and any(map(is_usual_name, linked[0])))
-    if is_header or any(map(is_figure, relations)) or set(relations) & set(nodes):
+    is_title = len(rows[0]) == 1 and len(linked) == len(rows) - 1 and set(map(len, linked)) == {3}
+    if is_header or is_title or any(map(is_figure, relations)) or set(relations) & set(nodes):
         return False
     starts, targets = {row[0] for row in linked}, {cell for row in linked for cell in row[2:]}
     if all(map(is_figure, targets)) or min(map(len, linked)) == max(map(len, linked)) > 3:

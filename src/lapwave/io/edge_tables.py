@@ -10,7 +10,7 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.adjacency_lists import EdgeTable, is_list, list_edges, split_neighbors, starts_with_header
 from lapwave.io.delimited import MARKS, find_separator, read_delimited, sample_lines
-from lapwave.io.edge_lines import find_reader
+from lapwave.io.edge_lines import KONECT, find_reader
 from lapwave.io.edges import kinds_of
 from lapwave.io.ends import ends_by_contents
 from lapwave.io.numbers import parse_numbers
@@ -21,7 +21,6 @@ from lapwave.io.square import Matrix, find_matrix
 from lapwave.io.stray_rows import stated_edges
 from lapwave.io.table import Table
 
-_KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\s+(\w+)")
 # The kinds in KONECT's handbook whose third column is a strength, a multiplicity or a rating.
 _KONECT_WEIGHTED = ("posweighted", "multiposweighted", "positive", "weighted", "multiweighted")
 # Years, days as in 20240131, and seconds to nanoseconds since 1970, from 1973 to 2100.
@@ -52,12 +51,12 @@ def edges_of_text(path: Path, text: str, rules: Rules, has_endpoints: bool, note
 
 def is_konect(text: str) -> bool:
     """Its files mix tabs and spaces."""
-    return bool(_KONECT.match(text))
+    return bool(KONECT.match(text))
 
 
 def as_konect(table: Table, text: str) -> EdgeTable | None:
     """The table with what KONECT's first line says of it, if the text has one."""
-    if not (header := _KONECT.match(text)):
+    if not (header := KONECT.match(text)):
         return None
     return EdgeTable(**vars(table), is_undirected=header[1] == "sym", is_weighted=header[2] in _KONECT_WEIGHTED)
 
@@ -149,9 +148,11 @@ def _are_weights(table: Table) -> bool:
     """Whether the third of three columns is neither an end nor a time."""
     if len(table.columns) != 3 or table.columns[2] in (ends_by_contents(table, table.columns) or ()):
         return False
-    numbers = table.cells.to_series(2).head(_SAMPLE_ROWS).cast(pl.Float64, strict=False)
+    cells = table.cells.to_series(2).head(_SAMPLE_ROWS).cast(pl.String).str.normalize("NFKC")
+    numbers = cells.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
-        return table.cells.to_series(2).head(_SAMPLE_ROWS).str.contains(r"^\d+(,\d+)?$").all()
+        # Not with a unit: that could as well be a distance or a price.
+        return cells.str.contains(r"^[\d., ']+$").all() and not cells.str.contains(r"\.\d\d?\.").any()
     # A log is in the order of its times. By chance, ten weights are so in one of 3.6 million files.
     is_log = numbers.is_sorted() and numbers.n_unique() >= 10 and (numbers % 1 == 0).all()
     return not is_log and not any(numbers.is_between(*span).all() for span in _TIMES)

@@ -173,7 +173,11 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
             "or name two columns of ids with --endpoints FROM TO."
         )
     if len(columns) > 2 and not table.has_names:
-        return ends_by_contents(table, columns) or (columns[0], columns[1])
+        found = ends_by_contents(table, columns) or (columns[0], columns[1])
+        if nodes is None or list(found) == columns[:2]:
+            return found
+        keys = [id_keys(cells) for cells in id_candidates(nodes)]
+        return found if all(_holds_ids(table[end], keys) for end in found) else (columns[0], columns[1])
     if len(columns) > 2:
         by_contents = list(ends_by_contents(table, [c for c in columns if c != table.index_column]) or ())
         user_and_item = list(kinds_of(columns))

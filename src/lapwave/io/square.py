@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from lapwave.errors import InputError
 from lapwave.io.ids import id_keys
 from lapwave.io.layout import is_usual_name
 from lapwave.io.numbers import parse_numbers, parse_truths, without_gaps
@@ -33,13 +34,13 @@ def find_matrix(table: Table, decimal: str | None) -> Matrix | None:
         above = _names_as_typed(table, beside)[1:]
         # A cross table of senders and receivers lacks the rows and columns of those who are only the other.
         shared = id_keys(beside).is_in(id_keys(above).implode()).sum()
-        if shared > 1 and 2 * shared > min(height, width - 1) and (values := _values(table, 1, decimal)) is not None:
-            if _has_totals(values):
-                return Matrix(values[:-1, :-1], beside[:-1], above[:-1], table.lines[:-1])
-            return Matrix(values, beside, above, table.lines)
+        is_labelled = shared > 1 and 2 * shared > min(height, width - 1)
+        if is_labelled and (values := _values(table, 1, decimal, is_certain=shared > 2)) is not None:
+            return _without_totals(values, beside, above, table.lines)
     if table.has_names and sum(map(is_usual_name, table.columns)) > 1:
         return None
 
+    labels: pl.Series | None
     if width == height + 1 and has_labels_beside:
         # Any names above differ from the labels, as R's V1 and V2 do, and may be those of other things.
         labels, values = beside, _values(table, 1, decimal)
@@ -68,7 +69,7 @@ def _names_as_typed(table: Table, labels: pl.Series) -> pl.Series:
     return pl.Series(list(names))
 
 
-def _values(table: Table, left: int, decimal: str | None) -> np.ndarray | None:
+def _values(table: Table, left: int, decimal: str | None, is_certain: bool = False) -> np.ndarray | None:
     """The cells after the `left` columns, if all are numbers, truth values or gaps. They share one decimal mark."""
     columns = table.cells.get_columns()[left:]
     common = pl.Float64 if all(cells.dtype.is_numeric() for cells in columns) else pl.String
@@ -77,16 +78,23 @@ def _values(table: Table, left: int, decimal: str | None) -> np.ndarray | None:
     numbers = parse_numbers(stacked, "weight", decimal)
     if numbers.count() < cells.count():
         numbers = numbers.fill_null(parse_truths(cells))
+    if is_certain and (bad := numbers.is_null() & cells.is_not_null()).any():
+        column, row = divmod(bad.arg_true()[0], len(table))
+        where = table.first(columns[column].name, table.lines == table.lines[row])
+        raise InputError(f"{where}, but the cells of an adjacency matrix are numbers. Correct it.")
     if numbers.count() < cells.count() or not cells.count():
         return None
     return numbers.to_numpy().reshape(len(columns), -1).T
 
 
-def _has_totals(values: np.ndarray) -> bool:
-    """Whether the last row and column sum the others, as a pivot table's margins do."""
-    values = np.nan_to_num(values)
-    are_sums = all(np.allclose(side[:-1].sum(axis=0), side[-1], atol=0) for side in (values, values.T))
-    return bool(are_sums and values[-1, -1])
+def _without_totals(values: np.ndarray, rows: pl.Series, columns: pl.Series, lines: pl.Series) -> Matrix:
+    """Drop a pivot table's margins: a last row or column that sums the others, and is not a node on the other side."""
+    filled = np.nan_to_num(values)
+    below, beside = (side[-1].any() and np.allclose(side[:-1].sum(0), side[-1], atol=0) for side in (filled, filled.T))
+    has_both = below and beside and filled[-1, -1]
+    height = len(rows) - 1 if has_both or (below and rows[-1] not in columns) else len(rows)
+    width = len(columns) - 1 if has_both or (beside and columns[-1] not in rows) else len(columns)
+    return Matrix(values[:height, :width], rows[:height], columns[:width], lines[:height])
 
 
 def _is_symmetric(values: np.ndarray) -> bool:
