@@ -1,14 +1,14 @@
 """Errors of `lapwave denoise` and `lapwave fill` on Molène's temperatures and Los-loop's speeds.
 
     python -m benchmarks.accuracy.signals DATA [NAME ...] [--seeds 0 1 2] [--python]
-    python -m benchmarks.accuracy.signals --sweep [--seeds 100 101 102]
+    python -m benchmarks.accuracy.signals --sweep [--seeds 500 501 502]
 
 DATA is a folder of the public data sets. For each seed s, the noise is `default_rng(s).normal`, and the missing
 sensors are the first 30% of `default_rng(s).permutation(n)`. The command gets the sensors' coordinates, or for
 los-loop-roads the adjacency matrix. With --python, `lapwave.signal` gets a 5-nearest-neighbour graph instead.
 
 The sweep denoises made-up signals of each kind in KINDS, with a size, graph and noise drawn from the seed, and
-compares the error with that of doing nothing. The method was designed on seeds below 100.
+compares the error with that of doing nothing. The method was designed on seeds below 500.
 """
 
 import argparse
@@ -184,7 +184,7 @@ def main() -> None:
     parser.add_argument("--sweep", action="store_true")
     options = parser.parse_args()
     if options.sweep:
-        sweep(options.seeds or list(range(100, 140)))
+        sweep(options.seeds or list(range(500, 540)))
         return
     if not options.data:
         parser.error("Name the folder DATA, or pass --sweep.")

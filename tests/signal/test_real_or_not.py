@@ -55,6 +55,7 @@ def test_real_zeros_are_no_outage():
     smooth = 55 + 10 * WAVE
     signals = {
         "counts": rng.poisson(8 + 7 * WAVE),
+        "one miss": np.where(np.arange(WAVE.size).reshape(WAVE.shape) == 12, 0, rng.poisson(14 + 9 * WAVE).clip(1)),
         "drizzle": (WAVE + 0.8).clip(0),
         "frost": (10 * WAVE).round(),
         "machines": rng.normal(50, 1, WAVE.shape) * np.repeat(rng.random((12, 40)) > 0.1, 10, axis=1),

@@ -48,6 +48,10 @@ def find_outages(network: Network, readings: np.ndarray, times: np.ndarray) -> t
         axis = None
         before = after = network.neighbor_mean(others)
     step = mean_of(abs(others - before), axis)
+    # Where the readings come within a step of 0, a few zeros are merely the end of their range.
+    nearest = np.nanmin(abs(others))
+    if nearest < np.median(step) and zeros.sum() <= 2 * np.count_nonzero(abs(others) == nearest):
+        return nowhere, False
     height = ratio(np.maximum(abs(before), abs(after)), step, np.nan)
     judged = height[zeros & np.isfinite(height) & (before != 0)]
     if not len(judged) or np.median(judged) < _JUMP:

@@ -15,7 +15,9 @@ from lapwave.signal.network import Network, ratio, sample
 _ORDERS = 1, 2, 4, 8
 _FEWEST, _MOST = 20, 100_000
 _MOST_ROWS = 5000
-# The next three were set on Molène, Los-loop and seeds below 100 of the sweep in benchmarks/accuracy/signals.py.
+# Enough for differences of order 4, which tell a random walk from noise.
+_TELLING_TIMES = 8
+# The next three were set on Molène, Los-loop and seeds below 500 of the sweep in benchmarks/accuracy/signals.py.
 # A random walk's share is taken off with this margin, since real signals are rougher still.
 _WALK_MARGIN = 1.2
 # σ falls with this power of the differences' likeness to a Gaussian: by a fifth at a likeness of 0.95.
@@ -42,7 +44,7 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     """The noise's standard deviation in each sensor of `z`, `(nodes, 1)`, where `z · spread` is in the readings' unit.
 
     White noise is as strong in the finest differences as anywhere, over time and across the graph alike, so each
-    of the two gives an upper bound. In a long record time is the better guide, unless it breaks the graph's bound.
+    of the two gives an upper bound. With enough times, time is the better guide, unless it breaks the graph's bound.
     """
     series, levels = _over_time(z), np.ones((len(z), 1))
     if z.shape[1] >= LONG_RECORD:
@@ -52,7 +54,7 @@ def noise_level(network: Network, z: np.ndarray, spread: np.ndarray) -> np.ndarr
     over_time = _floor([part._replace(values=ratio(part.values, levels, np.nan)) for part in series], margin=1)
     # On a graph the orders differ little, so only a clear sign of roughness counts.
     across = _floor(list(_across_graph(network, z, levels)), margin=-1)
-    guides = [over_time] if z.shape[1] >= LONG_RECORD and over_time.bound < np.inf else [over_time, across]
+    guides = [over_time] if z.shape[1] >= _TELLING_TIMES and over_time.bound < np.inf else [over_time, across]
     bound = 1.1 * min(over_time.bound, across.bound)
     return levels * max((guide.noise for guide in guides if guide.noise <= bound), default=across.noise)
 

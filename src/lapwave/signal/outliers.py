@@ -10,10 +10,10 @@ _FEWEST_TIMES = 8
 _COMPARED = 5
 # In robust standard deviations.
 _FROM_HISTORY, _FROM_NEIGHBORS = 4, 6
-# In units of the usual range about a sensor's median. Real events thin out gradually, so an empty band from the
-# first to the second shows that what lies beyond is of another kind.
-_TAIL_ENDS = 1.5
-_FAULTS_BEGIN = 3
+# In units of the usual range about a sensor's median.
+_OUTSIDE = 1.5
+# Real events thin out gradually, so what leads them all by this factor is of another kind.
+_LEAD = 10
 # At most about 60% of an exponential tail that reaches this far lie within a factor √2 of their median. Among this
 # many, 85% do so by chance less than one time in thirty.
 _REPEATED_FAULTS_BEGIN = 2.5
@@ -45,7 +45,7 @@ def _absurd(values: np.ndarray) -> np.ndarray:
 
 
 def _faults(values: np.ndarray, flagged: np.ndarray) -> np.ndarray:
-    """Flagged readings far outside the range of a signal that otherwise varies gradually and has no long tail."""
+    """Flagged readings far outside the range of a signal that varies gradually, with no tail leading up to them."""
     nowhere = np.zeros_like(flagged)
     if not flagged.any():
         return nowhere
@@ -56,21 +56,15 @@ def _faults(values: np.ndarray, flagged: np.ndarray) -> np.ndarray:
         return nowhere
     usual = _quantile(np.where(flagged, np.nan, distance), 0.99)
     reach = ratio(distance, np.fmax(usual, _quantile(usual.T, 0.5)))
-    faults = flagged & (reach > _FAULTS_BEGIN)
-    outside = flagged & (reach > _TAIL_ENDS)
-    has_tail = (outside & ~faults).any() or reach[faults].min(initial=np.inf) < _TAIL_ENDS * np.nanmax(reach[~flagged])
-    if not has_tail:
-        return faults
+    outside = flagged & (reach > _OUTSIDE)
     if outside.sum() >= _ENOUGH_FAULTS and np.median(reach[outside]) > _REPEATED_FAULTS_BEGIN:
         # Real events come in all sizes, while one fault keeps giving the same jump.
-        alike = abs(np.log2(distance[outside] / np.median(distance[outside]))) < 0.5
-        if alike.mean() > _MOSTLY:
-            return outside & (distance > np.median(distance[outside]) / 2)
-    # Otherwise only a few readings that lead all real events tenfold are faults.
-    reaches = np.sort(reach[reach > _TAIL_ENDS])
-    leaps = np.flatnonzero(reaches[1:] > 10 * reaches[:-1])
-    leaps = leaps[2 * leaps >= len(reaches)]
-    return faults & (reach > reaches[leaps[0]]) if len(leaps) else nowhere
+        jump = np.median(distance[outside])
+        if (abs(np.log2(distance[outside] / jump)) < 0.5).mean() > _MOSTLY:
+            return outside & (distance > jump / 2)
+    reaches = np.sort(np.r_[1, reach[reach > 1]])
+    leaps = np.flatnonzero(reaches[1:] > _LEAD * reaches[:-1])
+    return flagged & (reach > reaches[leaps[0]]) if len(leaps) else nowhere
 
 
 def _flagged(network: Network, values: np.ndarray, times: np.ndarray) -> np.ndarray:
