@@ -13,7 +13,8 @@ from lapwave.graph import Graph
 from lapwave.io.ids import canonical_order, locate
 from lapwave.io.long_rows import LongRows, find_long_rows
 from lapwave.io.numbers import without_gaps
-from lapwave.io.readers import PARQUET, extension, read_table
+from lapwave.io.parquet import PARQUET
+from lapwave.io.readers import extension, read_table
 from lapwave.io.rules import Rules
 from lapwave.io.sensors import Connections, Coordinates, bare_matrix_size, possible_ids
 from lapwave.io.signals import FIGURE, Sheet, as_columns, holds_words, read_readings, read_sheet, sensor_keys

@@ -15,7 +15,8 @@ from lapwave.io.delimited import describe_short, find_dialect, split_rows
 from lapwave.io.ids import id_keys
 from lapwave.io.layout import SAMPLE_ROWS
 from lapwave.io.numbers import read_numbers, without_gaps
-from lapwave.io.readers import PARQUET, extension, is_delimited, read_table, read_text
+from lapwave.io.parquet import PARQUET
+from lapwave.io.readers import extension, is_delimited, read_table, read_text
 from lapwave.io.table import Table, column_names, count, listing
 from lapwave.signal.limits import check_size
 
