@@ -15,7 +15,6 @@ from lapwave.errors import InputError
 from lapwave.io.damage import reading
 from lapwave.io.delimited import read_delimited
 from lapwave.io.json_tables import json_table, records_table
-from lapwave.io.parquet import PARQUET as PARQUET
 from lapwave.io.parquet import is_parquet, read_parquet
 from lapwave.io.table import Table
 from lapwave.io.workbooks import is_workbook, read_workbook, split_sheet
