@@ -239,8 +239,7 @@ class Graph(Derived):
 
     def _loops_of(self, nodes: Tensor) -> Tensor | None:
         """The `loops` table for a block of these nodes."""
-        table = self.cached("loop table", lambda: loop_table(self._incoming, self._repeats))
-        return None if table is None else table.index_select(0, nodes)
+        return loop_table(self._incoming, self._repeats, nodes)
 
     def components(self) -> Tensor:
         """The connected component of each node, numbered from 0. Direction and zero weights are ignored."""

@@ -73,19 +73,22 @@ def read_repeats(table: Tensor | None, values: Tensor) -> Repeats:
     return Repeats(number, number, values)
 
 
-def loop_table(matrix: SparseMatrix, table: Tensor | None) -> Tensor | None:
-    """The `Loops` of all nodes as a table, or None if there is no loop. It makes nothing as long as the edges."""
-    if not matrix.pattern.num_loops:
+def loop_table(matrix: SparseMatrix, table: Tensor | None, nodes: Tensor) -> Tensor | None:
+    """The `Loops` of these nodes as a table, or None if the graph has no loop. It keeps two numbers for each loop."""
+    pattern = matrix.pattern
+    if not pattern.num_loops:
         return None
-    nodes, entries = matrix.pattern.cached("loop entries", lambda: _loop_entries(matrix.pattern))
+    all_entries = pattern.cached("loop entries", lambda: _loop_entries(pattern))
+    looped = pattern.cached("loop nodes", lambda: pattern.csr[1][all_entries].long())
+    places = torch.searchsorted(looped, nodes.long()).clamp(max=len(looped) - 1)
+    entries = all_entries[places]
     weight = matrix.values[entries]
     repeats = read_repeats(None if table is None else table[entries], weight)
-    rows = torch.stack(Loops(weight, repeats.number, repeats.as_loop), 1)
-    return rows.new_zeros(matrix.shape[1], rows.shape[1]).index_put((nodes,), rows)
+    return torch.stack(Loops(weight, repeats.number, repeats.as_loop), 1) * (looped[places] == nodes)[:, None]
 
 
-def _loop_entries(pattern: Pattern) -> tuple[Tensor, Tensor]:
-    """The nodes that have a loop, and its entry."""
+def _loop_entries(pattern: Pattern) -> Tensor:
+    """The entries of the loops, in the order of their nodes."""
     offsets, columns, order = pattern.csr
     marks = torch.arange(0, len(columns), _ENTRIES_AT_ONCE, device=pattern.device)
     found = []
@@ -93,4 +96,4 @@ def _loop_entries(pattern: Pattern) -> tuple[Tensor, Tensor]:
         rows = order[first:stop].repeat_interleave(offsets[first : stop + 1].diff())
         found.append((rows == columns[offsets[first] : offsets[stop]]).nonzero()[:, 0] + offsets[first])
     entries = torch.cat(found)
-    return columns[entries], entries
+    return entries[columns[entries].argsort()]
