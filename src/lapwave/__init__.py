@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.3.0"
+
 if TYPE_CHECKING:
     from lapwave import filters as filters
     from lapwave import models as models

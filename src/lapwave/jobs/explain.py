@@ -12,7 +12,9 @@ from lapwave.errors import InputError
 from lapwave.io.columns import describe_unlearnt
 from lapwave.io.ids import id_keys
 from lapwave.io.predictions import PREDICTIONS_FILE
+from lapwave.io.readers import is_there
 from lapwave.io.rules import Files, Rules
+from lapwave.io.sheets import with_sheets
 from lapwave.io.table import count
 from lapwave.jobs.job import saved_rules
 from lapwave.jobs.nodes import NodeJob
@@ -55,9 +57,9 @@ def _source(estimator: NodeEstimator, run: Path, given: Mapping[str, Any]) -> So
         return source
     if source.files is None and "edges" not in given:
         raise InputError(f"{run} does not say where its tables are. Give --edges and --nodes, or --dataset.")
-    files = Files(**given) if source.files is None else replace(source.files, **given)
+    files = with_sheets(Files(**given) if source.files is None else replace(source.files, **given))
     for role in ("edges", "nodes", "features"):
-        if role not in given and (path := getattr(files, role)) and not path.is_file():
+        if role not in given and (path := getattr(files, role)) and not is_there(path):
             raise InputError(f"{run} was trained on {path}, which is no longer there. Say where it is with --{role}.")
     return replace(source, files=files, dataset=None, rules=saved_rules(estimator, run, {}))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 
+from lapwave import __version__
 from lapwave.report.section import Section, Table
 
 
@@ -19,7 +19,7 @@ class Run:
     columns: Mapping[str, str]
 
     def facts(self) -> Section:
-        facts = [("Split", self.split), ("Results", self.results), ("Version", f"lapwave {version('lapwave')}")]
+        facts = [("Split", self.split), ("Results", self.results), ("Version", f"lapwave {__version__}")]
         commands = [("Command", self.command)] if self.command else []
         commands.append(("Next step: predict on new data", self.next_command))
         return Section("This run", facts=facts, commands=commands)

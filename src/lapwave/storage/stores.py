@@ -21,7 +21,7 @@ from lapwave.storage.destinations import check_writable, writing
 from lapwave.storage.manifests import Format
 from lapwave.storage.switching import replace_files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORE = Format("store", FORMAT_VERSION, "lapwave import", "Copy the store again, or import the tables again.")
 MANIFEST = STORE.manifest
 _DATA = re.compile(r"data-[0-9a-f]{16}")
