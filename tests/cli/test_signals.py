@@ -314,8 +314,8 @@ def test_no_error_is_printed_unless_the_noise_is_known(lapwave):
 
 
 def test_too_little_memory_is_found_before_the_table_is_split(lapwave, monkeypatch):
-    monkeypatch.setattr("lapwave.signal.limits.room", lambda device: 100_000)
-    monkeypatch.setattr("lapwave.io.signals.split_rows", None)
+    monkeypatch.setattr("lapwave.signal.cleaning.limits.room", lambda device: 100_000)
+    monkeypatch.setattr("lapwave.io.sensors.readings.split_rows", None)
     assert "signals.csv needs about" in lapwave(*FILL, status=1)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from lapwave.data.targets import Classes
 from lapwave.errors import InputError
 from lapwave.io.predictions import check_output, prediction_table, to_bytes
-from lapwave.learn.targets import Classes
 
 
 def test_columns_and_their_order():

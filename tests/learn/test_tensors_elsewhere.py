@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lapwave as lw
-from lapwave.learn.splits import split_nodes
+from lapwave.data.splits import split_nodes
 
 
 class Elsewhere(torch.Tensor):

@@ -3,8 +3,8 @@ import pytest
 import scipy.sparse as sp
 
 import lapwave as lw
-from lapwave.learn.nodes import ensemble
 from lapwave.learn.nodes.fitting import Candidate
+from lapwave.learn.selection import ensemble
 from lapwave.report import nodes
 from lapwave.report.page import render
 

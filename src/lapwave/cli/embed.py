@@ -63,9 +63,9 @@ def embed(
     source = Source(files, dataset, Rules(weight=weight, **given), ignore=ignore or ())
 
     from lapwave.io.predictions import check_output, input_files, write_predictions
-    from lapwave.io.table import count
     from lapwave.jobs.embeddings import EmbeddingJob
     from lapwave.storage.runs import check_destination
+    from lapwave.tables.table import count
 
     check_output(out, overwrite, [edges, nodes, features], dataset)
     if save:

@@ -36,11 +36,11 @@ def predict(
 ) -> None:
     """Predict from a saved run, on a graph that may be new or have new nodes."""
     from lapwave.io.predictions import check_output, write_predictions
-    from lapwave.io.table import count
     from lapwave.jobs import job_for
     from lapwave.jobs.job import saved_rules
     from lapwave.learn import load
     from lapwave.learn.distributed import cooperating, place_in
+    from lapwave.tables.table import count
 
     check_output(out, overwrite, [edges, nodes, features, pairs, graphs], dataset)
     estimator = load(run, device=device)

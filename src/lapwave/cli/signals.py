@@ -103,7 +103,7 @@ def _clean(
     **files: Any,
 ) -> None:
     from lapwave.io.rules import Rules
-    from lapwave.io.sensor_tables import SensorFiles
+    from lapwave.io.sensors.sensor_tables import SensorFiles
     from lapwave.jobs.signals import clean_tables, describe
 
     given = SensorFiles(**{name: value for name, value in files.items() if value is not None})

@@ -16,9 +16,9 @@ from lapwave.graph import Graph
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sheets import with_sheets
-from lapwave.io.table import Table
-from lapwave.io.typed import typed_table
-from lapwave.learn.frames import as_polars
+from lapwave.tables.formats.typed import typed_table
+from lapwave.tables.frames import as_polars
+from lapwave.tables.table import Table
 
 _MARKS = {None: None, "point": ".", "comma": ","}
 _OPTION = re.compile(

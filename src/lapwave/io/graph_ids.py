@@ -7,9 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.ids import id_keys
-from lapwave.io.nodes import find_id_column
-from lapwave.io.table import Table, count, listing, name_key
+from lapwave.io.nodes.id_column import find_id_column
+from lapwave.tables.ids import id_keys
+from lapwave.tables.table import Table, count, listing, name_key
 
 _NAME = re.compile(r"(graph|molecule|mol|compound)_?(id|idx|index|number|name)?")
 _SAMPLED_GRAPHS = 500

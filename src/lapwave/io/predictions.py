@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.errors import InputError
-from lapwave.io.ids import canonical_order
-from lapwave.learn.targets import Classes, LabelSets, Target
 from lapwave.storage.files import check_file, write_file
 from lapwave.storage.stores import data_files
+from lapwave.tables.ids import canonical_order
 
 PREDICTIONS_FILE = "predictions.csv"
 _PIECE_CELLS = 1 << 22

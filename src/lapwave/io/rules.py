@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lapwave.errors import InputError
 
 if TYPE_CHECKING:
-    from lapwave.io.table import Table
+    from lapwave.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Rules:
         return replace(self, **{**changes, **forgotten, "scales": scales})
 
     def _checked_scales(self, scales: Mapping[str, float]) -> dict[str, float]:
-        from lapwave.io.table import listing, name_key  # The command starts without Polars.
+        from lapwave.tables.table import listing, name_key  # The command starts without Polars.
 
         kinds = [*(self.columns or {}).items(), *(self.graph_columns or {}).items()]
         numbers = [key for key, kind in kinds if kind == "number"] + [*self.value_profiles, *self.target_profiles]

@@ -8,11 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.ids import id_keys
 from lapwave.io.rules import Files
-from lapwave.io.table import Table, listing
-from lapwave.io.workbooks import is_workbook, read_sheets, sheet_path, sheet_table, split_sheet
-from lapwave.learn.frames import MOSTLY
+from lapwave.tables.formats.workbooks import is_workbook, read_sheets, sheet_path, sheet_table, split_sheet
+from lapwave.tables.frames import MOSTLY
+from lapwave.tables.ids import id_keys
+from lapwave.tables.table import Table, listing
 
 # Most nodes may lack an edge, but small counts also fall among ids from 1 by chance.
 _LEAST_MATCH = 0.1

@@ -11,15 +11,15 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io import graph_ids
-from lapwave.io.columns import graph_features
-from lapwave.io.edges import read_edges
+from lapwave.io.edges.edge_list import read_edges
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
-from lapwave.io.ids import id_keys, locate, number_ids
-from lapwave.io.readers import read_table
+from lapwave.io.nodes.columns import graph_features
+from lapwave.io.nodes.targets import read_parts, read_target
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import check_is_table
-from lapwave.io.table import Table, count, listing
-from lapwave.io.targets import read_parts, read_target
+from lapwave.tables.ids import id_keys, locate, number_ids
+from lapwave.tables.readers import read_table
+from lapwave.tables.table import Table, count, listing
 
 
 @dataclass(frozen=True)

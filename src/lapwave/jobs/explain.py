@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.columns import describe_unlearnt
-from lapwave.io.ids import id_keys
+from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.predictions import PREDICTIONS_FILE
-from lapwave.io.readers import is_there
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sheets import with_sheets
-from lapwave.io.table import count
 from lapwave.jobs.job import saved_rules
 from lapwave.jobs.nodes import NodeJob
 from lapwave.jobs.source import Source
 from lapwave.learn import load
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation
+from lapwave.tables.ids import id_keys
+from lapwave.tables.readers import is_there
+from lapwave.tables.table import count
 
 
 def explain_run(

@@ -8,18 +8,18 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.columns import describe_unlearnt
 from lapwave.io.datasets import load_graphs
+from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.predictions import prediction_table
 from lapwave.io.rules import Rules
-from lapwave.io.table import count, listing
 from lapwave.io.whole_graphs import WholeGraphs, read_whole_graphs
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
+from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.graphs.estimators import GraphClassifier, GraphEstimator, GraphRegressor
-from lapwave.learn.remarks import decision_rule
 from lapwave.report.graphs import sections
 from lapwave.report.section import Section
+from lapwave.tables.table import count, listing
 
 
 @dataclass

@@ -11,20 +11,20 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import polars as pl
 
+from lapwave.data.metrics import format_score, metric_name
 from lapwave.errors import InputError
 from lapwave.io.predictions import PREDICTIONS_FILE, in_pieces
 from lapwave.io.rules import Rules
-from lapwave.io.table import listing
 from lapwave.jobs.source import Source
 from lapwave.learn.devices import explaining_memory
 from lapwave.learn.estimator import Estimator
-from lapwave.learn.metrics import format_score, metric_name
-from lapwave.learn.nodes.footprint import CPU
+from lapwave.learn.footprint import CPU
 from lapwave.report.page import render
 from lapwave.report.run import Run
 from lapwave.report.section import Section
 from lapwave.storage.runs import understanding
 from lapwave.storage.switching import Content
+from lapwave.tables.table import listing
 
 REPORT_FILE = "report.html"
 # The fields of a `Source` that only some tasks use.

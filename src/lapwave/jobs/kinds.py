@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from lapwave.data.identity import find_ids
+from lapwave.data.inputs import Inputs
+from lapwave.data.position import Position
 from lapwave.graph import Graph
-from lapwave.io.table import count
 from lapwave.jobs.nodes import NodeJob
-from lapwave.learn.identity import find_ids
-from lapwave.learn.inputs import Inputs
-from lapwave.learn.position import Position
+from lapwave.tables.table import count
 
 
 def with_known_kinds(data: NodeJob, kinds: Sequence[str], inputs: Inputs) -> tuple[NodeJob, list[str]]:

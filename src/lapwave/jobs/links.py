@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from lapwave.data.metrics import format_score
 from lapwave.errors import InputError
-from lapwave.io.edges import EdgeList, kinds_of
-from lapwave.io.ids import id_keys, locate
+from lapwave.io.edges.edge_list import EdgeList, kinds_of
 from lapwave.io.pairs import read_pairs
-from lapwave.io.table import count
 from lapwave.jobs.job import configured
 from lapwave.jobs.kinds import with_known_kinds
 from lapwave.jobs.source import Source
@@ -21,9 +20,10 @@ from lapwave.learn.links.footprint import check_predicting
 from lapwave.learn.links.pairs import edges_of
 from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.links.sides import are_stray
-from lapwave.learn.metrics import format_score
 from lapwave.report.links import sections
 from lapwave.report.section import Section
+from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.table import count
 
 
 @dataclass

@@ -9,22 +9,22 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.io.columns import describe_unlearnt
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
+from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.predictions import is_formula, prediction_table
 from lapwave.io.rules import Rules
 from lapwave.io.store import Store, is_store, open_store
 from lapwave.io.store.adjacency import Counts
-from lapwave.io.table import NoColumnError, count, listing, name_key
 from lapwave.jobs.job import Job, configured
 from lapwave.jobs.source import Source
 from lapwave.learn.estimator import Estimator
+from lapwave.learn.evaluation.remarks import decision_rule
+from lapwave.learn.footprint import check_tables
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
-from lapwave.learn.nodes.footprint import check_tables
-from lapwave.learn.remarks import decision_rule
 from lapwave.report.nodes import sections
 from lapwave.report.section import Section
+from lapwave.tables.table import NoColumnError, count, listing, name_key
 
 
 @dataclass

@@ -10,11 +10,11 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.predictions import check_output, to_bytes
 from lapwave.io.rules import Rules
-from lapwave.io.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
-from lapwave.io.table import count, listing
+from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
 from lapwave.learn.devices import choose_device
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
 from lapwave.storage.files import write_file
+from lapwave.tables.table import count, listing
 
 _HEADLINES = {
     "gaps": "Filled {cells} in sensors that have readings.",

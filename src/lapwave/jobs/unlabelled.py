@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from lapwave.io.columns import describe_unlearnt
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.pairs import with_kinds_apart
 from lapwave.jobs.job import Job
 from lapwave.jobs.nodes import NodeJob
 from lapwave.jobs.source import Source
-from lapwave.learn.nodes.footprint import check_tables
+from lapwave.learn.footprint import check_tables
 
 
 @dataclass

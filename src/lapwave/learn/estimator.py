@@ -11,10 +11,10 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from lapwave.data.inputs import Inputs
+from lapwave.data.profiles import with_profiles
 from lapwave.errors import InputError
 from lapwave.kernels.clock import working_time
-from lapwave.learn.inputs import Inputs
-from lapwave.learn.profiles import with_profiles
 from lapwave.learn.training import History
 from lapwave.storage.runs import write_run
 from lapwave.storage.switching import Content

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from lapwave.errors import InputError, check_choice
 from lapwave.kernels.clock import working_time
+from lapwave.learn.candidates.network import seeded
 from lapwave.learn.checkpoints import Checkpoint
 from lapwave.learn.distributed import Group, add_up, copy_from_first, from_first, place_in
-from lapwave.learn.network import seeded
 from lapwave.storage.runs import understanding
 
 Batch = TypeVar("Batch")

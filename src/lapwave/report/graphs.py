@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from lapwave.data.labels import Labels
+from lapwave.data.metrics import format_score, metric_name
+from lapwave.data.targets import Quantity, Target
 from lapwave.graph import GraphBatch
 from lapwave.learn.graphs.estimators import GraphEstimator
-from lapwave.learn.labels import Labels
-from lapwave.learn.metrics import format_score, metric_name
-from lapwave.learn.targets import Quantity, Target
 from lapwave.report.diagnostics import training_curves
 from lapwave.report.nodes import quality
 from lapwave.report.section import Section, Table

@@ -8,10 +8,10 @@ import torch
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
+from lapwave.data.features import Features
+from lapwave.data.inputs import as_array
 from lapwave.graph import Graph
-from lapwave.learn.features import Features
-from lapwave.learn.inputs import as_array
-from lapwave.learn.network import NamedNetwork
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.nodes.views import Views
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from lapwave.learn.metrics import format_score, metric_name
+from lapwave.data.metrics import format_score, metric_name
 from lapwave.learn.training import History
 from lapwave.report.diagnostics import training_curves
 from lapwave.report.section import Section, Table

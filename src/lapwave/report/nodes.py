@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from matplotlib.ticker import MaxNLocator
 
+from lapwave.data.inputs import as_array
+from lapwave.data.labels import Labels
+from lapwave.data.targets import Classes, LabelSets, Quantity, Target
 from lapwave.graph import Graph
-from lapwave.learn.inputs import as_array
-from lapwave.learn.labels import Labels
-from lapwave.learn.network import NamedNetwork
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.evaluation.remarks import rare_class
 from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.remarks import rare_class
-from lapwave.learn.targets import Classes, LabelSets, Quantity, Target
 from lapwave.report import diagnostics
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.frequencies import BAND_EDGES, Bands

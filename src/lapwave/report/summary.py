@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lapwave.learn.judging import MODEL, NO_EDGES, NO_GRAPH, outcome
-from lapwave.learn.metrics import format_score, metric_name
+from lapwave.data.metrics import format_score, metric_name
+from lapwave.learn.evaluation.judging import MODEL, NO_EDGES, NO_GRAPH, outcome
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, INK, new_axes
 from lapwave.report.section import Chart, Section, Table
 from lapwave.report.terms import explain_metric

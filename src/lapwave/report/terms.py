@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lapwave.learn.metrics import metric_name
+from lapwave.data.metrics import metric_name
 
 _METRICS = {
     "accuracy": "The share of cases that get the right answer.",

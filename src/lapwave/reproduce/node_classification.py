@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from lapwave.data.features import normalize_rows
 from lapwave.io.datasets import NodeDataset, load_dataset
-from lapwave.learn.features import normalize_rows
 from lapwave.learn.training import Stopping, Validation, train
 from lapwave.reproduce.experiment import Row, current_device
 from lapwave.sparse import SparseMatrix

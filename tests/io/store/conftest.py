@@ -2,7 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lapwave.io.store import adjacency, features, pieces
+from lapwave.io.store import adjacency, features
+from lapwave.tables import pieces
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from lapwave import Graph, InputError, open_store
+from lapwave.data.inputs import Inputs
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.rules import Files, Rules
 from lapwave.io.store import import_tables
-from lapwave.learn.inputs import Inputs
 
 CSV = Files(Path("edges.csv"), Path("nodes.csv"))
 CPU = torch.device("cpu")

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 import lapwave as lw
 from lapwave.io.datasets import load_dataset
-from lapwave.learn.contrast import _products
+from lapwave.learn.candidates.contrast import _products
 
 BLOCKS = np.arange(150) // 50
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import lapwave as lw
+from lapwave.learn import footprint as node_footprint
 from lapwave.learn.links import footprint
 from lapwave.learn.links.sides import likeliest_sides
-from lapwave.learn.nodes import footprint as node_footprint
 
 USERS, NODES = 90, 150
 IS_USER = np.arange(NODES) < USERS

@@ -5,16 +5,16 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import lapwave as lw
-from lapwave.learn import tabular
-from lapwave.learn.judging import judge
+from lapwave.data.position import Position
+from lapwave.data.splits import Split
+from lapwave.data.targets import Classes, LabelSets, Quantity
+from lapwave.learn.candidates import tabular
+from lapwave.learn.evaluation.judging import judge
 from lapwave.learn.nodes import baselines
 from lapwave.learn.nodes.baselines import as_network, fit_baselines
 from lapwave.learn.nodes.fitting import Problem
 from lapwave.learn.nodes.memory import Known, Memory
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.position import Position
-from lapwave.learn.splits import Split
-from lapwave.learn.targets import Classes, LabelSets, Quantity
 from lapwave.sparse import SparseMatrix
 
 SIZE = 600

@@ -4,8 +4,8 @@ import pytest
 import scipy.sparse as sp
 
 import lapwave as lw
+from lapwave.data.columns import user_columns
 from lapwave.errors import InputError
-from lapwave.learn.columns import user_columns
 from lapwave.learn.nodes import explanation
 
 SIZE = 400

@@ -8,8 +8,9 @@ import torch
 
 import lapwave as lw
 from lapwave.cli import main
+from lapwave.learn import footprint
 from lapwave.learn.checkpoints import Checkpoint
-from lapwave.learn.nodes import by_layers, footprint, sampled
+from lapwave.learn.nodes import by_layers, sampled
 from lapwave.learn.training import train
 
 RANDOM = np.random.default_rng(0)

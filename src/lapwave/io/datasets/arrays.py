@@ -7,7 +7,7 @@ import numpy as np
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import Masks, NodeDataset, as_labels, check_split
-from lapwave.io.matrices import read_mat, read_npz
+from lapwave.io.graph_files.matrices import read_mat, read_npz
 
 
 def read_arrays(path: Path, split: int) -> NodeDataset:

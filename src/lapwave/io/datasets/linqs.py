@@ -8,8 +8,8 @@ import scipy.sparse
 
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import NodeDataset, check_split
-from lapwave.io.ids import locate
-from lapwave.io.table import count
+from lapwave.tables.ids import locate
+from lapwave.tables.table import count
 
 
 def read_linqs(cites: Path, split: int) -> NodeDataset:

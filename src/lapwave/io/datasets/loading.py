@@ -15,8 +15,8 @@ from lapwave.io.datasets.linqs import read_linqs
 from lapwave.io.datasets.node_dataset import NodeDataset
 from lapwave.io.datasets.planetoid import read_planetoid
 from lapwave.io.datasets.tabular import read_tables
-from lapwave.io.matrices import DAMAGE
-from lapwave.io.table import listing
+from lapwave.io.graph_files.matrices import DAMAGE
+from lapwave.tables.table import listing
 
 # A layout is known by one of its files. Geom-GCN comes before npz because its splits are npz files.
 _READERS: dict[str, Callable[[Path, int], NodeDataset]] = {

@@ -12,10 +12,10 @@ from lapwave.graph import Graph, GraphBatch
 from lapwave.io.datasets.folders import Folder
 from lapwave.io.datasets.graph_dataset import GraphDataset
 from lapwave.io.datasets.node_dataset import Masks, NodeDataset, as_labels, check_split
-from lapwave.io.matrices import check_size
-from lapwave.io.table import count, listing
-from lapwave.io.targets import read_target
-from lapwave.io.typed import typed_table
+from lapwave.io.graph_files.matrices import check_size
+from lapwave.io.nodes.targets import read_target
+from lapwave.tables.formats.typed import typed_table
+from lapwave.tables.table import count, listing
 
 _ENDINGS = (".csv.gz", ".csv")
 _STRUCTURE = ("edge", "num-node-list", "num-edge-list", "node-feat")

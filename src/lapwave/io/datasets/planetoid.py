@@ -8,7 +8,7 @@ import scipy.sparse
 
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import Masks, NodeDataset, check_split
-from lapwave.io.pickles import read_pickle
+from lapwave.io.graph_files.pickles import read_pickle
 
 VALIDATION_SIZE = 500
 """The files name no validation nodes. Since Kipf and Welling they are those after the training nodes."""

@@ -8,9 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.adjacency_lists import EdgeTable
-from lapwave.io.edge_lines import find_reader
-from lapwave.io.edge_tables import (
+from lapwave.io.edges.adjacency_lists import EdgeTable
+from lapwave.io.edges.edge_tables import (
     as_konect,
     counts_in,
     describe_counts,
@@ -20,12 +19,13 @@ from lapwave.io.edge_tables import (
     reshaped,
     without_wide_counts,
 )
-from lapwave.io.layout import SAMPLE_ROWS
-from lapwave.io.readers import extension, is_delimited
+from lapwave.io.edges.lines import find_reader
 from lapwave.io.rules import Rules
 from lapwave.io.sources import check_is_table
-from lapwave.io.store.pieces import named_like, read_blocks, read_pieces, text_pieces
-from lapwave.io.table import Table
+from lapwave.tables.layout import SAMPLE_ROWS
+from lapwave.tables.pieces import named_like, read_blocks, read_pieces, text_pieces
+from lapwave.tables.readers import extension, is_delimited
+from lapwave.tables.table import Table
 
 
 def read_edge_pieces(

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.inputs import Block, Inputs
 from lapwave.io.store.arrays import GrowingArray, GrowingRows, Place, Spool
-from lapwave.learn.inputs import Block, Inputs
 from lapwave.sparse.pattern import check_size
 
 PIECE_CELLS = 1 << 23

@@ -12,26 +12,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.data.inputs import Inputs, fit_block, fit_columns
+from lapwave.data.profiles import Profile
 from lapwave.errors import InputError
-from lapwave.io.columns import FeatureReader, describe_unlearnt
-from lapwave.io.edges import EdgeList, describe_unknown, number_edges, read_edges
+from lapwave.io.edges.edge_list import EdgeList, describe_unknown, number_edges, read_edges
+from lapwave.io.edges.stray_rows import without_stray_rows
 from lapwave.io.graph_tables import Roles, check_features_file, find_roles, number_nodes, sparse_features
-from lapwave.io.ids import locate
-from lapwave.io.numbers import decimal_mark
+from lapwave.io.nodes.columns import FeatureReader, describe_unlearnt
+from lapwave.io.nodes.targets import read_node_target, read_parts
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import open_sources
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
 from lapwave.io.store.edge_pieces import read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
-from lapwave.io.store.pieces import at_least, named_like, read_pieces
 from lapwave.io.store.spilled import spill
-from lapwave.io.stray_rows import without_stray_rows
-from lapwave.io.table import Table, count
-from lapwave.io.targets import read_node_target, read_parts
-from lapwave.learn.inputs import Inputs, fit_block, fit_columns
-from lapwave.learn.profiles import Profile
 from lapwave.storage.stores import check_destination, drafting, publish
+from lapwave.tables.cells.numbers import decimal_mark
+from lapwave.tables.ids import locate
+from lapwave.tables.pieces import at_least, named_like, read_pieces
+from lapwave.tables.table import Table, count
 
 _SAMPLE_WEIGHTS = 10_000  # of each piece
 

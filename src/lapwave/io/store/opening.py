@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.inputs import Encoded, Inputs
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.mapped import mapped_graph, mapped_pattern, shared
-from lapwave.io.ids import id_keys
 from lapwave.io.rules import Rules
 from lapwave.io.store.adjacency import Counts
 from lapwave.io.store.arrays import map_array, scan_frame
-from lapwave.learn.inputs import Encoded, Inputs
 from lapwave.sparse import SparseMatrix
 from lapwave.storage.stores import STORE, read_contents
+from lapwave.tables.ids import id_keys
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lapwave.io.ids import id_keys, locate
-from lapwave.io.nodes import id_candidates, one_row_per_node
+from lapwave.io.nodes.id_column import id_candidates, one_row_per_node
 from lapwave.io.store.arrays import Place, Spool
-from lapwave.io.table import HEAD_ROWS, Table
+from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.table import HEAD_ROWS, Table
 
 _SAMPLE_ROWS = 256  # of each piece
 _MOST_CANDIDATES = 6

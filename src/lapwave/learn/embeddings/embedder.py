@@ -8,16 +8,16 @@ import torch
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from lapwave.data.inputs import Inputs, Step, frame_warnings
+from lapwave.data.keys import node_keys
+from lapwave.data.position import Position
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
-from lapwave.learn.contrast import Contrast, unit_rows
+from lapwave.learn.candidates.contrast import Contrast, unit_rows
+from lapwave.learn.candidates.network import NamedNetwork, seeded
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.embeddings.spectral import spectral_coordinates
 from lapwave.learn.estimator import Estimator
-from lapwave.learn.inputs import Inputs, Step, frame_warnings
-from lapwave.learn.keys import node_keys
-from lapwave.learn.network import NamedNetwork, seeded
-from lapwave.learn.position import Position
 from lapwave.learn.recipes import changed_recipe
 
 MOST_DIMENSIONS = 2048

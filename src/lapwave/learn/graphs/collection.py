@@ -9,10 +9,10 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
+from lapwave.data.features import Features, join_blocks
+from lapwave.data.inputs import Block, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.errors import InputError
 from lapwave.graph import GraphBatch
-from lapwave.learn.features import Features, join_blocks
-from lapwave.learn.inputs import Block, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.sparse import SparseMatrix
 
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.

@@ -10,24 +10,24 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
+from lapwave.data.inputs import Inputs
+from lapwave.data.labels import Labels
+from lapwave.data.splits import Split, split_nodes
+from lapwave.data.targets import Classes, LabelSets, target_from_state
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.graph.batch import as_batch
 from lapwave.kernels.clock import working_time
+from lapwave.learn.candidates.network import seeded
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
+from lapwave.learn.evaluation.judging import NO_EDGES, blanked, judge, unscored
 from lapwave.learn.graphs.baselines import without_edges
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
 from lapwave.learn.graphs.fitting import Plan, Problem, choose_members, fit_members, mean_prediction
 from lapwave.learn.graphs.id_columns import without_ids
 from lapwave.learn.graphs.recipes import NamedGraphNetwork, choose_recipes
 from lapwave.learn.graphs.summary import describe_members, leaks
-from lapwave.learn.inputs import Inputs
-from lapwave.learn.judging import NO_EDGES, blanked, judge, unscored
-from lapwave.learn.labels import Labels
-from lapwave.learn.network import seeded
-from lapwave.learn.splits import Split, split_nodes
-from lapwave.learn.targets import Classes, LabelSets, target_from_state
 
 _SIZES = ("hidden", "layers", "heads", "degree")
 _STYLES = ("dropout", "readouts", "norm", "residual", "drop_edge", "jumping_knowledge", "aggregator")

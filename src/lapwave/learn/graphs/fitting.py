@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lapwave.data.splits import Split
+from lapwave.data.targets import Target
 from lapwave.kernels.clock import working_time
 from lapwave.learn.graphs.collection import Collection
 from lapwave.learn.graphs.recipes import NamedGraphNetwork
 from lapwave.learn.recipes import Recipe
-from lapwave.learn.splits import Split
-from lapwave.learn.targets import Target
 from lapwave.learn.training import History, Patience, Validation, train
 
 _BATCHES = 24

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from lapwave.data.inputs import Block
 from lapwave.graph import GraphBatch
-from lapwave.learn.frames import check_frame, has_id_name
-from lapwave.learn.inputs import Block
+from lapwave.tables.frames import check_frame, has_id_name
 
 
 def without_ids(graphs: GraphBatch, blocks: list[Block]) -> tuple[list[Block], list[str]]:

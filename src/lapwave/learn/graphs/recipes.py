@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 from lapwave import models
-from lapwave.learn.network import NamedNetwork
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.recipes import Recipe, changed_recipe, find_recipe
 
 _COMMON: dict[str, Any] = {

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lapwave.data.inputs import Block
 from lapwave.graph import GraphBatch
+from lapwave.learn.evaluation.judging import tuned_score
+from lapwave.learn.evaluation.leaks import find_leaks
 from lapwave.learn.graphs.fitting import Member, Problem
-from lapwave.learn.inputs import Block
-from lapwave.learn.judging import tuned_score
-from lapwave.learn.leaks import find_leaks
 
 
 def describe_members(members: Sequence[Member], chosen: Sequence[Member], problem: Problem) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from lapwave.data.features import Features
 from lapwave.graph import Graph
 from lapwave.graph.walks import Walker
-from lapwave.learn.features import Features
 from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
 from lapwave.learn.links.paths import HUB_DEGREE, count_paths, walk_ends
 

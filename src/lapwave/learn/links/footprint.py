@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lapwave.graph import Graph
-from lapwave.learn.nodes.footprint import CPU, Footprint, check_room
+from lapwave.learn.footprint import CPU, Footprint, check_room
 
 # The compiler, the optimiser's modules, and the pieces in which pairs are scored.
 _FIXED = 500e6

@@ -10,14 +10,17 @@ from scipy.special import expit
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
+from lapwave.data.features import Features
+from lapwave.data.inputs import Inputs, as_array, frame_warnings
+from lapwave.data.keys import node_keys
+from lapwave.data.metrics import roc_auc
+from lapwave.data.splits import Split
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.learn.contrast import Contrast, unit_rows
+from lapwave.learn.candidates.contrast import Contrast, unit_rows
+from lapwave.learn.candidates.network import NamedNetwork, seeded
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
-from lapwave.learn.features import Features
-from lapwave.learn.inputs import Inputs, as_array, frame_warnings
-from lapwave.learn.keys import node_keys
 from lapwave.learn.links.evidence import Evidence, cosines
 from lapwave.learn.links.footprint import check_training
 from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
@@ -26,10 +29,7 @@ from lapwave.learn.links.ranker import Ranker
 from lapwave.learn.links.scores import judge_links
 from lapwave.learn.links.sides import KnownSides, across, likeliest_sides, nearly_bipartite
 from lapwave.learn.links.splits import EdgeSplit, Examples, hold_out, split_edges
-from lapwave.learn.metrics import roc_auc
-from lapwave.learn.network import NamedNetwork, seeded
 from lapwave.learn.recipes import Recipe, changed_recipe
-from lapwave.learn.splits import Split
 from lapwave.learn.training import History, Patience, Until, Validation
 from lapwave.sparse import SparseMatrix
 

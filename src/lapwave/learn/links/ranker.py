@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from lapwave.learn.candidates.network import seeded
 from lapwave.learn.links.evidence import Description
-from lapwave.learn.network import seeded
 from lapwave.learn.training import train
 
 _HIDDEN = 32

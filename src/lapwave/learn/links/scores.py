@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from lapwave.learn.judging import FEWEST_COMPARED, MODEL, assess, find_comparison, outcome
-from lapwave.learn.metrics import Score, roc_auc, score_interval
-from lapwave.learn.splits import Split
+from lapwave.data.metrics import Score, roc_auc, score_interval
+from lapwave.data.splits import Split
+from lapwave.learn.evaluation.judging import FEWEST_COMPARED, MODEL, assess, find_comparison, outcome
 
 _HITS = (10, 50)
 _RESAMPLES = 2000

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, dijkstra
 
+from lapwave.data.features import normalize_rows
+from lapwave.data.identity import confirmed, find_ids, sample_edges
 from lapwave.graph import Graph
-from lapwave.learn.features import normalize_rows
-from lapwave.learn.identity import confirmed, find_ids, sample_edges
 from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
 
 # Edges are listed by side if this share runs from nodes that mostly send to nodes that mostly receive. In random

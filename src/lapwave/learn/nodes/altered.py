@@ -8,8 +8,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from lapwave.data.features import Features
 from lapwave.graph import Graph
-from lapwave.learn.features import Features
 from lapwave.learn.nodes.views import Views
 from lapwave.sparse import SparseMatrix
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import torch
 
-from lapwave.learn import tabular
-from lapwave.learn.inputs import as_array
-from lapwave.learn.network import NamedNetwork
+from lapwave.data.inputs import as_array
+from lapwave.data.splits import Split
+from lapwave.data.targets import Quantity
+from lapwave.learn.candidates import tabular
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.candidates.pipeline import Affine, Log, Logit, Pipeline, Propagation, Stage, Surroundings, spread
+from lapwave.learn.candidates.tabular import Fit
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem
 from lapwave.learn.recipes import Recipe
-from lapwave.learn.simple import Affine, Log, Logit, Pipeline, Propagation, Stage, Surroundings, spread
-from lapwave.learn.splits import Split
-from lapwave.learn.tabular import Fit
-from lapwave.learn.targets import Quantity
 
 PROPAGATION = "label propagation"
 TREES = "boosted trees"

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from lapwave.capacity import room
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.distributed import current_group, from_each
-from lapwave.learn.network import NamedNetwork
-from lapwave.learn.nodes.ensemble import Blend, Ensemble
-from lapwave.learn.nodes.footprint import CPU, LEAST_CHUNK, Footprint, check_room, shortfall
+from lapwave.learn.footprint import CPU, LEAST_CHUNK, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
+from lapwave.learn.selection.ensemble import Blend, Ensemble
 from lapwave.models import layer_by_layer
 from lapwave.models.layerwise import CHUNK_BYTES, works_by_blocks
 from lapwave.sparse import empty_cache

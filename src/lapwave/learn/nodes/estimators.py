@@ -8,33 +8,33 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
+from lapwave.data.columns import user_columns
+from lapwave.data.copies import describe_copies, find_copies, without_copies
+from lapwave.data.inputs import Inputs, as_array, frame_warnings
+from lapwave.data.keys import node_keys
+from lapwave.data.labels import Labels, NoLabelsError
+from lapwave.data.splits import Split, split_nodes
+from lapwave.data.targets import Classes, LabelSets, Target, target_from_state
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
-from lapwave.learn.columns import user_columns
-from lapwave.learn.copies import describe_copies, find_copies, without_copies
+from lapwave.learn.candidates.network import seeded
 from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
-from lapwave.learn.inputs import Inputs, as_array, frame_warnings
-from lapwave.learn.judging import blanked, judge, unscored
-from lapwave.learn.keys import node_keys
-from lapwave.learn.labels import Labels, NoLabelsError
-from lapwave.learn.leaks import find_leaks
-from lapwave.learn.network import seeded
+from lapwave.learn.evaluation.judging import blanked, judge, unscored
+from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names
+from lapwave.learn.evaluation.leaks import find_leaks
+from lapwave.learn.footprint import CPU, Footprint
 from lapwave.learn.nodes.by_layers import goes_by_layers, predict_by_layers
-from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.fitting import Candidate, Problem
-from lapwave.learn.nodes.footprint import CPU, Footprint
 from lapwave.learn.nodes.later import describe_memory, describe_score, encode_later, informed
 from lapwave.learn.nodes.memory import Known, Memory
 from lapwave.learn.nodes.sampled import plan_sampling
-from lapwave.learn.nodes.summary import describe_members, distinct_names
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.nodes.whole import WholeGraph
 from lapwave.learn.recipes import changed_recipe
-from lapwave.learn.splits import Split, split_nodes
-from lapwave.learn.targets import Classes, LabelSets, Target, target_from_state
+from lapwave.learn.selection.ensemble import Ensemble
 
 _ARCHITECTURE = [
     "hidden",

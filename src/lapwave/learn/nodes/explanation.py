@@ -14,15 +14,15 @@ from scipy.sparse.csgraph import breadth_first_order
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from lapwave.data.columns import Column
+from lapwave.data.features import Features
+from lapwave.data.inputs import as_array
+from lapwave.data.labels import Labels
+from lapwave.data.targets import Classes, LabelSets, Quantity
 from lapwave.errors import InputError
-from lapwave.learn.columns import Column
-from lapwave.learn.features import Features
-from lapwave.learn.inputs import as_array
-from lapwave.learn.labels import Labels
 from lapwave.learn.nodes.altered import Altered, with_added
-from lapwave.learn.nodes.ensemble import Ensemble
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.targets import Classes, LabelSets, Quantity
+from lapwave.learn.selection.ensemble import Ensemble
 from lapwave.sparse import SparseMatrix
 
 _MOST_NODES = 100_000

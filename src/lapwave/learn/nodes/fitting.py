@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lapwave.learn import tabular
-from lapwave.learn.network import NamedNetwork
+from lapwave.data.splits import Split
+from lapwave.data.targets import LabelSets, Quantity, Target
+from lapwave.learn.candidates import tabular
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES, Recipe
-from lapwave.learn.splits import Split
-from lapwave.learn.targets import LabelSets, Quantity, Target
 from lapwave.learn.training import History, Patience, Until, Validation, train
 from lapwave.models import Network
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from lapwave.data.labels import Labels
+from lapwave.data.metrics import format_score, metric_name
+from lapwave.data.splits import Split
+from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.errors import InputError
-from lapwave.learn.labels import Labels
-from lapwave.learn.metrics import format_score, metric_name
 from lapwave.learn.nodes.baselines import fit_propagation
-from lapwave.learn.nodes.ensemble import Ensemble, best_blend
 from lapwave.learn.nodes.fitting import Problem
 from lapwave.learn.nodes.memory import Known
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.splits import Split
-from lapwave.learn.targets import Classes, LabelSets, Target
+from lapwave.learn.selection.ensemble import Ensemble, best_blend
 
 # The share of labels that training hides from a network at each step, so the others look familiar to it.
 _HELD_OUT_SHARE = 0.3

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 from torch import Tensor
 
+from lapwave.data.features import Features, normalize_rows
+from lapwave.data.identity import confirmed, find_ids, sample_edges, undirected
+from lapwave.data.inputs import as_array
+from lapwave.data.position import leading_coordinates
+from lapwave.data.targets import Target
 from lapwave.graph import Graph
-from lapwave.learn.features import Features, normalize_rows
-from lapwave.learn.identity import confirmed, find_ids, sample_edges, undirected
-from lapwave.learn.inputs import as_array
-from lapwave.learn.position import leading_coordinates
-from lapwave.learn.targets import Target
 from lapwave.sparse import SparseMatrix
 
 _MOST_PLACED = 200_000

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from lapwave.data.targets import Classes
 from lapwave.learn.nodes.fitting import Candidate, Problem
 from lapwave.learn.recipes import RECIPES, Recipe
-from lapwave.learn.targets import Classes
 
 Ladder = list[Candidate]
 

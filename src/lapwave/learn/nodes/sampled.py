@@ -11,22 +11,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lapwave.data.splits import Split
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
 from lapwave.kernels.clock import working_time
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
-from lapwave.learn.judging import NO_GRAPH
-from lapwave.learn.network import NamedNetwork
+from lapwave.learn.evaluation.judging import NO_GRAPH
+from lapwave.learn.footprint import SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.baselines import as_members, fit_baselines
 from lapwave.learn.nodes.by_layers import blended, infer
-from lapwave.learn.nodes.ensemble import Ensemble, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording, new_member
-from lapwave.learn.nodes.footprint import SEARCHED, Footprint, check_room, shortfall
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
-from lapwave.learn.splits import Split
+from lapwave.learn.selection.ensemble import Ensemble, combine
 from lapwave.learn.training import Patience, Validation, train
 from lapwave.models.layerwise import works_by_blocks
 

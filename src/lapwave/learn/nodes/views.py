@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lapwave.data.identity import undirected
+from lapwave.data.position import placed
+from lapwave.data.targets import Quantity, Target
 from lapwave.graph import Graph
-from lapwave.learn.identity import undirected
 from lapwave.learn.nodes.memory import Known, Memory, Recollection
-from lapwave.learn.position import placed
-from lapwave.learn.targets import Quantity, Target
 from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from lapwave.kernels.clock import working_time
-from lapwave.learn.judging import NO_GRAPH
+from lapwave.learn.candidates.tabular import Fit
+from lapwave.learn.evaluation.judging import NO_GRAPH
 from lapwave.learn.nodes.altered import Altered
 from lapwave.learn.nodes.baselines import (
     LINEAR,
@@ -18,11 +19,10 @@ from lapwave.learn.nodes.baselines import (
     as_members,
     fit_baselines,
 )
-from lapwave.learn.nodes.ensemble import Ensemble, best_blend, combine
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
 from lapwave.learn.nodes.plan import ladders
-from lapwave.learn.nodes.search import edges_matter_little, is_short, search
-from lapwave.learn.tabular import Fit
+from lapwave.learn.selection.ensemble import Ensemble, best_blend, combine
+from lapwave.learn.selection.search import edges_matter_little, is_short, search
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""What is learnt from: a `Dataset`, its target, its split, and the encoding of its features."""

@@ -1,0 +1,174 @@
+"""Check the `y` that an estimator is given, and choose the kind of target."""
+
+from dataclasses import dataclass, field
+from itertools import compress
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+import torch
+
+from lapwave.data.target_type import FEW_CLASSES, is_signed_scale, is_too_fine
+from lapwave.data.targets import Classes, LabelSets, Quantity, Target
+from lapwave.errors import InputError
+from lapwave.tables.cells.sentinels import sentinel_codes
+
+_MOST_OUTPUTS = 5000
+_LARGEST = 1e100  # Sums of squares must not overflow.
+
+
+class NoLabelsError(InputError):
+    """Training cannot do without labels, and prediction can."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The user's `values`, a row for each case, and a mask of those that are `known`.
+
+    `unit` is "node" or "graph", for messages. `names` are those of the columns, if a case has several labels.
+    """
+
+    values: np.ndarray
+    known: np.ndarray
+    kind: str
+    unit: str
+    names: list[Any]
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_classes(cls, y: Any, count: int, unit: str = "node") -> Self:
+        """One class for each case, or a row of 0 and 1 with a column for each label.
+
+        None, NaN, "" and the number −1 are unknown. Where the only other label is 1, −1 is a class.
+        """
+        values = _as_array(y, count, unit)
+        if values.ndim == 2:
+            values = _as_numbers(values, "Several labels are given as columns of 0 and 1")
+            if not (np.isin(values, (0, 1)) | np.isnan(values)).all():
+                raise InputError("y has several columns, so each must be a label: 0, 1, or NaN for unknown.")
+            names = [str(name) for name in y.columns] if hasattr(y, "columns") else list(range(values.shape[1]))
+            return cls(values, ~np.isnan(values).all(axis=1), LabelSets.kind, unit, names)
+        if values.dtype.kind in "biuf":
+            known, is_minus_one = ~np.isnan(values) & (values != -1), values == -1
+        else:
+            cells = values.tolist()
+            known = np.array([cell is not None and _is_label(cell) for cell in cells], bool)
+            is_minus_one = np.zeros(len(cells), bool)
+            if 1 in values[known].tolist():
+                is_minus_one = np.array([isinstance(cell, Real) and cell == -1 for cell in cells], bool)
+            if len({isinstance(label, str) for label in values[known].tolist()}) > 1:
+                raise InputError("The labels mix text and numbers. Use one or the other.")
+        if set(values[known].tolist()) == {1}:
+            known |= is_minus_one
+        return cls(values, known, Classes.kind, unit, [])
+
+    @classmethod
+    def of_quantity(cls, y: Any, count: int, unit: str = "node") -> Self:
+        """A number for each case. None, NaN and codes such as −999 that cannot be real are unknown."""
+        values = _as_numbers(_as_array(y, count, unit), "A quantity is a number, or NaN for unknown")
+        if values.ndim == 2:
+            raise InputError(f"y has {values.shape[1]} columns, and a model predicts one quantity. Fit one for each.")
+        if (is_huge := abs(values) > _LARGEST).any():
+            raise InputError(
+                f"The target of {unit} {is_huge.argmax()} is infinite or nearly so ({values[is_huge][0]:g}). "
+                "If that stands for unknown, leave it empty or NaN."
+            )
+        warnings = []
+        for code in sentinel_codes(values):
+            is_code = values == code
+            values[is_code] = np.nan
+            warnings.append(
+                f"The target holds {code:g}, which looks like a code for a missing value; "
+                f"such {unit}s count as unlabelled ({is_code.sum():,})."
+            )
+        return cls(values, ~np.isnan(values), Quantity.kind, unit, [], warnings)
+
+    def __post_init__(self) -> None:
+        if not self.known.any():
+            raise NoLabelsError(f"No {self.unit} has a label. Fill in the target wherever it is known.")
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The groups that a split keeps in proportion: the classes, or else a single one."""
+        return self.values if self.kind == Classes.kind else np.zeros(len(self.values))
+
+    def absent_from(self, cases: np.ndarray) -> list[Any]:
+        """The classes or labels that occur, but in none of these cases."""
+        if self.kind == LabelSets.kind:
+            is_set = self.values == 1
+            return list(compress(self.names, is_set.any(axis=0) & ~is_set[cases].any(axis=0)))
+        if self.kind == Classes.kind:
+            return sorted(set(self.values[self.known].tolist()) - set(self.values[cases].tolist()))
+        return []
+
+    def target(self, cases: np.ndarray) -> Target:
+        """The target that the labels of these cases imply."""
+        values = self.values[cases]
+        if self.kind == Quantity.kind:
+            return Quantity.fit(values)
+        target = Classes.fit(values) if self.kind == Classes.kind else LabelSets.fit(values, self.names)
+        if isinstance(target, Classes):
+            _check_classes(target.names, values, self.unit)
+        if target.width > _MOST_OUTPUTS:
+            raise InputError(
+                f"The target has {target.width:,} {self.kind}; the limit is {_MOST_OUTPUTS:,}. Group them."
+            )
+        return target
+
+
+def _as_array(y: Any, count: int, unit: str) -> np.ndarray:
+    if isinstance(y, torch.Tensor):
+        y = y.numpy(force=True)
+    values = y.toarray() if sp.issparse(y) else np.asarray(y, None if hasattr(y, "shape") else object)
+    if values.ndim not in (1, 2) or len(values) != count or not values.size:
+        raise InputError(f"y has shape {values.shape}, but needs a row for each of the {count:,} {unit}s.")
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _as_numbers(values: np.ndarray, rule: str) -> np.ndarray:
+    try:
+        if values.dtype == object:
+            # pandas marks a gap with a value of its own.
+            values = np.where(
+                np.frompyfunc(lambda cell: isinstance(cell, str | Real | np.bool_), 1, 1)(values), values, np.nan
+            )
+        return values.astype(np.float64)
+    except ValueError as error:
+        raise InputError(f"{rule}, but y holds something else ({error}).") from None
+
+
+def _is_label(value: Any) -> bool:
+    # NumPy turns a NaN among text into "nan".
+    return isinstance(value, str | Real | np.bool_) and value == value and value not in ("", "nan", -1)
+
+
+def _check_classes(classes: list[Any], labels: np.ndarray, unit: str) -> None:
+    names = [str(label).removesuffix(".0") for label in classes]
+    examples = ", ".join(map(repr, names[:3]))
+    if len(classes) < 2:
+        raise InputError(
+            f"The {unit}s to learn from all have the label {examples}. Label several {unit}s of each class: "
+            "some are held back for validation and for the test."
+        )
+    numbers = labels.astype(float) if not isinstance(classes[0], str) else _numbers_among(labels)
+    # Whoever wants classes of numbers that could be learnt as such gives them as text, as the command does.
+    is_quantity = len(numbers) > 0.9 * len(labels) and (
+        is_too_fine(numbers) or (not isinstance(classes[0], str) and is_signed_scale(numbers))
+    )
+    if is_quantity or len(classes) > max(FEW_CLASSES, len(labels) / 2):
+        kind, way_out = (
+            ("a quantity", f"Predict it with `{unit.title()}Regressor` or --target-type quantity")
+            if is_quantity
+            else ("a name or an id", "Choose another target")
+        )
+        raise InputError(
+            f"The target has {len(classes):,} distinct values, such as {examples}, so it looks like {kind}. "
+            f"{way_out}, or group the values into a few classes."
+        )
+
+
+def _numbers_among(text: np.ndarray) -> np.ndarray:
+    cells = pl.Series(text.tolist(), dtype=pl.String).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_numpy()

@@ -1,0 +1,1 @@
+"""Edge tables, and the other ways in which text lists edges."""

@@ -1,0 +1,85 @@
+"""Rows of an edge table that are no edges: remarks, the headers of joined files, and a first line of counts."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.io.nodes.id_column import id_candidates
+from lapwave.tables.formats.delimited import MARKS
+from lapwave.tables.ids import id_keys
+from lapwave.tables.layout import END_NAMES
+from lapwave.tables.table import Table, count
+
+
+def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None, notes: list[str]) -> Table:
+    """Drop remarks and copies of the header. A row stays if the `nodes`, or else the other rows, bear out its ids."""
+    start, end = (table[column] for column in ends)
+    if table.unit == "edge" or not start.dtype == end.dtype == pl.String:
+        return table
+    names = [form for name in (*table.columns, *END_NAMES) for form in (name, name.lower(), name.upper(), name.title())]
+    is_header = start.is_in(names if table.has_names else []).fill_null(False)
+    if is_header.any():
+        is_header &= end.is_in(names).fill_null(False)
+    # Only text files have remarks, which start a line.
+    first = table.cells.to_series() if table.separator else start.clear(len(table))
+    is_marked = (first.str.starts_with(MARKS[0]) | first.str.starts_with(MARKS[1])).fill_null(False) & ~is_header
+    if not (suspects := is_header | is_marked).any():
+        return table
+
+    known = id_candidates(nodes) if nodes else [start.filter(~suspects), end.filter(~suspects)]
+    ids = id_keys(pl.concat([cells.cast(pl.String) for cells in known] or [start.clear()]).unique()).drop_nulls()
+    is_known = [id_keys(cells).is_in(ids.implode()).fill_null(False) for cells in (start, end)]
+    is_header &= ~is_known[0] & ~is_known[1]
+    others = [name.lower() for name in table.columns if name != ends[0]]
+    if (is_moved := is_header & start.str.to_lowercase().is_in(others)).any():
+        raise InputError(
+            f"{table.where(is_moved.arg_true()[0])} is a second header, with the columns in another order. "
+            "Give the files that were joined one order."
+        )
+    are_numbered = len(ids) > 0 and ids.str.contains(r"^\d+$").all()
+    is_usual = 2 * is_marked.sum() > len(table) and not are_numbered
+    has_marked_ids = is_usual or pl.concat([ids, end.filter(is_marked)]).str.contains("^[#%]").any()
+    # An edge that was struck out, as in `#1 2` or `# ann bob`, names known nodes, but is no edge either.
+    is_struck = start.str.contains(r"^[#%]( |$|\d+$)" if are_numbered else r"^[#%]( |$)")
+    # Prose has spaces, but hardly ever the one comma or tab of a row.
+    is_prose = end.str.contains(r"^\D+$") & (table.separator == " " or are_numbered)
+    is_prose &= ~is_known[1] & ~_has_figures(table, ends)
+    is_remark = is_marked & ~is_known[0] & (is_struck | is_prose).fill_null(True) & (not has_marked_ids)
+    is_remark |= is_marked & end.is_null()
+    for chosen, kind in ((is_header, "repeated header"), (is_remark, "remark")):
+        if chosen.any():
+            notes.append(f"{table.where(chosen.arg_true()[0])}: skipped {count(chosen.sum(), kind)}.")
+    return table.filter(~is_header & ~is_remark)
+
+
+def _has_figures(table: Table, ends: tuple[str, str]) -> pl.Series:
+    """For each row, whether it has a number beside its ends, such as a weight."""
+    found = pl.repeat(False, len(table), eager=True)
+    for cells in table.cells.drop(ends).select(pl.col(pl.String)):
+        found |= cells.cast(pl.Float64, strict=False).is_not_null()
+    return found
+
+
+def stated_edges(row: Sequence[str | None], starts: pl.Series, ends: pl.Series) -> set[int]:
+    """The numbers of edges that a first row would state if it held counts, as `n m` or `n n m`, above these ends.
+
+    It is a row of counts if one of them is right. There are none unless its other count covers all the nodes.
+    """
+    cells = [str(cell) for cell in row if cell is not None]
+    if not 2 <= len(cells) <= 3 or not all(cell.isdecimal() for cell in cells) or not len(starts):
+        return set()
+    numbers = list(map(int, cells))
+
+    def nodes_in(rows: int) -> int:
+        ids = pl.concat([starts.head(rows), ends.head(rows)])
+        whole = ids.cast(pl.Int64, strict=False)
+        return ids.n_unique() if whole.has_nulls() else int(whole.max())  # type: ignore[arg-type]
+
+    # Most first rows fail on a sample, which saves reading all ids.
+    if max(numbers) < nodes_in(1000):
+        return set()
+    nodes = nodes_in(len(starts))
+    if len(numbers) == 2:
+        return {edges for size, edges in (numbers, numbers[::-1]) if size >= nodes}
+    return {numbers[2]} if max(numbers[:2]) >= nodes else set()

@@ -1,0 +1,1 @@
+"""Files that hold a whole graph, as markup or as arrays."""

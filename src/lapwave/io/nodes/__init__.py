@@ -1,0 +1,1 @@
+"""The columns of a node table: ids, features and the target."""

@@ -1,0 +1,208 @@
+"""Decide what each column of a node table holds, and read it as that."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from lapwave.data.encoders import is_prose
+from lapwave.data.profiles import Profile
+from lapwave.errors import InputError
+from lapwave.io.nodes.quantities import find_codes, read_as_learnt, without_codes
+from lapwave.io.nodes.targets import holds_split
+from lapwave.io.rules import Rules
+from lapwave.tables.cells.dates import date_order, parse_dates
+from lapwave.tables.cells.numbers import Reading, parse_truths, read_numbers, without_gaps
+from lapwave.tables.frames import MOSTLY, counts_rows, has_id_name, is_nearly_unique
+from lapwave.tables.ids import id_keys
+from lapwave.tables.table import Table, count, listing, name_key
+
+_VECTOR = r"^\[[\s\"]*-?\d+\.\d[-+\d.eE\s,\"]*\]$"
+
+
+def node_features(table: Table, columns: Iterable[str], rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
+    """All that a `FeatureReader` yields, and the rules that read a later table in the same way."""
+    reader = FeatureReader(table, columns, rules, notes)
+    frame = pl.DataFrame([values for _, values in reader])
+    return frame, reader.rules
+
+
+def graph_features(table: Table, columns: Iterable[str], rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
+    """As `node_features`, for a table of graphs, whose columns may share their names with those of the nodes."""
+    own = replace(rules, columns=rules.graph_columns, profiles=rules.graph_profiles)
+    frame, own = node_features(table, columns, own, notes)
+    own = replace(own, graph_columns=own.columns, graph_profiles=own.profiles)
+    return frame, replace(own, columns=rules.columns, profiles=rules.profiles)
+
+
+def describe_unlearnt(categories: Mapping[str, list[str]]) -> list[str]:
+    return [
+        f"In {column!r}, the run has not learnt {listing(values, 3)}; such cells count as empty."
+        for column, values in categories.items()
+    ]
+
+
+class FeatureReader:
+    """Yields the kind and the values of one column at a time, named and sorted by `name_key`.
+
+    Open rules choose the useful ones among `columns`, and `rules` are settled after the last. Settled rules read
+    the columns that they name, as in training.
+    """
+
+    def __init__(self, table: Table, columns: Iterable[str], rules: Rules, notes: list[str]) -> None:
+        self.table = table
+        self.columns = sorted(columns, key=name_key)
+        self.rules = rules
+        self.notes = notes
+        self._gaps = _Gaps(table)
+        self._decimals = dict(rules.decimals)
+        self._date_orders = dict(rules.date_orders)
+        self._profiles: dict[str, Any] = {}
+
+    def __iter__(self) -> Iterator[tuple[str, pl.Series]]:
+        yield from self._infer_all() if self.rules.columns is None else self._read_all(self.rules.columns)
+        self.notes += self._gaps.describe()
+
+    def _read_all(self, kinds: Mapping[str, str]) -> Iterator[tuple[str, pl.Series]]:
+        columns = {name_key(column): column for column in self.table.columns}
+        if missing := [key for key in kinds if key not in columns]:
+            raise InputError(f"{self.table.file} lacks columns that the run was trained on: {listing(missing)}.")
+        for key, kind in kinds.items():
+            yield kind, self._read(columns[key], kind).alias(key)
+
+    def _read(self, column: str, kind: str) -> pl.Series:
+        table, rules, key = self.table, self.rules, name_key(column)
+        if kind == "date":
+            values = written = parse_dates(table, column, rules.date_orders.get(key, rules.date_order))
+        elif kind in ("number", "boolean"):
+            profile = Profile(**rules.profiles.get(key, {}))
+            values, written = read_as_learnt(table, column, profile, rules, self._gaps.notes)
+            values, written = (_with_truths(numbers, table[column]) for numbers in (values, written))
+        else:
+            values = written = id_keys(table[column])
+        if written.has_nulls() and 2 * (strays := _strays(table[column], written)).sum() > len(written):
+            raise InputError(
+                f"{table.first(column, strays)}, but in training it held a {kind}. Write it as it was then."
+            )
+        self._gaps.add(column, kind, values, written)
+        return values
+
+    def _infer_all(self) -> Iterator[tuple[str, pl.Series]]:
+        kinds, uses = {}, {}
+        by_kind: dict[str, list[str]] = {}
+        by_reason: dict[str, list[str]] = {}
+        for column in self.columns:
+            kind, values = self._infer(column)
+            if values is None:
+                by_reason.setdefault(kind, []).append(column)
+                uses[column] = f"left out: {kind}"
+                continue
+            by_kind.setdefault(kind, []).append(column)
+            key = name_key(column)
+            unit = self._profiles.get(key, {}).get("unit")
+            uses[column] = f"{kind}, in {unit}" if unit else kind
+            if values.has_nulls():
+                uses[column] += f", with {count(values.null_count(), 'gap')}"
+            kinds[key] = kind
+            yield kind, values.alias(key)
+        self.notes += [f"Columns read as {kind}: {listing(columns, 8)}." for kind, columns in by_kind.items()]
+        self.notes += [f"Left out ({reason}): {listing(columns, 8)}." for reason, columns in by_reason.items()]
+        in_order = {column: uses[column] for column in self.table.columns if column in uses}
+        self.rules = replace(
+            self.rules,
+            columns=kinds,
+            decimals=self._decimals,
+            date_orders=self._date_orders,
+            profiles=self._profiles,
+            column_uses={**self.rules.column_uses, **in_order},
+        )
+
+    def _infer(self, column: str) -> tuple[str, pl.Series | None]:
+        """The column's kind and values, or the reason to leave it out and None."""
+        table, cells = self.table, self.table[column]
+        if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+            return "neither numbers nor text", None
+        if cells.eq_missing(cells.head(1)).all():
+            return "the same in every row", None
+        if column == table.index_column and not cells.cast(pl.UInt64, strict=False).has_nulls():
+            return "row numbers", None
+        if has_id_name(column):
+            return ("like an id", None) if is_nearly_unique(cells) else ("category", self._read(column, "category"))
+        reading = read_numbers(table, column, self.rules.decimal)
+        numbers = _with_truths(reading.values, cells)
+        filled = without_gaps(cells).count() if numbers.has_nulls() else len(cells)
+        if not filled:
+            return "no values", None
+        # F and M, or yes, no and maybe, are categories, however rare the other words are.
+        is_category = numbers.count() < filled < 2 * parse_truths(cells).count()
+        if numbers.count() >= MOSTLY * filled and not is_category:
+            if counts_rows(numbers):
+                return "like an id", None
+            return self._learn_numbers(column, replace(reading, values=numbers))
+        dates = parse_dates(table, column, self.rules.date_order)
+        if dates.count() >= MOSTLY * filled:
+            if order := date_order(table, column, self.rules.date_order):
+                self._date_orders.setdefault(name_key(column), order)
+            self._gaps.add(column, "date", dates, dates)
+            return "date", dates
+        text = id_keys(cells)
+        if holds_split(text):
+            return "a split, which is used only if named with --split", None
+        if text.str.contains(_VECTOR).sum() >= MOSTLY * filled:
+            return "vectors; give each number a column", None
+        kind = "text" if is_prose(text) else "category"
+        if kind == "category" and is_nearly_unique(cells):
+            return "like an id", None
+        self._gaps.add(column, kind, text, text)
+        return kind, text
+
+    def _learn_numbers(self, column: str, reading: Reading) -> tuple[str, pl.Series]:
+        """Record how the column is written and how large it is, which the few rows of a later table may not show."""
+        key = name_key(column)
+        codes = [] if _are_flags(reading.values) else find_codes(reading.values)
+        values = without_codes(self.table, column, reading.values, codes, "treated as a gap", self._gaps.notes)
+        kind = "boolean" if _are_flags(values) else "number"
+        if kind == "number" or codes:
+            self._profiles[key] = asdict(Profile.fit(values.to_numpy(), reading.unit, codes))
+        if kind == "number" and (mark := reading.mark or self.rules.decimal):
+            self._decimals.setdefault(key, mark)
+        self._gaps.add(column, kind, values, reading.values)
+        return kind, values
+
+
+def _with_truths(numbers: pl.Series, cells: pl.Series) -> pl.Series:
+    return numbers.fill_null(parse_truths(cells)) if numbers.has_nulls() else numbers
+
+
+def _are_flags(numbers: pl.Series) -> bool:
+    return numbers.is_in([0.0, 1.0]).all()
+
+
+def _strays(cells: pl.Series, values: pl.Series) -> pl.Series:
+    return values.is_null() & without_gaps(cells).is_not_null()
+
+
+@dataclass
+class _Gaps:
+    """A tally of the cells that are empty or unreadable, by column."""
+
+    table: Table
+    counts: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, column: str, kind: str, values: pl.Series, written: pl.Series) -> None:
+        """`written` is `values` with any codes for a missing value still in it."""
+        if not values.has_nulls():
+            return
+        self.counts[column] = values.null_count()
+        if (strays := _strays(self.table[column], written)).any():
+            self.notes.append(
+                f"{self.table.first(column, strays)}, which is not a {kind}; "
+                f"treated as a gap ({count(int(strays.sum()), 'such cell')})."
+            )
+
+    def describe(self) -> list[str]:
+        total = count(sum(self.counts.values()), "missing cell")
+        places = listing(list(self.counts)) if len(self.counts) <= 8 else count(len(self.counts), "column")
+        return [*self.notes, f"Imputed {total} in {places}."] if self.counts else self.notes

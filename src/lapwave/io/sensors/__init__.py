@@ -1,0 +1,1 @@
+"""Tables of sensors' readings, and of how the sensors are related."""

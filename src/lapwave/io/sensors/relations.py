@@ -1,0 +1,212 @@
+"""Read how sensors are related: from a table of coordinates, a list of edges or an adjacency matrix."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from lapwave.errors import InputError
+from lapwave.graph import Graph
+from lapwave.io.edges.edge_list import read_edges
+from lapwave.io.nodes.id_column import one_row_per_node
+from lapwave.io.rules import Rules
+from lapwave.io.sensors.readings import sensor_keys
+from lapwave.signal import Locations
+from lapwave.signal.cleaning.weights import from_distances
+from lapwave.tables.cells.numbers import parse_numbers, possible_readings
+from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.table import Table, count, listing, name_key
+
+_AXES = {
+    "haversine": ("lat|latitude|breite", "lon|lng|long|longitude|länge"),
+    "euclidean": ("x|easting", "y|northing"),
+}
+_HEIGHT = "alt|altitude|elev|elevation|height|z"
+_DISTANCE = "distance|dist|length|cost"
+_ANGLE = (
+    r"(?i)^(\d+(?:\.\d+)?)\s*[°º]?\s*(?:(\d+(?:\.\d+)?)\s*['′’]\s*)?(?:(\d+(?:\.\d+)?)\s*(?:[\"″”]|'')?\s*)?([nsew])$"
+)
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    table: Table
+    ids: pl.Series
+    decimal: str | None
+
+    @staticmethod
+    def read(table: Table, header: pl.Series, decimal: str | None, notes: list[str]) -> "Coordinates":
+        """The ids are in the column that holds most of the keys in `header`, the signals' column names."""
+        if table.doubtful_header and sensor_keys(table.doubtful_header[0]).is_in(header.implode()).any():
+            table = table.with_header_as_data()
+        _, axes = _find_axes(table)
+        columns = [name for name in table.columns if name not in axes]
+        if not columns:
+            raise InputError(
+                f"{table.file} has no column of ids. Add one that holds the names of the signals' columns."
+            )
+
+        def fitness(name: str) -> tuple[int, bool]:
+            return int(header.is_in(sensor_keys(table[name]).implode()).sum()), name != table.index_column
+
+        column = max(columns, key=fitness)
+        table = one_row_per_node(table, column, header, notes)
+        return Coordinates(table, table[column].cast(pl.String), decimal)
+
+    def among(self, chosen: np.ndarray, notes: list[str]) -> Locations:
+        """The locations of the sensors at the positions `chosen` in `ids`."""
+        table = replace(self.table, cells=self.table.cells[chosen], lines=self.table.lines.gather(chosen))
+        metric, axes = _find_axes(table)
+        points = [self._axis(table, column) for column in axes]
+        if metric == "haversine" and (beyond := points[0].abs() > 90).any():
+            raise InputError(
+                f"{table.first(axes[0], beyond)}, but a latitude lies between −90 and 90. Check that it is not the "
+                "longitude, or name the columns x and y if they are not degrees."
+            )
+        heights = None
+        if (height := _named(table, _HEIGHT)) and not (
+            numbers := parse_numbers(table, height, self.decimal)
+        ).has_nulls():
+            heights, axes = numbers.to_numpy(), (*axes, height)
+        notes.append(f"Placed {count(len(table), 'sensor')} by {listing(axes)} in {table.file}.")
+        return Locations(np.column_stack(points), "haversine" if metric == "haversine" else "euclidean", heights)
+
+    def _axis(self, table: Table, column: str) -> pl.Series:
+        degrees, minutes, seconds, side = table[column].cast(pl.String).str.extract_groups(_ANGLE).struct.unnest()
+        angles = degrees.cast(float) + minutes.cast(float).fill_null(0) / 60 + seconds.cast(float).fill_null(0) / 3600
+        angles *= 1 - 2 * side.str.contains("[swSW]").cast(float)
+        numbers = angles.fill_null(parse_numbers(table, column, self.decimal))
+        if numbers.has_nulls():
+            raise InputError(
+                f"{table.first(column, numbers.is_null())}, but a coordinate is a number, or degrees such as "
+                "48°51'18N. Correct it."
+            )
+        return numbers
+
+
+def _named(table: Table, pattern: str) -> str | None:
+    """The column that has such a name, or else such a word in its name."""
+    forms = f"({pattern})", rf"(.*[\W_])?({pattern})([\W_].*)?"
+    return next((name for form in forms for name in table.columns if re.fullmatch(form, name_key(name))), None)
+
+
+def _find_axes(table: Table) -> tuple[str, tuple[str, ...]]:
+    for metric, patterns in _AXES.items():
+        if len(axes := tuple(filter(None, (_named(table, pattern) for pattern in patterns)))) == 2:
+            return metric, axes
+    if not table.has_names and len(table.columns) == 3:
+        return "haversine", tuple(table.columns[1:])
+    raise InputError(
+        f"{table.file} has the columns {listing(table.columns)}. It needs an id, and either latitude and longitude "
+        "or x and y. Name the columns so."
+    )
+
+
+@dataclass(frozen=True)
+class Connections:
+    """`ids` is None for a bare matrix, whose rows are the signals' columns in order."""
+
+    ids: pl.Series | None
+    adjacency: sp.csr_array
+
+    @staticmethod
+    def read(
+        table: Table, header: pl.Series, endpoints: tuple[str, str] | None, rules: Rules, notes: list[str]
+    ) -> "Connections":
+        if not endpoints and (matrix := _as_matrix(table, header, rules.decimal)):
+            notes.append(f"Read {table.file} as an adjacency matrix of {count(matrix.adjacency.shape[0], 'sensor')}.")
+            return matrix
+        if table.doubtful_header and sensor_keys(table.doubtful_header[0][:2]).is_in(header.implode()).any():
+            table = table.with_header_as_data()
+        distance = None if rules.weight or table.find("weight") else _named(table, _DISTANCE)
+        nodes = (
+            Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header)))) if len(header) else None
+        )
+        said: list[str] = []
+        edges = read_edges(table, nodes, endpoints, replace(rules, weight=distance or rules.weight), (), said)
+        # Numbers that turn out to mean nothing are dropped again, by the held-out error.
+        if edges.weight is None and (spare := _spare_numbers(edges.table, edges.ends)):
+            said = []
+            edges = read_edges(edges.table, nodes, edges.ends, replace(rules, weight=spare), (), said)
+        notes += said
+        ids = id_keys(edges.ids).unique(maintain_order=True)
+        pairs = locate(edges.ids, ids).reshape(2, -1)
+        if not distance or edges.weights is None:
+            return Connections(ids, Graph.from_edges(pairs[0], pairs[1], edges.weights, len(ids)).to_scipy())
+        notes.append(f"Took {distance!r} for distances, so a shorter edge is a stronger one.")
+        # A pair that is listed twice is no further apart for that.
+        pairs, firsts = np.unique(np.hstack([pairs, pairs[::-1]]), axis=1, return_index=True)
+        lengths = sp.coo_array((np.tile(edges.weights, 2)[firsts], tuple(pairs)), (len(ids), len(ids)))
+        return Connections(ids, from_distances(lengths))
+
+    def among(self, chosen: np.ndarray, notes: list[str]) -> Graph:
+        """The graph of the sensors at the positions `chosen`. One at −1 has no edges."""
+        adjacency = sp.block_diag([self.adjacency, [[0]]], format="csr")
+        return Graph.from_adjacency(sp.csr_array(adjacency[chosen][:, chosen]))
+
+
+def _spare_numbers(table: Table, ends: tuple[str, str]) -> str | None:
+    """The one column beside the ends that holds a number of at least 0 for each edge."""
+    spare = [cells for cells in table.cells if cells.name not in (*ends, table.index_column)]
+    numbers = (possible_readings(cells)[0].values.alias(cells.name) for cells in spare if not cells.dtype.is_nested())
+    positive = [cells.name for cells in numbers if (cells >= 0).fill_null(False).all() and cells.n_unique() > 2]
+    return positive[0] if len(positive) == 1 else None
+
+
+def bare_matrix_size(table: Table) -> int:
+    """The number of rows of a square table of numbers with no ids, and 0 for any other table."""
+    return len(table) if not table.has_names and len(table) == len(table.columns) > 3 else 0
+
+
+def possible_ids(table: Table) -> pl.Series:
+    """The keys of whatever could name a sensor in a table of coordinates or edges, or label a matrix."""
+    columns = [cells.cast(pl.String) for cells in table.cells if not cells.dtype.is_nested()]
+    if _is_square(table) and len(table) > 3:
+        columns = [columns[0], pl.Series([cells[0] for cells in columns], dtype=pl.String)]
+        columns = [cells for cells in columns if cells.is_unique().all()]
+    names = pl.Series(table.columns if table.has_names else [], dtype=pl.String)
+    keys = sensor_keys(pl.concat([names, *columns]).drop_nulls().unique())
+    return keys.filter(~keys.str.contains(r"^-?\d*[.,]\d+$"))
+
+
+def _is_square(table: Table) -> bool:
+    return abs(len(table) - len(table.columns)) <= 1
+
+
+def _as_matrix(table: Table, header: pl.Series, decimal: str | None) -> Connections | None:
+    """A square table of weights, which may have ids above it, beside it or both; None for any other table."""
+    if not _is_square(table) or any(cells.dtype.is_nested() for cells in table.cells):
+        return None
+    rows = [pl.Series(table.columns)] if table.has_names else []
+    rows += map(pl.Series, table.cells.cast(pl.String).fill_null("0").rows())
+    grid = np.array(rows, dtype=object)
+
+    def labels(cells: np.ndarray) -> pl.Series | None:
+        ids = pl.Series(cells.tolist(), dtype=pl.String)
+        return ids if ids.is_unique().all() and 2 * sensor_keys(ids).is_in(header.implode()).sum() > len(ids) else None
+
+    height, width = grid.shape
+    left = int(
+        width > height or (width == height and labels(grid[1:, 0]) is not None and set(grid[0, 1:]) == set(grid[1:, 0]))
+    )
+    top = height - width + left
+    above, beside = labels(grid[0, left:]) if top == 1 else None, labels(grid[top:, 0]) if left else None
+    if top > 1 or (top and above is None) or (left and beside is None) or (table.has_names and not top):
+        return None
+    cells = pl.Series("weights", grid[top:, left:].ravel().tolist(), pl.String)
+    cells = cells.str.replace(r"(?i)^inf(inity)?$", "0")  # An infinite distance is no edge.
+    size = width - left
+    lines = table.lines.tail(size).gather(np.arange(len(cells)) // size)
+    stacked = replace(table, cells=cells.to_frame(), lines=lines)
+    numbers = parse_numbers(stacked, "weights", decimal)
+    weights = numbers.to_numpy().reshape(size, size)
+    # A few edges make a square table too.
+    if width <= 3 and not (top and left) and not np.array_equal(weights, weights.T):
+        return None
+    if (bad := (numbers < 0).fill_null(True)).any():
+        raise InputError(f"{stacked.first('weights', bad)}, but a weight is a number of at least 0. Correct it.")
+    if above is not None and beside is not None:
+        weights = weights[locate(above, id_keys(beside))]
+    return Connections(beside if above is None else above, sp.csr_array(weights))

@@ -1,0 +1,1 @@
+"""What can be fitted and then predict: networks, linear models, trees and propagation."""

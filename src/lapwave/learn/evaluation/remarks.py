@@ -1,0 +1,94 @@
+"""What a score leaves unsaid: how probabilities become answers, and how few cases a rare class has."""
+
+from typing import Any
+
+import numpy as np
+
+from lapwave.data.metrics import format_score
+from lapwave.data.targets import Classes, LabelSets, Target
+
+# A class is rare if the commonest has this many times its cases. For two classes, that is a third or less.
+_RARITY = 2
+
+
+def rare_class(target: Target, truth: np.ndarray) -> int | None:
+    """The place in `target.names` of the rarest class or label, if it is rare.
+
+    Classes go by their shares in training. A `LabelSets` keeps none, so labels go by `truth`, where they must occur.
+    """
+    if isinstance(target, Classes):
+        sizes = np.array(target.shares)
+    elif isinstance(target, LabelSets):
+        sizes = (truth == 1).sum(axis=0)
+    else:
+        return None
+    rarest = int(np.where(sizes > 0, sizes, np.inf).argmin())
+    return rarest if 0 < _RARITY * sizes[rarest] <= sizes.max() else None
+
+
+def cutoff(target: Target) -> float | None:
+    """The probability from which the rarer of two classes, or any of several labels, is the answer.
+
+    >>> round(cutoff(Classes("roc_auc", ["no", "yes"], [0.9, 0.1], balance=0.5)), 3)
+    0.25
+    """
+    if isinstance(target, LabelSets):
+        return target.threshold
+    if isinstance(target, Classes) and target.width == 2:
+        divisors = np.power(target.shares, target.balance)
+        return float(divisors.min() / divisors.sum())
+    return None
+
+
+def decision_rule(target: Target) -> list[str]:
+    """A sentence on how probabilities become answers, unless the answer is simply the likeliest class."""
+    if isinstance(target, LabelSets):
+        fallback = " The likeliest label is always given." if target.never_empty else ""
+        return [f"A label is given from a probability of {target.threshold:.0%} on: that is the cut-off.{fallback}"]
+    if not isinstance(target, Classes) or not target.balance:
+        return []
+    rarest = str(target.names[np.argmin(target.shares)])
+    if target.width == 2:
+        return [
+            f"The answer is {rarest!r} wherever its probability passes the cut-off of {cutoff(target):.1%}. "
+            "That finds more such cases than 50% would, and raises more false alarms."
+        ]
+    commonest = str(target.names[np.argmax(target.shares)])
+    ratio = (max(target.shares) / min(target.shares)) ** target.balance
+    return [
+        f"The answer is not always the likeliest class: the cut-offs favour rare ones, so {commonest!r} must be "
+        f"{ratio:.1f} times as likely as {rarest!r} to be chosen over it."
+    ]
+
+
+def describe_decisions(target: Target, predictions: np.ndarray, truth: np.ndarray, cases: str) -> dict[str, Any]:
+    """A summary's "cutoff", "rare_class" and "remarks", for held-out `cases` such as "test nodes"."""
+    rare = None
+    remarks = []
+    if isinstance(target, Classes | LabelSets) and (place := rare_class(target, truth)) is not None:
+        rare = {
+            "name": target.names[place],
+            "cases": int(target.as_predictions(truth)[:, place].sum()),
+            "among": len(truth),
+        }
+        kind = "class" if isinstance(target, Classes) else "label"
+        remarks.append(
+            f"The rarest {kind}, {str(rare['name'])!r}, has {rare['cases']:,} of the {len(truth):,} {cases}."
+        )
+    remarks += decision_rule(target)
+    if isinstance(target, Classes):
+        remarks += _against_commonest(target, predictions, truth)
+    return {"cutoff": cutoff(target), "rare_class": rare, "remarks": remarks}
+
+
+def _against_commonest(target: Classes, predictions: np.ndarray, truth: np.ndarray) -> list[str]:
+    commonest = int(np.argmax(target.shares))
+    constant = float(np.mean(truth == commonest))
+    accuracy = target.score(predictions, truth, "accuracy")
+    if accuracy is None or accuracy >= constant:
+        return []
+    reason = " That would find no other class; the cut-off gives up accuracy to find them." if target.balance else ""
+    return [
+        f"The accuracy of {format_score('accuracy', accuracy)} is below the {format_score('accuracy', constant)} of "
+        f"always answering {str(target.names[commonest])!r}.{reason}"
+    ]

@@ -1,0 +1,133 @@
+"""The memory that a node estimator will need beyond its data, from sizes alone."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import scipy.sparse
+import torch
+
+from lapwave.capacity import gigabytes, room
+from lapwave.data.inputs import Encoded
+from lapwave.errors import InputError
+from lapwave.graph import Graph
+from lapwave.kernels.torch_internals import stored_entries
+from lapwave.nn.lstm import GATE_BYTES
+
+CPU = torch.device("cpu")
+# What the search's larger networks come to.
+SEARCHED = {"hidden": 128, "layers": 10}
+LEAST_CHUNK = 1 << 25
+_POSITION_WIDTH = 129
+_ID_BYTES = 200
+# Times the files' size. Columns of numbers take more, but a refusal should be sure.
+_READING = 4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The sizes of a problem. `entries` counts an undirected edge twice, and `row` is one node's input in bytes.
+
+    `encoding` is the most that preparing the inputs takes, and `encoded` is what stays of that. `features` is their
+    width, or 0 if the inputs come from the graph.
+    """
+
+    nodes: int
+    entries: int
+    features: int
+    outputs: int
+    row: float
+    encoding: float
+    encoded: float
+
+    @classmethod
+    def of(cls, g: Graph, x: Any, outputs: int) -> Self:
+        nodes, entries = g.num_nodes, g.incoming().pattern.num_entries
+        if isinstance(x, Encoded):
+            return cls(nodes, entries, x.matrix.shape[1], outputs, _input_bytes(x.matrix) / max(nodes, 1), 0, 0)
+        if x is None:
+            inputs = 4 * _POSITION_WIDTH * nodes
+            return cls(nodes, entries, 0, outputs, 4 * _POSITION_WIDTH, 14 * inputs + 80 * entries, 2 * inputs)
+        blocks = x if isinstance(x, tuple) else (x,)
+        inputs, width = sum(map(_input_bytes, blocks)), sum(math.prod(getattr(b, "shape", ())[1:]) for b in blocks)
+        return cls(nodes, entries, width, outputs, inputs / max(nodes, 1), 7 * inputs + 32 * entries, inputs)
+
+    @property
+    def way_out(self) -> str:
+        """What to do if even batches and layers do not fit."""
+        if not self.features:
+            return "With no features, inputs are computed from the whole graph. Add some, or find a larger machine."
+        return "Use a smaller network or --batch-size, put the data on disk with lapwave import, or find more memory."
+
+    def whole(self, architecture: Mapping[str, Any], device: torch.device, training: bool) -> dict[torch.device, float]:
+        """By device, the bytes to work on the whole graph at once."""
+        hidden, layers = architecture.get("hidden", self.outputs), architecture.get("layers", 1)
+        kept = training * layers
+        edge = 32 + 2 * architecture.get("heads", 0) * (1 + kept) + sum(self._gates(architecture))
+        node = self.row + 4 * hidden * (3 + 2 * kept) + 4 * self.outputs * (6 if training else 4)
+        network = self.entries * edge + self.nodes * node
+        # The baselines derive operators of their own.
+        host = self.encoded + self.nodes * _ID_BYTES + training * self.entries * 16
+        return {device: network} | {CPU: max(self.encoding, host + network * (device == CPU))}
+
+    def layerwise(self, working: float = 0.0) -> float:
+        """The bytes of main memory to infer layer by layer, with the hidden layers' outputs on disk."""
+        held = self.encoded + self.nodes * (_ID_BYTES + 8 * self.outputs)
+        return max(self.encoding, held + max(working, 2 * LEAST_CHUNK))
+
+    def sampled(
+        self, architecture: Mapping[str, Any], device: torch.device, batch_size: int, fanout: int
+    ) -> dict[torch.device, float]:
+        """By device, the bytes to train on samples and then infer layer by layer."""
+        rows, batch = min(batch_size, self.nodes), 0.0
+        for gates in reversed(self._gates(architecture)):
+            edges = min(rows * fanout, self.entries)
+            batch += (64 + gates) * edges + 4 * 4 * architecture["hidden"] * rows
+            rows = min(rows + edges, self.nodes)
+        # The features of this batch, of the next, and after dropout.
+        batch += 3 * self.row * rows
+        return {device: batch} | {CPU: self.layerwise(batch * (device == CPU))}
+
+    def _gates(self, architecture: Mapping[str, Any]) -> list[int]:
+        """For each layer, the bytes that an LSTM holds for an edge. No other layer holds a row for each."""
+        later = [architecture.get("hidden", 0)] * (architecture.get("layers", 1) - 1)
+        widths = [self.features or _POSITION_WIDTH, *later]
+        return [GATE_BYTES * width * (architecture.get("aggregator") == "lstm") for width in widths]
+
+
+def check_tables(paths: Iterable[Any]) -> None:
+    """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
+    size = 0
+    for path in paths:
+        if isinstance(path, Path):
+            with contextlib.suppress(OSError):
+                size += sum(file.stat().st_size for file in (path.rglob("*.parquet") if path.is_dir() else [path]))
+    way_out = "Put them in a store on disk with lapwave import, and give that as --dataset."
+    check_room({CPU: _READING * size}, "Reading the tables", way_out)
+
+
+def shortfall(needs: Mapping[torch.device, float]) -> str | None:
+    """Such as "about 14.2 GB of memory, and 6.1 GB can be used", or None if there is room."""
+    for device, need in needs.items():
+        if need > (left := room(device)):
+            place = "memory" if device == CPU else f"memory on {device}"
+            return f"about {gigabytes(need)} of {place}, and {gigabytes(left)} can be used"
+    return None
+
+
+def check_room(needs: Mapping[torch.device, float], work: str, way_out: str) -> None:
+    """Refuse work that cannot fit, before it starts."""
+    if lack := shortfall(needs):
+        raise InputError(f"{work} would take {lack}. {way_out}")
+
+
+def _input_bytes(block: Any) -> int:
+    if scipy.sparse.issparse(block):
+        return 12 * block.nnz
+    if isinstance(block, torch.Tensor) and block.layout != torch.strided:
+        return 12 * stored_entries(block)
+    # Lists are small, and anything else is refused when it is read.
+    return 4 * math.prod(getattr(block, "shape", ()))

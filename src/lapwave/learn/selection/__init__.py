@@ -1,0 +1,1 @@
+"""Which candidates to fit, and how to blend and calibrate them."""

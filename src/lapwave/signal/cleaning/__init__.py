@@ -1,0 +1,1 @@
+"""Filling and denoising the readings of a network of sensors."""

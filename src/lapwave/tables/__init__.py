@@ -1,0 +1,1 @@
+"""Tables as people save them. Nothing here knows of graphs or of torch."""

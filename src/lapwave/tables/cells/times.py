@@ -1,0 +1,102 @@
+"""Find the time of each row of a signals table."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from lapwave.errors import InputError
+from lapwave.tables.cells.dates import parse_dates
+from lapwave.tables.cells.numbers import parse_numbers, without_gaps
+from lapwave.tables.table import Table, count, name_key
+
+_TIME_NAME = re.compile(
+    r"(.*_)?(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)s?(_.*)?|ts?|index"
+)
+_CLOCK = r"^\d\d?:\d\d"
+# Such as 20240131 and 202401311200.
+_COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)\d*$"
+
+
+def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
+    """Those of `columns` that are named or written like times, or number the rows; the most telling first."""
+    written = [name for name in columns if table[name].head(200).str.contains(r"\d[-/.]\w+[-/.]\d|\d:\d\d").any()]
+    named = [name for name in columns if _TIME_NAME.fullmatch(name_key(name))]
+    counters = [table.index_column] if table.index_column in columns else []
+    return list(dict.fromkeys([*written, *named, *filter(None, counters)]))
+
+
+def read_times(
+    table: Table, columns: Sequence[str], order: str | None, decimal: str | None, notes: list[str]
+) -> np.ndarray:
+    """A distinct number for each row, by the first of `columns` that gives one, or else the rows' own order."""
+    clocks = [name for name in columns if table[name].str.contains(_CLOCK).any()]
+    for column in (name for name in columns if name not in clocks):
+        times = _parse(table, column, clocks, order, decimal)
+        present = times[~np.isnan(times)]
+        # An hour of the day, or a day beside a column of hours, comes round again.
+        if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
+            notes.append(f"Took the times from {column!r}.")
+            times = _distinct(table, _completed(table, column, times, notes), notes)
+            has_clock = clocks and not table[column].str.contains(":").any()
+            labels = table[column] + " " + table[clocks[0]] if has_clock else table[column]
+            notes += _describe_absent(table.file, labels, times)
+            return times
+    if len(table) > 1:
+        notes.append("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
+    return np.arange(len(table), dtype=float)
+
+
+def _describe_absent(file: str, labels: pl.Series, times: np.ndarray) -> list[str]:
+    """Name the stretches of a regular record for which there is no row."""
+    order = times.argsort()
+    steps = np.diff(times[order])
+    if len(steps) < 3:
+        return []
+    multiples = steps / np.median(steps)
+    # Months differ by up to a tenth. Where fewer steps than this are alike, the record has no step to miss.
+    if (abs(multiples - 1) < 0.15).mean() < 0.7 or not len(holes := np.flatnonzero(multiples > 1.5)):
+        return []
+    shown = [f"{labels[int(order[hole])]} and {labels[int(order[hole + 1])]}" for hole in holes[:5]]
+    more = f"; and in {count(len(holes) - len(shown), 'more place')}" if len(holes) > len(shown) else ""
+    absent = count((multiples[holes].round() - 1).sum(), "time")
+    return [f"{file} has no row for {absent}, between {'; '.join(shown)}{more}. To fill them, add empty rows."]
+
+
+def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, decimal: str | None) -> np.ndarray:
+    cells = without_gaps(table[column])
+    if (cells.str.contains(r"^(\d\d){4,7}$") & (padded := cells + "000000").str.contains(_COMPACT)).all():
+        cells = padded.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
+    if clocks and not cells.str.contains(":").any():
+        cells = cells + " " + table[clocks[0]]
+    moments = parse_dates(replace(table, cells=cells.alias(column).to_frame()), column, order).dt.epoch("ms")
+    numbers = parse_numbers(table, column, decimal)
+    return (moments if moments.count() >= numbers.count() else numbers).cast(pl.Float64).to_numpy()
+
+
+def _completed(table: Table, column: str, times: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Put rows without a time between the rows around them, if the table is in order."""
+    if not (absent := np.isnan(times)).any():
+        return times
+    rows, steps = np.flatnonzero(~absent), np.diff(times[~absent])
+    place = table.first(column, pl.Series(absent))
+    if (steps > 0).any() and (steps < 0).any():
+        raise InputError(
+            f"{place}, and the rows are not in order, so its time is unknown. Correct it or remove the row."
+        )
+    notes.append(f"{place}; placed it by the rows around it ({count(absent.sum(), 'row')} without a time).")
+    trend = np.median(steps / np.diff(rows)) * np.arange(len(times))
+    return np.where(absent, trend + np.interp(np.arange(len(times)), rows, (times - trend)[rows]), times)
+
+
+def _distinct(table: Table, times: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Spread the rows of one time, as when clocks go back, over part of the step to the next."""
+    moments, firsts, places, repeats = np.unique(times, return_index=True, return_inverse=True, return_counts=True)
+    if len(moments) == len(times):
+        return times
+    row = int(np.setdiff1d(np.arange(len(times)), firsts)[0])
+    notes.append(f"{table.where(row)} repeats a time ({count(len(times) - len(moments), 'such row')}); kept them all.")
+    ranks = np.argsort(np.argsort(times, kind="stable")) - (repeats.cumsum() - repeats)[places]
+    return times + ranks / repeats[places] * np.diff(moments).min()
