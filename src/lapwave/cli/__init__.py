@@ -17,6 +17,7 @@ from lapwave.cli.reproduce import reproduce
 from lapwave.cli.signals import denoise, fill
 from lapwave.cli.train import train
 from lapwave.errors import InputError
+from lapwave.wording import for_the_command
 
 app = typer.Typer(
     name="lapwave",
@@ -39,7 +40,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     typed.set(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(arguments, prog_name="lapwave")
+        with for_the_command():
+            app(arguments, prog_name="lapwave")
     except (InputError, MemoryError) as error:
         say(f"Error: {str(error) or 'Out of memory. Use a smaller graph or a larger machine.'}", aside=True)
         raise SystemExit(1) from None

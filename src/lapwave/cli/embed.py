@@ -65,7 +65,7 @@ def embed(
     from lapwave.io.predictions import check_output, input_files, write_predictions
     from lapwave.jobs.embeddings import EmbeddingJob
     from lapwave.storage.runs import check_destination
-    from lapwave.tables.table import count
+    from lapwave.wording import count
 
     check_output(out, overwrite, [edges, nodes, features], dataset)
     if save:

@@ -40,7 +40,7 @@ def predict(
     from lapwave.jobs.job import saved_rules
     from lapwave.learn import load
     from lapwave.learn.distributed import cooperating, place_in
-    from lapwave.tables.table import count
+    from lapwave.wording import count
 
     check_output(out, overwrite, [edges, nodes, features, pairs, graphs], dataset)
     estimator = load(run, device=device)

@@ -9,7 +9,8 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.nodes.id_column import find_id_column
 from lapwave.tables.ids import id_keys
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 _NAME = re.compile(r"(graph|molecule|mol|compound)_?(id|idx|index|number|name)?")
 _SAMPLED_GRAPHS = 500

@@ -17,7 +17,8 @@ from lapwave.io.nodes.targets import read_node_target, read_parts
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import Sources, open_sources
 from lapwave.tables.ids import canonical_order, id_keys, locate, number_ids
-from lapwave.tables.table import Table, count
+from lapwave.tables.table import Table
+from lapwave.wording import count
 
 
 @dataclass(frozen=True)

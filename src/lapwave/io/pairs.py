@@ -11,7 +11,7 @@ from lapwave.io.edges.edge_list import EdgeList, kinds_of, read_edges
 from lapwave.io.edges.edge_tables import read_edge_table
 from lapwave.io.graph_tables import GraphTables
 from lapwave.io.rules import Rules
-from lapwave.tables.table import count
+from lapwave.wording import count
 
 
 def read_pairs(

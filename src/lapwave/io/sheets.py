@@ -12,7 +12,8 @@ from lapwave.io.rules import Files
 from lapwave.tables.formats.workbooks import is_workbook, read_sheets, sheet_path, sheet_table, split_sheet
 from lapwave.tables.frames import MOSTLY
 from lapwave.tables.ids import id_keys
-from lapwave.tables.table import Table, listing
+from lapwave.tables.table import Table
+from lapwave.wording import listing
 
 # Most nodes may lack an edge, but small counts also fall among ids from 1 by chance.
 _LEAST_MATCH = 0.1

@@ -19,7 +19,8 @@ from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import check_is_table
 from lapwave.tables.ids import id_keys, locate, number_ids
 from lapwave.tables.readers import read_table
-from lapwave.tables.table import Table, count, listing
+from lapwave.tables.table import Table
+from lapwave.wording import count, listing
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import is_there
-from lapwave.tables.table import count
+from lapwave.wording import count
 
 
 def explain_run(

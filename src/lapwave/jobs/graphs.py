@@ -19,7 +19,7 @@ from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.graphs.estimators import GraphClassifier, GraphEstimator, GraphRegressor
 from lapwave.report.graphs import sections
 from lapwave.report.section import Section
-from lapwave.tables.table import count, listing
+from lapwave.wording import count, listing
 
 
 @dataclass

@@ -15,7 +15,7 @@ from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.store import is_store, open_store
 from lapwave.jobs.source import Source
 from lapwave.signal.homophily import assortativity, homophily, neighbors_of
-from lapwave.tables.table import count, listing
+from lapwave.wording import count, listing
 
 _FEWEST_EDGES = 30
 _SHOWN = 12

@@ -24,7 +24,7 @@ from lapwave.report.run import Run
 from lapwave.report.section import Section
 from lapwave.storage.runs import understanding
 from lapwave.storage.switching import Content
-from lapwave.tables.table import listing
+from lapwave.wording import listing
 
 REPORT_FILE = "report.html"
 # The fields of a `Source` that only some tasks use.

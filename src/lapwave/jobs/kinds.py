@@ -10,7 +10,7 @@ from lapwave.data.inputs import Inputs
 from lapwave.data.position import Position
 from lapwave.graph import Graph
 from lapwave.jobs.nodes import NodeJob
-from lapwave.tables.table import count
+from lapwave.wording import count
 
 
 def with_known_kinds(data: NodeJob, kinds: Sequence[str], inputs: Inputs) -> tuple[NodeJob, list[str]]:

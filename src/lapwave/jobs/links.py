@@ -23,7 +23,7 @@ from lapwave.learn.links.sides import are_stray
 from lapwave.report.links import sections
 from lapwave.report.section import Section
 from lapwave.tables.ids import id_keys, locate
-from lapwave.tables.table import count
+from lapwave.wording import count
 
 
 @dataclass

@@ -24,7 +24,8 @@ from lapwave.learn.footprint import check_tables
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
 from lapwave.report.nodes import sections
 from lapwave.report.section import Section
-from lapwave.tables.table import NoColumnError, count, listing, name_key
+from lapwave.tables.table import NoColumnError, name_key
+from lapwave.wording import count, listing
 
 
 @dataclass

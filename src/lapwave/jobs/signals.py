@@ -14,7 +14,7 @@ from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_sen
 from lapwave.learn.devices import choose_device
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
 from lapwave.storage.files import write_file
-from lapwave.tables.table import count, listing
+from lapwave.wording import count, listing
 
 _HEADLINES = {
     "gaps": "Filled {cells} in sensors that have readings.",

@@ -5,12 +5,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
-from typing import SupportsInt
 
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.wording import listing
 
 _POSITION = re.compile(r"-?[1-9]\d*")
 # Enough rows to show how a table spells its cells.
@@ -128,13 +127,3 @@ def column_names(header: Iterable[str]) -> list[str]:
             name = f"{name} ({position})"
         names[name_key(name)] = name
     return list(names.values())
-
-
-def listing(items: Sequence[str], limit: int = 12) -> str:
-    """Quote the first few items and count the others."""
-    shown = ", ".join(map(repr, islice(items, limit)))
-    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
-
-
-def count(number: SupportsInt, noun: str) -> str:
-    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"

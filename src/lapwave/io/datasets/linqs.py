@@ -9,7 +9,7 @@ import scipy.sparse
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import NodeDataset, check_split
 from lapwave.tables.ids import locate
-from lapwave.tables.table import count
+from lapwave.wording import count
 
 
 def read_linqs(cites: Path, split: int) -> NodeDataset:

@@ -16,7 +16,7 @@ from lapwave.io.datasets.node_dataset import NodeDataset
 from lapwave.io.datasets.planetoid import read_planetoid
 from lapwave.io.datasets.tabular import read_tables
 from lapwave.io.graph_files.matrices import DAMAGE
-from lapwave.tables.table import listing
+from lapwave.wording import listing
 
 # A layout is known by one of its files. Geom-GCN comes before npz because its splits are npz files.
 _READERS: dict[str, Callable[[Path, int], NodeDataset]] = {

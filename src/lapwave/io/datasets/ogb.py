@@ -15,7 +15,7 @@ from lapwave.io.datasets.node_dataset import Masks, NodeDataset, as_labels, chec
 from lapwave.io.graph_files.matrices import check_size
 from lapwave.io.nodes.targets import read_target
 from lapwave.tables.formats.typed import typed_table
-from lapwave.tables.table import count, listing
+from lapwave.wording import count, listing
 
 _ENDINGS = (".csv.gz", ".csv")
 _STRUCTURE = ("edge", "num-node-list", "num-edge-list", "node-feat")

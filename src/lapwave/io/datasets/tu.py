@@ -12,7 +12,7 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.datasets.folders import Folder
 from lapwave.io.datasets.graph_dataset import GraphDataset
-from lapwave.tables.table import count
+from lapwave.wording import count
 
 MARK = "_graph_indicator.txt"
 

@@ -16,7 +16,8 @@ from lapwave.io.nodes.id_column import id_candidates
 from lapwave.io.nodes.quantities import read_values
 from lapwave.io.rules import Rules
 from lapwave.tables.ids import id_keys, locate
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 # Patterns for the names of the two ends, the most telling first.
 _END_NAMES = (

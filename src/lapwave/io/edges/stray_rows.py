@@ -9,7 +9,8 @@ from lapwave.io.nodes.id_column import id_candidates
 from lapwave.tables.formats.delimited import MARKS
 from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import END_NAMES
-from lapwave.tables.table import Table, count
+from lapwave.tables.table import Table
+from lapwave.wording import count
 
 
 def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None, notes: list[str]) -> Table:

@@ -18,7 +18,8 @@ from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.typed import cell_text, typed_table
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import extension, read_text, text_blocks
-from lapwave.tables.table import Table, column_names, count, listing, name_key
+from lapwave.tables.table import Table, column_names, name_key
+from lapwave.wording import count, listing
 
 _FORMATS = {
     ".graphml": "GraphML",

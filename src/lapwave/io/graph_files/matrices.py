@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from lapwave.errors import InputError
 from lapwave.io.graph_files.pickles import checked_csr, read_pickle
-from lapwave.tables.table import listing
+from lapwave.wording import listing
 
 # A matrix states its size in a few bytes, and each of its rows becomes a node with an id.
 MOST_NODES = 100_000_000

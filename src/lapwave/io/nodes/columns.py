@@ -16,7 +16,8 @@ from lapwave.tables.cells.dates import date_order, parse_dates
 from lapwave.tables.cells.numbers import Reading, parse_truths, read_numbers, without_gaps
 from lapwave.tables.frames import MOSTLY, counts_rows, has_id_name, is_nearly_unique
 from lapwave.tables.ids import id_keys
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 _VECTOR = r"^\[[\s\"]*-?\d+\.\d[-+\d.eE\s,\"]*\]$"
 

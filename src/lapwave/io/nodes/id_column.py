@@ -7,7 +7,8 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.tables.ids import id_keys
-from lapwave.tables.table import Table, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import listing
 
 _SAMPLE_SIZE = 200_000
 _ID_NAMES = ("id", "node", "node_id")

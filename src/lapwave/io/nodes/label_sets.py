@@ -10,7 +10,8 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.tables.cells.numbers import parse_flags, without_gaps
 from lapwave.tables.ids import canonical_order, id_keys, locate
-from lapwave.tables.table import Table, column_names, listing
+from lapwave.tables.table import Table, column_names
+from lapwave.wording import listing
 
 MOST_LABELS = 1000
 _BRACKETED = r"^(\[.*\]|\{.*\})$"

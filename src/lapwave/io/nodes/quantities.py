@@ -14,7 +14,8 @@ from lapwave.tables.cells.affixes import MULTIPLES
 from lapwave.tables.cells.numbers import Reading, ask_for_mark, converted, possible_readings, read_numbers
 from lapwave.tables.cells.sentinels import sentinel_codes
 from lapwave.tables.cells.units import conversion, is_known, relatives
-from lapwave.tables.table import Table, count, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count
 
 # A unit that is not written is inferred only from a close match, since a mile is 1.6 km and a yard 0.9 m.
 _CLOSE = 1.25

@@ -13,7 +13,8 @@ from lapwave.io.nodes.quantities import read_values
 from lapwave.io.rules import Rules
 from lapwave.tables.ids import canonical_order, id_keys, locate
 from lapwave.tables.readers import extension, parse_json, read_table, read_text
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 _ROLES = {
     "node": r"(node_?)?(id)?",

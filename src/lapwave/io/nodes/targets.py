@@ -15,7 +15,8 @@ from lapwave.io.rules import Rules
 from lapwave.tables.cells.numbers import parse_flags, parse_numbers, parse_truths, read_numbers, without_gaps
 from lapwave.tables.frames import MOSTLY
 from lapwave.tables.ids import id_keys
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 TargetType = Literal["classes", "labels", "quantity"]
 

@@ -11,7 +11,8 @@ from lapwave.io.sensors.readings import Sheet, holds_words, sensor_keys
 from lapwave.signal.cleaning.limits import check_size
 from lapwave.tables.cells.times import time_columns
 from lapwave.tables.ids import canonical_order
-from lapwave.tables.table import Table, column_names, count, listing
+from lapwave.tables.table import Table, column_names
+from lapwave.wording import count, listing
 
 # A column names sensors if this share of its distinct cells are ids; the rest are then reported by name.
 _KNOWN_SHARE = 0.8

@@ -18,7 +18,8 @@ from lapwave.tables.formats.parquet import PARQUET
 from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import SAMPLE_ROWS
 from lapwave.tables.readers import extension, is_delimited, read_table, read_text
-from lapwave.tables.table import Table, column_names, count, listing
+from lapwave.tables.table import Table, column_names
+from lapwave.wording import count, listing
 
 _NUMERIC = r"^[-+−]?[.,]?\d[\d.,:/\s\-+TZeE]*$"
 _PLAIN_NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"

@@ -17,7 +17,8 @@ from lapwave.signal import Locations
 from lapwave.signal.cleaning.weights import from_distances
 from lapwave.tables.cells.numbers import parse_numbers, possible_readings
 from lapwave.tables.ids import id_keys, locate
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 _AXES = {
     "haversine": ("lat|latitude|breite", "lon|lng|long|longitude|länge"),

@@ -20,7 +20,8 @@ from lapwave.tables.cells.times import read_times, time_columns
 from lapwave.tables.formats.parquet import PARQUET
 from lapwave.tables.ids import canonical_order, locate
 from lapwave.tables.readers import extension, read_table
-from lapwave.tables.table import Table, column_names, count, listing
+from lapwave.tables.table import Table, column_names
+from lapwave.wording import count, listing
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ from lapwave.storage.stores import check_destination, drafting, publish
 from lapwave.tables.cells.numbers import decimal_mark
 from lapwave.tables.ids import locate
 from lapwave.tables.pieces import at_least, named_like, read_pieces
-from lapwave.tables.table import Table, count
+from lapwave.tables.table import Table
+from lapwave.wording import count
 
 _SAMPLE_WEIGHTS = 10_000  # of each piece
 

@@ -10,7 +10,8 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers, without_gaps
-from lapwave.tables.table import Table, count, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count
 
 _TIME_NAME = re.compile(
     r"(.*_)?(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)s?(_.*)?|ts?|index"

@@ -16,7 +16,8 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.tables.formats.quotes import escape_stray_quotes
 from lapwave.tables.layout import SAMPLE_ROWS, find_top, frame_table, is_short_header, names_columns
-from lapwave.tables.table import Table, count
+from lapwave.tables.table import Table
+from lapwave.wording import count
 
 # In order of preference: a semicolon file may have a decimal comma on each line, but not the reverse.
 _SEPARATORS = "\t;|, "

@@ -12,7 +12,8 @@ from lapwave.errors import InputError
 from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.delimited import trim
 from lapwave.tables.layout import SAMPLE_ROWS, find_top, frame_table
-from lapwave.tables.table import Table, count, listing, name_key
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import count, listing
 
 _PATH = re.compile(r"(.*?\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(.+))?", re.IGNORECASE)
 

@@ -1,0 +1,115 @@
+"""The result of fitting: plain JSON, with the same keys for every estimator. It is part of the saved run's format."""
+
+from typing import Any, TypedDict
+
+Score = float | None
+
+
+class Scores(TypedDict):
+    """One method's leading score in each held-out part, and all its `scores` by part and metric."""
+
+    validation: Score
+    test: Score
+    scores: dict[str, dict[str, Score]]
+
+
+class Comparison(TypedDict):
+    """A `method`'s test score less that of another, with a 95% interval from scoring both on the same resamples."""
+
+    method: str
+    against: str
+    difference: float
+    interval: list[float] | None
+
+
+class Entry(TypedDict):
+    """A candidate that was fitted. `network` is its place in the model's ensemble, or None."""
+
+    model: str
+    validation: Score
+    epochs: int
+    weight: float
+    network: int | None
+
+
+class RareClass(TypedDict):
+    name: Any
+    cases: int
+    among: int
+
+
+class Sampled(TypedDict):
+    batch_size: int
+    fanout: int
+    processes: int
+    note: str
+
+
+class Summary(Scores):
+    """What does not apply to a task is None or empty."""
+
+    task: str
+    model: str
+    metric: str | None
+    interval: list[float] | None  # 95%, for the leading test score
+    baselines: dict[str, Scores]
+    comparisons: list[Comparison]
+    verdict: str
+    remarks: list[str]
+    warnings: list[str]
+    leaderboard: list[Entry]
+    epochs: int
+    interrupted: bool
+    temperature: float
+    device: str
+    inputs_from_graph: bool
+    # The cases in each part of the split stand under the one of these that the task predicts.
+    nodes: dict[str, int] | None
+    graphs: dict[str, int] | None
+    edges: dict[str, int] | None
+    classes: list[Any]
+    untrained_classes: list[Any]
+    cutoff: float | None
+    rare_class: RareClass | None
+    batch_size: int | None
+    sampling: Sampled | None
+    bipartite: bool | None
+    hits_intervals: dict[str, list[float] | None]
+    test_attached: Score
+    dimensions: int | None
+
+
+def blank_summary(task: str) -> Summary:
+    return Summary(
+        task=task,
+        model="",
+        metric=None,
+        validation=None,
+        test=None,
+        interval=None,
+        scores={},
+        baselines={},
+        comparisons=[],
+        verdict="",
+        remarks=[],
+        warnings=[],
+        leaderboard=[],
+        epochs=0,
+        interrupted=False,
+        temperature=1.0,
+        device="cpu",
+        inputs_from_graph=False,
+        nodes=None,
+        graphs=None,
+        edges=None,
+        classes=[],
+        untrained_classes=[],
+        cutoff=None,
+        rare_class=None,
+        batch_size=None,
+        sampling=None,
+        bipartite=None,
+        hits_intervals={},
+        test_attached=None,
+        dimensions=None,
+    )
