@@ -110,7 +110,7 @@ def simulated_device(float64=True):
     lacking = set() if float64 else {DEVICE.type}
     with (
         patch.object(backends, "WITHOUT_FLOAT64", lacking),
-        patch("lapwave.learn.devices._named_gpu", lambda *_: DEVICE),
+        patch("lapwave.devices._named_gpu", lambda *_: DEVICE),
         patch("lapwave.graph.loader.ThreadPoolExecutor", lambda _: _Inline()),
         patch.object(import_module("torch.optim.adam"), "_device_dtype_check_for_fused"),
         patch.object(import_module("torch.optim.sgd"), "_device_dtype_check_for_fused"),

@@ -19,8 +19,8 @@ def demo(
     device: options.Device = None,
 ) -> None:
     """Recognise handwritten digits from ten training labels each, through tables that you can imitate."""
+    from lapwave.devices import choose_device
     from lapwave.io.demo import demo_tables
-    from lapwave.learn.devices import choose_device
 
     choose_device(device)  # A wrong one is refused before any table is written.
     with demo_tables(out, overwrite) as (edges, nodes, run):

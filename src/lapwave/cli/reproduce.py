@@ -25,7 +25,7 @@ def reproduce(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every run's score.")] = False,
 ) -> None:
     """Run a published experiment and print our figures beside the paper's."""
-    from lapwave.learn.devices import choose_device, explaining_memory
+    from lapwave.devices import choose_device, explaining_memory
 
     experiment = load_experiment(name)
     chosen = choose_device(device)

@@ -1,1 +1,1 @@
-"""Plots, and the HTML report of a run."""
+"""The HTML report of a run."""

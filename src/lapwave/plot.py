@@ -1,4 +1,4 @@
-"""Pictures of spectra, responses and signals; public as `lapwave.plot`. Each draws on `ax` and returns it."""
+"""Pictures of spectra, responses and signals. Each draws on `ax` and returns it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

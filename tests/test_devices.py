@@ -11,8 +11,9 @@ import torch.distributed as dist
 from simulated import simulated_device
 
 import lapwave as lw
-from lapwave.learn import devices, distributed
-from lapwave.learn.devices import choose_device, one_gpu_each
+from lapwave import devices
+from lapwave.devices import choose_device, one_gpu_each
+from lapwave.learn import distributed
 from lapwave.sparse import use_backend
 
 
