@@ -1,0 +1,30 @@
+from . import filters as filters
+from . import graph as graph
+from . import io as io
+from . import learn as learn
+from . import models as models
+from . import nn as nn
+from . import plot as plot
+from . import signal as signal
+from . import sparse as sparse
+from . import spectral as spectral
+from .errors import InputError as InputError
+from .graph import Block as Block
+from .graph import Graph as Graph
+from .graph import GraphBatch as GraphBatch
+from .graph import NeighborLoader as NeighborLoader
+from .graph import NeighborSampler as NeighborSampler
+from .graph import graclus as graclus
+from .io.graph_data import read_graph as read_graph
+from .io.store import open_store as open_store
+from .learn import GraphClassifier as GraphClassifier
+from .learn import GraphRegressor as GraphRegressor
+from .learn import LinkPredictor as LinkPredictor
+from .learn import NodeClassifier as NodeClassifier
+from .learn import NodeEmbedder as NodeEmbedder
+from .learn import NodeRegressor as NodeRegressor
+from .learn import load as load
+from .spectral import fourier_basis as fourier_basis
+from .spectral import lambda_max as lambda_max
+
+__version__: str
