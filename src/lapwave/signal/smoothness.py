@@ -14,6 +14,7 @@ from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
 from lapwave.graph.edges import checked_ids
 from lapwave.graph.operators import inverse_power
+from lapwave.signal.tracing import tracing
 from lapwave.sparse import SparseMatrix, nodes_first, nodes_last
 from lapwave.sparse.conversion import is_sparse
 from lapwave.sparse.products import check_signal
@@ -88,32 +89,19 @@ def smoothness_by_layer(
     """
     _looped(graph)
     edges = graph if edges is None else edges
-    measures: list[Smoothness] = []
-    counted: list[nn.Module] = []
 
-    def is_graph(value: Any) -> bool:
-        return value is edges or isinstance(value, Graph)
-
-    def measure(module: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any], output: Any) -> None:
-        given = [*arguments, *keywords.values()]
-        encloses = bool(counted) and counted[-1] is not module and counted[-1] in module.modules()
-        if layers is None and (encloses or not any(map(is_graph, given))):
-            return
-        for features in given:
-            if not is_graph(features) and _has_node_rows(features, graph):
-                counted.append(module)
-                measures.append(smoothness(graph, features))
-                return
+    def measure(arguments: list[Any]) -> Smoothness | None:
+        others = [value for value in arguments if value is not edges and not isinstance(value, Graph)]
+        if layers is None and len(others) == len(arguments):
+            return None
+        return next((smoothness(graph, value) for value in others if _has_node_rows(value, graph)), None)
 
     modes = {module: module.training for module in model.modules()}
-    watched = modes if layers is None else dict.fromkeys(layers)
-    hooks = [module.register_forward_hook(measure, with_kwargs=True) for module in watched]
+    watched = modes if layers is None else layers
     try:
-        with torch.no_grad():
+        with torch.no_grad(), tracing(watched, measure, innermost=layers is None) as measures:
             output = model.eval()(x, edges)
     finally:
-        for hook in hooks:
-            hook.remove()
         for module, training in modes.items():
             module.training = training
     return [*measures, smoothness(graph, output)] if _has_node_rows(output, graph) else measures
