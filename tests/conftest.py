@@ -37,6 +37,29 @@ def lapwave(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture
+def command_words():
+    """Messages name options as flags."""
+    from lapwave.wording import for_the_command
+
+    with for_the_command():
+        yield
+
+
+@pytest.fixture
+def notes():
+    """Gives the texts of the notes that were made since it was last called."""
+    from lapwave.notes import collecting
+
+    def take():
+        texts = list(map(str, collected))
+        collected.clear()
+        return texts
+
+    with collecting() as collected:
+        yield take
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

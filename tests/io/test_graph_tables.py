@@ -6,6 +6,8 @@ from lapwave.errors import InputError
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.rules import Files, Rules
 
+pytestmark = pytest.mark.usefixtures("command_words")
+
 NODES = "id,y\n10,a\n20,b\n30,\n"
 EDGES = "from,to\n10,20\n30,20\n"
 

@@ -4,6 +4,8 @@ from lapwave import InputError
 from lapwave.io.rules import Files, Rules
 from lapwave.io.whole_graphs import read_whole_graphs
 
+pytestmark = pytest.mark.usefixtures("command_words")
+
 # Molecule b is a path of three atoms, a is a pair, and c is one atom.
 NODES = "mol,atom,kind,toxic\nb,1,C,yes\nb,2,N,yes\nb,3,C,\na,1,N,no\na,2,C,No\nc,1,C,\n"
 EDGES = "mol,source,target\nb,1,2\nb,3,2\na,2,1\n"

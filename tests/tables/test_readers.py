@@ -8,16 +8,18 @@ import pytest
 from lapwave.errors import InputError
 from lapwave.tables.readers import read_table
 
+pytestmark = pytest.mark.usefixtures("command_words")
+
 CLEAN = "id,city,size\n007,Lyon,1.5\nNA,,2\n张三,New York,3\n"
 ROWS = [("007", "Lyon", "1.5"), ("NA", None, "2"), ("张三", "New York", "3")]
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="t.csv", encoding=None, notes=None):
+    def read(content, name="t.csv", encoding=None):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, encoding, [] if notes is None else notes)
+        return read_table(path, encoding)
 
     return read
 
@@ -46,12 +48,12 @@ def test_text_as_people_save_it_gives_the_clean_table(read, text):
     assert table.cells.rows() == ROWS
 
 
-def test_other_formats_give_the_clean_table(read, tmp_path):
+def test_other_formats_give_the_clean_table(read, tmp_path, notes):
     frame = pl.DataFrame(ROWS, ["id", "city", "size"], orient="row")
     assert read(gzip.compress(CLEAN.encode()), "t.CSV.gz").cells.equals(frame)
     assert read("\n".join(map(json.dumps, frame.to_dicts())), "t.jsonl").cells.equals(frame)
     frame.write_parquet(tmp_path / "t[1].parquet")
-    assert read_table(tmp_path / "t[1].parquet", None, []).cells.equals(frame)
+    assert read_table(tmp_path / "t[1].parquet", None).cells.equals(frame)
 
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
@@ -64,11 +66,11 @@ def test_other_formats_give_the_clean_table(read, tmp_path):
     ):
         sheet.append(row)
     book.save(tmp_path / "t.xlsx")
-    notes = []
-    table = read_table(tmp_path / "t.xlsx", None, notes)
+    notes()
+    table = read_table(tmp_path / "t.xlsx", None)
     assert table.cells.equals(frame)
     assert table.lines.to_list() == [4, 5, 6]
-    assert "'People'" in notes[0]
+    assert "'People'" in notes()[0]
 
 
 def test_json_numbers_keep_their_digits(read):
@@ -110,10 +112,9 @@ def test_rows_know_their_lines(read):
     assert table["b"].to_list() == ["x\ny", '5" disk']
 
 
-def test_short_rows_are_named(read):
-    notes = []
-    assert read("a,b,c\n1,2,3\n4,5\n6,7,8\n", notes=notes).cells.row(1) == ("4", "5", None)
-    assert "line 3 has too few cells" in notes[0]
+def test_short_rows_are_named(read, notes):
+    assert read("a,b,c\n1,2,3\n4,5\n6,7,8\n").cells.row(1) == ("4", "5", None)
+    assert "line 3 has too few cells" in notes()[0]
 
 
 def test_cells_of_several_lines_mislead_neither_the_separator_nor_the_header(read):
@@ -157,9 +158,9 @@ def test_faults_are_named(read, content, name, message):
 
 def test_a_missing_file_a_folder_and_an_unknown_encoding_are_named(read, tmp_path):
     with pytest.raises(InputError, match=r"nowhere\.csv does not exist"):
-        read_table(tmp_path / "nowhere.csv", None, [])
+        read_table(tmp_path / "nowhere.csv", None)
     with pytest.raises(InputError, match="cannot be read"):
-        read_table(tmp_path, None, [])
+        read_table(tmp_path, None)
     with pytest.raises(InputError, match="'klingon' is not a text encoding"):
         read(CLEAN, encoding="klingon")
 

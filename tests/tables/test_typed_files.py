@@ -32,14 +32,14 @@ def workbook(path, **sheets):
 
 def test_the_types_that_pandas_writes_to_parquet():
     path = FIXTURES / "pandas_types.parquet"
-    table = read_table(path, None, [])
+    table = read_table(path, None)
     first = table.cells.row(0, named=True)
     assert (first["month"], first["week"], first["fiscal"]) == ("2024-01-01", "2024-01-29", "2024-01-01")
     assert (first["india"], first["paris"]) == ("2024-01-31 14:30:00.000000+05:30", "2024-01-31 14:30:00.000000+01:00")
     assert (first["wait"], first["band"], first["price"], first["cat"]) == (1.5, "(0.0, 10.0]", 1.5, "a")
     assert set(table.cells.row(1)) == {2, None}
     assert pl.concat(piece.cells for piece in parquet_pieces(path, 1)).equals(table.cells)
-    ranged = read_table(FIXTURES / "pandas_range_index.parquet", None, [])
+    ranged = read_table(FIXTURES / "pandas_range_index.parquet", None)
     assert ranged.cells.to_dict(as_series=False) == {"x": [1, 2, 3], "node": [5, 6, 7]}
 
 
@@ -57,12 +57,12 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         pl.DataFrame({"id": ids}, {"id": pl.Int64}).write_parquet(tmp_path / f"{name}.snappy.parquet")
     (tmp_path / "_SUCCESS").touch()
-    table = read_table(tmp_path, None, [])
+    table = read_table(tmp_path, None)
     assert table.cells.rows() == [(3, "007"), (1, "New York"), (2, "New York"), (4, None)]
     assert pl.concat(piece.cells for piece in parquet_pieces(tmp_path, 1)).equals(table.cells)
     pl.DataFrame({"from": [1], "to": [2]}).write_parquet(tmp_path / "edges.parquet")
     with pytest.raises(InputError, match="have different columns"):
-        read_table(tmp_path, None, [])
+        read_table(tmp_path, None)
 
 
 def test_the_styles_of_a_workbook_do_not_matter(tmp_path):
@@ -73,7 +73,7 @@ def test_the_styles_of_a_workbook_do_not_matter(tmp_path):
         assert b"<fills" in plain.read("xl/styles.xml")
         for name in plain.namelist():
             odd.writestr(name, plain.read(name).replace(b"</fills>", b"<fill/></fills>"))
-    assert read_table(tmp_path / "odd.xlsx", None, []).cells.row(1) == ("1", "21", "b")
+    assert read_table(tmp_path / "odd.xlsx", None).cells.row(1) == ("1", "21", "b")
 
 
 @pytest.mark.parametrize("numbered", [False, True])
@@ -104,5 +104,5 @@ def test_one_sheet_can_be_both(tmp_path):
 def test_json_as_pandas_writes_it(tmp_path, orient):
     frame = pd.DataFrame({"id": ["007", "b", "c"], "size": [1.5, np.nan, 3.25]})
     frame.to_json(tmp_path / "t.json", orient=orient.replace("lines", "records"), lines=orient == "lines")
-    table = read_table(tmp_path / "t.json", None, [])
+    table = read_table(tmp_path / "t.json", None)
     assert table.cells.select("id", "size").rows() == [("007", "1.5"), ("b", None), ("c", "3.25")]

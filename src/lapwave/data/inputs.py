@@ -18,6 +18,7 @@ from lapwave.graph import Graph
 from lapwave.graph.mapped import shared
 from lapwave.sparse import SparseMatrix
 from lapwave.tables.frames import as_polars, check_frame
+from lapwave.wording import option
 
 Block: TypeAlias = Features | pl.DataFrame
 Encoder = Numbers | SparseNumbers | Terms | Position
@@ -163,7 +164,7 @@ class Encoded:
         if own != other:
             raise InputError(
                 "The store's features are scaled and encoded otherwise than those that the model was trained on. "
-                "Import the tables again with --run RUN, or predict from the tables."
+                f"Import the tables again with {option('run', 'RUN')}, or predict from the tables."
             )
 
 

@@ -16,6 +16,7 @@ from lapwave.storage.destinations import check_writable, writing
 from lapwave.storage.locks import holding, lock_file
 from lapwave.storage.runs import MANIFEST
 from lapwave.storage.switching import replace_files
+from lapwave.wording import option
 
 _NEIGHBORS = 8
 _PER_DIGIT = {"train": 10, "validation": 10, "test": 50}
@@ -44,10 +45,10 @@ def _check_own(folder: Path, overwrite: bool) -> None:
     for name, content in _present(folder).items():
         if _checksum(content) not in recorded:
             raise InputError(
-                f"{folder / name} is not as the demo wrote it. Move it, or choose another folder with --out."
+                f"{folder / name} is not as the demo wrote it. Move it, or choose another folder with {option('out')}."
             )
         if not overwrite:
-            raise InputError(f"{folder} already holds the demo. Pass --overwrite to replace it.")
+            raise InputError(f"{folder} already holds the demo. Pass {option('overwrite', True)} to replace it.")
 
 
 def _write(folder: Path, files: dict[str, bytes]) -> None:

@@ -1,9 +1,8 @@
 """Read files or frames in Python, as the command does."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,12 +20,6 @@ from lapwave.tables.frames import as_polars
 from lapwave.tables.table import Table
 
 _MARKS = {None: None, "point": ".", "comma": ","}
-_OPTION = re.compile(
-    r"(?<= )--(target-type|unknown-ids|target|nodes|features|split|id|endpoints|weight|directed|encoding|decimal|dates"
-    r"|scale)"
-    r"\b(?: (classes|labels|quantity|add|drop|point|comma|day-first|month-first|cp1252)\b)?"
-)
-_SCALE = re.compile(r"--scale (?:'(.*?)'|(\S+?))=(FACTOR|[-+\d.e]*\d)")
 
 
 @dataclass(frozen=True)
@@ -107,18 +100,15 @@ def read_graph(
         dict.fromkeys(("edges", "nodes", "features"), encoding) if encoding else {},
     )
     ignore = [ignore] if isinstance(ignore, str) else ignore
-    try:
-        tables = read_graph_tables(
-            with_sheets(files),
-            Rules(**rules or {}).changed(changes),
-            target=target,
-            target_type=target_type,
-            split=split,
-            ignore=ignore,
-        )
-    except InputError as error:
-        raise InputError(_in_python(str(error))) from None
-    return GraphData.from_tables(replace(tables, notes=list(map(_in_python, tables.notes))))
+    tables = read_graph_tables(
+        with_sheets(files),
+        Rules(**rules or {}).changed(changes),
+        target=target,
+        target_type=target_type,
+        split=split,
+        ignore=ignore,
+    )
+    return GraphData.from_tables(tables)
 
 
 def _source(value: Any, role: str) -> Path | Table:
@@ -137,14 +127,3 @@ def _source(value: Any, role: str) -> Path | Table:
     if not len(table):
         raise InputError(f"`{role}` has no rows of data.")
     return table
-
-
-def _in_python(message: str) -> str:
-    """The message with arguments in place of the command's options."""
-
-    def argument(option: re.Match[str]) -> str:
-        name = option[1].replace("-", "_")
-        return f'`{name}="{option[2]}"`' if option[2] else f"`{name}`"
-
-    message = _SCALE.sub(lambda option: f'`scale={{"{option[1] or option[2]}": {option[3]}}}`', message)
-    return _OPTION.sub(argument, message.replace(" or --encoding nodes=gbk", "").replace(" FROM TO.", "."))

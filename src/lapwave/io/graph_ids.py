@@ -8,9 +8,10 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.nodes.id_column import find_id_column
+from lapwave.notes import note
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 _NAME = re.compile(r"(graph|molecule|mol|compound)_?(id|idx|index|number|name)?")
 _SAMPLED_GRAPHS = 500
@@ -30,7 +31,7 @@ def with_header(table: Table, name: str | None) -> Table:
     return table.with_header_that_has(next((cell for cell in top if _NAME.fullmatch(name_key(cell))), name or "graph"))
 
 
-def without_stray_rows(table: Table, column: str | None, notes: list[str]) -> Table:
+def without_stray_rows(table: Table, column: str | None) -> Table:
     """Drop the headers that joining a file for each graph leaves, and a last row of totals: they would be graphs."""
     if column is None:
         return table
@@ -38,7 +39,7 @@ def without_stray_rows(table: Table, column: str | None, notes: list[str]) -> Ta
     is_total = names.str.contains(r"(?i)^((grand )?totals?|sum):?$") & names.is_unique()
     is_stray = names.eq_missing(column) | (is_total & (table.lines == table.lines[-1])).fill_null(False)
     if is_stray.any():
-        notes.append(f"{table.first(column, is_stray)}; skipped {count(is_stray.sum(), 'row')} of headers or totals.")
+        note(f"{table.first(column, is_stray)}; skipped {count(is_stray.sum(), 'row')} of headers or totals.")
     return table.filter(~is_stray)
 
 
@@ -103,7 +104,8 @@ def one_row_per_graph(table: Table, graph_column: str, columns: Sequence[str]) -
             row = differs.arg_true()[0]
             raise InputError(
                 f"{table.first(column, differs)}, but {table.unit} {table.lines[first[row]]} gives graph {keys[row]!r} "
-                f"another value. A graph has one value of {column!r}: to predict for each node, use --task node."
+                f"another value. A graph has one value of {column!r}: to predict for each node, "
+                f"use {option('task', 'node')}."
             )
         rows[column] = first.filter(keys.is_first_distinct())
     cells_of_graphs = pl.DataFrame([table[column].gather(rows[column]) for column in rows])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,10 @@ from lapwave.io.nodes.sparse_features import read_sparse_features
 from lapwave.io.nodes.targets import read_node_target, read_parts
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import Sources, open_sources
+from lapwave.notes import collecting, note
 from lapwave.tables.ids import canonical_order, id_keys, locate, number_ids
 from lapwave.tables.table import Table
-from lapwave.wording import count
+from lapwave.wording import count, option
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,13 @@ class Roles:
         return f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {self.id!r}."
 
 
-def read_graph_tables(
+def read_graph_tables(files: Files, rules: Rules, **columns: Any) -> GraphTables:
+    with collecting() as said:
+        tables = _read(files, rules, **columns)
+    return replace(tables, notes=list(map(str, said)))
+
+
+def _read(
     files: Files,
     rules: Rules,
     *,
@@ -71,27 +79,26 @@ def read_graph_tables(
 ) -> GraphTables:
     """Read and join the tables: by open rules for training, or by a run's settled rules for prediction."""
     check_features_file(files, rules)
-    notes: list[str] = []
     targets = [target] if isinstance(target, str) else list(target or ())
-    sources = open_sources(files, rules, [*targets, *filter(None, [split])], notes)
+    sources = open_sources(files, rules, [*targets, *filter(None, [split])])
     if sources.nodes is None:
-        return _without_node_table(sources, files, rules, ignore, notes)
-    roles = find_roles(sources, rules, targets, split, ignore, notes)
-    nodes = one_row_per_node(sources.nodes, roles.id, roles.edges.ids, notes)
-    notes.append(roles.describe(nodes))
+        return _without_node_table(sources, files, rules, ignore)
+    roles = find_roles(sources, rules, targets, split, ignore)
+    nodes = one_row_per_node(sources.nodes, roles.id, roles.edges.ids)
+    note(roles.describe(nodes))
 
-    ids, pairs, weights = number_edges(roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules, notes)
+    ids, pairs, weights = number_edges(roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules)
     keys, numbers, rows = number_nodes(ids, len(nodes))
 
-    frame, rules = node_features(nodes, roles.features, rules, notes)
+    frame, rules = node_features(nodes, roles.features, rules)
     features: list[pl.DataFrame | sp.csr_array] = [frame.select(pl.all().gather(rows))] if frame.width else []
     if (graph := sources.graph) and graph.features is not None and sources.graph_ids is not None:
         features.append(graph.features_at(locate(keys, id_keys(sources.graph_ids))))
-        notes.append(f"Read a matrix of {count(graph.features.shape[1], 'feature')} from {graph.nodes.file}.")
-    sparse, rules = sparse_features(files, keys, rules, notes)
+        note(f"Read a matrix of {count(graph.features.shape[1], 'feature')} from {graph.nodes.file}.")
+    sparse, rules = sparse_features(files, keys, rules)
     labels = None
     if targets:
-        values, target_type, rules = read_node_target(nodes, roles.targets, target_type, rules, notes)
+        values, target_type, rules = read_node_target(nodes, roles.targets, target_type, rules)
         labels = (
             values.gather(rows).to_numpy() if isinstance(values, pl.Series) else values.select(pl.all().gather(rows))
         )
@@ -105,23 +112,25 @@ def read_graph_tables(
         labels=labels,
         parts=read_parts(nodes, roles.split).gather(rows).to_numpy() if roles.split else None,
         rules=roles.settled(rules),
-        notes=notes,
+        notes=[],
         target_type=target_type if targets else None,
     )
 
 
 def find_roles(
-    sources: Sources, rules: Rules, targets: Sequence[str], split: str | None, ignore: Sequence[str], notes: list[str]
+    sources: Sources, rules: Rules, targets: Sequence[str], split: str | None, ignore: Sequence[str]
 ) -> Roles:
     nodes = sources.nodes
     assert nodes is not None
     targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
     split = nodes.require(split, "the split") if split else None
     ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not sources.edges.find(name)]
-    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, notes, sources.weight)
+    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, sources.weight)
     id_column = sources.id or find_id_column(nodes, edges.ids, (*targets, split))
     if id_column in targets:
-        raise InputError(f"Column {id_column!r} cannot be both the id and the target. Check --id and --target.")
+        raise InputError(
+            f"Column {id_column!r} cannot be both the id and the target. Check {option('id')} and {option('target')}."
+        )
     return Roles(edges, id_column, targets, split, set(nodes.columns) - {id_column, *targets, split, *ignored})
 
 
@@ -135,33 +144,29 @@ def number_nodes(ids: pl.Series, listed: int) -> tuple[pl.Series, np.ndarray, pl
     return keys.gather(order), np.argsort(order), pl.Series(order).set(pl.Series(order >= listed), None)
 
 
-def _without_node_table(
-    sources: Sources, files: Files, rules: Rules, ignore: Sequence[str], notes: list[str]
-) -> GraphTables:
+def _without_node_table(sources: Sources, files: Files, rules: Rules, ignore: Sequence[str]) -> GraphTables:
     for name in ignore:
         sources.edges.require(name, "to ignore")
-    edges = read_edges(sources.edges, None, sources.endpoints, rules, ignore, notes)
+    edges = read_edges(sources.edges, None, sources.endpoints, rules, ignore)
     keys, numbers = number_ids(pl.concat([edges.ids, edges.listed]) if len(edges.listed) else edges.ids)
-    notes.append("With no node table, the nodes are those that the edges' file names.")
-    features, rules = sparse_features(files, keys, rules, notes)
+    note("With no node table, the nodes are those that the edges' file names.")
+    features, rules = sparse_features(files, keys, rules)
     rules = replace(edges.settled(rules), columns={})
     ids, pairs = keys.alias("id"), numbers[: len(edges.ids)].reshape(2, -1)
-    return GraphTables(
-        ids, np.arange(len(ids)), ids.to_list(), pairs, edges.weights, features, None, None, rules, notes
-    )
+    return GraphTables(ids, np.arange(len(ids)), ids.to_list(), pairs, edges.weights, features, None, None, rules, [])
 
 
-def sparse_features(
-    files: Files, keys: pl.Series, rules: Rules, notes: list[str]
-) -> tuple[tuple[sp.csr_array, ...], Rules]:
+def sparse_features(files: Files, keys: pl.Series, rules: Rules) -> tuple[tuple[sp.csr_array, ...], Rules]:
     if files.features is None:
         return (), rules
-    matrix, rules = read_sparse_features(files.features, files.encodings.get("features"), keys, rules, notes)
+    matrix, rules = read_sparse_features(files.features, files.encodings.get("features"), keys, rules)
     return (matrix,), rules
 
 
 def check_features_file(files: Files, rules: Rules) -> None:
     if rules.sparse_features is not None and files.features is None:
-        raise InputError("This run was trained with a file of sparse features. Pass one with --features.")
+        raise InputError(f"This run was trained with a file of sparse features. Pass one with {option('features')}.")
     if rules.settled and rules.sparse_features is None and files.features is not None:
-        raise InputError("This run was trained without sparse features. Leave out --features, or train again.")
+        raise InputError(
+            f"This run was trained without sparse features. Leave out {option('features')}, or train again."
+        )

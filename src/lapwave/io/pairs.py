@@ -11,18 +11,18 @@ from lapwave.io.edges.edge_list import EdgeList, kinds_of, read_edges
 from lapwave.io.edges.edge_tables import read_edge_table
 from lapwave.io.graph_tables import GraphTables
 from lapwave.io.rules import Rules
+from lapwave.notes import collecting, note
 from lapwave.wording import count
 
 
-def read_pairs(
-    path: Path, encoding: str | None, ids: pl.Series, endpoints: Sequence[str] | None, notes: list[str]
-) -> EdgeList:
+def read_pairs(path: Path, encoding: str | None, ids: pl.Series, endpoints: Sequence[str] | None) -> EdgeList:
     """The two columns of ids in a table that is laid out like the edges: under their `endpoints`, or as found."""
-    table = read_edge_table(path, encoding, Rules(endpoints=endpoints), False, notes)
+    table = read_edge_table(path, encoding, Rules(endpoints=endpoints), False)
     if table.doubtful_header and any(cell in ids for cell in table.doubtful_header[0][:2]):
         table = table.with_header_as_data()
-    pairs = read_edges(table, None, None, Rules(endpoints=endpoints, columns={}), (), [])
-    notes.append(f"Read {count(len(pairs.table), 'pair')} from {table.file}: {pairs.ends[0]!r} to {pairs.ends[1]!r}.")
+    with collecting():  # These are no edges.
+        pairs = read_edges(table, None, None, Rules(endpoints=endpoints, columns={}), ())
+    note(f"Read {count(len(pairs.table), 'pair')} from {table.file}: {pairs.ends[0]!r} to {pairs.ends[1]!r}.")
     return pairs
 
 
@@ -45,7 +45,7 @@ def with_kinds_apart(tables: GraphTables) -> tuple[GraphTables, list[str]]:
         return tables, []
     (starts, source), (ends, target) = (np.unique(nodes, return_inverse=True) for nodes in tables.edges)
     ids = tables.ids.gather(np.concatenate([starts, ends]))
-    note = (
+    text = (
         f"Read {columns[0]!r} and {columns[1]!r} as two kinds of node, each with ids of its own: "
         f"{count(len(starts), kinds[0])} and {count(len(ends), kinds[1])}."
     )
@@ -57,6 +57,6 @@ def with_kinds_apart(tables: GraphTables) -> tuple[GraphTables, list[str]]:
             f"{kind}:{tables.keys[node]}" for kind, nodes in zip(kinds, [starts, ends], strict=True) for node in nodes
         ],
         edges=np.stack([source, target + len(starts)]),
-        notes=[*tables.notes, note],
+        notes=[*tables.notes, text],
     )
     return apart, kinds

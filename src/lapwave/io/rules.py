@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lapwave.errors import InputError
+from lapwave.wording import option
 
 if TYPE_CHECKING:
     from lapwave.tables.table import Table
@@ -74,7 +75,9 @@ class Rules:
         for name, factor in scales.items():
             if name_key(name) not in numbers:
                 way_out = f"Those are {listing(numbers)}" if numbers else "Leave it out"
-                raise InputError(f"With --scale, name a column of numbers that a run learnt, not {name!r}. {way_out}.")
+                raise InputError(
+                    f"With {option('scale')}, name a column of numbers that a run learnt, not {name!r}. {way_out}."
+                )
             if not math.isfinite(factor) or not factor:
-                raise InputError(f"With --scale, {name!r} needs a finite factor other than 0, not {factor}.")
+                raise InputError(f"With {option('scale')}, {name!r} needs a finite factor other than 0, not {factor}.")
         return {name_key(name): float(factor) for name, factor in scales.items()}

@@ -9,6 +9,7 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.rules import Files
+from lapwave.notes import collecting
 from lapwave.tables.formats.workbooks import is_workbook, read_sheets, sheet_path, sheet_table, split_sheet
 from lapwave.tables.frames import MOSTLY
 from lapwave.tables.ids import id_keys
@@ -27,7 +28,8 @@ def with_sheets(files: Files) -> Files:
     (book, edges), (other, nodes) = map(split_sheet, paths)
     if book.resolve() != other.resolve() or (edges and nodes) or len(sheets := read_sheets(book)) == 1:
         return files
-    ids = {title: _Ids(sheet_table(book, rows, [])) for title, rows in sheets.items()}
+    with collecting():  # The chosen sheets are described when they are read.
+        ids = {title: _Ids(sheet_table(book, rows)) for title, rows in sheets.items()}
     edge_titles = list(read_sheets(paths[0])) if edges else list(sheets)
     node_titles = list(read_sheets(paths[1])) if nodes else list(sheets)
     # A sheet of staff with a column of managers is both, but then no other sheet names its ids.

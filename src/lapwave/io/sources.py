@@ -18,6 +18,7 @@ from lapwave.io.nodes.id_column import id_candidates
 from lapwave.io.rules import Files, Rules
 from lapwave.tables.readers import read_table
 from lapwave.tables.table import Table
+from lapwave.wording import either, option
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,23 @@ class Sources:
         return self.graph.weight if self.graph else None
 
 
-def open_sources(files: Files, rules: Rules, named: Sequence[str], notes: list[str]) -> Sources:
+def open_sources(files: Files, rules: Rules, named: Sequence[str]) -> Sources:
     """`named` are the names of the node columns that are known not to hold ids, the target first."""
     known_name = named[0] if named else rules.id
     if not isinstance(files.edges, Table) and is_graph_file(files.edges):
         graph = read_graph_file(files.edges, files.encodings.get("edges"))
-        return _from_graph_file(graph, files, rules, named, notes)
+        return _from_graph_file(graph, files, rules, named)
     has_endpoints = bool(files.endpoints)
-    edges = read_edge_table(files.edges, files.encodings.get("edges"), rules, has_endpoints, notes)
+    edges = read_edge_table(files.edges, files.encodings.get("edges"), rules, has_endpoints)
     if files.nodes is None:
         if wanted := [*named, *filter(None, [files.id]), *(rules.columns or ())]:
-            raise InputError(f"The column {wanted[0]!r} must come from a node table. Name one with --nodes.")
+            raise InputError(f"The column {wanted[0]!r} must come from a node table. Name one with {option('nodes')}.")
         if edges.doubtful_header and any(_is_like_ids(cell, _ends(edges)) for cell in _doubtful_ends(edges)):
             edges = edges.with_header_as_data()
-        return Sources(with_named_weights(edges, rules, has_endpoints, notes), None, files.endpoints, None)
+        return Sources(with_named_weights(edges, rules, has_endpoints), None, files.endpoints, None)
     if isinstance(edges, EdgeTable) and edges.is_numbered:
-        return _from_graph_file(_numbered_graph(edges), files, rules, named, notes)
-    nodes = read_table(files.nodes, files.encodings.get("nodes"), notes)
+        return _from_graph_file(_numbered_graph(edges), files, rules, named)
+    nodes = read_table(files.nodes, files.encodings.get("nodes"))
     if edges.doubtful_header:
         # A first row that could be a header is data after all if the other table uses its cells as ids. An id may
         # also be missing from the node table, but then other edges are likely to name it.
@@ -66,7 +67,7 @@ def open_sources(files: Files, rules: Rules, named: Sequence[str], notes: list[s
     else:
         ids = []
     nodes = _with_settled_header(nodes, ids, known_name)
-    edges = with_named_weights(edges, rules, has_endpoints, notes)
+    edges = with_named_weights(edges, rules, has_endpoints)
     return Sources(edges, nodes, files.endpoints, _given_id(nodes, files, rules))
 
 
@@ -74,22 +75,23 @@ def check_is_table(edges: Path | Table) -> None:
     if isinstance(edges, Path) and is_graph_file(edges):
         raise InputError(
             f"{edges} is a graph file, and such files are not read as tables. Save its edges as CSV, "
-            "or give it to lapwave train --edges as one graph."
+            f"or give it to {either('lapwave train --edges', '`read_graph`')} as one graph."
         )
 
 
-def _from_graph_file(graph: GraphFile, files: Files, rules: Rules, named: Sequence[str], notes: list[str]) -> Sources:
+def _from_graph_file(graph: GraphFile, files: Files, rules: Rules, named: Sequence[str]) -> Sources:
     if files.endpoints:
-        raise InputError(f"{graph.nodes.file} says itself which nodes each edge joins. Leave out --endpoints.")
-    notes += graph.notes
+        raise InputError(
+            f"{graph.nodes.file} says itself which nodes each edge joins. Leave out {option('endpoints')}."
+        )
     known = list(rules.columns or ())
     if files.nodes is None:
         nodes, column, ids = own_nodes(graph, _given_id(graph.nodes, files, rules), [*named, *known])
     else:
-        nodes = read_table(files.nodes, files.encodings.get("nodes"), notes)
+        nodes = read_table(files.nodes, files.encodings.get("nodes"))
         nodes = _with_settled_header(nodes, namings(graph), named[0] if named else rules.id)
-        nodes, column, ids = match_nodes(graph, nodes, _given_id(nodes, files, rules), named, known, notes)
-    edges = graph.edge_table(ids, rules.directed, notes)
+        nodes, column, ids = match_nodes(graph, nodes, _given_id(nodes, files, rules), named, known)
+    edges = graph.edge_table(ids, rules.directed)
     return Sources(edges, nodes, edges.columns[:2], column, graph, ids)
 
 

@@ -17,10 +17,11 @@ from lapwave.io.nodes.columns import graph_features
 from lapwave.io.nodes.targets import read_parts, read_target
 from lapwave.io.rules import Files, Rules
 from lapwave.io.sources import check_is_table
+from lapwave.notes import collecting, note
 from lapwave.tables.ids import id_keys, locate, number_ids
 from lapwave.tables.readers import read_table
 from lapwave.tables.table import Table
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,13 @@ class WholeGraphs:
     notes: list[str]
 
 
-def read_whole_graphs(
+def read_whole_graphs(files: Files, rules: Rules, **columns: Any) -> WholeGraphs:
+    with collecting() as said:
+        graphs = _read(files, rules, **columns)
+    return replace(graphs, notes=list(map(str, said)))
+
+
+def _read(
     files: Files,
     rules: Rules,
     *,
@@ -54,17 +61,18 @@ def read_whole_graphs(
     The target and the split come from the table of graphs, or else from the nodes. That table's other columns are
     features of all of a graph's nodes.
     """
-    notes: list[str] = []
-    union = _Union.open(files, rules, graph_id, ignore, notes)
-    table = None if graphs is None else read_table(graphs, files.encodings.get("nodes"), notes)
+    union = _Union.open(files, rules, graph_id, ignore)
+    table = None if graphs is None else read_table(graphs, files.encodings.get("nodes"))
     if rules.graph_columns and table is None:
-        raise InputError(f"This run reads {listing(list(rules.graph_columns))} from a table of graphs. Pass --graphs.")
+        raise InputError(
+            f"This run reads {listing(list(rules.graph_columns))} from a table of graphs. Pass {option('graphs')}."
+        )
     wanted = [*target, *filter(None, [split])]
     holders = [_holder(name, table, union.nodes if files.nodes else None) for name in wanted]
     of_nodes = [holder.require(name, "") for name, holder in zip(wanted, holders, strict=True) if holder is not table]
     # An ignored name may be a column of the table of graphs alone.
     ignored = [name for name in ignore if union.has(name) or table is None or not table.find(name)]
-    tables, owners = union.read(files, rules, of_nodes, ignored, notes)
+    tables, owners = union.read(files, rules, of_nodes, ignored)
     keys, graph_of_node = number_ids(owners)
     order = np.argsort(graph_of_node, kind="stable")
     batch = _batch(tables, keys, graph_of_node, order, union.edges.file)
@@ -72,27 +80,27 @@ def read_whole_graphs(
     rules = replace(tables.rules, graph_id=union.column)
 
     from_nodes = _Rows(union.rows_of(keys, of_nodes), keys)
-    from_table = None if table is None else _Rows.of_table(table, union.column, keys, notes)
+    from_table = None if table is None else _Rows.of_table(table, union.column, keys)
     sources = [from_table if from_table and holder is table else from_nodes for holder in holders]
     if len({id(source) for source in sources[: len(target)]}) > 1:
         raise InputError(f"The targets {listing(target)} are spread over two tables. Put them in one.")
     labels = parts = None
     if target:
         columns = list(dict.fromkeys(sources[0].table.require(name, "the target") for name in target))
-        values, target_type = read_target(sources[0].table, columns, target_type, rules.decimal, notes, unit="graph")
+        values, target_type = read_target(sources[0].table, columns, target_type, rules.decimal, unit="graph")
         labels = sources[0].by_graph(values)
     if split:
         parts = sources[-1].by_graph(read_parts(sources[-1].table, sources[-1].table.require(split, "the split")))
     if from_table:
         taken = {from_table.table.find(name) for name in (*wanted, *ignore)}
-        frame, rules = graph_features(from_table.table, set(from_table.table.columns[1:]) - taken, rules, notes)
+        frame, rules = graph_features(from_table.table, set(from_table.table.columns[1:]) - taken, rules)
         features += [from_table.by_graph(frame)[graph_of_node[order]]] if frame.width else []
 
     ids = from_nodes.table[union.column].cast(pl.String)
     if len(unlisted := keys.filter(~keys.is_in(id_keys(ids).implode()))):
         ids = pl.concat([ids, unlisted])
     rules = replace(rules, graph_columns=rules.graph_columns or {})
-    return WholeGraphs(batch, tuple(features), labels, target_type, parts, ids, locate(ids, keys), rules, notes)
+    return WholeGraphs(batch, tuple(features), labels, target_type, parts, ids, locate(ids, keys), rules, [])
 
 
 @dataclass(frozen=True)
@@ -106,9 +114,9 @@ class _Union:
     edge_column: str | None  # and of each edge
 
     @classmethod
-    def open(cls, files: Files, rules: Rules, name: str | None, ignore: Sequence[str], notes: list[str]) -> "_Union":
+    def open(cls, files: Files, rules: Rules, name: str | None, ignore: Sequence[str]) -> "_Union":
         def read(path: Path | Table, role: str) -> Table:
-            return graph_ids.with_header(read_table(path, files.encodings.get(role), notes), name or rules.graph_id)
+            return graph_ids.with_header(read_table(path, files.encodings.get(role)), name or rules.graph_id)
 
         check_is_table(files.edges)
         edges, nodes = read(files.edges, "edges"), None if files.nodes is None else read(files.nodes, "nodes")
@@ -117,12 +125,13 @@ class _Union:
         if column is None:
             raise InputError(
                 f"{main.file} has the columns {listing(main.columns)}. "
-                "Name the one that says which graph a row belongs to with --graph-id."
+                f"Name the one that says which graph a row belongs to with {option('graph_id')}."
             )
         edge_column = graph_ids.find_graph_column(edges, column)
-        edges = graph_ids.without_stray_rows(edges, edge_column, notes)
+        edges = graph_ids.without_stray_rows(edges, edge_column)
         skipped = [*ignore, *filter(None, [edge_column])]
-        ends = read_edges(edges, None, files.endpoints, rules, skipped, []).ends
+        with collecting():  # The edges are described when they are read.
+            ends = read_edges(edges, None, files.endpoints, rules, skipped).ends
         if edge_column:
             graph_ids.check_filled(edges, edge_column)
         if nodes is None:
@@ -131,13 +140,13 @@ class _Union:
             )
             nodes = replace(edges, cells=named.rename({"": ends[0]}), lines=pl.concat([edges.lines] * 2))
             nodes = nodes.filter(named.select(pl.struct(pl.all()).is_first_distinct()).to_series())
-        return cls(edges, graph_ids.without_stray_rows(nodes, column, notes), ends, column, edge_column)
+        return cls(edges, graph_ids.without_stray_rows(nodes, column), ends, column, edge_column)
 
     def has(self, name: str) -> bool:
         return bool(self.nodes.find(name) or self.edges.find(name))
 
     def read(
-        self, files: Files, rules: Rules, taken: Sequence[str], ignore: Sequence[str], notes: list[str]
+        self, files: Files, rules: Rules, taken: Sequence[str], ignore: Sequence[str]
     ) -> tuple[GraphTables, pl.Series]:
         """The union of the graphs, and the id of the graph of each of its nodes."""
         edges, nodes, column = self.edges, self.nodes, self._given_id(files, rules)
@@ -149,7 +158,7 @@ class _Union:
             nodes = graph_ids.qualified(nodes, [column], self.column)
         else:
             way_out = f"Give {edges.file} a column {self.column!r} too."
-            way_out = "With --features, give each node an id of its own." if files.features else way_out
+            way_out = f"With {option('features')}, give each node an id of its own." if files.features else way_out
             graph_ids.check_global_ids(nodes, pl.concat([edges[end].cast(pl.String) for end in self.ends]), way_out)
         names = [] if rules.settled else self._names([self.column, *taken, *filter(None, [column])])
         tables = read_graph_tables(
@@ -157,7 +166,9 @@ class _Union:
             rules,
             ignore=[self.column, *filter(None, [self.edge_column]), *taken, *names, *ignore],
         )
-        notes += [*tables.notes, *([f"Left out (a name for each graph): {listing(names, 8)}."] if names else [])]
+        note(*tables.notes)
+        if names:
+            note(f"Left out (a name for each graph): {listing(names, 8)}.")
 
         assert tables.rules.id is not None
         ids, owners = [nodes[tables.rules.id]], [nodes[self.column]]
@@ -204,21 +215,21 @@ class _Rows:
     keys: pl.Series  # of all graphs
 
     @classmethod
-    def of_table(cls, table: Table, name: str, keys: pl.Series, notes: list[str]) -> "_Rows":
+    def of_table(cls, table: Table, name: str, keys: pl.Series) -> "_Rows":
         table = graph_ids.with_header(table, name)
         column = graph_ids.find_key_column(table, name, keys)
-        table = graph_ids.without_stray_rows(table, column, notes)
+        table = graph_ids.without_stray_rows(table, column)
         is_known = id_keys(table[column]).is_in(keys.implode()).fill_null(False)
         if not is_known.any():
             raise InputError(f"Column {column!r} of {table.file} has none of the graphs' ids, such as {keys[0]!r}.")
         if not is_known.all():
             skipped = count((~is_known).sum(), "such row")
-            notes.append(f"{table.first(column, ~is_known)}, which is no graph with nodes; skipped {skipped}.")
+            note(f"{table.first(column, ~is_known)}, which is no graph with nodes; skipped {skipped}.")
         others = [other for other in table.columns if other not in (column, table.index_column)]
         table = graph_ids.one_row_per_graph(table.filter(is_known), column, others)
-        notes.append(f"Read {count(len(table), 'graph')} from {table.file}, with ids in {column!r}.")
+        note(f"Read {count(len(table), 'graph')} from {table.file}, with ids in {column!r}.")
         if len(table) < len(keys):
-            notes.append(f"{table.file} has no row for {count(len(keys) - len(table), 'graph')}, whose cells are gaps.")
+            note(f"{table.file} has no row for {count(len(keys) - len(table), 'graph')}, whose cells are gaps.")
         return cls(table, keys)
 
     def by_graph(self, cells: pl.Series | pl.DataFrame) -> Any:
@@ -232,7 +243,10 @@ def _holder(name: str, graphs: Table | None, nodes: Table | None) -> Table:
     """The table that has the target or the split of this name."""
     tables = [table for table in (graphs, nodes) if table is not None]
     if not tables:
-        raise InputError(f"The column {name!r} must come from a table of graphs or of nodes. Pass --graphs or --nodes.")
+        raise InputError(
+            f"The column {name!r} must come from a table of graphs or of nodes. "
+            f"Pass {option('graphs')} or {option('nodes')}."
+        )
     holder = next((table for table in tables if table.find(name)), tables[0])
     holder.require(name, "the target or the split")
     return holder

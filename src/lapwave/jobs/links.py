@@ -20,6 +20,7 @@ from lapwave.learn.links.footprint import check_predicting
 from lapwave.learn.links.pairs import edges_of
 from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.links.sides import are_stray
+from lapwave.notes import collecting
 from lapwave.report.links import sections
 from lapwave.report.section import Section
 from lapwave.tables.ids import id_keys, locate
@@ -45,7 +46,9 @@ class LinkJob(UnlabelledJob):
         job.top = source.top or job.top
         if source.pairs:
             encoding = source.files.encodings.get("edges") if source.files else None
-            job.pairs = read_pairs(source.pairs, encoding, job.data.ids, source.rules.endpoints, job.notes)
+            with collecting() as said:
+                job.pairs = read_pairs(source.pairs, encoding, job.data.ids, source.rules.endpoints)
+            job.notes += map(str, said)
         return job
 
     @classmethod

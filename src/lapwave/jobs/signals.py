@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.devices import choose_device
 from lapwave.errors import InputError
 from lapwave.io.predictions import check_output, to_bytes
 from lapwave.io.rules import Rules
 from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
-from lapwave.learn.devices import choose_device
+from lapwave.notes import collecting
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
 from lapwave.storage.files import write_file
 from lapwave.wording import count, listing
@@ -42,18 +43,20 @@ def clean_tables(
     if flags and flags.resolve() == out.resolve():
         raise InputError(f"--out and --flags both name {out}. Choose two names.")
     names_gpu = device is not None and choose_device(device).type != "cpu"
-    tables = read_sensor_tables(files, rules)
+    with collecting() as said:
+        tables = read_sensor_tables(files, rules)
+    notes = list(map(str, said))
     if names_gpu:
-        tables.notes.append(f"The methods of `{task}` run on the CPU, so {device} is not used.")
+        notes.append(f"The methods of `{task}` run on the CPU, so {device} is not used.")
     clean = fill_with_details if task == "fill" else denoise_with_details
     cleaned = clean(tables.network, tables.readings, times=tables.times, **settings)
-    tables.notes.extend(_describe_reading(tables, cleaned))
+    notes.extend(_describe_reading(tables, cleaned))
     frame = tables.rewritten(cleaned.values, as_text=out.suffix.lower() != ".parquet")
     write_file(out, to_bytes(frame, out.suffix, header=tables.has_header), overwrite)
     flagged = _flag_table(tables, cleaned)
     if flags:
         write_file(flags, to_bytes(flagged, flags.suffix), overwrite)
-    asked = {"task": task, "out": str(out), "noise_given": settings.get("noise") is not None}
+    asked = {"task": task, "out": str(out), "notes": notes, "noise_given": settings.get("noise") is not None}
     return asked | _summary(tables, cleaned, flagged)
 
 
@@ -134,7 +137,6 @@ def _summary(tables: SensorTables, cleaned: Cleaned, flagged: pl.DataFrame) -> d
         "fallback": fallback,
         "stuck": stuck,
         "warnings": warnings,
-        "notes": tables.notes,
     }
 
 

@@ -8,6 +8,7 @@ from lapwave.errors import InputError
 from lapwave.storage.destinations import check_replaceable, check_writable, writing
 from lapwave.storage.locks import holding, lock_file
 from lapwave.storage.switching import Content, replace_files
+from lapwave.wording import option
 
 
 def check_file(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
@@ -15,7 +16,7 @@ def check_file(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> No
     check_writable(path.parent, f"{path.name} needs a folder", [path.name])
     check_replaceable([path], inputs)
     if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+        raise InputError(f"{path} already exists. Choose another name, or pass {option('overwrite', True)}.")
 
 
 def write_file(path: Path, content: Content, overwrite: bool) -> None:

@@ -22,6 +22,7 @@ from lapwave.storage.manifests import Format
 from lapwave.storage.outlines import check_outline, outline
 from lapwave.storage.schemas import check_schema
 from lapwave.storage.switching import Content, replace_files, settle_interrupted
+from lapwave.wording import option
 
 FORMAT_VERSION = 3
 RUN = Format("run", FORMAT_VERSION, "training", "Copy the run again, or train again.")
@@ -120,7 +121,7 @@ def _replaceable(folder: Path, reports: Collection[str], overwrite: bool) -> set
         if (folder / name).exists():
             raise InputError(f"{folder / name} is not part of a saved run. Move it, or choose another folder.")
     if owned and not overwrite:
-        raise InputError(f"{folder} already holds a run. Choose another folder, or ask to overwrite it (--overwrite).")
+        raise InputError(f"{folder} already holds a run. Choose another folder, or pass {option('overwrite', True)}.")
     return owned
 
 

@@ -20,6 +20,7 @@ from lapwave.storage.arrays import with_arrays, without_arrays
 from lapwave.storage.destinations import check_writable, writing
 from lapwave.storage.manifests import Format
 from lapwave.storage.switching import replace_files
+from lapwave.wording import option
 
 FORMAT_VERSION = 2
 STORE = Format("store", FORMAT_VERSION, "lapwave import", "Copy the store again, or import the tables again.")
@@ -44,7 +45,9 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         if not _data_folders(folder) and _named_data(folder) is None:
             raise InputError(f"{folder / MANIFEST} is not part of a store. Move it, or choose another folder.")
         if not overwrite:
-            raise InputError(f"{folder} already holds a store. Choose another folder, or pass --overwrite.")
+            raise InputError(
+                f"{folder} already holds a store. Choose another folder, or pass {option('overwrite', True)}."
+            )
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.notes import note
 from lapwave.tables.formats.delimited import Dialect, describe_short, find_dialect, split_rows
 from lapwave.tables.formats.parquet import is_parquet, parquet_pieces
 from lapwave.tables.formats.quotes import escape_stray_quotes
@@ -20,21 +21,21 @@ PIECE_BYTES = 1 << 25
 _LONGEST_ROW = 1 << 26
 
 
-def read_pieces(path: Path | Table, encoding: str | None, notes: list[str]) -> Iterator[Table]:
+def read_pieces(path: Path | Table, encoding: str | None) -> Iterator[Table]:
     """At least one piece, and none that is empty. Only delimited text and Parquet come in several."""
     if isinstance(path, Path) and is_parquet(path):
         return _checked(path, parquet_pieces(path, PIECE_BYTES))
     if isinstance(path, Path) and is_delimited(path):
-        return text_pieces(path, read_blocks(path, encoding), notes)
-    return iter([read_table(path, encoding, notes)])
+        return text_pieces(path, read_blocks(path, encoding))
+    return iter([read_table(path, encoding)])
 
 
 def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
     return text_blocks(path, encoding, PIECE_BYTES)
 
 
-def text_pieces(path: Path, blocks: Iterator[str], notes: list[str]) -> Iterator[Table]:
-    return _checked(path, _delimited_pieces(str(path), blocks, notes))
+def text_pieces(path: Path, blocks: Iterator[str]) -> Iterator[Table]:
+    return _checked(path, _delimited_pieces(str(path), blocks))
 
 
 def named_like(first: Table, pieces: Iterable[Table]) -> Iterator[Table]:
@@ -63,8 +64,8 @@ def _checked(path: Path, pieces: Iterator[Table]) -> Iterator[Table]:
     return chain([first], filled)
 
 
-def _delimited_pieces(file: str, blocks: Iterator[str], notes: list[str]) -> Iterator[Table]:
-    dialect, body = find_dialect(file, next(blocks), notes)
+def _delimited_pieces(file: str, blocks: Iterator[str]) -> Iterator[Table]:
+    dialect, body = find_dialect(file, next(blocks))
     short: list[int] = []
     kept: list[int] = []
     skipped = dialect.top
@@ -85,7 +86,7 @@ def _delimited_pieces(file: str, blocks: Iterator[str], notes: list[str]) -> Ite
                     "which has no name and is empty in the first rows. Name the column in the header."
                 )
         yield Table(file, grid[:, kept], lines)
-    notes += describe_short(file, short)
+    note(*describe_short(file, short))
 
 
 def _whole_rows(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:

@@ -18,21 +18,22 @@ from lapwave.tables.formats.json_tables import json_table, records_table
 from lapwave.tables.formats.parquet import is_parquet, read_parquet
 from lapwave.tables.formats.workbooks import is_workbook, read_workbook, split_sheet
 from lapwave.tables.table import Table
+from lapwave.wording import either, option
 
 _FORMATS = "CSV or other delimited text, gzip, Parquet, JSON or xlsx"
 _JSON_LINES = (".jsonl", ".ndjson")
 _UNSUPPORTED = {".zip", ".npz", ".mat", ".mtx", ".graphml", ".gml", ".gexf"}
 
 
-def read_table(path: Path | Table, encoding: str | None, notes: list[str]) -> Table:
-    """Read the table at `path`, by its extension, and add what was skipped or repaired to `notes`."""
+def read_table(path: Path | Table, encoding: str | None) -> Table:
+    """Read the table at `path`, by its extension, with notes on what was skipped or repaired."""
     if isinstance(path, Table):
         return path
     kind = extension(path)
     if is_parquet(path):
         table = read_parquet(path)
     elif is_workbook(path):
-        table = read_workbook(path, notes)
+        table = read_workbook(path)
     elif kind in _UNSUPPORTED:
         raise InputError(f"{path}: {kind} files are not read as tables. Save it as {_FORMATS}.")
     elif kind in _JSON_LINES:
@@ -40,7 +41,7 @@ def read_table(path: Path | Table, encoding: str | None, notes: list[str]) -> Ta
     elif kind == ".json":
         table = _read_json(path, read_text(path, encoding))
     else:
-        table = read_delimited(str(path), read_text(path, encoding), notes)
+        table = read_delimited(str(path), read_text(path, encoding))
     if not len(table):
         raise InputError(f"{path} has no rows of data.")
     return table
@@ -68,7 +69,8 @@ def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[str]:
     """As `read_text`, `size` bytes at a time. Every line ends in a line feed."""
     encoding = encoding or "utf-8"
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding nodes=gbk."
+    example = either("--encoding cp1252 or --encoding nodes=gbk", option("encoding", "cp1252"))
+    advice = f"Save it as UTF-8, or name its encoding, as in {example}."
     line, newlines = 1, io.IncrementalNewlineDecoder(None, translate=True)
     with reading(path, "gzip"), opener(path, "rb") as stream:
         try:

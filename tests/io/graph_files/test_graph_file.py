@@ -10,6 +10,8 @@ from lapwave.errors import InputError
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.rules import Files, Rules
 
+pytestmark = pytest.mark.usefixtures("command_words")
+
 # The path 0-1-2 with weights 2 and 3, and an isolated node.
 MATRIX = sp.csr_array(np.array([[0, 2, 0, 0], [2, 0, 3, 0], [0, 3, 0, 0], [0, 0, 0, 0.0]]))
 WRITERS = {".graphml": nx.write_graphml, ".gexf": nx.write_gexf, ".gml": nx.write_gml}

@@ -12,6 +12,8 @@ import scipy.sparse as sp
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.rules import Files, Rules
 
+pytestmark = pytest.mark.usefixtures("command_words")
+
 NAMES = [
     "a b",
     'say "hi"',

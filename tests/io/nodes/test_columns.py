@@ -11,6 +11,8 @@ from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.table import Table
 
+pytestmark = pytest.mark.usefixtures("command_words")
+
 
 def table(separator=",", **columns):
     cells = pl.DataFrame(columns).cast(pl.String)
@@ -136,7 +138,7 @@ def test_a_date_that_could_be_either_is_asked_about():
     assert [parse_dates(doubtful, "x", order)[1].month for order in ("day-first", "month-first")] == [2, 1]
 
 
-def test_each_column_gets_its_kind_and_strays_are_named():
+def test_each_column_gets_its_kind_and_strays_are_named(notes):
     rows = range(30)
     nodes = table(
         Income=[str(i * i) for i in range(28)] + ["about 5", None],
@@ -150,8 +152,7 @@ def test_each_column_gets_its_kind_and_strays_are_named():
         token=[f"x{i}f" for i in rows],
         planet=["Earth"] * 30,
     )
-    notes = []
-    frame, rules = node_features(nodes, nodes.columns, Rules(), notes)
+    frame, rules = node_features(nodes, nodes.columns, Rules())
     assert list(rules.column_uses) == nodes.columns
     assert rules.column_uses["Income"] == "number, with 2 gaps"
     assert rules.column_uses["planet"] == "left out: the same in every row"
@@ -164,32 +165,33 @@ def test_each_column_gets_its_kind_and_strays_are_named():
         "paid": "boolean",
     }
     assert frame["paid"].to_list() == [1, 0] * 15
-    assert "Left out (like an id): 'counter', 'token', 'userId'." in notes
-    assert any("line 30: column 'Income' holds 'about 5', which is not a number" in note for note in notes)
-    assert "Imputed 2 missing cells in 'Income'." in notes
+    said = notes()
+    assert "Left out (like an id): 'counter', 'token', 'userId'." in said
+    assert any("line 30: column 'Income' holds 'about 5', which is not a number" in note for note in said)
+    assert "Imputed 2 missing cells in 'Income'." in said
 
 
-def test_letters_splits_and_vectors_are_not_taken_for_something_else():
-    notes = []
+def test_letters_splits_and_vectors_are_not_taken_for_something_else(notes):
     nodes = table(sex=["F"] * 9 + ["M"], part=["train", "Test"] * 5, vector=[f"[0.{i}, -1e-3]" for i in [1, 2] * 5])
-    assert node_features(nodes, nodes.columns, Rules(), notes)[1].columns == {"sex": "category"}
-    assert "named with --split): 'part'" in notes[1] and "vectors" in notes[2]
+    assert node_features(nodes, nodes.columns, Rules())[1].columns == {"sex": "category"}
+    said = notes()
+    assert "named with --split): 'part'" in said[1] and "vectors" in said[2]
 
 
-def test_minus_one_beside_several_classes_is_reported():
-    notes = []
+def test_minus_one_beside_several_classes_is_reported(notes):
     for cells in (["-1", "1"], ["0", "1", "-1"]):
-        assert read_labels(table(y=cells), "y", notes).to_list() == cells
-    assert len(notes) == 1 and "line 4: column 'y' holds '-1', which counts as a class" in notes[0]
+        assert read_labels(table(y=cells), "y").to_list() == cells
+    said = notes()
+    assert len(said) == 1 and "line 4: column 'y' holds '-1', which counts as a class" in said[0]
 
 
 def test_a_later_table_is_read_as_the_first_was():
     later = table(Code=["1", "2.0"], size=["big", "small"])
-    assert node_features(later, (), Rules(columns={"code": "category"}), [])[0]["code"].to_list() == ["1", "2"]
+    assert node_features(later, (), Rules(columns={"code": "category"}))[0]["code"].to_list() == ["1", "2"]
     with pytest.raises(InputError, match="holds 'big', but in training it held a number"):
-        node_features(later, (), Rules(columns={"size": "number"}), [])
+        node_features(later, (), Rules(columns={"size": "number"}))
     with pytest.raises(InputError, match="lacks columns that the run was trained on: 'age'"):
-        node_features(later, (), Rules(columns={"age": "number"}), [])
+        node_features(later, (), Rules(columns={"age": "number"}))
 
 
 @pytest.mark.parametrize(
@@ -205,7 +207,7 @@ def test_a_later_table_is_read_as_the_first_was():
     ],
 )
 def test_labels(cells, labels):
-    assert read_labels(table(y=cells), "y", []).to_list() == labels
+    assert read_labels(table(y=cells), "y").to_list() == labels
 
 
 def test_split_columns():

@@ -13,6 +13,7 @@ from lapwave.io.nodes.columns import graph_features, node_features
 from lapwave.io.rules import Rules
 from lapwave.tables.table import Table
 
+
 VALUES = np.random.default_rng(0).uniform(5, 95, 300).round(1)
 
 
@@ -26,18 +27,18 @@ def spelt(form, factor=1, values=VALUES):
 
 
 def learn(cells, separator=",", **given):
-    rules = node_features(table(cells, separator), ["X"], Rules(**given), [])[1]
+    rules = node_features(table(cells, separator), ["X"], Rules(**given))[1]
     return Rules(**json.loads(json.dumps(asdict(rules), allow_nan=False)))
 
 
 def learn_without_profiles(cells, separator=","):
-    frame, rules = node_features(table(cells, separator), ["X"], Rules(), [])
+    frame, rules = node_features(table(cells, separator), ["X"], Rules())
     saved = {name: value for name, value in asdict(rules).items() if "profiles" not in name}
     return Rules(**with_profiles(saved, Inputs(fit_columns(0, frame), 1, False, 1.0)))
 
 
 def read(rules, cells, separator=",", **changes):
-    return node_features(table(cells, separator), (), rules.changed(changes), [])[0]["x"].to_numpy()
+    return node_features(table(cells, separator), (), rules.changed(changes))[0]["x"].to_numpy()
 
 
 @pytest.mark.parametrize("rows", [1, 3, 300])
@@ -81,6 +82,7 @@ def test_a_mark_given_now_is_obeyed_and_one_given_in_training_is_only_learnt():
 
 @pytest.mark.parametrize("factor", [0.001, 0.01, 60, 100, 1000])
 @pytest.mark.parametrize("learner", [learn, learn_without_profiles])
+@pytest.mark.usefixtures("command_words")
 def test_a_column_that_is_far_off_is_asked_about_and_then_scaled(learner, factor):
     rules, later = learner(spelt("{:g}")), spelt("{:.5f}", factor)
     for rows in 10, 300:
@@ -96,6 +98,7 @@ def test_a_run_without_profiles_converts_by_its_encoders():
     assert read(learn_without_profiles(spelt("{:g}")), ["-999", "-999", "20"]).tolist() == [-999, -999, 20]
 
 
+@pytest.mark.usefixtures("command_words")
 def test_units_that_do_not_convert_and_wrong_factors_are_refused():
     rules = learn(spelt("${:g}"))
     with pytest.raises(InputError, match=r"is in €, but was in \$.*--scale X=FACTOR"):
@@ -128,19 +131,18 @@ def test_the_newest_customers_are_not_asked_about():
     assert read(learn(days), [2, 3, 5, 8] * 20).max() == 8
 
 
-def test_codes_in_features_are_gaps_in_training_and_later():
-    notes = []
-    frame, rules = node_features(table(["-999"] * 30 + spelt("{:g} km")), ["X"], Rules(), notes)
+def test_codes_in_features_are_gaps_in_training_and_later(notes):
+    frame, rules = node_features(table(["-999"] * 30 + spelt("{:g} km")), ["X"], Rules())
     assert frame["x"].to_list() == [None] * 30 + VALUES.tolist()
-    assert any("line 2" in note and "code for a missing value" in note for note in notes)
+    assert any("line 2" in note and "code for a missing value" in note for note in notes())
     assert np.isnan(read(rules, ["-999"])).all()
     assert read(rules, ["-999", "5000 m", "7000 m"]) == pytest.approx([np.nan, 5, 7], nan_ok=True)
     assert read(learn(spelt("{:g}")), ["9999", "99", "0"]) == pytest.approx([np.nan, 99, 0], nan_ok=True)
 
 
 def test_a_table_of_graphs_has_profiles_of_its_own():
-    rules = graph_features(table(spelt("{:g} kg")), ["X"], learn(spelt("{:g} km")), [])[1]
-    assert graph_features(table(["500 g"]), (), rules, [])[0]["x"].to_list() == [0.5]
+    rules = graph_features(table(spelt("{:g} kg")), ["X"], learn(spelt("{:g} km")))[1]
+    assert graph_features(table(["500 g"]), (), rules)[0]["x"].to_list() == [0.5]
     assert read(rules, ["500 m"]) == [0.5]
 
 

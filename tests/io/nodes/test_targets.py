@@ -9,11 +9,13 @@ from lapwave.errors import InputError
 from lapwave.io.nodes.targets import read_target
 from lapwave.tables.table import Table
 
+pytestmark = pytest.mark.usefixtures("command_words")
 
-def read(kind=None, notes=None, separator=",", **columns):
+
+def read(kind=None, separator=",", **columns):
     cells = pl.DataFrame(columns)
     table = Table("t.csv", cells, pl.int_range(2, len(cells) + 2, eager=True), separator=separator)
-    return read_target(table, list(columns), kind, None, [] if notes is None else notes)
+    return read_target(table, list(columns), kind, None)
 
 
 @pytest.mark.parametrize(
@@ -39,12 +41,12 @@ def test_the_type_of_a_target_is_found(cells, kind):
     assert read(y=cells)[1] == kind
 
 
-def test_a_quantity_is_spelt_as_any_number_and_strays_are_named():
-    notes = []
-    values, _ = read(notes=notes, y=["$1,200.50", "(3)", "-1", "7", "8", "n/a", None, "ask"])
+def test_a_quantity_is_spelt_as_any_number_and_strays_are_named(notes):
+    values, _ = read(y=["$1,200.50", "(3)", "-1", "7", "8", "n/a", None, "ask"])
     assert values.to_list() == [1200.5, -3, -1, 7, 8, None, None, None]
-    assert "as a quantity" in notes[0] and "--target-type classes" in notes[0]
-    assert "line 9: column 'y' holds 'ask', which is not a number" in notes[1]
+    said = notes()
+    assert "as a quantity" in said[0] and "--target-type classes" in said[0]
+    assert "line 9: column 'y' holds 'ask', which is not a number" in said[1]
 
 
 def test_only_a_quantity_needs_its_decimal_mark():
@@ -148,12 +150,12 @@ def test_a_classifier_refuses_signed_amounts_unless_they_are_text():
 
 
 @pytest.mark.parametrize("code", [-999, 9999, -1, -9999.0, 999.9])
-def test_codes_in_a_quantity_are_unlabelled(code):
+def test_codes_in_a_quantity_are_unlabelled(code, notes):
     values = np.random.default_rng(0).normal(20, 2, 200).round(1)
     coded = np.where(np.arange(200) < 30, code, values)
-    notes = []
-    assert read(notes=notes, y=coded.astype(str))[0].to_list() == [None] * 30 + values[30:].tolist()
-    assert "line 2" in notes[-1] and "30 such cells" in notes[-1]
+    assert read(y=coded.astype(str))[0].to_list() == [None] * 30 + values[30:].tolist()
+    said = notes()
+    assert "line 2" in said[-1] and "30 such cells" in said[-1]
     labels = Labels.of_quantity(coded, 200)
     assert labels.known.tolist() == [False] * 30 + [True] * 170
     assert f"{code:g}" in labels.warnings[0] and coded[0] == code

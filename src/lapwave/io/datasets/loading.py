@@ -16,7 +16,7 @@ from lapwave.io.datasets.node_dataset import NodeDataset
 from lapwave.io.datasets.planetoid import read_planetoid
 from lapwave.io.datasets.tabular import read_tables
 from lapwave.io.graph_files.matrices import DAMAGE
-from lapwave.wording import listing
+from lapwave.wording import listing, option
 
 # A layout is known by one of its files. Geom-GCN comes before npz because its splits are npz files.
 _READERS: dict[str, Callable[[Path, int], NodeDataset]] = {
@@ -105,9 +105,11 @@ def _read_files(files: list[Path], split: int, source: str) -> NodeDataset:
             except DAMAGE as error:
                 raise InputError(f"Cannot read the data set {source}: {error}") from error
     if holds_graphs(source):
-        raise InputError(f"{source} holds many graphs, not one. Train on it with --task graph, or use `load_graphs`.")
+        raise InputError(
+            f"{source} holds many graphs, not one. Train on it with {option('task', 'graph')}, or use `load_graphs`."
+        )
     raise InputError(
         f"{source} is not a node classification data set in a known layout: "
         f"it has no file named like {', '.join(_READERS)} or raw/edge.csv.gz. "
-        "For tables and graph files, use --edges."
+        f"For tables and graph files, use {option('edges')}."
     )

@@ -8,6 +8,7 @@ import scipy.sparse
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.wording import option
 
 
 class Masks(NamedTuple):
@@ -59,6 +60,6 @@ def as_labels(labels: np.ndarray) -> np.ndarray:
     if not are_whole or (labels.ndim > 1 and not np.isin(labels, (0, 1)).all()):
         raise InputError(
             f"its labels should be one integer a node, or flags with no gaps, but are {labels.dtype} of shape "
-            f"{labels.shape}. For another kind of target, use --edges and --target."
+            f"{labels.shape}. For another kind of target, use {option('edges')} and {option('target')}."
         )
     return labels.astype(np.int64)

@@ -14,6 +14,7 @@ from lapwave.io.datasets.graph_dataset import GraphDataset
 from lapwave.io.datasets.node_dataset import Masks, NodeDataset, as_labels, check_split
 from lapwave.io.graph_files.matrices import check_size
 from lapwave.io.nodes.targets import read_target
+from lapwave.notes import collecting
 from lapwave.tables.formats.typed import typed_table
 from lapwave.wording import count, listing
 
@@ -146,7 +147,8 @@ def _graph_labels(raw: Raw, num_graphs: int) -> np.ndarray:
             )
         return values
     table = typed_table(raw.name("raw/graph-label"), pl.DataFrame({"label": values[:, 0]}))
-    if (values % 1 > 0).any() or read_target(table, ["label"], None, None, [])[1] == "quantity":
-        return values[:, 0]
+    with collecting():  # Its advice is for a user's own table.
+        if (values % 1 > 0).any() or read_target(table, ["label"], None, None)[1] == "quantity":
+            return values[:, 0]
     classes = np.nan_to_num(values[:, 0]).astype(np.int64)
     return np.where(is_gap[:, 0], np.array(None), classes) if is_gap.any() else classes

@@ -15,9 +15,10 @@ from lapwave.io.edges.stray_rows import without_stray_rows
 from lapwave.io.nodes.id_column import id_candidates
 from lapwave.io.nodes.quantities import read_values
 from lapwave.io.rules import Rules
+from lapwave.notes import note
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing
+from lapwave.wording import count, either, listing, option
 
 # Patterns for the names of the two ends, the most telling first.
 _END_NAMES = (
@@ -70,7 +71,6 @@ def read_edges(
     endpoints: Sequence[str] | None,
     rules: Rules,
     ignore: Sequence[str],
-    notes: list[str],
     usual_weight: str | None = None,
 ) -> EdgeList:
     """Pick out the ids and the weights. Training uses the column `usual_weight`, or else `weight`, unless ignored."""
@@ -88,7 +88,7 @@ def read_edges(
         )
     else:
         ends = _find_ends(table, nodes, [column for column in table.columns if column not in (weight, *ignored)], rules)
-    table = without_stray_rows(table, ends, nodes, notes)
+    table = without_stray_rows(table, ends, nodes)
     if not endpoints:
         _check_ends(table, ends)
     for column in ends:
@@ -101,25 +101,25 @@ def read_edges(
         raise InputError(f"Both ends of each edge would be column {ends[0]!r}. Name two different columns.")
 
     start, end = (table[column].cast(pl.String) for column in ends)
-    weights, learnt = _read_weights(table, weight, rules, notes) if weight else (None, rules)
+    weights, learnt = _read_weights(table, weight, rules) if weight else (None, rules)
     direction = _direction_column(table)
     if rules.directed and (both_ways := _are_undirected(table, direction)) is not None:
         both_ways &= id_keys(start) != id_keys(end)
         start, end = pl.concat([start, end.filter(both_ways)]), pl.concat([end, start.filter(both_ways)])
         weights = None if weights is None else np.concatenate([weights, weights[both_ways.to_numpy()]])
     edges = EdgeList(table, ends, weight, pl.concat([start, end]), weights, learnt.value_profiles.get("edges"))
-    notes.append(edges.describe(len(table)))
+    note(edges.describe(len(table)), topic="edge rows")
     if direction and rules.directed:
-        notes.append(f"Edges whose {direction!r} is Undirected run both ways.")
+        note(f"Edges whose {direction!r} is Undirected run both ways.")
         ignored.add(direction)
     if unused := [column for column in table.columns if column not in (*ends, weight, *ignored)]:
-        advice = "" if weight or rules.settled else " If one holds weights, name it with --weight."
-        notes.append(f"Edge columns not used: {listing(unused)}.{advice}")
+        advice = "" if weight or rules.settled else f" If one holds weights, name it with {option('weight')}."
+        note(f"Edge columns not used: {listing(unused)}.{advice}")
     return edges
 
 
 def number_edges(
-    edges: EdgeList, ids: pl.Series, nodes_file: str, rules: Rules, notes: list[str]
+    edges: EdgeList, ids: pl.Series, nodes_file: str, rules: Rules
 ) -> tuple[pl.Series, np.ndarray, np.ndarray | None]:
     """The ids of all nodes, each edge as a column of two positions among them, and the edges' weights."""
     keys = id_keys(ids)
@@ -131,12 +131,12 @@ def number_edges(
         raise _unknown_id(edges, unknown, keys, nodes_file)
     if rules.unknown_ids == "drop":
         kept = ~unknown.any(axis=0)
-        notes += describe_unknown(dropped=int((~kept).sum()))
+        note(*describe_unknown(dropped=int((~kept).sum())))
         return ids, pairs[:, kept], None if edges.weights is None else edges.weights[kept]
     strangers = id_keys(edges.ids.filter(unknown.ravel()))
     added = pl.concat([strangers, lone]).unique().sort()
     pairs[unknown] = len(ids) + locate(strangers, added)
-    notes += describe_unknown(added=len(added))
+    note(*describe_unknown(added=len(added)))
     return pl.concat([ids, added]), pairs, edges.weights
 
 
@@ -171,7 +171,7 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
     if len(columns) == len(table) > 5 and not table.has_names:
         raise InputError(
             f"{table.file} is square, but does not hold the weights of an adjacency matrix. Correct its cells, "
-            "or name two columns of ids with --endpoints FROM TO."
+            f"or name two columns of ids with {either('--endpoints FROM TO', '`endpoints`')}."
         )
     if len(columns) > 2 and not table.has_names:
         found = ends_by_contents(table, columns) or (columns[0], columns[1])
@@ -191,7 +191,7 @@ def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rul
         if len(columns := columns if len(columns) == 2 else user_and_item or by_contents) != 2:
             raise InputError(
                 f"{table.file} has the columns {listing(table.columns)}. "
-                "Name the two that hold node ids with --endpoints FROM TO."
+                f"Name the two that hold node ids with {either('--endpoints FROM TO', '`endpoints`')}."
             )
     return columns[0], columns[1]
 
@@ -208,13 +208,14 @@ def _check_ends(table: Table, ends: tuple[str, str]) -> None:
     if len(table.columns) > 4 and len(table) > 4 and (are_flags or 2 * are_zero.sum() > len(start)):
         raise InputError(
             f"{table.file} looks like a matrix, but not an adjacency matrix: its rows and columns differ. "
-            "Give each edge a row, or name two columns of ids with --endpoints FROM TO."
+            f"Give each edge a row, or name two columns of ids with {either('--endpoints FROM TO', '`endpoints`')}."
         )
     spaces = [space[1] for column in ends if (space := re.search(r"(?i):(?:start|end)_id\((.*)\)", column))]
     if len(set(spaces)) == 2 and table[ends[0]].is_in(table[ends[1]].implode()).any():
         raise InputError(
             f"In {table.file}, {spaces[0]!r} and {spaces[1]!r} have ids of their own, and some are alike. "
-            "Give them prefixes in all tables, or read each id as one node with --endpoints FROM TO."
+            "Give them prefixes in all tables, "
+            f"or read each id as one node with {either('--endpoints FROM TO', '`endpoints`')}."
         )
 
 
@@ -240,8 +241,8 @@ def _holds_ids(cells: pl.Series, candidates: list[pl.Series]) -> bool:
     return any(named.is_in(keys.implode()).sum() > 0.9 * len(named) for keys in candidates)
 
 
-def _read_weights(table: Table, column: str, rules: Rules, notes: list[str]) -> tuple[np.ndarray, Rules]:
-    weights, rules = read_values(table, column, "edges", rules, notes)
+def _read_weights(table: Table, column: str, rules: Rules) -> tuple[np.ndarray, Rules]:
+    weights, rules = read_values(table, column, "edges", rules)
     if (bad := (weights < 0).fill_null(True)).any():
         raise InputError(
             f"{table.first(column, bad)}, but a weight is a number of at least 0. Correct it, or train without weights."
@@ -259,5 +260,5 @@ def _unknown_id(edges: EdgeList, unknown: np.ndarray, keys: pl.Series, nodes_fil
         f"{edges.table.where(row)}: node {name!r} is not in {nodes_file}"
         + (f", though {near[0]!r} is" if len(near) else "")
         + f" ({'at least ' * edges.table.is_piece}{count(len(faulty), 'edge')} with an unknown id). "
-        "Correct the ids, or pass --unknown-ids add or --unknown-ids drop."
+        f"Correct the ids, or pass {option('unknown_ids', 'add')} or {option('unknown_ids', 'drop')}."
     )

@@ -15,11 +15,13 @@ from lapwave.io.edges.lines import KONECT, find_reader
 from lapwave.io.edges.square import Matrix, find_matrix
 from lapwave.io.edges.stray_rows import stated_edges
 from lapwave.io.rules import Rules
+from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.formats.delimited import MARKS, find_separator, read_delimited, sample_lines
 from lapwave.tables.formats.quotes import split_plainly
 from lapwave.tables.readers import extension, is_delimited, read_table, read_text
 from lapwave.tables.table import Table
+from lapwave.wording import option
 
 # The kinds in KONECT's handbook whose third column is a strength, a multiplicity or a rating.
 _KONECT_WEIGHTED = ("posweighted", "multiposweighted", "positive", "weighted", "multiweighted")
@@ -28,25 +30,23 @@ _TIMES = ((1900, 2100), (19000101, 21001231), *((1e8 * unit, 4.1e9 * unit) for u
 _SAMPLE_ROWS = 200
 
 
-def read_edge_table(
-    source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool, notes: list[str]
-) -> Table:
+def read_edge_table(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Table:
     """A user who names the columns of the ends has a row for each edge already."""
     if isinstance(source, Path) and is_delimited(source):
-        return edges_of_text(source, read_text(source, encoding), rules, has_endpoints, notes)
-    table = read_table(source, encoding, notes)
-    return table if table.is_piece or isinstance(table, EdgeTable) else reshaped(table, rules, has_endpoints, notes)
+        return edges_of_text(source, read_text(source, encoding), rules, has_endpoints)
+    table = read_table(source, encoding)
+    return table if table.is_piece or isinstance(table, EdgeTable) else reshaped(table, rules, has_endpoints)
 
 
-def edges_of_text(path: Path, text: str, rules: Rules, has_endpoints: bool, notes: list[str]) -> Table:
+def edges_of_text(path: Path, text: str, rules: Rules, has_endpoints: bool) -> Table:
     reader = find_reader(text, extension(path), has_endpoints)
     if reader and (edges := reader(str(path), text)) is not None:
-        return _described(edges, rules, notes)
-    text = text.replace("\t", " ") if is_konect(text) else without_wide_counts(str(path), text, notes)
-    table = read_delimited(str(path), text, notes)
+        return _described(edges, rules)
+    text = text.replace("\t", " ") if is_konect(text) else without_wide_counts(str(path), text)
+    table = read_delimited(str(path), text)
     if not len(table):
         raise InputError(f"{path} has no rows of data.")
-    return as_konect(table, text) or reshaped(table, rules, has_endpoints, notes)
+    return as_konect(table, text) or reshaped(table, rules, has_endpoints)
 
 
 def is_konect(text: str) -> bool:
@@ -61,12 +61,12 @@ def as_konect(table: Table, text: str) -> EdgeTable | None:
     return EdgeTable(**vars(table), is_undirected=header[1] == "sym", is_weighted=header[2] in _KONECT_WEIGHTED)
 
 
-def reshaped(table: Table, rules: Rules, has_endpoints: bool, notes: list[str]) -> Table:
+def reshaped(table: Table, rules: Rules, has_endpoints: bool) -> Table:
     """The edges of a whole table, which may be a matrix or an adjacency list, or start with a row of counts."""
     if not has_endpoints and (matrix := find_matrix(table, rules.decimal)):
-        return _described(_matrix_edges(table, matrix, rules), rules, notes)
+        return _described(_matrix_edges(table, matrix, rules), rules)
     if len(table) - 1 in counts_in(table):
-        notes.append(describe_counts(table.where(0)))
+        note(describe_counts(table.where(0)))
         return table.filter(table.lines != table.lines[0])
     if not has_endpoints and may_be_list(table):
         rows = table.with_header_as_data() if table.doubtful_header else table
@@ -76,7 +76,7 @@ def reshaped(table: Table, rules: Rules, has_endpoints: bool, notes: list[str]) 
             lines = list(zip(rows.lines, lists, strict=True))
             is_header = table.doubtful_header and len(table.columns) == 2 and starts_with_header(lists)
             edges = list_edges(table.file, lines[1:] if is_header else lines, may_have_kinds=True)
-            return _described(replace(edges, unit=table.unit), rules, notes)
+            return _described(replace(edges, unit=table.unit), rules)
     return table
 
 
@@ -108,7 +108,7 @@ def describe_counts(where: str) -> str:
     return f"{where}: skipped the counts of nodes and edges."
 
 
-def without_wide_counts(file: str, text: str, notes: list[str]) -> str:
+def without_wide_counts(file: str, text: str) -> str:
     """Empty a first line of three counts above pairs, which would otherwise give the table a third column."""
     sample = sample_lines(text)
     separator = find_separator(sample)
@@ -123,12 +123,12 @@ def without_wide_counts(file: str, text: str, notes: list[str]) -> str:
     stated = stated_edges(first, *(pl.Series(cells).str.strip_chars() for cells in zip(*pairs, strict=True)))
     if first[0] != first[1] and max(stated, default=0) < len(pairs):
         return text
-    notes.append(describe_counts(f"{file}, line {top + 1}"))
+    note(describe_counts(f"{file}, line {top + 1}"))
     start = sum(len(line) + 1 for line in sample[:top])
     return text[:start] + text[start + len(sample[top]) :]
 
 
-def with_named_weights(table: Table, rules: Rules, has_endpoints: bool, notes: list[str]) -> Table:
+def with_named_weights(table: Table, rules: Rules, has_endpoints: bool) -> Table:
     """In a table with no header, call the third column `weight` if it holds weights, or did in training."""
     if table.has_names or len(table.columns) < 3 or rules.weight not in (None, "weight"):
         return table
@@ -140,7 +140,7 @@ def with_named_weights(table: Table, rules: Rules, has_endpoints: bool, notes: l
         weights = parse_numbers(table, third, rules.decimal)
         if (weights < 0).fill_null(True).any() or not (weights > 0).any():
             return table
-        notes.append(f"Took the third column of {table.file} for weights; --ignore weight leaves it out.")
+        note(f"Took the third column of {table.file} for weights; {option('ignore', 'weight')} leaves it out.")
     return replace(table, cells=table.cells.rename({third: "weight"}))
 
 
@@ -178,11 +178,11 @@ def _matrix_edges(table: Table, matrix: Matrix, rules: Rules) -> EdgeTable:
     )
 
 
-def _described(edges: EdgeTable, rules: Rules, notes: list[str]) -> EdgeTable:
+def _described(edges: EdgeTable, rules: Rules) -> EdgeTable:
     if not len(edges):
         raise InputError(f"{edges.file} has no edges.")
     if edges.form:
-        notes.append(f"Read {edges.file} as {edges.form}.")
+        note(f"Read {edges.file} as {edges.form}.")
     if edges.form and "list" in edges.form and rules.endpoints and len(edges.columns) == 2:
         # Whether a run's nodes are users and items was settled in training.
         names = list(kinds_of(rules.endpoints)) or ["source", "target"]

@@ -6,6 +6,7 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.nodes.id_column import id_candidates
+from lapwave.notes import note
 from lapwave.tables.formats.delimited import MARKS
 from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import END_NAMES
@@ -13,7 +14,7 @@ from lapwave.tables.table import Table
 from lapwave.wording import count
 
 
-def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None, notes: list[str]) -> Table:
+def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None) -> Table:
     """Drop remarks and copies of the header. A row stays if the `nodes`, or else the other rows, bear out its ids."""
     start, end = (table[column] for column in ends)
     if table.unit == "edge" or not start.dtype == end.dtype == pl.String:
@@ -50,7 +51,7 @@ def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None,
     is_remark |= is_marked & end.is_null()
     for chosen, kind in ((is_header, "repeated header"), (is_remark, "remark")):
         if chosen.any():
-            notes.append(f"{table.where(chosen.arg_true()[0])}: skipped {count(chosen.sum(), kind)}.")
+            note(f"{table.where(chosen.arg_true()[0])}: skipped {count(chosen.sum(), kind)}.")
     return table.filter(~is_header & ~is_remark)
 
 

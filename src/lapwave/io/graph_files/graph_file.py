@@ -13,13 +13,14 @@ from lapwave.errors import InputError
 from lapwave.io.graph_files import markup
 from lapwave.io.graph_files.markup.records import Attributes, Records, disputed_node
 from lapwave.io.graph_files.matrices import DAMAGE, Arrays, read_mat, read_matrix_market, read_npz
+from lapwave.notes import note
 from lapwave.tables.cells.numbers import without_gaps
 from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.typed import cell_text, typed_table
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import extension, read_text, text_blocks
 from lapwave.tables.table import Table, column_names, name_key
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 _FORMATS = {
     ".graphml": "GraphML",
@@ -49,7 +50,6 @@ class GraphFile:
     pairs: np.ndarray  # (2, edges)
     attributes: pl.DataFrame  # of the edges
     directed: np.ndarray  # for each edge
-    notes: list[str]
     names: Sequence[str] = ()  # the columns that may hold the user's names, where the ids are a writer's numbering
     weight: str | None = None  # the attribute that holds the weights
     other_ids: list[pl.Series] = field(default_factory=list)  # of a matrix's rows: from the other of 0 and 1, or names
@@ -65,15 +65,16 @@ class GraphFile:
         usable = (name for name in self.names if name not in taken and are_names(self.nodes[name]))
         return next(usable, self.ids.name)
 
-    def edge_table(self, ids: pl.Series, directed: bool, notes: list[str]) -> Table:
+    def edge_table(self, ids: pl.Series, directed: bool) -> Table:
         """The edges by `ids`, in the first two columns. For a `directed` graph, undirected edges run both ways."""
         pairs = self.pairs
         rows = np.arange(pairs.shape[1])
         if self.directed.any() and not directed:
             which = "The" if self.directed.all() else "Some"
-            notes.append(f"{which} edges in {self.nodes.file} have a direction, which is used only with --directed.")
+            way = option("directed", True)
+            note(f"{which} edges in {self.nodes.file} have a direction, which is used only with {way}.")
         if directed and len(reverses := np.flatnonzero(~self.directed & (pairs[0] != pairs[1]))):
-            notes.append(f"Each of the {count(len(reverses), 'undirected edge')} in {self.nodes.file} runs both ways.")
+            note(f"Each of the {count(len(reverses), 'undirected edge')} in {self.nodes.file} runs both ways.")
             pairs = np.hstack([pairs, pairs[::-1, reverses]])
             rows = np.concatenate([rows, reverses])
         cells = [ids.gather(pairs[0]), ids.gather(pairs[1]), *(values.gather(rows) for values in self.attributes)]
@@ -153,9 +154,8 @@ def _from_records(file: str, records: Records) -> GraphFile:
     ends = [end.strip() for edge in records.edges for end in (edge.source, edge.target)]
     if "" in ends:
         raise InputError(f"edge {ends.index('') // 2 + 1} lacks a source or a target")
-    notes = list(records.notes)
     if unlisted := [end for end in dict.fromkeys(ends) if end not in rows]:
-        notes += [f"Added {count(len(unlisted), 'node')} that only the edges name: {listing(unlisted, 3)}."]
+        note(f"Added {count(len(unlisted), 'node')} that only the edges name: {listing(unlisted, 3)}.")
         rows |= {id: {} for id in unlisted}
     positions = {id: position for position, id in enumerate(rows)}
     pairs = np.array([positions[end] for end in ends], np.int64).reshape(-1, 2).T
@@ -163,24 +163,24 @@ def _from_records(file: str, records: Records) -> GraphFile:
     # Parallel edges add up only if they are listed the same way round.
     pairs = np.where(directed, pairs, np.sort(pairs, axis=0))
 
-    columns = _columns(list(rows.values()), "node", notes)
+    columns = _columns(list(rows.values()), "node")
     frame = _frame(["id", *columns], [pl.Series(list(rows), dtype=pl.String), *columns.values()])
     headers = dict(zip(columns, frame.columns[1:], strict=True))
     names = [headers[column] for name in records.names for column in columns if name_key(column) == name]
 
-    columns = _columns([edge.attributes for edge in records.edges], "edge", notes)
+    columns = _columns([edge.attributes for edge in records.edges], "edge")
     columns.pop("id", None)
-    weight = _settle_weights(columns, records.weight, notes)
+    weight = _settle_weights(columns, records.weight)
     of_edges = _frame(list(columns), list(columns.values()))
-    return GraphFile(typed_table(file, frame, None, "node"), pairs, of_edges, directed, notes, names, weight)
+    return GraphFile(typed_table(file, frame, None, "node"), pairs, of_edges, directed, names, weight)
 
 
-def _columns(rows: list[Attributes], owner: str, notes: list[str]) -> dict[str, pl.Series]:
+def _columns(rows: list[Attributes], owner: str) -> dict[str, pl.Series]:
     """Nested attributes, which mostly say how to draw the graph, are left out."""
     names = dict.fromkeys(name for row in rows for name in row)
     nested = {name for row in rows for name, value in row.items() if isinstance(value, dict)}
     if nested:
-        notes.append(f"Nested {owner} attributes not used: {listing(sorted(nested))}.")
+        note(f"Nested {owner} attributes not used: {listing(sorted(nested))}.")
     return {
         name: pl.Series([cell_text(row.get(name)) or None for row in rows], dtype=pl.String)
         for name in names
@@ -188,7 +188,7 @@ def _columns(rows: list[Attributes], owner: str, notes: list[str]) -> dict[str, 
     }
 
 
-def _settle_weights(columns: dict[str, pl.Series], own_word: str | None, notes: list[str]) -> str | None:
+def _settle_weights(columns: dict[str, pl.Series], own_word: str | None) -> str | None:
     """Give each edge a weight, if any has one, and name their column. In all these formats the default is 1."""
     spellings = sorted((name for name in columns if name_key(name) == "weight"), key=lambda name: name != "weight")
     if not spellings and own_word in columns:
@@ -200,7 +200,7 @@ def _settle_weights(columns: dict[str, pl.Series], own_word: str | None, notes: 
         return None
     weights = pl.select(pl.coalesce(without_gaps(columns.pop(name)) for name in spellings)).to_series()
     if weights.has_nulls():
-        notes.append(f"The weight is 1 for {count(weights.null_count(), 'edge')} with no {spellings[0]!r}.")
+        note(f"The weight is 1 for {count(weights.null_count(), 'edge')} with no {spellings[0]!r}.")
     columns[spellings[0]] = weights.fill_null("1")
     return spellings[0]
 
@@ -218,12 +218,13 @@ def from_arrays(file: str, arrays: Arrays, first_id: int) -> GraphFile:
     numbers = pl.int_range(arrays.num_nodes, eager=True)
     ids, renumbered = ((numbers + first).cast(pl.String).alias("id") for first in (first_id, 1 - first_id))
     names = [_column(values).str.strip_chars().alias(name) for name, values in arrays.names.items()]
+    if arrays.unused:
+        note(f"Arrays not used: {listing(arrays.unused)}.")
     return GraphFile(
         typed_table(file, _frame(["id", *columns], [ids, *columns.values()]), numbers + first_id, "node"),
         pairs[:, once],
         pl.DataFrame({} if weights is None else {"weight": weights[once]}),
         np.full(once.sum(), directed),
-        [f"Arrays not used: {listing(arrays.unused)}."] if arrays.unused else [],
         other_ids=[renumbered, *filter(are_names, names)],
         is_matrix=True,
         features=arrays.features,

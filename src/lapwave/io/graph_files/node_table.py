@@ -9,6 +9,7 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.graph_files.graph_file import GraphFile, are_names
 from lapwave.io.nodes.id_column import id_candidates
+from lapwave.notes import note
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import Table, column_names, name_key
 from lapwave.wording import count, listing
@@ -49,7 +50,7 @@ def namings(graph: GraphFile) -> list[pl.Series]:
 
 
 def match_nodes(
-    graph: GraphFile, table: Table, column: str | None, named: Collection[str], kept: Collection[str], notes: list[str]
+    graph: GraphFile, table: Table, column: str | None, named: Collection[str], kept: Collection[str]
 ) -> Nodes:
     """The user's table, with the file's attributes beside its own columns.
 
@@ -63,16 +64,16 @@ def match_nodes(
     if graph.is_matrix and len(table) == len(graph.ids) and found < 0.9 * len(table):
         table, best = _with_ids(table, column, candidates, graph.ids)
         ids = table[best].cast(pl.String)
-        notes.append(f"No column of {table.file} numbers the rows of {file}, so its rows are matched to them in order.")
+        note(f"No column of {table.file} numbers the rows of {file}, so its rows are matched to them in order.")
     elif not found:
         raise InputError(
             f"No column of {table.file} holds the ids of the {count(len(ids), 'node')} in {file}, such as "
             f"{listing(ids.head(3).to_list())}. Check that the two files belong together."
         )
     elif ids.name != graph.ids.name:
-        notes.append(f"Column {best!r} of {table.file} matches the attribute {ids.name!r} of the nodes in {file}.")
+        note(f"Column {best!r} of {table.file} matches the attribute {ids.name!r} of the nodes in {file}.")
     elif graph.is_matrix:
-        notes.append(f"Column {best!r} of {table.file} numbers the rows of {file}, counting from {ids[0]}.")
+        note(f"Column {best!r} of {table.file} numbers the rows of {file}, counting from {ids[0]}.")
     positions = pl.Series(locate(table[best], id_keys(ids)))
     positions = positions.set(positions < 0, None)
     names = graph.id_column({graph.nodes.find(name) for name in (*named, *kept)})

@@ -12,27 +12,28 @@ from lapwave.errors import InputError
 from lapwave.io.nodes.quantities import find_codes, read_as_learnt, without_codes
 from lapwave.io.nodes.targets import holds_split
 from lapwave.io.rules import Rules
+from lapwave.notes import note
 from lapwave.tables.cells.dates import date_order, parse_dates
 from lapwave.tables.cells.numbers import Reading, parse_truths, read_numbers, without_gaps
 from lapwave.tables.frames import MOSTLY, counts_rows, has_id_name, is_nearly_unique
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 _VECTOR = r"^\[[\s\"]*-?\d+\.\d[-+\d.eE\s,\"]*\]$"
 
 
-def node_features(table: Table, columns: Iterable[str], rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
+def node_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[pl.DataFrame, Rules]:
     """All that a `FeatureReader` yields, and the rules that read a later table in the same way."""
-    reader = FeatureReader(table, columns, rules, notes)
+    reader = FeatureReader(table, columns, rules)
     frame = pl.DataFrame([values for _, values in reader])
     return frame, reader.rules
 
 
-def graph_features(table: Table, columns: Iterable[str], rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
+def graph_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[pl.DataFrame, Rules]:
     """As `node_features`, for a table of graphs, whose columns may share their names with those of the nodes."""
     own = replace(rules, columns=rules.graph_columns, profiles=rules.graph_profiles)
-    frame, own = node_features(table, columns, own, notes)
+    frame, own = node_features(table, columns, own)
     own = replace(own, graph_columns=own.columns, graph_profiles=own.profiles)
     return frame, replace(own, columns=rules.columns, profiles=rules.profiles)
 
@@ -51,11 +52,10 @@ class FeatureReader:
     the columns that they name, as in training.
     """
 
-    def __init__(self, table: Table, columns: Iterable[str], rules: Rules, notes: list[str]) -> None:
+    def __init__(self, table: Table, columns: Iterable[str], rules: Rules) -> None:
         self.table = table
         self.columns = sorted(columns, key=name_key)
         self.rules = rules
-        self.notes = notes
         self._gaps = _Gaps(table)
         self._decimals = dict(rules.decimals)
         self._date_orders = dict(rules.date_orders)
@@ -63,7 +63,7 @@ class FeatureReader:
 
     def __iter__(self) -> Iterator[tuple[str, pl.Series]]:
         yield from self._infer_all() if self.rules.columns is None else self._read_all(self.rules.columns)
-        self.notes += self._gaps.describe()
+        self._gaps.report()
 
     def _read_all(self, kinds: Mapping[str, str]) -> Iterator[tuple[str, pl.Series]]:
         columns = {name_key(column): column for column in self.table.columns}
@@ -78,7 +78,7 @@ class FeatureReader:
             values = written = parse_dates(table, column, rules.date_orders.get(key, rules.date_order))
         elif kind in ("number", "boolean"):
             profile = Profile(**rules.profiles.get(key, {}))
-            values, written = read_as_learnt(table, column, profile, rules, self._gaps.notes)
+            values, written = read_as_learnt(table, column, profile, rules)
             values, written = (_with_truths(numbers, table[column]) for numbers in (values, written))
         else:
             values = written = id_keys(table[column])
@@ -107,8 +107,10 @@ class FeatureReader:
                 uses[column] += f", with {count(values.null_count(), 'gap')}"
             kinds[key] = kind
             yield kind, values.alias(key)
-        self.notes += [f"Columns read as {kind}: {listing(columns, 8)}." for kind, columns in by_kind.items()]
-        self.notes += [f"Left out ({reason}): {listing(columns, 8)}." for reason, columns in by_reason.items()]
+        for kind, columns in by_kind.items():
+            note(f"Columns read as {kind}: {listing(columns, 8)}.", topic="columns")
+        for reason, columns in by_reason.items():
+            note(f"Left out ({reason}): {listing(columns, 8)}.", topic="columns")
         in_order = {column: uses[column] for column in self.table.columns if column in uses}
         self.rules = replace(
             self.rules,
@@ -149,7 +151,7 @@ class FeatureReader:
             return "date", dates
         text = id_keys(cells)
         if holds_split(text):
-            return "a split, which is used only if named with --split", None
+            return f"a split, which is used only if named with {option('split')}", None
         if text.str.contains(_VECTOR).sum() >= MOSTLY * filled:
             return "vectors; give each number a column", None
         kind = "text" if is_prose(text) else "category"
@@ -162,7 +164,7 @@ class FeatureReader:
         """Record how the column is written and how large it is, which the few rows of a later table may not show."""
         key = name_key(column)
         codes = [] if _are_flags(reading.values) else find_codes(reading.values)
-        values = without_codes(self.table, column, reading.values, codes, "treated as a gap", self._gaps.notes)
+        values = without_codes(self.table, column, reading.values, codes, "treated as a gap")
         kind = "boolean" if _are_flags(values) else "number"
         if kind == "number" or codes:
             self._profiles[key] = asdict(Profile.fit(values.to_numpy(), reading.unit, codes))
@@ -190,7 +192,6 @@ class _Gaps:
 
     table: Table
     counts: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
     def add(self, column: str, kind: str, values: pl.Series, written: pl.Series) -> None:
         """`written` is `values` with any codes for a missing value still in it."""
@@ -198,12 +199,13 @@ class _Gaps:
             return
         self.counts[column] = values.null_count()
         if (strays := _strays(self.table[column], written)).any():
-            self.notes.append(
+            note(
                 f"{self.table.first(column, strays)}, which is not a {kind}; "
                 f"treated as a gap ({count(int(strays.sum()), 'such cell')})."
             )
 
-    def describe(self) -> list[str]:
+    def report(self) -> None:
         total = count(sum(self.counts.values()), "missing cell")
         places = listing(list(self.counts)) if len(self.counts) <= 8 else count(len(self.counts), "column")
-        return [*self.notes, f"Imputed {total} in {places}."] if self.counts else self.notes
+        if self.counts:
+            note(f"Imputed {total} in {places}.")

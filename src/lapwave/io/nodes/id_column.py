@@ -6,9 +6,10 @@ from collections.abc import Collection
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.notes import note
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import listing
+from lapwave.wording import listing, option
 
 _SAMPLE_SIZE = 200_000
 _ID_NAMES = ("id", "node", "node_id")
@@ -51,7 +52,7 @@ def find_id_column(table: Table, ends: pl.Series, taken: Collection[str | None])
         return named[0]
     raise InputError(
         f"In {table.file}, the columns {listing(rivals)} match the ids in the edges equally well. "
-        "Name the id column with --id."
+        f"Name the id column with {option('id')}."
     )
 
 
@@ -59,20 +60,20 @@ def _has_no_name(table: Table, column: str) -> bool:
     return column == table.index_column or column.startswith(("column ", "Unnamed: "))
 
 
-def one_row_per_node(table: Table, column: str, ends: pl.Series, notes: list[str]) -> Table:
+def one_row_per_node(table: Table, column: str, ends: pl.Series) -> Table:
     """Drop totals, copies of the header and copies of rows; refuse a missing id or two rows for one id."""
     last = [str(cell) for cell in table.cells.row(-1) if cell is not None]
     if last[0].casefold().rstrip(":") in ("total", "totals", "grand total", "sum") and (
         table[column][-1] is None or (table[column][-1] == last[0] and last[0] not in ends)
     ):
-        notes.append(f"{table.where(-1)}: skipped a row of totals.")
+        note(f"{table.where(-1)}: skipped a row of totals.")
         table = table.filter(table.lines != table.lines[-1])
     if table.separator and column in table[column] and column not in ends:
         is_header = table.cells.select(
             pl.all_horizontal(cells.eq_missing(cells.name) for cells in table.cells)
         ).to_series()
         if is_header.any():
-            notes.append(f"{table.where(is_header.arg_true()[0])}: skipped this and any other copy of the header.")
+            note(f"{table.where(is_header.arg_true()[0])}: skipped this and any other copy of the header.")
             table = table.filter(~is_header)
     if table[column].has_nulls():
         where = table.first(column, table[column].is_null())
@@ -81,13 +82,13 @@ def one_row_per_node(table: Table, column: str, ends: pl.Series, notes: list[str
         return table
     is_original = table.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series()
     if not is_original.all():
-        notes.append(f"{table.where((~is_original).arg_true()[0])}: skipped this and any other repeated row.")
+        note(f"{table.where((~is_original).arg_true()[0])}: skipped this and any other repeated row.")
     table = table.filter(is_original)
     keys = id_keys(table[column])
     if (repeats := ~keys.is_first_distinct()).any():
         earlier = table.lines[(keys == keys.filter(repeats)[0]).arg_true()[0]]
         raise InputError(
             f"{table.first(column, repeats)}, as {table.unit} {earlier} does. "
-            "Give each node one row, or name another id column with --id."
+            f"Give each node one row, or name another id column with {option('id')}."
         )
     return table

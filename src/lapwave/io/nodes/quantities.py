@@ -10,12 +10,13 @@ import polars as pl
 from lapwave.data.profiles import Profile
 from lapwave.errors import InputError
 from lapwave.io.rules import Rules
+from lapwave.notes import note
 from lapwave.tables.cells.affixes import MULTIPLES
 from lapwave.tables.cells.numbers import Reading, ask_for_mark, converted, possible_readings, read_numbers
 from lapwave.tables.cells.sentinels import sentinel_codes
 from lapwave.tables.cells.units import conversion, is_known, relatives
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count
+from lapwave.wording import count, either
 
 # A unit that is not written is inferred only from a close match, since a mile is 1.6 km and a yard 0.9 m.
 _CLOSE = 1.25
@@ -27,60 +28,57 @@ def find_codes(values: pl.Series) -> list[float]:
     return sentinel_codes(values.drop_nulls().to_numpy()).tolist()
 
 
-def without_codes(
-    table: Table, column: str, values: pl.Series, codes: list[float], fate: str, notes: list[str]
-) -> pl.Series:
+def without_codes(table: Table, column: str, values: pl.Series, codes: list[float], fate: str) -> pl.Series:
     """The values with nulls for the codes. `fate` says in the note what becomes of such a cell."""
     if not codes or not (is_code := values.is_in(codes).fill_null(False)).any():
         return values
     cells = count(is_code.sum(), "such cell")
-    notes.append(f"{table.first(column, is_code)}, which looks like a code for a missing value; {fate} ({cells}).")
+    note(f"{table.first(column, is_code)}, which looks like a code for a missing value; {fate} ({cells}).")
     return values.set(is_code, None)
 
 
-def read_values(table: Table, column: str, role: str, rules: Rules, notes: list[str]) -> tuple[pl.Series, Rules]:
+def read_values(table: Table, column: str, role: str, rules: Rules) -> tuple[pl.Series, Rules]:
     """The weights of the "edges" or the values of sparse "features", and the rules with their profile."""
     if role in rules.value_profiles:
-        return read_as_learnt(table, column, Profile(**rules.value_profiles[role]), rules, notes, role)[0], rules
+        return read_as_learnt(table, column, Profile(**rules.value_profiles[role]), rules, role)[0], rules
     reading = read_numbers(table, column, rules.decimal)
     profile = asdict(Profile.fit(reading.values.to_numpy(), reading.unit))
     return reading.values, replace(rules, value_profiles={**rules.value_profiles, role: profile})
 
 
 def read_as_learnt(
-    table: Table, column: str, profile: Profile, rules: Rules, notes: list[str], name: str | None = None
+    table: Table, column: str, profile: Profile, rules: Rules, name: str | None = None
 ) -> tuple[pl.Series, pl.Series]:
     """The column in the unit that it had in training, and its numbers as written, codes included.
 
     Where that unit cannot be restored, the user is asked for a factor, under `name` or the column's own.
     """
     key = name_key(name or column)
-    option = f"--scale {shlex.quote(name or column)}"
     scale = rules.scales.get(key)
     reading = _by_likelier_mark(table, column, profile, rules.decimals.get(key), rules.decimal)
     reading = _with_letters_as_learnt(reading, profile)
     codes = _later_codes(reading, profile, is_as_learnt=scale is None and reading.unit == profile.unit)
-    values = without_codes(table, column, reading.values, codes, "treated as a gap", notes)
+    values = without_codes(table, column, reading.values, codes, "treated as a gap")
     place = f"{table.file}: column {column!r}"
     is_suspect = bool(reading.unit) != bool(profile.unit)
     if reading.unit and profile.unit and reading.unit != profile.unit:
         if found := conversion(reading.unit, profile.unit):
             values = converted(values, *found)
-            notes.append(f"{place} was converted from {reading.unit} to {profile.unit}, as in training.")
+            note(f"{place} was converted from {reading.unit} to {profile.unit}, as in training.")
         elif scale is None and is_known(reading.unit) and is_known(profile.unit):
             raise InputError(
                 f"{place} is in {reading.unit}, but was in {profile.unit} in training. "
-                f"Convert it, or give the factor with {option}=FACTOR."
+                f"Convert it, or give the factor with {_scale(name or column, 'FACTOR')}."
             )
     if scale is not None:
         return converted(values, scale), reading.values
     if (factor := _implied_factor(values.to_numpy(), reading, profile)) is None:
-        raise _ask_for_factor(table, column, values, profile, option, "as a share or as a percentage")
+        raise _ask_for_factor(table, column, values, profile, name or column, "as a share or as a percentage")
     if factor != 1:
         values = converted(values, factor)
-        notes.append(f"{place} was multiplied by {factor:g}, which gives it the unit that it had in training.")
+        note(f"{place} was multiplied by {factor:g}, which gives it the unit that it had in training.")
     if profile.is_far_from(values.to_numpy(), is_suspect):
-        raise _ask_for_factor(table, column, values, profile, option, "in another unit")
+        raise _ask_for_factor(table, column, values, profile, name or column, "in another unit")
     return values, reading.values
 
 
@@ -160,12 +158,16 @@ def _implied_factor(values: np.ndarray, reading: Reading, profile: Profile) -> f
     return 1
 
 
+def _scale(name: str, factor: str) -> str:
+    return either(f"--scale {shlex.quote(name)}={factor}", f'`scale={{"{name}": {factor}}}`')
+
+
 def _power_of_ten(number: float) -> float:
     return 10.0 ** round(math.log10(number))
 
 
 def _ask_for_factor(
-    table: Table, column: str, values: pl.Series, profile: Profile, option: str, doubt: str
+    table: Table, column: str, values: pl.Series, profile: Profile, name: str, doubt: str
 ) -> InputError:
     ratio = profile.ratio(values.to_numpy())
     example = table.first(column, (values != 0).fill_null(False))
@@ -174,6 +176,6 @@ def _ask_for_factor(
     times = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,g} times {'larger' if ratio > 1 else 'smaller'}"
     return InputError(
         f"{example}, and its numbers are typically {times} than in training, where they lay near {usual}. "
-        f"It may be written {doubt}. Give the factor that restores it, such as {option}={guess:g}, "
-        f"or {option}=1 if the numbers are right."
+        f"It may be written {doubt}. Give the factor that restores it, such as {_scale(name, f'{guess:g}')}, "
+        f"or {_scale(name, '1')} if the numbers are right."
     )

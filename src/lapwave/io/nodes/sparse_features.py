@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from lapwave.errors import InputError
 from lapwave.io.nodes.quantities import read_values
 from lapwave.io.rules import Rules
+from lapwave.notes import note
 from lapwave.tables.ids import canonical_order, id_keys, locate
 from lapwave.tables.readers import extension, parse_json, read_table, read_text
 from lapwave.tables.table import Table, name_key
@@ -24,13 +25,13 @@ _ROLES = {
 
 
 def read_sparse_features(
-    source: Path | Table, encoding: str | None, keys: pl.Series, rules: Rules, notes: list[str]
+    source: Path | Table, encoding: str | None, keys: pl.Series, rules: Rules
 ) -> tuple[sp.csr_array, Rules]:
     """A matrix with a row for each of `keys`, and the rules that name its columns: as they did, or all."""
     if isinstance(source, Table) or extension(source) != ".json":
-        table = read_table(source, encoding, notes)
+        table = read_table(source, encoding)
         path = table.file
-        entries, rules = _read_rows(table, rules, notes)
+        entries, rules = _read_rows(table, rules)
     else:
         path, entries = str(source), _read_lists(source, encoding)
     features = id_keys(entries["feature"])
@@ -42,19 +43,19 @@ def read_sparse_features(
         examples = listing(entries["node"].unique(maintain_order=True).head(3).to_list())
         raise InputError(f"{path} describes none of the nodes: its ids are such as {examples}. Check the file.")
     if len(strangers := entries["node"].filter(rows < 0).unique(maintain_order=True)):
-        notes.append(f"{path}: skipped {count(len(strangers), 'id')} with no node, such as {strangers[0]!r}.")
+        note(f"{path}: skipped {count(len(strangers), 'id')} with no node, such as {strangers[0]!r}.")
     if unseen := features.filter(columns < 0).n_unique():
-        notes.append(f"{path}: skipped {count(unseen, 'feature')} that training did not see.")
+        note(f"{path}: skipped {count(unseen, 'feature')} that training did not see.")
     cells = pl.DataFrame({"row": rows, "column": columns, "value": entries["value"]})
     cells = cells.filter((rows >= 0) & (columns >= 0))
     merged = cells.group_by("row", "column").agg(pl.col("value").max())
     if repeats := len(cells) - len(merged):
-        notes.append(f"{path}: merged {count(repeats, 'repeated value')}, keeping the largest.")
+        note(f"{path}: merged {count(repeats, 'repeated value')}, keeping the largest.")
     row, column, value = (series.to_numpy() for series in merged)
     matrix = sp.csr_array((value, (row, column)), shape=(len(keys), len(names)))
     bare = np.count_nonzero(np.diff(matrix.indptr) == 0)
     rest = f"; none for {count(bare, 'node')}" if bare else ""
-    notes.append(f"Read {count(matrix.nnz, 'value')} of {count(len(names), 'feature')} from {path}{rest}.")
+    note(f"Read {count(matrix.nnz, 'value')} of {count(len(names), 'feature')} from {path}{rest}.")
     return matrix, replace(rules, sparse_features=list(names))
 
 
@@ -78,7 +79,7 @@ def _read_lists(path: Path, encoding: str | None) -> pl.DataFrame:
     return entries.with_columns(value=1.0)
 
 
-def _read_rows(table: Table, rules: Rules, notes: list[str]) -> tuple[pl.DataFrame, Rules]:
+def _read_rows(table: Table, rules: Rules) -> tuple[pl.DataFrame, Rules]:
     roles = {}
     for role, pattern in _ROLES.items() if table.has_names else ():
         if len(named := [column for column in table.columns if re.fullmatch(pattern, name_key(column))]) == 1:
@@ -102,10 +103,10 @@ def _read_rows(table: Table, rules: Rules, notes: list[str]) -> tuple[pl.DataFra
             "(optionally) value. Name them so; features with a column each belong in the node table."
         )
     if guessed := [f"{column!r} as the {role}" for role, column in roles.items() if column in others]:
-        notes.append(f"{table.file}: read {', '.join(guessed)}.")
+        note(f"{table.file}: read {', '.join(guessed)}.")
     entries = {role: table[column].cast(pl.String) for role, column in roles.items()}
     if "value" in roles:
-        entries["value"], rules = read_values(table, roles["value"], "features", rules, notes)
+        entries["value"], rules = read_values(table, roles["value"], "features", rules)
     else:
         entries["value"] = pl.ones(len(table), eager=True)
     for role, column in roles.items():

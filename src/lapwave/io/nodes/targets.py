@@ -12,11 +12,12 @@ from lapwave.errors import InputError, check_choice
 from lapwave.io.nodes.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
 from lapwave.io.nodes.quantities import find_codes, read_as_learnt, without_codes
 from lapwave.io.rules import Rules
+from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_flags, parse_numbers, parse_truths, read_numbers, without_gaps
 from lapwave.tables.frames import MOSTLY
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 TargetType = Literal["classes", "labels", "quantity"]
 
@@ -29,7 +30,7 @@ _CLASS_WORDS = ["none", "nil", "missing"]
 
 
 def read_target(
-    table: Table, columns: Sequence[str], kind: str | None, decimal: str | None, notes: list[str], unit: str = "node"
+    table: Table, columns: Sequence[str], kind: str | None, decimal: str | None, unit: str = "node"
 ) -> tuple[pl.Series | pl.DataFrame, str]:
     """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given.
 
@@ -39,30 +40,32 @@ def read_target(
     column = columns[0]
     if len(columns) > 1:
         if kind not in (None, "labels"):
-            raise InputError(f"With --target-type {kind}, name one target column, not {listing(columns)}.")
-        notes.append(f"Read the target as {count(len(columns), 'label')}, of which a {unit} can have several.")
+            raise InputError(f"With {option('target_type', kind)}, name one target column, not {listing(columns)}.")
+        note(f"Read the target as {count(len(columns), 'label')}, of which a {unit} can have several.")
         return read_flags(table, columns), "labels"
     if table[column].dtype.is_nested() and kind not in (None, "labels"):
-        raise InputError(f"{table.file}: column {column!r} holds lists. Leave out --target-type, or choose labels.")
-    kind = kind or _find_type(table, column, decimal, notes)
+        raise InputError(
+            f"{table.file}: column {column!r} holds lists. Leave out {option('target_type')}, or choose labels."
+        )
+    kind = kind or _find_type(table, column, decimal)
     if kind == "labels":
-        return _read_label_sets(table, column, notes), kind
+        return _read_label_sets(table, column), kind
     if kind == "quantity":
-        return _read_quantity(table, column, decimal, notes, unit), kind
-    return read_labels(table, column, notes, unit), kind
+        return _read_quantity(table, column, decimal, unit), kind
+    return read_labels(table, column, unit), kind
 
 
 def read_node_target(
-    table: Table, columns: Sequence[str], kind: str | None, rules: Rules, notes: list[str]
+    table: Table, columns: Sequence[str], kind: str | None, rules: Rules
 ) -> tuple[pl.Series | pl.DataFrame, str, Rules]:
     """As `read_target`, with the rules that keep a quantity in one unit, since a later table's labels are inputs."""
     key = name_key(columns[0])
     if key in rules.target_profiles and len(columns) == 1 and kind in (None, "quantity"):
         profile = Profile(**rules.target_profiles[key])
-        values, written = read_as_learnt(table, columns[0], profile, rules, notes)
-        _check_strays(table, columns[0], written, notes, "node")
+        values, written = read_as_learnt(table, columns[0], profile, rules)
+        _check_strays(table, columns[0], written, "node")
         return values, "quantity", rules
-    labels, kind = read_target(table, columns, kind, rules.decimal, notes)
+    labels, kind = read_target(table, columns, kind, rules.decimal)
     if kind == "quantity" and isinstance(labels, pl.Series) and labels.count():
         reading = read_numbers(table, columns[0], rules.decimal)
         profile = Profile.fit(labels.to_numpy(), reading.unit, find_codes(reading.values))
@@ -70,53 +73,57 @@ def read_node_target(
     return labels, kind, rules
 
 
-def _find_type(table: Table, column: str, decimal: str | None, notes: list[str]) -> str:
-    cells, change = table[column], "To change that, pass --target-type"
+def _find_type(table: Table, column: str, decimal: str | None) -> str:
+    cells = table[column]
     if holds_lists(cells):
-        advice = "" if cells.dtype.is_nested() else f" {change} classes."
-        notes.append(f"Read the target {column!r} as lists of labels.{advice}")
+        advice = "" if cells.dtype.is_nested() else f" {_change('classes')}"
+        note(f"Read the target {column!r} as lists of labels.{advice}")
         return "labels"
     # Classes such as 1.234 need no decimal mark, so none is asked for yet.
     numbers = parse_numbers(table, column, decimal or ".").drop_nulls()
     are_codes = cells.cast(pl.String).str.contains(r"^0\d+$").any()
     if (distinct := numbers.n_unique()) < 3 or are_codes or len(numbers) < MOSTLY * without_gaps(cells).count():
         if cells.cast(pl.String).str.contains("[;|]").any():
-            notes.append(f"Read each whole cell of the target {column!r} as a class. {change} labels.")
+            note(f"Read each whole cell of the target {column!r} as a class. {_change('labels')}")
         return "classes"
     if is_quantity((real := numbers.filter(~numbers.is_in(find_codes(numbers)))).to_numpy()):
         distinct = real.n_unique()
-        notes.append(f"Read the target {column!r} as a quantity, with {distinct:,} distinct values. {change} classes.")
+        note(f"Read the target {column!r} as a quantity, with {distinct:,} distinct values. {_change('classes')}")
         return "quantity"
-    notes.append(f"Read the {distinct:,} distinct numbers in the target {column!r} as classes. {change} quantity.")
+    note(f"Read the {distinct:,} distinct numbers in the target {column!r} as classes. {_change('quantity')}")
     return "classes"
 
 
-def _read_quantity(table: Table, column: str, decimal: str | None, notes: list[str], unit: str) -> pl.Series:
+def _change(kind: str) -> str:
+    return f"To change that, pass {option('target_type', kind)}."
+
+
+def _read_quantity(table: Table, column: str, decimal: str | None, unit: str) -> pl.Series:
     reading = read_numbers(table, column, decimal)
-    _check_strays(table, column, reading.values, notes, unit)
+    _check_strays(table, column, reading.values, unit)
     if reading.unit:
-        notes.append(f"The target {column!r} is predicted in {reading.unit}.")
+        note(f"The target {column!r} is predicted in {reading.unit}.")
     codes = find_codes(reading.values)
-    return without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled", notes)
+    return without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled")
 
 
-def _check_strays(table: Table, column: str, numbers: pl.Series, notes: list[str], unit: str) -> None:
+def _check_strays(table: Table, column: str, numbers: pl.Series, unit: str) -> None:
     is_filled = without_gaps(table[column]).is_not_null()
     if (strays := numbers.is_null() & is_filled).any():
         fault = f"{table.first(column, strays)}, which is not a number"
         if numbers.count() < MOSTLY * int(is_filled.sum()):
-            raise InputError(f"{fault}. Correct such cells, or pass --target-type classes.")
-        notes.append(f"{fault}; such {unit}s count as unlabelled ({count(int(strays.sum()), unit)}).")
+            raise InputError(f"{fault}. Correct such cells, or pass {option('target_type', 'classes')}.")
+        note(f"{fault}; such {unit}s count as unlabelled ({count(int(strays.sum()), unit)}).")
 
 
-def _read_label_sets(table: Table, column: str, notes: list[str]) -> pl.DataFrame:
+def _read_label_sets(table: Table, column: str) -> pl.DataFrame:
     if parse_flags(table[column]).count() == without_gaps(table[column]).count():
         return read_flags(table, [column])
     lists = read_lists(table, column)
-    return as_flags(lists, _one_spelling(list_items(lists), column, notes), table.file)
+    return as_flags(lists, _one_spelling(list_items(lists), column), table.file)
 
 
-def read_labels(table: Table, column: str, notes: list[str], unit: str = "node") -> pl.Series:
+def read_labels(table: Table, column: str, unit: str = "node") -> pl.Series:
     """The class of each row as text, or null where it has none."""
     labels = id_keys(table[column])
     filled = without_gaps(labels)
@@ -131,13 +138,11 @@ def read_labels(table: Table, column: str, notes: list[str], unit: str = "node")
         are_codes = (filled.str.to_uppercase() == filled).all()
         is_doubtful = is_gap & (labels.str.to_lowercase().is_in(_CLASS_WORDS) | labels.is_in(["NA", "-"]) & are_codes)
     if (is_gap := is_gap & ~is_doubtful).any():
-        notes.append(
-            f"{table.first(column, is_gap)}; such {unit}s count as unlabelled ({count(int(is_gap.sum()), unit)})."
-        )
+        note(f"{table.first(column, is_gap)}; such {unit}s count as unlabelled ({count(int(is_gap.sum()), unit)}).")
     if is_doubtful.any():
         first = table.first(column, is_doubtful)
-        notes.append(f"{first}, which counts as a class. Leave the cell empty if the label is unknown.")
-    return _one_spelling(labels.set(is_gap, None), column, notes)
+        note(f"{first}, which counts as a class. Leave the cell empty if the label is unknown.")
+    return _one_spelling(labels.set(is_gap, None), column)
 
 
 def read_parts(table: Table, column: str) -> pl.Series:
@@ -155,7 +160,7 @@ def holds_split(cells: pl.Series) -> bool:
     return "train" in parts and None not in parts
 
 
-def _one_spelling(labels: pl.Series, column: str, notes: list[str]) -> pl.Series:
+def _one_spelling(labels: pl.Series, column: str) -> pl.Series:
     """Merge classes that differ only in letter case, under the commonest spelling. `A` and `a` stay apart."""
     usual: dict[str, str] = {}
     merged = {}
@@ -164,5 +169,5 @@ def _one_spelling(labels: pl.Series, column: str, notes: list[str]) -> pl.Series
         if len(label) > 1 and usual.setdefault(label.casefold(), label) != label:
             merged[label] = usual[label.casefold()]
     if merged:
-        notes.append(f"In {column!r}, read {listing(list(merged))} as {listing(list(merged.values()))}.")
+        note(f"In {column!r}, read {listing(list(merged))} as {listing(list(merged.values()))}.")
     return labels.replace(merged) if merged else labels

@@ -8,11 +8,12 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.sensors.readings import Sheet, holds_words, sensor_keys
+from lapwave.notes import note
 from lapwave.signal.cleaning.limits import check_size
 from lapwave.tables.cells.times import time_columns
 from lapwave.tables.ids import canonical_order
 from lapwave.tables.table import Table, column_names
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 # A column names sensors if this share of its distinct cells are ids; the rest are then reported by name.
 _KNOWN_SHARE = 0.8
@@ -76,9 +77,7 @@ class LongRows:
         return pl.concat([typed, pl.DataFrame(columns)], how="diagonal")
 
 
-def find_long_rows(
-    sheet: Sheet, ids: pl.Series, size: int, time: str | None, ignore: Sequence[str], notes: list[str]
-) -> LongRows | None:
+def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ignore: Sequence[str]) -> LongRows | None:
     """None for a table with a column for each sensor. A bare matrix has no `ids`, but only its `size`."""
     table = sheet.table
     if sensor_keys(sheet.header or []).is_in(ids.implode()).any() or (size and len(table.columns) >= size):
@@ -91,7 +90,7 @@ def find_long_rows(
     sensor = _sensor_column(table, [name for name in free if name not in timing], timing, ids, size)
     if sensor is None or (sheet.header is None and not timing):
         return None
-    table = _without_stray_rows(table, sensor, timing, notes)
+    table = _without_stray_rows(table, sensor, timing)
     timing = _needed(table, timing, sensor)
     keys = sensor_keys(table[sensor])
     others = [name for name in free if name not in (sensor, *timing, table.index_column)]
@@ -106,7 +105,7 @@ def find_long_rows(
             "unknown which row of the matrix is whose. Put the ids above the matrix."
         )
     wide, sources = _pivot(table, sensor, reading, timing)
-    notes.append(f"{table.file} has a row for each reading: the sensor in {sensor!r} and its value in {reading!r}.")
+    note(f"{table.file} has a row for each reading: the sensor in {sensor!r} and its value in {reading!r}.")
     return LongRows(replace(sheet, table=table), sensor, reading, timing, wide, sources)
 
 
@@ -122,14 +121,14 @@ def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.
     return max(rows, key=rows.__getitem__, default=None)
 
 
-def _without_stray_rows(table: Table, sensor: str, timing: list[str], notes: list[str]) -> Table:
+def _without_stray_rows(table: Table, sensor: str, timing: list[str]) -> Table:
     """Drop copies of the header, and rows with neither sensor nor time, such as totals and units."""
     is_stray = table[sensor].is_null()
     if timing:
         is_stray &= ~table[timing[0]].str.contains(r"\d").fill_null(False)
     is_stray |= table[sensor].eq_missing(sensor)
     if is_stray.any():
-        notes.append(f"{table.where(is_stray.arg_true()[0])}: skipped this and any other row that names no sensor.")
+        note(f"{table.where(is_stray.arg_true()[0])}: skipped this and any other row that names no sensor.")
     return table.filter(~is_stray)
 
 
@@ -151,7 +150,7 @@ def _shared_time(table: Table, columns: list[str], sensor: str) -> str:
             return name
     raise InputError(
         f"{table.file} has several rows for each sensor in {sensor!r}, but no column of times that the sensors share. "
-        "Add one, or round the times to a common step and name the column with --time."
+        f"Add one, or round the times to a common step and name the column with {option('time')}."
     )
 
 
@@ -161,7 +160,11 @@ def _reading_column(table: Table, columns: list[str], sensor: str) -> str:
     changing = [name for name in numeric if table.cells.n_unique([sensor, name]) > table[sensor].n_unique()]
     if len(found := changing or numeric) == 1:
         return found[0]
-    advice = f"Clean one of {listing(found)} at a time: pass the others to --ignore." if found else "None has numbers."
+    advice = (
+        f"Clean one of {listing(found)} at a time: pass the others to {option('ignore')}."
+        if found
+        else "None has numbers."
+    )
     raise InputError(f"{table.file} names a sensor in each row, so one column must hold the readings. {advice}")
 
 

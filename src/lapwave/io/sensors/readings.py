@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.notes import collecting, note
 from lapwave.signal.cleaning.limits import check_size
 from lapwave.tables.cells.numbers import read_numbers, without_gaps
 from lapwave.tables.formats.delimited import describe_short, find_dialect, split_rows
@@ -19,7 +20,7 @@ from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import SAMPLE_ROWS
 from lapwave.tables.readers import extension, is_delimited, read_table, read_text
 from lapwave.tables.table import Table, column_names
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 _NUMERIC = r"^[-+−]?[.,]?\d[\d.,:/\s\-+TZeE]*$"
 _PLAIN_NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
@@ -47,9 +48,9 @@ def sensor_keys(names: Iterable[str] | pl.Series) -> pl.Series:
     ).str.to_lowercase()
 
 
-def read_sheet(path: Path, encoding: str | None, ids: pl.Series, notes: list[str]) -> Sheet:
+def read_sheet(path: Path, encoding: str | None, ids: pl.Series) -> Sheet:
     """Read a signals table. Sensors are often named by numbers, so the keys `ids` help to tell a header from data."""
-    table = _read_text_grid(path, encoding, ids, notes) if is_delimited(path) else _read_other(path, encoding, notes)
+    table = _read_text_grid(path, encoding, ids) if is_delimited(path) else _read_other(path, encoding)
     header = None
     if table.has_names:
         header = ["" if name == f"column {place}" else name for place, name in enumerate(table.columns, 1)]
@@ -66,16 +67,17 @@ def read_sheet(path: Path, encoding: str | None, ids: pl.Series, notes: list[str
     return Sheet(table, header and [header[place] for place in kept])
 
 
-def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series, notes: list[str]) -> Table:
+def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series) -> Table:
     text = read_text(path, encoding)
-    dialect, _ = find_dialect(str(path), text, [])
+    with collecting():  # The titles are found anew below.
+        dialect, _ = find_dialect(str(path), text)
     _check_room(path, text.count("\n"), dialect.width)
     *above, body = text.split("\n", dialect.top)
     # Numeric ids under an empty corner, and first rows with many gaps, can look like titles.
     rows = (next(csv.reader([line], delimiter=dialect.separator), []) for line in above)
     top = next((n for n, row in enumerate(rows) if len(row) == dialect.width and _mostly_data(row, ids)), dialect.top)
     if titles := sum(bool(line.strip(f' "{dialect.separator}')) for line in above[:top]):
-        notes.append(f"{path}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
+        note(f"{path}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
     body = "\n".join([*above[top:], body])
     if dialect.separator != " ":
         # A row of separators is a time with no readings, which must keep its place.
@@ -83,17 +85,17 @@ def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series, notes: lis
         body = re.sub(rf'(?m)^(?:""| )*(?:{mark}(?:""| )*)+$', "NA" + dialect.separator * (dialect.width - 1), body)
     short: list[int] = []
     cells, lines = split_rows(replace(dialect, top=top), body, top, short)
-    notes += describe_short(str(path), short)
+    note(*describe_short(str(path), short))
     return Table(str(path), cells, lines, separator=dialect.separator)
 
 
-def _read_other(path: Path, encoding: str | None, notes: list[str]) -> Table:
+def _read_other(path: Path, encoding: str | None) -> Table:
     """Any other format, with the empty rows that `read_table` drops put back."""
     if extension(path) in PARQUET and path.is_file():
         # A damaged file is for `read_table` to report.
         with contextlib.suppress(pl.exceptions.PolarsError, OSError):
             _check_room(path, _parquet_rows(path), len(pl.read_parquet_schema(path)))
-    table = read_table(path, encoding, notes)
+    table = read_table(path, encoding)
     if nested := [cells.name for cells in table.cells if cells.dtype.is_nested()]:
         raise InputError(f"{path}: column {nested[0]!r} holds lists. Give each sensor a column of its own.")
     first, last = table.lines[0], table.lines[-1]
@@ -152,9 +154,7 @@ def _is_header(table: Table, ids: pl.Series) -> bool:
     return bool((labels.diff() == 1).all() or is_outside or chance < 1e-3)
 
 
-def read_readings(
-    table: Table, columns: Sequence[str], missing: Collection[str], decimal: str | None, notes: list[str]
-) -> np.ndarray:
+def read_readings(table: Table, columns: Sequence[str], missing: Collection[str], decimal: str | None) -> np.ndarray:
     """`(columns, rows)` in float64, with NaN for gaps. All columns are read at once, so they share a decimal mark."""
     cells = pl.concat([table[column] for column in columns], rechunk=True).alias("readings")
     cells = cells.set(cells.is_in(list(missing)).fill_null(False), None)
@@ -162,7 +162,7 @@ def read_readings(
     reading = read_numbers(stacked, "readings", decimal)
     values = reading.values.to_numpy(writable=True)
     if reading.unit:
-        notes.append(f"The readings are in {reading.unit}, and are written as bare numbers in that unit.")
+        note(f"The readings are in {reading.unit}, and are written as bare numbers in that unit.")
     gaps = np.flatnonzero(np.isnan(values))
     strays = gaps[without_gaps(cells.gather(gaps)).is_not_null().to_numpy()]
     if len(strays):
@@ -171,9 +171,9 @@ def read_readings(
         if 2 * len(strays) > len(values) - len(gaps):
             raise InputError(
                 f"{place}, which is not a number, like {count(len(strays), 'cell')} in all. If it marks a gap, say so "
-                "with --missing. Otherwise leave only numbers in the sensors' columns."
+                f"with {option('missing')}. Otherwise leave only numbers in the sensors' columns."
             )
-        notes.append(f"{place}, which is not a number; treated as a gap ({count(len(strays), 'such cell')}).")
+        note(f"{place}, which is not a number; treated as a gap ({count(len(strays), 'such cell')}).")
     values[np.isin(values, pl.Series(list(missing), dtype=pl.String).cast(pl.Float64, strict=False).to_numpy())] = (
         np.nan
     )

@@ -13,6 +13,7 @@ from lapwave.io.edges.edge_list import read_edges
 from lapwave.io.nodes.id_column import one_row_per_node
 from lapwave.io.rules import Rules
 from lapwave.io.sensors.readings import sensor_keys
+from lapwave.notes import collecting, keep, note
 from lapwave.signal import Locations
 from lapwave.signal.cleaning.weights import from_distances
 from lapwave.tables.cells.numbers import parse_numbers, possible_readings
@@ -38,7 +39,7 @@ class Coordinates:
     decimal: str | None
 
     @staticmethod
-    def read(table: Table, header: pl.Series, decimal: str | None, notes: list[str]) -> "Coordinates":
+    def read(table: Table, header: pl.Series, decimal: str | None) -> "Coordinates":
         """The ids are in the column that holds most of the keys in `header`, the signals' column names."""
         if table.doubtful_header and sensor_keys(table.doubtful_header[0]).is_in(header.implode()).any():
             table = table.with_header_as_data()
@@ -53,10 +54,10 @@ class Coordinates:
             return int(header.is_in(sensor_keys(table[name]).implode()).sum()), name != table.index_column
 
         column = max(columns, key=fitness)
-        table = one_row_per_node(table, column, header, notes)
+        table = one_row_per_node(table, column, header)
         return Coordinates(table, table[column].cast(pl.String), decimal)
 
-    def among(self, chosen: np.ndarray, notes: list[str]) -> Locations:
+    def among(self, chosen: np.ndarray) -> Locations:
         """The locations of the sensors at the positions `chosen` in `ids`."""
         table = replace(self.table, cells=self.table.cells[chosen], lines=self.table.lines.gather(chosen))
         metric, axes = _find_axes(table)
@@ -71,7 +72,7 @@ class Coordinates:
             numbers := parse_numbers(table, height, self.decimal)
         ).has_nulls():
             heights, axes = numbers.to_numpy(), (*axes, height)
-        notes.append(f"Placed {count(len(table), 'sensor')} by {listing(axes)} in {table.file}.")
+        note(f"Placed {count(len(table), 'sensor')} by {listing(axes)} in {table.file}.")
         return Locations(np.column_stack(points), "haversine" if metric == "haversine" else "euclidean", heights)
 
     def _axis(self, table: Table, column: str) -> pl.Series:
@@ -113,11 +114,9 @@ class Connections:
     adjacency: sp.csr_array
 
     @staticmethod
-    def read(
-        table: Table, header: pl.Series, endpoints: tuple[str, str] | None, rules: Rules, notes: list[str]
-    ) -> "Connections":
+    def read(table: Table, header: pl.Series, endpoints: tuple[str, str] | None, rules: Rules) -> "Connections":
         if not endpoints and (matrix := _as_matrix(table, header, rules.decimal)):
-            notes.append(f"Read {table.file} as an adjacency matrix of {count(matrix.adjacency.shape[0], 'sensor')}.")
+            note(f"Read {table.file} as an adjacency matrix of {count(matrix.adjacency.shape[0], 'sensor')}.")
             return matrix
         if table.doubtful_header and sensor_keys(table.doubtful_header[0][:2]).is_in(header.implode()).any():
             table = table.with_header_as_data()
@@ -125,24 +124,24 @@ class Connections:
         nodes = (
             Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header)))) if len(header) else None
         )
-        said: list[str] = []
-        edges = read_edges(table, nodes, endpoints, replace(rules, weight=distance or rules.weight), (), said)
-        # Numbers that turn out to mean nothing are dropped again, by the held-out error.
-        if edges.weight is None and (spare := _spare_numbers(edges.table, edges.ends)):
-            said = []
-            edges = read_edges(edges.table, nodes, edges.ends, replace(rules, weight=spare), (), said)
-        notes += said
+        with collecting() as said:
+            edges = read_edges(table, nodes, endpoints, replace(rules, weight=distance or rules.weight), ())
+            # Numbers that turn out to mean nothing are dropped again, by the held-out error.
+            if edges.weight is None and (spare := _spare_numbers(edges.table, edges.ends)):
+                said.clear()
+                edges = read_edges(edges.table, nodes, edges.ends, replace(rules, weight=spare), ())
+        keep(*said)
         ids = id_keys(edges.ids).unique(maintain_order=True)
         pairs = locate(edges.ids, ids).reshape(2, -1)
         if not distance or edges.weights is None:
             return Connections(ids, Graph.from_edges(pairs[0], pairs[1], edges.weights, len(ids)).to_scipy())
-        notes.append(f"Took {distance!r} for distances, so a shorter edge is a stronger one.")
+        note(f"Took {distance!r} for distances, so a shorter edge is a stronger one.")
         # A pair that is listed twice is no further apart for that.
         pairs, firsts = np.unique(np.hstack([pairs, pairs[::-1]]), axis=1, return_index=True)
         lengths = sp.coo_array((np.tile(edges.weights, 2)[firsts], tuple(pairs)), (len(ids), len(ids)))
         return Connections(ids, from_distances(lengths))
 
-    def among(self, chosen: np.ndarray, notes: list[str]) -> Graph:
+    def among(self, chosen: np.ndarray) -> Graph:
         """The graph of the sensors at the positions `chosen`. One at −1 has no edges."""
         adjacency = sp.block_diag([self.adjacency, [[0]]], format="csr")
         return Graph.from_adjacency(sp.csr_array(adjacency[chosen][:, chosen]))

@@ -14,6 +14,7 @@ from lapwave.io.rules import Rules
 from lapwave.io.sensors.long_rows import LongRows, find_long_rows
 from lapwave.io.sensors.readings import FIGURE, Sheet, as_columns, holds_words, read_readings, read_sheet, sensor_keys
 from lapwave.io.sensors.relations import Connections, Coordinates, bare_matrix_size, possible_ids
+from lapwave.notes import note
 from lapwave.signal import Locations
 from lapwave.tables.cells.numbers import without_gaps
 from lapwave.tables.cells.times import read_times, time_columns
@@ -21,7 +22,7 @@ from lapwave.tables.formats.parquet import PARQUET
 from lapwave.tables.ids import canonical_order, locate
 from lapwave.tables.readers import extension, read_table
 from lapwave.tables.table import Table, column_names
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,6 @@ class SensorTables:
     time_column: str | None
     table: Table
     header: list[str] | None
-    notes: list[str]
     long_rows: LongRows | None = None  # the user's table, if `table` was pivoted from it
 
     def rewritten(self, values: np.ndarray, as_text: bool) -> pl.DataFrame:
@@ -91,32 +91,34 @@ class SensorTables:
 
 
 def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
-    notes: list[str] = []
     source = files.coordinates or files.edges
     if source is None or (files.coordinates and files.edges):
-        raise InputError("Say how the sensors are related, with either --coordinates or --edges.")
+        raise InputError(f"Say how the sensors are related, with either {option('coordinates')} or {option('edges')}.")
     if files.coordinates and (files.endpoints or rules.weight):
-        raise InputError("--endpoints and --weight name columns of --edges. With --coordinates, leave them out.")
-    relations = read_table(source, files.encoding, notes)
+        raise InputError(
+            f"{option('endpoints')} and {option('weight')} name columns of {option('edges')}. "
+            f"With {option('coordinates')}, leave them out."
+        )
+    relations = read_table(source, files.encoding)
     keys = possible_ids(relations)
-    sheet = read_sheet(files.signals, files.encoding, keys, notes)
+    sheet = read_sheet(files.signals, files.encoding, keys)
     if files.coordinates or abs(len(relations.columns) - len(relations)) > 1:
         # Both tables may have a column named `sensor`. Only above a matrix are the names ids.
         keys = keys.filter(~keys.is_in(sensor_keys(relations.columns).implode()))
     size = bare_matrix_size(relations) if files.edges else 0
-    if long := find_long_rows(sheet, keys, size, files.time, files.ignore, notes):
+    if long := find_long_rows(sheet, keys, size, files.time, files.ignore):
         sheet = long.wide
         files = replace(files, time=next(iter(long.timing), None), ignore=())
     header = sensor_keys(sheet.header or [])
     network = (
-        Coordinates.read(relations, header, rules.decimal, notes)
+        Coordinates.read(relations, header, rules.decimal)
         if files.coordinates
-        else Connections.read(relations, header, files.endpoints, rules, notes)
+        else Connections.read(relations, header, files.endpoints, rules)
     )
     table = sheet.table
     timing = [table.require(files.time, "the time")] if files.time else []
     ignored = {*timing, *(table.require(name, "to ignore") for name in files.ignore)}
-    places = _match(sheet, network, ignored, source, notes)
+    places = _match(sheet, network, ignored, source)
     if long and (strangers := [name for name in table.columns[len(long.timing) :] if name not in places]):
         raise InputError(
             f"{source} has no sensor {listing(strangers, 4)}. Add it, or remove its rows from {table.file}."
@@ -124,17 +126,20 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     others = [name for name in table.columns if name not in places and name not in ignored]
     timing += time_columns(table, others)
     if copied := [name for name in others if name not in timing]:
-        notes.append(f"Columns that hold no sensor, and are copied as they are: {listing(copied)}.")
+        note(f"Columns that hold no sensor, and are copied as they are: {listing(copied)}.")
 
-    table = _without_stray_rows(table, timing, list(places), notes)
-    times = read_times(table, timing, rules.date_order, rules.decimal, notes)
-    values = read_readings(table, list(places), files.missing, rules.decimal, notes)
-    notes.append(f"Read {count(len(places), 'sensor')} at {count(len(table), 'time')} from {table.file}.")
+    table = _without_stray_rows(table, timing, list(places))
+    times = read_times(table, timing, rules.date_order, rules.decimal)
+    values = read_readings(table, list(places), files.missing, rules.decimal)
+    note(f"Read {count(len(places), 'sensor')} at {count(len(table), 'time')} from {table.file}.")
 
     absent = [] if network.ids is None else np.setdiff1d(np.arange(len(network.ids)), list(places.values())).tolist()
     extra = [] if network.ids is None else network.ids.gather(absent).to_list()
     if absent and not files.add_sensors:
-        notes.append(f"{source} also has {listing(extra, 4)}. To fill sensors that have no column, pass --add-sensors.")
+        note(
+            f"{source} also has {listing(extra, 4)}. "
+            f"To fill sensors that have no column, pass {option('add_sensors', True)}."
+        )
         if files.coordinates:  # In a graph they stay, since they may be what joins the others.
             absent, extra = [], []
     ids, chosen = [*places, *extra], np.array([*places.values(), *absent])
@@ -144,7 +149,7 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     if files.add_sensors and extra:
         table = replace(table, cells=table.cells.with_columns(pl.lit(None, pl.String).alias(name) for name in extra))
     return SensorTables(
-        network=network.among(chosen[order], notes),
+        network=network.among(chosen[order]),
         readings=readings,
         times=np.sort(times),
         ids=[ids[index] for index in order],
@@ -153,7 +158,6 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
         time_column=next(iter(timing), None),
         table=table,
         header=sheet.header and sheet.header + (extra if files.add_sensors else []),
-        notes=notes,
         long_rows=long,
     )
 
@@ -168,9 +172,7 @@ def _with_types_of(frame: pl.DataFrame, original: pl.DataFrame, sensors: Collect
     )
 
 
-def _match(
-    sheet: Sheet, network: Coordinates | Connections, ignored: set[str], source: Path, notes: list[str]
-) -> dict[str, int]:
+def _match(sheet: Sheet, network: Coordinates | Connections, ignored: set[str], source: Path) -> dict[str, int]:
     """The columns that hold sensors, each with its position in the network, or −1 for one that has no edges."""
     table, free = sheet.table, [name for name in sheet.table.columns if name not in ignored]
     if sheet.header is None or network.ids is None:
@@ -182,9 +184,10 @@ def _match(
         if len(free) != size:
             raise InputError(
                 f"{table.file} has {count(len(free), 'column')} for the {count(size, 'sensor')} of {source}, and no "
-                "ids to match them by. Name the sensors in both, or name other columns with --time or --ignore."
+                f"ids to match them by. Name the sensors in both, "
+                f"or name other columns with {option('time')} or {option('ignore')}."
             )
-        notes.append(f"Matched the columns of {table.file} with the sensors of {source} in order.")
+        note(f"Matched the columns of {table.file} with the sensors of {source} in order.")
         return dict(zip(free, range(size), strict=True))
 
     keys, known = sensor_keys(sheet.header), sensor_keys(network.ids)
@@ -204,15 +207,15 @@ def _match(
     if unknown and isinstance(network, Coordinates):
         raise InputError(
             f"{source} has no coordinates for {listing(unknown, 4)} in {table.file}. Add them, or name such a column "
-            "with --time or --ignore."
+            f"with {option('time')} or {option('ignore')}."
         )
     if unknown:
-        notes.append(f"No edge names {listing(unknown, 4)}. If such a column is no sensor, pass it to --ignore.")
+        note(f"No edge names {listing(unknown, 4)}. If such a column is no sensor, pass it to {option('ignore')}.")
     isolated = set(unknown)
     return {name: found[name] for name in free if found[name] >= 0 or name in isolated}
 
 
-def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str], notes: list[str]) -> Table:
+def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[str]) -> Table:
     """Drop copies of the header, totals and footnotes and, where rows have times, empty rows and rows of units."""
     first, keep = table.cells.to_series(), np.ones(len(table), bool)
     if first.name not in sensors and re.fullmatch(r"(?i)(grand )?totals?:?|sum|mean|average", first[-1] or ""):
@@ -225,7 +228,7 @@ def _without_stray_rows(table: Table, timing: Sequence[str], sensors: Sequence[s
         is_header = (table[sensors[0]] == sensors[0]) & (table[sensors[-1]] == sensors[-1])
         keep &= ~is_header.fill_null(False).to_numpy() | (len(sensors) == 1)
     if not keep.all():
-        notes.append(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals, names or notes.")
+        note(f"{table.where(int(keep.argmin()))}: skipped this and any other row of totals, names or notes.")
     if timing and 0 < (timeless := ~table[timing[0]].str.contains(r"\d").fill_null(False)).sum() < len(table):
         has_figure = table.cells.filter(timeless).select(pl.any_horizontal(pl.all().str.contains(FIGURE)))
         keep[timeless.to_numpy()] &= has_figure.to_series().fill_null(False).to_numpy()

@@ -22,15 +22,14 @@ from lapwave.io.edges.edge_tables import (
 from lapwave.io.edges.lines import find_reader
 from lapwave.io.rules import Rules
 from lapwave.io.sources import check_is_table
+from lapwave.notes import note
 from lapwave.tables.layout import SAMPLE_ROWS
 from lapwave.tables.pieces import named_like, read_blocks, read_pieces, text_pieces
 from lapwave.tables.readers import extension, is_delimited
 from lapwave.tables.table import Table
 
 
-def read_edge_pieces(
-    source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool, notes: list[str]
-) -> Iterator[Table]:
+def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Iterator[Table]:
     """Only a table with a row for each edge comes in several pieces. Other forms are known only as a whole."""
     check_is_table(source)
     if isinstance(source, Path) and is_delimited(source):
@@ -39,33 +38,31 @@ def read_edge_pieces(
         while head.count("\n") <= SAMPLE_ROWS and (block := next(blocks, None)) is not None:
             head += block
         if find_reader(head, extension(source), has_endpoints):
-            whole = edges_of_text(source, "".join([head, *blocks]), rules, has_endpoints, notes)
+            whole = edges_of_text(source, "".join([head, *blocks]), rules, has_endpoints)
             return iter([replace(whole, is_piece=True)])
         if is_konect(head):
             blocks = (block.replace("\t", " ") for block in chain([head], blocks))
         else:
-            blocks = chain([without_wide_counts(str(source), head, notes)], blocks)
-        pieces = text_pieces(source, blocks, notes)
+            blocks = chain([without_wide_counts(str(source), head)], blocks)
+        pieces = text_pieces(source, blocks)
     else:
         head = ""
-        pieces = read_pieces(source, encoding, notes)
+        pieces = read_pieces(source, encoding)
     first = next(pieces)
     if konect := as_konect(first, head):
         return chain([konect], pieces)
     if len(first) < 2 * len(first.columns) or may_be_list(first):
-        return iter([_reshaped_whole(first, pieces, rules, has_endpoints, notes)])
+        return iter([_reshaped_whole(first, pieces, rules, has_endpoints)])
     if stated := counts_in(first):
-        return _without_counts(first, pieces, stated, notes)
+        return _without_counts(first, pieces, stated)
     return chain([first], pieces)
 
 
-def _reshaped_whole(
-    first: Table, others: Iterator[Table], rules: Rules, has_endpoints: bool, notes: list[str]
-) -> Table:
+def _reshaped_whole(first: Table, others: Iterator[Table], rules: Rules, has_endpoints: bool) -> Table:
     pieces = list(named_like(first, others))
     cells = pl.concat([piece.cells for piece in pieces])
     whole = replace(first, cells=cells, lines=pl.concat([piece.lines for piece in pieces]))
-    edges = reshaped(whole, rules, has_endpoints, notes)
+    edges = reshaped(whole, rules, has_endpoints)
     if isinstance(edges, EdgeTable) and edges.is_numbered:
         raise InputError(
             f"{first.file} is an adjacency matrix with no labels, which a store cannot match to the nodes. "
@@ -74,7 +71,7 @@ def _reshaped_whole(
     return replace(edges, is_piece=True)
 
 
-def _without_counts(first: Table, others: Iterator[Table], stated: set[int], notes: list[str]) -> Iterator[Table]:
+def _without_counts(first: Table, others: Iterator[Table], stated: set[int]) -> Iterator[Table]:
     """Hold the first row back until the number of the others shows whether it is an edge."""
     is_top = first.lines == first.lines[0]
     rows = 0
@@ -82,6 +79,6 @@ def _without_counts(first: Table, others: Iterator[Table], stated: set[int], not
         rows += len(piece)
         yield piece
     if rows in stated:
-        notes.append(describe_counts(first.where(0)))
+        note(describe_counts(first.where(0)))
     else:
         yield first.filter(is_top)

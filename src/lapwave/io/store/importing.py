@@ -5,6 +5,7 @@ Memory holds a few columns of the node table and a bounded run of edges. Everyth
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,13 @@ from lapwave.io.store.arrays import GrowingArray, write_frame
 from lapwave.io.store.edge_pieces import read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
 from lapwave.io.store.spilled import spill
+from lapwave.notes import collecting, keep, note
 from lapwave.storage.stores import check_destination, drafting, publish
 from lapwave.tables.cells.numbers import decimal_mark
 from lapwave.tables.ids import locate
 from lapwave.tables.pieces import at_least, named_like, read_pieces
 from lapwave.tables.table import Table
-from lapwave.wording import count
+from lapwave.wording import count, option
 
 _SAMPLE_WEIGHTS = 10_000  # of each piece
 
@@ -57,62 +59,66 @@ def import_tables(
     check_destination(out, overwrite)
     check_features_file(files, rules)
     if files.nodes is None:
-        raise InputError("A store needs a node table. Name one with --nodes.")
-    notes: list[str] = []
+        raise InputError(f"A store needs a node table. Name one with {option('nodes')}.")
     named = [*target, *filter(None, [split])]
-    edge_pieces = read_edge_pieces(files.edges, files.encodings.get("edges"), rules, bool(files.endpoints), notes)
-    node_pieces = read_pieces(files.nodes, files.encodings.get("nodes"), notes)
-    heads = open_sources(replace(files, edges=next(edge_pieces), nodes=next(node_pieces)), rules, named, notes)
-    assert heads.nodes is not None
-    for name in named:  # A slip of the pen should not cost the wait for a large file.
-        heads.nodes.require(name, "the split" if name == split else "the target")
+    with collecting() as said:
+        edge_pieces = read_edge_pieces(files.edges, files.encodings.get("edges"), rules, bool(files.endpoints))
+        node_pieces = read_pieces(files.nodes, files.encodings.get("nodes"))
+        heads = open_sources(replace(files, edges=next(edge_pieces), nodes=next(node_pieces)), rules, named)
+        assert heads.nodes is not None
+        for name in named:  # A slip of the pen should not cost the wait for a large file.
+            heads.nodes.require(name, "the split" if name == split else "the target")
 
-    with drafting(out, overwrite) as folder:
-        (scratch := folder / "scratch").mkdir()
-        report("Reading the nodes")
-        spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, scratch)
-        # Only now are all ids known, which can show that the first row of the edges is no header.
-        sources = open_sources(replace(files, edges=heads.edges, nodes=spilled), rules, named, notes)
-        roles = find_roles(sources, rules, target, split, ignore, notes)
-        nodes = spilled.one_row_per_node(roles.id, roles.edges.ids, notes)
-        notes.append(roles.describe(nodes))
-        labels, target_type, rules = (
-            read_node_target(nodes, roles.targets, target_type, rules, notes) if target else (None, None, rules)
-        )
-        parts = read_parts(nodes, roles.split) if roles.split else None
+        with drafting(out, overwrite) as folder:
+            (scratch := folder / "scratch").mkdir()
+            report("Reading the nodes")
+            spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, scratch)
+            # Only now are all ids known, which can show that the first row of the edges is no header.
+            sources = open_sources(replace(files, edges=heads.edges, nodes=spilled), rules, named)
+            with collecting() as of_first_piece:
+                roles = find_roles(sources, rules, target, split, ignore)
+            keep(*(each for each in of_first_piece if each.topic != "edge rows"))
+            nodes = spilled.one_row_per_node(roles.id, roles.edges.ids)
+            note(roles.describe(nodes))
+            labels, target_type, rules = (
+                read_node_target(nodes, roles.targets, target_type, rules) if target else (None, None, rules)
+            )
+            parts = read_parts(nodes, roles.split) if roles.split else None
 
-        edges = GrowingArray(scratch / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE)
-        # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
-        pieces = at_least(len(nodes), named_like(sources.edges, edge_pieces))
-        met, profile = _number_edges(pieces, roles.edges, nodes, roles.id, rules, edges, notes, report)
-        roles = replace(roles, edges=replace(roles.edges, weight_profile=profile))
-        ids = pl.concat([met[: len(nodes)], met[len(nodes) :].sort()])
-        keys, numbers, rows = number_nodes(ids, len(nodes))
-        report("Sorting the edges")
-        counts = adjacency.write_adjacency(edges, locate(met, keys), rules.directed, folder, scratch)
+            edges = GrowingArray(
+                scratch / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE
+            )
+            # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
+            pieces = at_least(len(nodes), named_like(sources.edges, edge_pieces))
+            met, profile = _number_edges(pieces, roles.edges, nodes, roles.id, rules, edges, report)
+            roles = replace(roles, edges=replace(roles.edges, weight_profile=profile))
+            ids = pl.concat([met[: len(nodes)], met[len(nodes) :].sort()])
+            keys, numbers, rows = number_nodes(ids, len(nodes))
+            report("Sorting the edges")
+            counts = adjacency.write_adjacency(edges, locate(met, keys), rules.directed, folder, scratch)
 
-        write_frame(pl.DataFrame({"id": ids, "node": numbers}), folder / "ids.parquet")
-        for name, values in {"target": labels, "split": parts}.items():
-            if values is not None:
-                write_frame(pl.DataFrame(values).select(pl.all().gather(rows)), folder / f"{name}.parquet")
+            write_frame(pl.DataFrame({"id": ids, "node": numbers}), folder / "ids.parquet")
+            for name, values in {"target": labels, "split": parts}.items():
+                if values is not None:
+                    write_frame(pl.DataFrame(values).select(pl.all().gather(rows)), folder / f"{name}.parquet")
 
-        report("Encoding the features")
-        rules, inputs, width = _encode(nodes, roles, keys, rows, files, rules, inputs, folder, scratch, notes)
+            report("Encoding the features")
+            rules, inputs, width = _encode(nodes, roles, keys, rows, files, rules, inputs, folder, scratch)
 
-        report("Writing to the disk")
-        shutil.rmtree(scratch)
-        contents = {
-            "nodes": len(ids),
-            "counts": asdict(counts),
-            "width": width,
-            "target": roles.targets,
-            "target_type": target_type,
-            "split": roles.split,
-            "rules": asdict(rules),
-            "inputs": inputs and inputs.state(),
-            "notes": notes,
-        }
-        publish(folder, contents)
+            report("Writing to the disk")
+            shutil.rmtree(scratch)
+            contents = {
+                "nodes": len(ids),
+                "counts": asdict(counts),
+                "width": width,
+                "target": roles.targets,
+                "target_type": target_type,
+                "split": roles.split,
+                "rules": asdict(rules),
+                "inputs": inputs and inputs.state(),
+                "notes": list(map(str, said)),
+            }
+            publish(folder, contents)
 
 
 def _number_edges(
@@ -122,7 +128,6 @@ def _number_edges(
     id_column: str,
     rules: Rules,
     edges: GrowingArray,
-    notes: list[str],
     report: Callable[[str], None],
 ) -> tuple[pl.Series, Mapping[str, Any] | None]:
     """Add each edge to `edges` as two positions among the ids.
@@ -143,16 +148,18 @@ def _number_edges(
             # What one piece shows about the decimal mark holds for later ones that leave it open.
             rules = replace(rules, decimal=decimal_mark(piece, first.weight, None))
         # What was skipped in the first piece has been said.
-        piece = without_stray_rows(piece, first.ends, nodes, notes if rows else [])
-        read = read_edges(piece, nodes, first.ends, rules, (), [])
-        ids, pairs, weights = number_edges(read, ids, nodes.file, rules, [])
+        with nullcontext() if rows else collecting():
+            piece = without_stray_rows(piece, first.ends, nodes)
+        with collecting():
+            read = read_edges(piece, nodes, first.ends, rules, ())
+            ids, pairs, weights = number_edges(read, ids, nodes.file, rules)
         edges.append(adjacency.as_records(pairs[0], pairs[1], weights))
         if read.weights is not None:
             samples.append(read.weights[:: len(read.weights) // _SAMPLE_WEIGHTS + 1].copy())
         rows += len(read.table)
         met += len(read.ids) // 2
-    notes[notes.index(first.describe(len(first.table)))] = first.describe(rows)
-    notes += describe_unknown(dropped=met - edges.length, added=len(ids) - listed)
+    note(first.describe(rows))
+    note(*describe_unknown(dropped=met - edges.length, added=len(ids) - listed))
     return ids, asdict(Profile.fit(np.concatenate(samples), unit)) if is_learning else first.weight_profile
 
 
@@ -166,12 +173,11 @@ def _encode(
     inputs: Inputs | None,
     folder: Path,
     scratch: Path,
-    notes: list[str],
 ) -> tuple[Rules, Inputs | None, int]:
     """Write the features and the scaled weights. Inputs that come from the graph are left to the estimator."""
     columns = FeatureColumns(rows, len(roles.features), scratch)
-    matrices, rules = sparse_features(files, keys, rules, notes)
-    reader = FeatureReader(nodes, roles.features, rules, notes)
+    matrices, rules = sparse_features(files, keys, rules)
+    reader = FeatureReader(nodes, roles.features, rules)
     if inputs is None:
         steps = fit_columns(0, (columns.keep(kind, values) for kind, values in reader))
         frames = int(bool(columns.kinds))
@@ -183,6 +189,6 @@ def _encode(
         return rules, None, 0
     else:
         for kind, values in reader:
-            notes += describe_unlearnt(inputs.unknown_categories(columns.keep(kind, values).to_frame()))
+            note(*describe_unlearnt(inputs.unknown_categories(columns.keep(kind, values).to_frame())))
     adjacency.write_scaled_weights(folder, inputs.weight_unit)
     return roles.settled(reader.rules), inputs, write_features(inputs, columns.pieces(matrices), folder)

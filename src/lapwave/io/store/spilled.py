@@ -59,14 +59,14 @@ class SpilledTable(Table):
             self._latest[column] = self.parts.read([column], self.lines).to_series()
         return self._latest[column]
 
-    def one_row_per_node(self, column: str, ends: pl.Series, notes: list[str]) -> Table:
+    def one_row_per_node(self, column: str, ends: pl.Series) -> Table:
         """As the function of that name, which needs whole rows, and so is given only those that it could object to."""
         keys = id_keys(self[column])
         lines = self.lines.filter(
             keys.is_null() | keys.is_duplicated() | (keys == column) | (self.lines == self.lines[-1])
         )
         rows = Table(self.file, self.parts.read(self.columns, lines), lines, self.unit, self.separator, self.has_names)
-        dropped = lines.filter(~lines.is_in(one_row_per_node(rows, column, ends, notes).lines.implode()))
+        dropped = lines.filter(~lines.is_in(one_row_per_node(rows, column, ends).lines.implode()))
         return self.filter(~self.lines.is_in(dropped.implode()))
 
 

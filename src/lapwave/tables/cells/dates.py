@@ -4,6 +4,7 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.tables.table import Table
+from lapwave.wording import option
 
 _TIME = r"[T ,]+(\d{1,2}:\d\d.*)$"
 _CLOCKS = ("%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
@@ -63,6 +64,6 @@ def _find_order(table: Table, column: str, readings: dict[str, pl.Series], order
     if order is None and (differs := (day_first != month_first).fill_null(False)).any():
         raise InputError(
             f"{table.first(column, differs)}, in which the day or the month could come first. "
-            "Say which with --dates day-first or --dates month-first."
+            f"Say which with {option('dates', 'day-first')} or {option('dates', 'month-first')}."
         )
     return order or "day-first"

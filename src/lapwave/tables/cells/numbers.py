@@ -8,6 +8,7 @@ from lapwave.errors import InputError
 from lapwave.tables.cells.affixes import Affixes, split_affixes
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import HEAD_ROWS, Table
+from lapwave.wording import option
 
 _GAP = r"(?i)^(n/?a|n\.a\.|nan|null|none|nil|missing|<na>|\\n|[-–—.?]+|#n/a)$"
 _TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
@@ -105,7 +106,7 @@ def ask_for_mark(table: Table, column: str, point: Reading, comma: Reading) -> I
     mark = "," if "," in table[column].filter(differs)[0] else "."
     return InputError(
         f"{table.first(column, differs)}, where {mark!r} could mark decimals or thousands. "
-        "Name the decimal mark with --decimal point or --decimal comma."
+        f"Name the decimal mark with {option('decimal', 'point')} or {option('decimal', 'comma')}."
     )
 
 

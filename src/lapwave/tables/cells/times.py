@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.notes import note
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers, without_gaps
 from lapwave.tables.table import Table, name_key
@@ -29,9 +30,7 @@ def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*written, *named, *filter(None, counters)]))
 
 
-def read_times(
-    table: Table, columns: Sequence[str], order: str | None, decimal: str | None, notes: list[str]
-) -> np.ndarray:
+def read_times(table: Table, columns: Sequence[str], order: str | None, decimal: str | None) -> np.ndarray:
     """A distinct number for each row, by the first of `columns` that gives one, or else the rows' own order."""
     clocks = [name for name in columns if table[name].str.contains(_CLOCK).any()]
     for column in (name for name in columns if name not in clocks):
@@ -39,14 +38,14 @@ def read_times(
         present = times[~np.isnan(times)]
         # An hour of the day, or a day beside a column of hours, comes round again.
         if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
-            notes.append(f"Took the times from {column!r}.")
-            times = _distinct(table, _completed(table, column, times, notes), notes)
+            note(f"Took the times from {column!r}.")
+            times = _distinct(table, _completed(table, column, times))
             has_clock = clocks and not table[column].str.contains(":").any()
             labels = table[column] + " " + table[clocks[0]] if has_clock else table[column]
-            notes += _describe_absent(table.file, labels, times)
+            note(*_describe_absent(table.file, labels, times))
             return times
     if len(table) > 1:
-        notes.append("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
+        note("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
     return np.arange(len(table), dtype=float)
 
 
@@ -77,7 +76,7 @@ def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, 
     return (moments if moments.count() >= numbers.count() else numbers).cast(pl.Float64).to_numpy()
 
 
-def _completed(table: Table, column: str, times: np.ndarray, notes: list[str]) -> np.ndarray:
+def _completed(table: Table, column: str, times: np.ndarray) -> np.ndarray:
     """Put rows without a time between the rows around them, if the table is in order."""
     if not (absent := np.isnan(times)).any():
         return times
@@ -87,17 +86,17 @@ def _completed(table: Table, column: str, times: np.ndarray, notes: list[str]) -
         raise InputError(
             f"{place}, and the rows are not in order, so its time is unknown. Correct it or remove the row."
         )
-    notes.append(f"{place}; placed it by the rows around it ({count(absent.sum(), 'row')} without a time).")
+    note(f"{place}; placed it by the rows around it ({count(absent.sum(), 'row')} without a time).")
     trend = np.median(steps / np.diff(rows)) * np.arange(len(times))
     return np.where(absent, trend + np.interp(np.arange(len(times)), rows, (times - trend)[rows]), times)
 
 
-def _distinct(table: Table, times: np.ndarray, notes: list[str]) -> np.ndarray:
+def _distinct(table: Table, times: np.ndarray) -> np.ndarray:
     """Spread the rows of one time, as when clocks go back, over part of the step to the next."""
     moments, firsts, places, repeats = np.unique(times, return_index=True, return_inverse=True, return_counts=True)
     if len(moments) == len(times):
         return times
     row = int(np.setdiff1d(np.arange(len(times)), firsts)[0])
-    notes.append(f"{table.where(row)} repeats a time ({count(len(times) - len(moments), 'such row')}); kept them all.")
+    note(f"{table.where(row)} repeats a time ({count(len(times) - len(moments), 'such row')}); kept them all.")
     ranks = np.argsort(np.argsort(times, kind="stable")) - (repeats.cumsum() - repeats)[places]
     return times + ranks / repeats[places] * np.diff(moments).min()

@@ -14,6 +14,7 @@ from statistics import mode
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.notes import note
 from lapwave.tables.formats.quotes import escape_stray_quotes
 from lapwave.tables.layout import SAMPLE_ROWS, find_top, frame_table, is_short_header, names_columns
 from lapwave.tables.table import Table
@@ -39,16 +40,16 @@ class Dialect:
     has_marked_ids: bool = False  # whether rows below the first start with one of `MARKS`
 
 
-def read_delimited(file: str, text: str, notes: list[str]) -> Table:
+def read_delimited(file: str, text: str) -> Table:
     """Read a table from text whose lines end in a line feed."""
-    dialect, body = find_dialect(file, text, notes)
+    dialect, body = find_dialect(file, text)
     short: list[int] = []
     grid = split_rows(dialect, body, dialect.top, short)
-    notes += describe_short(file, short)
+    note(*describe_short(file, short))
     return frame_table(file, *grid, "line", dialect.separator)
 
 
-def find_dialect(file: str, text: str, notes: list[str]) -> tuple[Dialect, str]:
+def find_dialect(file: str, text: str) -> tuple[Dialect, str]:
     """How the table at the start of `text` is written, and the text from its first row on."""
     sample = sample_lines(text)
     separator = find_separator(sample)
@@ -67,7 +68,7 @@ def find_dialect(file: str, text: str, notes: list[str]) -> tuple[Dialect, str]:
     top -= lacks_corner
     has_marked_ids = any(len(row) == width and row[0].startswith(MARKS) for row in body[1:])
     if titles := sum(any(row) for start, row in rows.items() if start < top):
-        notes.append(f"{file}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
+        note(f"{file}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
     dialect = Dialect(file, separator, width, top, lacks_corner, has_marked_ids)
     return dialect, text[sum(len(line) + 1 for line in sample[:top]) :]
 

@@ -9,6 +9,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from lapwave.errors import InputError
+from lapwave.notes import note
 from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.delimited import trim
 from lapwave.tables.layout import SAMPLE_ROWS, find_top, frame_table
@@ -35,14 +36,14 @@ def sheet_path(book: Path, title: str) -> Path:
     return book.with_name(f"{book.name}#{title}")
 
 
-def read_workbook(path: Path, notes: list[str]) -> Table:
+def read_workbook(path: Path) -> Table:
     """The sheet that the path names, or else the longest that is visible."""
     sheets = read_sheets(path)
     title = max(sheets, key=lambda title: sum(map(any, sheets[title])))
     if len(sheets) > 1:
         other = sheet_path(path, next(other for other in sheets if other != title))
-        notes.append(f"{path} has several sheets; read the longest, {title!r}. Name another as in {other}.")
-    return sheet_table(path, sheets[title], notes)
+        note(f"{path} has several sheets; read the longest, {title!r}. Name another as in {other}.")
+    return sheet_table(path, sheets[title])
 
 
 def read_sheets(path: Path) -> dict[str, Rows]:
@@ -66,10 +67,10 @@ def read_sheets(path: Path) -> dict[str, Rows]:
     return sheets
 
 
-def sheet_table(path: Path, rows: Rows, notes: list[str]) -> Table:
+def sheet_table(path: Path, rows: Rows) -> Table:
     top = find_top(rows[:SAMPLE_ROWS])
     if titles := sum(map(any, rows[:top])):
-        notes.append(f"{path}: skipped {count(titles, 'row')} above the table, which starts at row {top + 1}.")
+        note(f"{path}: skipped {count(titles, 'row')} above the table, which starts at row {top + 1}.")
     schema = {str(position): pl.String for position in range(len(rows[0]))}
     grid = pl.DataFrame(rows[top:], schema, orient="row")
     return frame_table(str(path), *trim(grid, pl.int_range(top + 1, len(rows) + 1, eager=True)), "row", None)

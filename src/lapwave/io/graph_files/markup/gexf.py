@@ -1,12 +1,13 @@
 """GEXF, Gephi's format, in any version."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element
 
 from lapwave.io.graph_files.markup.elements import parse_xml, typed
 from lapwave.io.graph_files.markup.records import Attributes, Edge, Node, Records, gathered, union
+from lapwave.notes import note
 
 _STRUCTURE = ("id", "source", "target", "type")
 
@@ -47,7 +48,7 @@ def read_gexf(text: str) -> Records:
     graphs = parse_xml(text).findall("graph")
     records = union([_read_graph(graph) for graph in graphs])
     if any(graph.get("mode") == "dynamic" for graph in graphs):
-        return replace(records, notes=[*records.notes, "The graph changes over time; its edges of all times are read."])
+        note("The graph changes over time; its edges of all times are read.")
     return records
 
 

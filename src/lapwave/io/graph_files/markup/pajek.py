@@ -11,6 +11,7 @@ from itertools import dropwhile
 from lapwave.errors import InputError
 from lapwave.io.graph_files.markup.records import Attributes, Edge, Node, Records, unescaped
 from lapwave.io.graph_files.matrices import check_size
+from lapwave.notes import note
 
 # Quoted text, or a word. NetworkX does not escape the quotes within a name, so pairs of them are let through.
 _TOKEN = re.compile(r'"((?:[^"]|"[^"\s][^"]*")*?)"(?=\s|$)|"(.*?)"(?=\s|$)|(\S+)')
@@ -48,7 +49,6 @@ def read_pajek(text: str) -> Records:
     ids = {attributes["label"]: id for id, attributes in nodes.items() if "label" in attributes}
     ids |= {id: id for id in nodes}
     edges: list[Edge] = []
-    notes = []
     for section in sections:
         if section.keyword in _LINKS:
             edges += _edges(section, ids, sizes)
@@ -57,8 +57,8 @@ def read_pajek(text: str) -> Records:
             for attributes, value in zip(nodes.values(), section.words, strict=True):
                 attributes[name] = value
         elif section.keyword not in ("*network", "*vertices"):
-            notes.append(f"Not used: the section {section.keyword} at line {section.line}.")
-    return Records([Node(*node) for node in nodes.items()], edges, names=("label",), notes=notes)
+            note(f"Not used: the section {section.keyword} at line {section.line}.")
+    return Records([Node(*node) for node in nodes.items()], edges, names=("label",))
 
 
 def _sections(text: str) -> list[_Section]:

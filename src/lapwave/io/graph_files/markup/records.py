@@ -3,11 +3,12 @@
 import html
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
 from lapwave.errors import InputError
+from lapwave.notes import note
 
 Attributes = dict[str, Any]
 
@@ -33,7 +34,6 @@ class Records:
     # Where the ids are the writer's own numbering: the attributes in which it may have put the user's names.
     names: Sequence[str] = ()
     weight: str | None = None  # the format's own word for it, where that is not "weight"
-    notes: list[str] = field(default_factory=list)
 
 
 def gathered(pairs: Iterable[tuple[str, Any]]) -> Attributes:
@@ -55,19 +55,19 @@ def union(graphs: Sequence[Records]) -> Records:
         raise InputError("it holds no graph")
     if len(graphs) == 1:
         return graphs[0]
-    note = f"Read the file's {len(graphs):,} graphs as one"
+    text = f"Read the file's {len(graphs):,} graphs as one"
     nodes = [node for graph in graphs for node in graph.nodes]
     if (disputed := disputed_node(nodes)) is not None:
-        note += f". They describe node {disputed!r} differently, so each keeps nodes of its own"
+        text += f". They describe node {disputed!r} differently, so each keeps nodes of its own"
         graphs = [_with_suffix(graph, f" of graph {number}") for number, graph in enumerate(graphs, 1)]
     elif len({node.id for node in nodes}) < len(nodes):
-        note += ", in which an id that recurs is the same node"
+        text += ", in which an id that recurs is the same node"
+    note(f"{text}.")
     return Records(
         list(chain.from_iterable(graph.nodes for graph in graphs)),
         list(chain.from_iterable(graph.edges for graph in graphs)),
         graphs[0].names,
         graphs[0].weight,
-        [f"{note}."],
     )
 
 
