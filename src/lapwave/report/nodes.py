@@ -19,7 +19,7 @@ from lapwave.learn.nodes.views import Views
 from lapwave.report import diagnostics
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.frequencies import BAND_EDGES, Bands
-from lapwave.report.layers import cosine_distance, trace
+from lapwave.report.probes import cosine_distance, trace
 from lapwave.report.section import Chart, Section
 
 _MOST_NODES, _MOST_EDGES = 50_000, 2_000_000
