@@ -1,7 +1,7 @@
 """Measuring and repairing signals on a graph."""
 
 from lapwave.signal.cleaning.cleaners import denoise, denoise_with_details, fill, fill_with_details
-from lapwave.signal.cleaning.network import Locations
+from lapwave.signal.cleaning.geometry import Locations
 from lapwave.signal.cleaning.results import Cleaned, Estimate
 from lapwave.signal.homophily import Homophily, assortativity, homophily
 from lapwave.signal.smoothness import (

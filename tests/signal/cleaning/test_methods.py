@@ -6,9 +6,9 @@ import pytest
 import lapwave as lw
 from lapwave.signal.cleaning.blending import Cells, blend
 from lapwave.signal.cleaning.gaps import hold_out
+from lapwave.signal.cleaning.geometry import Network
 from lapwave.signal.cleaning.history import Timeline, cycle, window_mean
 from lapwave.signal.cleaning.kriging import Layout, Variogram
-from lapwave.signal.cleaning.network import Network
 from lapwave.signal.cleaning.regression import Ridge
 from lapwave.signal.cleaning.tikhonov import Smoother
 

@@ -7,7 +7,7 @@ import lapwave as lw
 from benchmarks.accuracy.signals import KINDS, is_harm, load, sweep_errors
 from lapwave.signal import denoise_with_details, fill_with_details
 from lapwave.signal.cleaning.codes import find_outages
-from lapwave.signal.cleaning.network import Network
+from lapwave.signal.cleaning.geometry import Network
 
 POINTS = np.random.default_rng(0).random((12, 2))
 GRAPH = lw.Graph.from_points(POINTS, 4)

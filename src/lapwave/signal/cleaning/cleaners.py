@@ -10,9 +10,9 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.signal.cleaning.codes import find_outages, find_sentinels
 from lapwave.signal.cleaning.gaps import fill_gaps
+from lapwave.signal.cleaning.geometry import Locations, Network
 from lapwave.signal.cleaning.history import LONG_RECORD, Timeline
 from lapwave.signal.cleaning.limits import check_size
-from lapwave.signal.cleaning.network import Locations, Network
 from lapwave.signal.cleaning.outliers import find_outliers
 from lapwave.signal.cleaning.results import Cleaned
 from lapwave.signal.cleaning.shrinking import shrink

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lapwave.signal.cleaning.geometry import MOST_DENSE, Network, ratio
 from lapwave.signal.cleaning.history import LONG_RECORD, Timeline, dominant_period, mean_of
-from lapwave.signal.cleaning.network import MOST_DENSE, Network, ratio
 from lapwave.tables.cells.sentinels import sentinel_codes
 
 # With more zeros than this, being off is a normal state, as for rain, sunshine or a pump.

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lapwave.signal.cleaning.geometry import Network, blocks, sample
 from lapwave.signal.cleaning.history import mean_of
-from lapwave.signal.cleaning.network import Network, blocks, sample
 
 MOST_SENSORS = 150
 _MOST_TIMES = 1024

@@ -7,8 +7,8 @@ import numpy as np
 
 from lapwave.signal.cleaning.blending import Cells, blend
 from lapwave.signal.cleaning.covariance import MOST_SENSORS, gaussian_predictions
+from lapwave.signal.cleaning.geometry import MOST_DENSE, Network, ratio
 from lapwave.signal.cleaning.history import LONG_RECORD, Timeline, cycle, mean_of, standardize, window_mean
-from lapwave.signal.cleaning.network import MOST_DENSE, Network, ratio
 from lapwave.signal.cleaning.regression import kernel_design, linear_design, regress, related_sensors
 from lapwave.signal.cleaning.results import Estimate
 from lapwave.signal.cleaning.tikhonov import SMOOTHERS

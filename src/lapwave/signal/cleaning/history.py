@@ -4,7 +4,7 @@ import numpy as np
 import scipy.fft
 from scipy.ndimage import uniform_filter1d
 
-from lapwave.signal.cleaning.network import ratio, sample
+from lapwave.signal.cleaning.geometry import ratio, sample
 
 # From this many times on, each sensor has a level, a spread and relations of its own to learn.
 LONG_RECORD = 32

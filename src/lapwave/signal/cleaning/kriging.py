@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
-from lapwave.signal.cleaning.network import blocks
+from lapwave.signal.cleaning.geometry import blocks
 
 _NEAREST = 32
 _AVERAGED = 4

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from lapwave.signal.cleaning.geometry import Network, ratio, sample
 from lapwave.signal.cleaning.history import LONG_RECORD, mean_of
-from lapwave.signal.cleaning.network import Network, ratio, sample
 
 _ORDERS = 1, 2, 4, 8
 _FEWEST, _MOST = 20, 100_000

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
+from lapwave.signal.cleaning.geometry import Network, blocks, ratio, sample
 from lapwave.signal.cleaning.history import Timeline, window_mean
-from lapwave.signal.cleaning.network import Network, blocks, ratio, sample
 
 _FEWEST_TIMES = 8
 _COMPARED = 5

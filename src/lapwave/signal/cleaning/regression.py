@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from lapwave.signal.cleaning.geometry import MOST_DENSE, NEIGHBORS, Network, blocks, ratio, sample
 from lapwave.signal.cleaning.history import window_mean
-from lapwave.signal.cleaning.network import MOST_DENSE, NEIGHBORS, Network, blocks, ratio, sample
 
 # Gives the inputs `(sensors, inputs, times)` of some sensors at some times.
 Design = Callable[[np.ndarray, np.ndarray], np.ndarray]

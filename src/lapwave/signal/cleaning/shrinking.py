@@ -10,8 +10,8 @@ from itertools import chain, islice
 
 import numpy as np
 
+from lapwave.signal.cleaning.geometry import Network, blocks, ratio, sample
 from lapwave.signal.cleaning.history import LONG_RECORD, Timeline, cycle, mean_of, standardize, window_mean
-from lapwave.signal.cleaning.network import Network, blocks, ratio, sample
 from lapwave.signal.cleaning.noise import noise_level, pooled
 from lapwave.signal.cleaning.regression import Ridge, linear_design, regress, related_sensors
 from lapwave.signal.cleaning.results import Estimate

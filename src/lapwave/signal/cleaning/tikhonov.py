@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
+from lapwave.signal.cleaning.geometry import Network, blocks, ratio
 from lapwave.signal.cleaning.history import mean_of
-from lapwave.signal.cleaning.network import Network, blocks, ratio
 
 _MOST_ITERATIONS = 400
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from lapwave.signal.cleaning.blending import Cells, blend
+from lapwave.signal.cleaning.geometry import Network, sample
 from lapwave.signal.cleaning.history import LONG_RECORD, mean_of
 from lapwave.signal.cleaning.kriging import Kriging
-from lapwave.signal.cleaning.network import Network, sample
 from lapwave.signal.cleaning.results import Estimate
 from lapwave.signal.cleaning.tikhonov import HARMONIC, SMOOTHERS
 

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
+from lapwave.signal.cleaning.geometry import MOST_DENSE, NEIGHBORS, Network, ratio, sample
 from lapwave.signal.cleaning.history import mean_of, standardize
-from lapwave.signal.cleaning.network import MOST_DENSE, NEIGHBORS, Network, ratio, sample
 from lapwave.signal.cleaning.unseen import fill_unseen
 
 STRENGTHS = "strengths"

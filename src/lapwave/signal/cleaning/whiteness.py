@@ -7,8 +7,8 @@ largest share of an estimated noise variance that can be of that kind.
 import numpy as np
 import scipy.fft
 
+from lapwave.signal.cleaning.geometry import ratio, sample
 from lapwave.signal.cleaning.history import LONG_RECORD, mean_of
-from lapwave.signal.cleaning.network import ratio, sample
 
 # Shrinking for a variance s² changes the squared error by s²(s² − 2σ²)/v, so it harms only beyond twice the true σ².
 # So nothing is removed where at most half can be noise, and all once that share is clearly above a half.
