@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import lapwave as lw
 from lapwave.learn.nodes.fitting import Candidate
 from lapwave.learn.selection import ensemble
-from lapwave.report import nodes
+from lapwave.report import nodes, probes
 from lapwave.report.page import render
 
 SIZE = 120
@@ -35,7 +35,7 @@ def test_smooth_labels_and_a_smoothing_network_are_shown_as_such():
 
 
 def test_a_quantity_on_a_sample_of_a_directed_graph(monkeypatch):
-    monkeypatch.setattr(nodes, "_MOST_NODES", 80)
+    monkeypatch.setattr(probes, "_MOST_NODES", 80)
     g, x, _ = ring_problem()
     g = lw.Graph.from_edges(*g.edges(), directed=True)
     found = by_title(lw.NodeRegressor("sage", epochs=3, baselines=False), g, x, 1e9 + x[:, 0])

@@ -4,31 +4,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.ticker import MaxNLocator
 
-from lapwave.data.inputs import as_array
 from lapwave.data.labels import Labels
 from lapwave.data.targets import Classes, LabelSets, Quantity, Target
 from lapwave.graph import Graph
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.evaluation.remarks import rare_class
-from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.views import Views
-from lapwave.report import diagnostics
+from lapwave.report import diagnostics, probes
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.frequencies import BAND_EDGES, Bands
-from lapwave.report.probes import cosine_distance, trace
 from lapwave.report.section import Chart, Section
 
-_MOST_NODES, _MOST_EDGES = 50_000, 2_000_000
+# Nodes and edges, beyond which a graph that was trained on by batches may not fit in memory for the probes.
 _LARGEST_SAMPLED = 2_000_000
 _MOST_CELLS = 5_000_000
 _PROBED_NETWORKS = 2
-_PROBED_COLUMNS = 4
-_NUDGE = 0.02
-_LABEL_COLUMNS = 8
 _FREQUENCY = "frequency λ (0: neighbours agree; 2: they differ)"
 
 
@@ -46,7 +39,7 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
     if estimator.summary_["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED:
         return found
 
-    views, nodes = _sampled(estimator.views(g, x, ids))
+    views, nodes = probes.affordable_part(estimator.views(g, x, ids))
     ensemble, truth = estimator.ensemble_, truth[nodes]
     # A baseline in the ensemble has no epochs, and no layers to look into.
     weighty = [row for row in estimator.summary_["leaderboard"] if row["weight"] and row["epochs"]]
@@ -57,7 +50,7 @@ def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[A
         network.module.to(views.graph.device)
     scope = f" Measured on {len(nodes):,} of the nodes, in whole communities." if len(nodes) < g.num_nodes else ""
     if views.graph.num_edges:
-        signal = _label_signal(target, truth, labels.known[nodes])
+        signal = probes.label_signal(target, truth, labels.known[nodes])
         found.append(_frequencies(networks, views, signal, labels.known[nodes], scope))
     found.extend(_inside(*next(iter(networks.items())), views, truth, np.flatnonzero(np.isin(nodes, held_out)), scope))
     return found
@@ -84,35 +77,17 @@ def quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Itera
     yield diagnostics.calibration(predictions, truth, None if rare is None else (rare, target.names[rare]))
 
 
-def _sampled(views: Views) -> tuple[Views, np.ndarray]:
-    g = views.graph
-    size = min(_MOST_NODES, g.num_nodes * _MOST_EDGES // max(g.num_edges, 1))
-    if g.num_nodes <= size:
-        return views, np.arange(g.num_nodes)
-    order = g.incoming().localized()[1].numpy(force=True).astype(np.int64)
-    # Several stretches of an order that goes community by community: one alone might hold a single class.
-    nodes = np.sort(np.concatenate([stretch[: size // 8] for stretch in np.array_split(order, 8)]))
-    return Altered.within(views, nodes), nodes
-
-
-def _label_signal(target: Target, truth: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The commonest classes' or labels' indicators, or the quantity: centred, and zero where unknown."""
-    values = target.as_predictions(truth[known])
-    values = values[:, np.argsort(-values.sum(axis=0), kind="stable")[:_LABEL_COLUMNS]]
-    signal = np.zeros((len(known), values.shape[1]), np.float32)
-    signal[known] = values - values.sum(axis=0) / max(len(values), 1)
-    return signal / (abs(signal).max() or 1)
-
-
 def _frequencies(
     networks: Mapping[str, NamedNetwork], views: Views, y: np.ndarray, known: np.ndarray, scope: str
 ) -> Section:
-    bands, charts = Bands(views.graph), []
+    bands = Bands(views.graph)
+    charts = []
     if y.any():
         shuffled = y.copy()
         shuffled[known] = np.random.default_rng(diagnostics.SEED).permutation(y[known])
         figure, ax = new_axes(_FREQUENCY, "share of the variation")
-        centres, width = (BAND_EDGES[1:] + BAND_EDGES[:-1]) / 2, 0.4 * BAND_EDGES[1]
+        centres = (BAND_EDGES[1:] + BAND_EDGES[:-1]) / 2
+        width = 0.4 * BAND_EDGES[1]
         ax.bar(centres - width / 2, bands.energy_shares(y), width, color=ACCENT)
         ax.bar(centres + width / 2, bands.energy_shares(shuffled), width, color=GREY)
         ax.set_xlim(0, 2)
@@ -121,7 +96,7 @@ def _frequencies(
 
     figure, ax = new_axes(_FREQUENCY, "gain, relative to its peak")
     for network, colour in zip(networks.values(), COLOURS, strict=False):
-        frequencies, gains = _response(network, views, y, bands)
+        frequencies, gains = probes.response(network, views, y, bands)
         ax.plot(frequencies, gains / (gains.max() or 1), "o-", color=colour, markersize=4, linewidth=1.4)
     ax.set(xlim=(0, 2), ylim=(0, 1.05))
     charts.append(Chart(figure, "The learned response", list(zip(COLOURS, networks, strict=False))))
@@ -133,37 +108,22 @@ def _frequencies(
     return Section("Labels and model by frequency", text + scope, charts)
 
 
-@torch.no_grad()
-def _response(network: NamedNetwork, views: Views, y: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
-    """A network is no linear filter, so its gain is measured: by faint noise on the inputs that go with the labels."""
-    name = next(iter(network.inputs), "features")
-    x = as_array(views[name])
-    probed = np.argsort(-np.square(x.T @ y).sum(axis=1), kind="stable")[:_PROBED_COLUMNS]
-    plain = network(views, views.graph)
-
-    def respond(noise: np.ndarray) -> np.ndarray:
-        inputs = {each: views[each] for each in network.inputs}
-        inputs[name] = with_added(x, probed, _NUDGE * noise, views.graph.device)
-        return (network(inputs, views.graph) - plain).numpy(force=True)
-
-    return bands.gains(respond, len(probed))
-
-
 def _inside(
     name: str, network: NamedNetwork, views: Views, truth: np.ndarray, held_out: np.ndarray, scope: str
 ) -> Iterator[Section]:
     source, target = (ends.numpy(force=True) for ends in views.graph.edges()[:2])
     edges = np.flatnonzero(source != target)
     edges = edges[diagnostics.sample(len(edges))]
-    mapped, pairs = held_out[diagnostics.sample(len(held_out))], len(edges)
-    stages, embedding = trace(network, views, np.concatenate([source[edges], target[edges], mapped]))
+    pairs = len(edges)
+    mapped = held_out[diagnostics.sample(len(held_out))]
+    stages, embedding = probes.trace(network, views, np.concatenate([source[edges], target[edges], mapped]))
 
     if pairs and len(stages) > 1:
         figure, ax = new_axes("graph layers passed", "mean cosine distance")
         # The edges are in random order, so the next edge's end is a stranger.
         for shift, colour in ((0, ACCENT), (1, GREY)):
             others = pairs + np.roll(np.arange(pairs), shift)
-            ax.plot([cosine_distance(x[:pairs], x[others]) for x in stages], "o-", color=colour, markersize=4)
+            ax.plot([probes.cosine_distance(x[:pairs], x[others]) for x in stages], "o-", color=colour, markersize=4)
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         ax.set_ylim(bottom=0)
         text = (
