@@ -6,10 +6,10 @@ import pytest
 import lapwave as lw
 from lapwave.signal.cleaning.blending import Cells, blend
 from lapwave.signal.cleaning.gaps import hold_out
-from lapwave.signal.cleaning.geometry import Network
+from lapwave.signal.cleaning.geometry import Geometry
 from lapwave.signal.cleaning.history import Timeline, cycle, window_mean
-from lapwave.signal.cleaning.kriging import Layout, Variogram
-from lapwave.signal.cleaning.regression import Ridge
+from lapwave.signal.cleaning.kriging import Sites, Variogram
+from lapwave.signal.cleaning.ridge import Ridge
 from lapwave.signal.cleaning.tikhonov import Smoother
 
 RNG = np.random.default_rng(0)
@@ -24,17 +24,17 @@ def test_smoothers_minimise_their_cost(order, strength):
     roughness = laplacian / laplacian.diagonal().mean() if order == 1 else walk.T @ walk
     x, known = POINTS[:, 0], np.arange(20) % 3 > 0
     expected = np.linalg.solve(np.diag(known) + (strength or 1e-9) * roughness, known * x)
-    found = Smoother(order, strength, 1)(Network.of(graph), np.where(known, x, np.nan)[:, None])
+    found = Smoother(order, strength, 1)(Geometry.of(graph), np.where(known, x, np.nan)[:, None])
     np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)
 
 
 def test_kriging_solves_the_kriging_equations():
-    layout, variogram = Layout(POINTS, np.arange(20)), Variogram("matern", 3, 0.3)
+    sites, variogram = Sites(POINTS, np.arange(20)), Variogram("matern", 3, 0.3)
     distances = np.linalg.norm(POINTS[:, None] - POINTS, axis=2)
     gamma = variogram(distances / np.sort(distances)[:, 3].mean()) + 0.3 * (1 - np.eye(20))
     system = np.block([[gamma[1:, 1:], np.ones((19, 1))], [np.ones(19), 0]])
     target = np.array([0])
-    (operator,) = layout.operators(target, layout.nearest(target), [variogram])
+    (operator,) = sites.operators(target, sites.nearest(target), [variogram])
     np.testing.assert_allclose(operator.toarray()[0], [0, *np.linalg.solve(system, [*gamma[0, 1:], 1])[:-1]], atol=1e-9)
 
 
@@ -55,8 +55,21 @@ def test_no_cell_predicts_itself():
 
 def test_leverage_is_a_rows_say_in_its_own_fit():
     inputs = RNG.normal(size=(50, 3))
-    leverage = Ridge(inputs).leverage(inputs.sum(1))
+    ridge = Ridge(inputs)
+    leverage = ridge.leverage(ridge.gcv_penalty(inputs.sum(1)))
     np.testing.assert_allclose(leverage, (inputs @ np.linalg.pinv(inputs)).diagonal(), atol=1e-6)
+
+
+def test_leaving_one_out_is_a_fit_without_that_row():
+    rng = np.random.default_rng(1)
+    inputs = rng.normal(size=(2, 30, 3))
+    targets = rng.normal(size=(2, 30))
+    penalty = np.array([[0.5], [4.0]])
+    ridge = Ridge(inputs)
+    fit = np.einsum("sri,si->sr", inputs, ridge.weights(targets, penalty))
+    others = inputs[1, 1:]
+    expected = inputs[1, 0] @ np.linalg.solve(others.T @ others + 4 * np.eye(3), targets[1, 1:] @ others)
+    assert ridge.leave_one_out(fit, targets, penalty)[1, 0] == pytest.approx(expected)
 
 
 def test_independent_errors_are_weighed_by_their_precision():

@@ -7,7 +7,7 @@ import lapwave as lw
 from benchmarks.accuracy.signals import KINDS, is_harm, load, sweep_errors
 from lapwave.signal import denoise_with_details, fill_with_details
 from lapwave.signal.cleaning.codes import find_outages
-from lapwave.signal.cleaning.geometry import Network
+from lapwave.signal.cleaning.geometry import Geometry
 
 POINTS = np.random.default_rng(0).random((12, 2))
 GRAPH = lw.Graph.from_points(POINTS, 4)
@@ -63,15 +63,15 @@ def test_real_zeros_are_no_outage():
         "sundays": smooth * (np.arange(400) % 7 > 0),
         "holidays": smooth.round() * (rng.random(400) > 0.03),
     }
-    network, times = Network.of(GRAPH), np.arange(400.0)
-    assert [name for name, x in signals.items() if find_outages(network, 1.0 * x, times)[0].any()] == []
+    geometry, times = Geometry.of(GRAPH), np.arange(400.0)
+    assert [name for name, x in signals.items() if find_outages(geometry, 1.0 * x, times)[0].any()] == []
 
 
 def test_outages_of_los_loop(data_dir):
     _, speeds, places = load(data_dir, "los-loop")
     outages = np.repeat(np.random.default_rng(0).random((207, 84)) < 0.08, 24, axis=1)
-    network = Network.of(lw.signal.Locations(places, "haversine"))
-    assert np.array_equal(find_outages(network, speeds * ~outages, np.arange(2016.0))[0], outages)
+    geometry = Geometry.of(lw.signal.Locations(places, "haversine"))
+    assert np.array_equal(find_outages(geometry, speeds * ~outages, np.arange(2016.0))[0], outages)
 
 
 def test_a_fault_that_keeps_its_size_is_replaced_but_bursts_of_all_sizes_stay():

@@ -10,14 +10,14 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.signal.cleaning.codes import find_outages, find_sentinels
 from lapwave.signal.cleaning.gaps import fill_gaps
-from lapwave.signal.cleaning.geometry import Locations, Network
+from lapwave.signal.cleaning.geometry import Geometry, Locations
 from lapwave.signal.cleaning.history import LONG_RECORD, Timeline
 from lapwave.signal.cleaning.limits import check_size
 from lapwave.signal.cleaning.outliers import find_outliers
 from lapwave.signal.cleaning.results import Cleaned
 from lapwave.signal.cleaning.shrinking import shrink
 from lapwave.signal.cleaning.unseen import fill_unseen
-from lapwave.signal.cleaning.weights import choose_weights
+from lapwave.signal.cleaning.weights import STRENGTHS, choose_weights
 from lapwave.sparse import as_signal
 from lapwave.sparse.signals import as_tensor
 
@@ -75,7 +75,7 @@ def fill_with_details(
     graph: Graph | Locations, x: Any, mask: Any = None, *, times: Any = None, as_given: bool = False
 ) -> Cleaned:
     """As `fill`, with the estimated error, the baselines' errors and the flags; see `Cleaned`."""
-    return _clean(Network.of(graph), x, mask, times, as_given, denoising=False)
+    return _clean(Geometry.of(graph), x, mask, times, as_given, denoising=False)
 
 
 def denoise_with_details(
@@ -90,12 +90,12 @@ def denoise_with_details(
 ) -> Cleaned:
     """As `denoise`, with the estimated noise and error, the baselines' errors and the flags; see `Cleaned`."""
     return _clean(
-        Network.of(graph), x, mask, times, as_given, denoising=True, noise=noise, replace_flagged=replace_flagged
+        Geometry.of(graph), x, mask, times, as_given, denoising=True, noise=noise, replace_flagged=replace_flagged
     )
 
 
 def _clean(
-    network: Network,
+    geometry: Geometry,
     x: Any,
     mask: Any,
     times: Any,
@@ -104,58 +104,59 @@ def _clean(
     noise: Any = None,
     replace_flagged: bool = False,
 ) -> Cleaned:
-    readings, restore = _readings(x, mask, len(network))
+    readings, restore = _readings(x, mask, len(geometry))
     steps = _steps(times, readings.shape[1])
-    noise = _checked_noise(noise, len(network))
+    noise = _checked_noise(noise, len(geometry))
     codes = np.zeros(readings.shape, bool)
     doubtful_zeros = False
-    weights = "strengths"
+    weights = STRENGTHS
     if not as_given:
         codes = find_sentinels(readings)
         readings[codes] = np.nan
     if (largest := np.nanmax(abs(readings))) > _LARGEST:
         raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
     if not as_given:
-        outages, doubtful_zeros = find_outages(network, readings, steps)
+        outages, doubtful_zeros = find_outages(geometry, readings, steps)
         readings[outages] = np.nan
         codes |= outages
-        network, weights = choose_weights(network, readings)
+        geometry, weights = choose_weights(geometry, readings)
     stuck = _stuck(readings)
     trusted = np.where(stuck[:, None], np.nan, readings)
-    flagged, rejected = find_outliers(network, trusted, steps)
+    flagged, rejected = find_outliers(geometry, trusted, steps)
     rejected = flagged if replace_flagged else rejected
     trusted[rejected] = np.nan
     measured = np.isfinite(trusted)
     seen = measured.sum(1) > 0
 
-    values, estimates = trusted.copy(), {}
-    gaps, unseen = ~measured & seen[:, None], np.flatnonzero(~seen & ~stuck)
+    values = trusted.copy()
+    estimates = {}
+    gaps = ~measured & seen[:, None]
+    unseen = np.flatnonzero(~seen & ~stuck)
     if (gaps & (denoising | ~rejected)).any():
-        values[gaps], estimates["gaps"] = fill_gaps(network, trusted, steps, gaps)
+        values[gaps], estimates["gaps"] = fill_gaps(geometry, trusted, steps, gaps)
     else:  # They only serve to fill other sensors.
         values[rejected] = Timeline(measured, steps).interpolate(trusted)[rejected]
     if len(unseen):
-        values[unseen], estimates["sensors"] = fill_unseen(network, values, measured, unseen)
+        values[unseen], estimates["sensors"] = fill_unseen(geometry, values, measured, unseen)
     if denoising:
-        shrunk, noise, estimates["noise"] = shrink(network, trusted, steps, noise)
+        shrunk, noise, estimates["noise"] = shrink(geometry, trusted, steps, noise)
         values = np.where(measured, shrunk, values)
     values = values.clip(*_bounds(trusted[measured]))
     values[stuck] = np.fmax.reduce(readings[stuck], axis=1, keepdims=True)
     if not denoising:
         values = np.where(np.isfinite(readings), readings, values)
-    fallback = network.cut_off(np.flatnonzero(seen)) & ~stuck
-    sigma = restore(noise[:, 0]) if denoising else None
+    fallback = geometry.cut_off(np.flatnonzero(seen)) & ~stuck
     return Cleaned(
-        restore(values),
-        estimates,
-        restore(flagged),
-        restore(rejected),
-        restore(fallback),
-        restore(stuck),
-        sigma,
-        restore(codes),
-        doubtful_zeros,
-        weights,
+        values=restore(values),
+        estimates=estimates,
+        flagged=restore(flagged),
+        rejected=restore(rejected),
+        fallback=restore(fallback),
+        stuck=restore(stuck),
+        noise=restore(noise[:, 0]) if denoising else None,
+        codes=restore(codes),
+        doubtful_zeros=doubtful_zeros,
+        weights=weights,
     )
 
 

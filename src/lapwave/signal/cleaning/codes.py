@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from lapwave.signal.cleaning.geometry import MOST_DENSE, Network, ratio
-from lapwave.signal.cleaning.history import LONG_RECORD, Timeline, dominant_period, mean_of
+from lapwave.signal.cleaning.arrays import mean_of, ratio
+from lapwave.signal.cleaning.geometry import MOST_DENSE, Geometry
+from lapwave.signal.cleaning.history import LONG_RECORD, SHORT_RECORD, Timeline, dominant_period
 from lapwave.tables.cells.sentinels import sentinel_codes
 
 # With more zeros than this, being off is a normal state, as for rain, sunshine or a pump.
@@ -12,7 +13,8 @@ _MOST_OUTAGE = 0.3
 _JUMP = 3
 # Fewer distinct values are the settings of a switch, or small counts.
 _FEWEST_LEVELS = 20
-_FEWEST_TIMES = 8
+# The mean step over the mean distance from the level. For white jitter it is √2.
+_JITTER = 1.25
 
 
 def find_sentinels(readings: np.ndarray) -> np.ndarray:
@@ -27,7 +29,7 @@ def find_sentinels(readings: np.ndarray) -> np.ndarray:
     return found
 
 
-def find_outages(network: Network, readings: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, bool]:
+def find_outages(geometry: Geometry, readings: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, bool]:
     """True at the zeros that stand for gaps; and whether zeros were kept although the readings jump to them.
 
     Rain, counts and sunshine come down to 0. An outage cuts into a signal that goes on as if nothing had happened.
@@ -41,12 +43,12 @@ def find_outages(network: Network, readings: np.ndarray, times: np.ndarray) -> t
     if len(np.unique(others[known])) < _FEWEST_LEVELS:
         return nowhere, False
 
-    if readings.shape[1] >= _FEWEST_TIMES:
+    if readings.shape[1] >= SHORT_RECORD:
         axis = 1
         before, after = Timeline(known, times).sides(others)
     else:
         axis = None
-        before = after = network.neighbor_mean(others)
+        before = after = geometry.neighbor_mean(others)
     step = mean_of(abs(others - before), axis)
     # Where the readings come within a step of 0, a few zeros are merely the end of their range.
     nearest = np.nanmin(abs(others))
@@ -57,10 +59,10 @@ def find_outages(network: Network, readings: np.ndarray, times: np.ndarray) -> t
     if not len(judged) or np.median(judged) < _JUMP:
         return nowhere, False
 
-    # A machine that is switched off jumps too, from a level that only jitters. For white jitter this ratio is √2.
+    # A machine that is switched off jumps too, from a level that only jitters.
     roughness = ratio(step, mean_of(abs(others - mean_of(others, axis)), axis), np.nan)
-    is_steady = np.nanmedian(roughness) > 1.25
-    if is_steady or _is_scheduled(zeros, times) or _is_shared(network, zeros, others):
+    is_steady = np.nanmedian(roughness) > _JITTER
+    if is_steady or _is_scheduled(zeros, times) or _is_shared(geometry, zeros, others):
         return nowhere, True
     # A temperature may still pass through 0 between two outages.
     passing = (height < _JUMP) & (before * after <= 0) & (before != 0)
@@ -75,12 +77,12 @@ def _is_scheduled(zeros: np.ndarray, times: np.ndarray) -> bool:
     return bool(2 * (zeros[:, period:] & zeros[:, :-period]).sum() > zeros[:, period:].sum())
 
 
-def _is_shared(network: Network, zeros: np.ndarray, others: np.ndarray) -> bool:
+def _is_shared(geometry: Geometry, zeros: np.ndarray, others: np.ndarray) -> bool:
     """Whether the zeros are events: they cover regions, or they are holidays on which nothing at all was counted."""
     everywhere = ~np.isfinite(others).any(0)
     local = zeros & ~everywhere
     if not local.any():
         return bool((others[np.isfinite(others)] % 1 == 0).all())
-    nearby = (network.averaging @ local)[local].mean()
+    nearby = (geometry.averaging @ local)[local].mean()
     anywhere = np.broadcast_to(local.mean(0), local.shape)[local].mean()
     return bool(nearby - anywhere > 0.5 * (1 - anywhere))

@@ -1,6 +1,5 @@
 """Where the sensors are: on a graph, or at locations from which a graph follows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,12 +13,16 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
 from lapwave.graph.points import Metric, embedded
+from lapwave.signal.cleaning.arrays import ratio
 from lapwave.sparse.signals import as_tensor
 
 # Up to this many sensors, methods may hold a number for each pair.
 MOST_DENSE = 2000
+# Only the strongest neighbours inform a sensor, which bounds the work for a hub.
 NEIGHBORS = 12
-_BLOCK_CELLS = 1 << 19
+# The neighbours that join a point to the graph.
+_NEAREST_POINTS = 8
+# Isomap keeps this many.
 _MOST_DIMENSIONS = 64
 
 
@@ -38,7 +41,7 @@ class Locations:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Geometry:
     """A symmetric adjacency matrix with no loops, and the sensors' points and heights where these are known."""
 
     adjacency: sp.csr_array
@@ -46,19 +49,19 @@ class Network:
     heights: np.ndarray | None = None
 
     @staticmethod
-    def of(graph: Graph | Locations) -> "Network":
+    def of(graph: Graph | Locations) -> "Geometry":
         if not isinstance(graph, Locations):
             check_graph(graph)
             edges = graph.to_undirected().to_scipy().astype(np.float64)
-            return Network(sp.csr_array(sp.triu(edges, 1) + sp.tril(edges, -1)))
+            return Geometry(sp.csr_array(sp.triu(edges, 1) + sp.tril(edges, -1)))
         points = embedded(graph.points, graph.metric)
         heights = None if graph.heights is None else as_tensor(graph.heights).double().numpy(force=True)
         if heights is not None and (heights.shape != (len(points),) or not np.isfinite(heights).all()):
             raise InputError(f"`heights` must be a finite number for each of the {len(points)} points.")
         if len(points) == 1:
-            return Network(sp.csr_array((1, 1)), points)
-        nearest = Graph.from_points(points, min(8, len(points) - 1))
-        return Network(Network.of(nearest).adjacency, points, heights)
+            return Geometry(sp.csr_array((1, 1)), points)
+        nearest = Graph.from_points(points, min(_NEAREST_POINTS, len(points) - 1))
+        return Geometry(Geometry.of(nearest).adjacency, points, heights)
 
     def __len__(self) -> int:
         return self.adjacency.shape[0]
@@ -94,7 +97,7 @@ class Network:
         """The number of edges from each sensor to the nearest of `sources`; infinite where there is no path."""
         return dijkstra(self.adjacency, indices=sources, unweighted=True, min_only=True)
 
-    def layouts(self) -> list[np.ndarray]:
+    def embeddings(self) -> list[np.ndarray]:
         """Ways to place the sensors in space, so that near ones read alike. A large graph has none."""
         if self.points is None:
             return self._isomap() if len(self) <= MOST_DENSE and self.adjacency.nnz else []
@@ -112,10 +115,10 @@ class Network:
         products = -(np.minimum(paths, paths[np.isfinite(paths)].max()) ** 2) / 2
         products -= products.mean(0)
         products -= products.mean(1, keepdims=True)
-        spreads, axes = scipy.linalg.eigh(
+        eigenvalues, axes = scipy.linalg.eigh(
             products, subset_by_index=(max(len(self) - _MOST_DIMENSIONS, 0), len(self) - 1)
         )
-        points = axes * np.sqrt(spreads.clip(0))
+        points = axes * np.sqrt(eigenvalues.clip(0))
         return [points[:, -2:], points]
 
     def cut_off(self, known: np.ndarray) -> np.ndarray:
@@ -124,19 +127,3 @@ class Network:
             return np.zeros(len(self), bool)
         _, parts = connected_components(self.adjacency, directed=False)
         return ~np.isin(parts, parts[known])
-
-
-def ratio(total: np.ndarray, weight: np.ndarray, otherwise: np.ndarray | float = 0.0) -> np.ndarray:
-    """total / weight, or `otherwise` where the weight is 0."""
-    return np.where(weight > 0, total / np.where(weight > 0, weight, 1), otherwise)
-
-
-def blocks(count: int, cells_each: int) -> Iterator[slice]:
-    """Cut `count` items into slices that are small enough for temporary arrays."""
-    step = max(_BLOCK_CELLS // max(cells_each, 1), 1)
-    return (slice(start, start + step) for start in range(0, count, step))
-
-
-def sample(count: int, most: int) -> np.ndarray:
-    """Up to `most` positions below `count`, in order and the same at every call."""
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False)) if count > most else np.arange(count)

@@ -4,10 +4,14 @@ import numpy as np
 import scipy.fft
 from scipy.ndimage import uniform_filter1d
 
-from lapwave.signal.cleaning.geometry import ratio, sample
+from lapwave.signal.cleaning.arrays import mean_of, ratio, sample
 
 # From this many times on, each sensor has a level, a spread and relations of its own to learn.
 LONG_RECORD = 32
+# From this many times on, a record shows its usual step, and differences of order 4 tell a random walk from noise.
+SHORT_RECORD = 8
+# A period must raise the autocorrelation by this share of the variance.
+_LEAST_CONTRAST = 0.05
 
 
 class Timeline:
@@ -16,13 +20,15 @@ class Timeline:
     def __init__(self, known: np.ndarray, times: np.ndarray) -> None:
         length = len(times)
         steps = np.arange(length, dtype=np.int32)
-        before, after = np.full(known.shape, -1, np.int32), np.full(known.shape, length, np.int32)
+        before = np.full(known.shape, -1, np.int32)
+        after = np.full(known.shape, length, np.int32)
         before[:, 1:] = np.maximum.accumulate(np.where(known, steps, -1), axis=1)[:, :-1]
         after[:, :-1] = np.minimum.accumulate(np.where(known, steps, length)[:, ::-1], axis=1)[:, -2::-1]
         self._alone = (before < 0) & (after == length)
         self._before = np.where(before < 0, after, before).clip(0, length - 1)
         self._after = np.where(after == length, before, after).clip(0, length - 1)
-        since, until = abs(times - times[self._before]), abs(times - times[self._after])
+        since = abs(times - times[self._before])
+        until = abs(times - times[self._after])
         self._share = ratio(since, since + until)
         self.distance = np.where(self._alone, np.inf, np.minimum(since, until))
 
@@ -36,14 +42,9 @@ class Timeline:
         return before + self._share * (after - before)
 
 
-def mean_of(z: np.ndarray, axis: int | None) -> np.ndarray:
-    """The mean of the readings, with the axis kept; 0 where there are none."""
-    return ratio(np.nansum(z, axis, keepdims=True), np.isfinite(z).sum(axis, keepdims=True))
-
-
 def standardize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(values − level) / spread, and the two as `(nodes, 1)`: each sensor's own, or in a short record shared."""
-    has_own = np.isfinite(values).sum(1, keepdims=True) >= LONG_RECORD // 4
+    has_own = np.isfinite(values).sum(1, keepdims=True) >= SHORT_RECORD
     axis = 1 if values.shape[1] >= LONG_RECORD else None
     level = np.broadcast_to(mean_of(values, axis), has_own.shape)
     spread = np.sqrt(mean_of((values - level) ** 2, axis)) * (has_own | (axis is None))
@@ -86,8 +87,8 @@ def dominant_period(z: np.ndarray, times: np.ndarray) -> int | None:
     even = np.zeros((len(rows), length))
     even[:, times.round().astype(int)] = np.nan_to_num(z[rows])
     size = scipy.fft.next_fast_len(2 * length, real=True)
-    likeness = scipy.fft.irfft((abs(scipy.fft.rfft(even, size)) ** 2).sum(0), size)
+    autocorrelation = scipy.fft.irfft((abs(scipy.fft.rfft(even, size)) ** 2).sum(0), size)
     lags = np.arange(4, length // 2)
-    is_peak = (likeness[lags] > likeness[lags - 1]) & (likeness[lags] >= likeness[lags + 1])
-    contrast = (likeness[lags] - likeness[lags // 2].clip(0)) * is_peak
-    return int(lags[contrast.argmax()]) if contrast.max() > 0.05 * likeness[0] else None
+    is_peak = (autocorrelation[lags] > autocorrelation[lags - 1]) & (autocorrelation[lags] >= autocorrelation[lags + 1])
+    contrast = (autocorrelation[lags] - autocorrelation[lags // 2].clip(0)) * is_peak
+    return int(lags[contrast.argmax()]) if contrast.max() > _LEAST_CONTRAST * autocorrelation[0] else None

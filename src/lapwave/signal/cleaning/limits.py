@@ -5,6 +5,7 @@ import torch
 from lapwave.capacity import gigabytes, room
 from lapwave.errors import InputError
 
+# About 6 GB of memory.
 MOST_CELLS = 25_000_000
 # Growth of the peak address space, fitted to runs on 0.02 to 6 million cells.
 _BYTES_PER_CELL = 250

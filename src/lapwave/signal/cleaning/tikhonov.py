@@ -6,9 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
-from lapwave.signal.cleaning.geometry import Network, blocks, ratio
-from lapwave.signal.cleaning.history import mean_of
+from lapwave.signal.cleaning.arrays import blocks, mean_of, ratio
+from lapwave.signal.cleaning.geometry import Geometry
 
+# A bound on the work. An unfinished solution is judged by its held-out error, as any other is.
 _MOST_ITERATIONS = 400
 
 
@@ -22,9 +23,9 @@ class Smoother(NamedTuple):
     strength: float
     power: float
 
-    def __call__(self, network: Network, values: np.ndarray) -> np.ndarray:
+    def __call__(self, geometry: Geometry, values: np.ndarray) -> np.ndarray:
         """Complete each column of `(nodes, columns)`. A part of the graph with no reading gets the column's mean."""
-        edges = network.adjacency.copy()
+        edges = geometry.adjacency.copy()
         edges.data **= self.power
         degrees = edges.sum(1)
         laplacian = sp.diags_array(degrees) - edges
@@ -32,30 +33,33 @@ class Smoother(NamedTuple):
             factors = [sp.csr_array(laplacian / (degrees.mean() or 1))]
             diagonal = factors[0].diagonal()
         else:
-            walk = sp.csr_array(sp.diags_array(ratio(np.ones(len(network)), degrees)) @ laplacian)
-            factors, diagonal = [walk, sp.csr_array(walk.T)], (walk**2).sum(0)
+            walk = sp.csr_array(sp.diags_array(ratio(np.ones(len(geometry)), degrees)) @ laplacian)
+            factors = [walk, sp.csr_array(walk.T)]
+            diagonal = (walk**2).sum(0)
         level = mean_of(values, 0)
         parts = blocks(values.shape[1], len(values))
         return level + np.hstack([self._solve(factors, diagonal, values[:, part] - level[:, part]) for part in parts])
 
     def _solve(self, factors: list[sp.csr_array], diagonal: np.ndarray, values: np.ndarray) -> np.ndarray:
-        def roughen(x: np.ndarray) -> np.ndarray:
+        def apply_roughness(x: np.ndarray) -> np.ndarray:
             for factor in factors:
                 x = factor @ x
             return x
 
         # With x = start + step · v, the system for v has a unit diagonal and stays regular at strength 0.
-        known, start = np.isfinite(values), np.nan_to_num(values)
-        freedom = np.where(known, self.strength, 1)
-        balance = ratio(np.ones_like(start), known + freedom * diagonal[:, None])
-        step, anchor = np.sqrt(freedom * balance), known * balance
+        known = np.isfinite(values)
+        start = np.nan_to_num(values)
+        strengths = np.where(known, self.strength, 1)
+        inverse_diagonal = ratio(np.ones_like(start), known + strengths * diagonal[:, None])
+        step = np.sqrt(strengths * inverse_diagonal)
+        fidelity = known * inverse_diagonal
 
         def multiply(flat: np.ndarray) -> np.ndarray:
             v = flat.reshape(start.shape)
-            return (anchor * v + step * roughen(step * v)).ravel()
+            return (fidelity * v + step * apply_roughness(step * v)).ravel()
 
         system = LinearOperator((start.size, start.size), multiply, dtype=float)
-        v, _ = cg(system, -(step * roughen(start)).ravel(), rtol=1e-6, maxiter=_MOST_ITERATIONS)
+        v, _ = cg(system, -(step * apply_roughness(start)).ravel(), rtol=1e-6, maxiter=_MOST_ITERATIONS)
         return start + step * v.reshape(start.shape)
 
 

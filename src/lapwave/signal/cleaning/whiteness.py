@@ -7,8 +7,8 @@ largest share of an estimated noise variance that can be of that kind.
 import numpy as np
 import scipy.fft
 
-from lapwave.signal.cleaning.geometry import ratio, sample
-from lapwave.signal.cleaning.history import LONG_RECORD, mean_of
+from lapwave.signal.cleaning.arrays import mean_of, ratio, sample
+from lapwave.signal.cleaning.history import LONG_RECORD
 
 # Shrinking for a variance s² changes the squared error by s²(s² − 2σ²)/v, so it harms only beyond twice the true σ².
 # So nothing is removed where at most half can be noise, and all once that share is clearly above a half.
@@ -34,6 +34,7 @@ _BINS_PER_SIGMA = 16
 _BINS = 1 << 13
 # In radians per standard deviation. Higher frequencies would find the rounding of the last digit.
 _HIGHEST_FREQUENCY = 8
+# A sample of the sensors that bounds the work.
 _MOST_SENSORS = 64
 
 
@@ -63,23 +64,23 @@ def _level_share(values: np.ndarray, prediction: np.ndarray, noise: np.ndarray) 
     """The share of the variance that does not depend on the signal's level."""
     known = np.isfinite(values)
     level = mean_of(values, 1)
-    swing = np.where(known, prediction, np.nan)
-    swing -= mean_of(swing, 1)
-    deviation = np.sqrt(mean_of(swing**2, 1))
+    centred = np.where(known, prediction, np.nan)
+    centred -= mean_of(centred, 1)
+    deviation = np.sqrt(mean_of(centred**2, 1))
     squares = (values - prediction) ** 2
     variance = mean_of(squares, 1)
     if 0 < np.median(level) < _INTERMITTENT * np.median(deviation):
         # The signal rests at 0 for much of the time, and its noise can be seen there.
-        is_calm = known & (swing <= np.nanquantile(swing, _END))
+        is_calm = known & (centred <= np.nanquantile(centred, _END))
         return float(np.median((squares / noise**2)[is_calm]) / _MEDIAN_SQUARE)
 
     dispersion = np.median(ratio(variance, level, np.inf)) if np.median(level) > 0 else 0
     may_be_counts = dispersion >= _COUNT_DISPERSION
     excess = ratio(squares, variance, 1)[known] - 1
-    if may_be_counts and _is_calm_at_both_ends(ratio(swing, deviation)[known], excess):
+    if may_be_counts and _is_calm_at_both_ends(ratio(centred, deviation)[known], excess):
         return 0.0
     to_zero = level if may_be_counts else np.minimum(level, _FURTHEST_ZERO * deviation)
-    share = 1 - _slope(ratio(swing, np.maximum(to_zero, deviation))[known], excess, may_be_counts)
+    share = 1 - _slope(ratio(centred, np.maximum(to_zero, deviation))[known], excess, may_be_counts)
     if dispersion >= _LEAST_DISPERSION:
         share = min(share, _comb_variance(values[known]) / np.median(noise) ** 2)
     return float(share)
@@ -122,6 +123,6 @@ def _blurring_share(readings: np.ndarray) -> float:
     frequencies = 2 * np.pi * scipy.fft.rfftfreq(_BINS, 1 / _BINS_PER_SIGMA)
     moduli = abs(scipy.fft.rfft(np.bincount(bins.astype(int), minlength=_BINS))) / len(readings)
     error = len(readings) ** -0.5
-    telling = (moduli > _CHANCE_ANYWHERE * error) & (frequencies > 0) & (frequencies <= _HIGHEST_FREQUENCY)
+    significant = (moduli > _CHANCE_ANYWHERE * error) & (frequencies > 0) & (frequencies <= _HIGHEST_FREQUENCY)
     moduli -= 2 * error
-    return float((-2 * np.log(moduli[telling]) / frequencies[telling] ** 2).min(initial=1))
+    return float((-2 * np.log(moduli[significant]) / frequencies[significant] ** 2).min(initial=1))
