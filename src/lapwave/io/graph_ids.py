@@ -7,8 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.nodes.id_column import find_id_column
 from lapwave.notes import note
+from lapwave.tables.id_column import find_id_column
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing, option

@@ -14,8 +14,8 @@ from lapwave.io.edges.ends import ends_by_contents
 from lapwave.io.graph_files.graph_file import GraphFile, from_arrays, is_graph_file, read_graph_file
 from lapwave.io.graph_files.matrices import Arrays
 from lapwave.io.graph_files.node_table import match_nodes, namings, own_nodes
-from lapwave.io.nodes.id_column import id_candidates
 from lapwave.io.rules import Files, Rules
+from lapwave.tables.id_column import id_candidates
 from lapwave.tables.readers import read_table
 from lapwave.tables.table import Table
 from lapwave.wording import either, option

@@ -12,10 +12,10 @@ from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.edges.ends import ends_by_contents
 from lapwave.io.edges.stray_rows import without_stray_rows
-from lapwave.io.nodes.id_column import id_candidates
 from lapwave.io.nodes.quantities import read_values
 from lapwave.io.rules import Rules
 from lapwave.notes import note
+from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, either, listing, option

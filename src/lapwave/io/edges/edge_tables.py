@@ -12,7 +12,6 @@ from lapwave.io.edges.adjacency_lists import EdgeTable, is_list, list_edges, spl
 from lapwave.io.edges.edge_list import kinds_of
 from lapwave.io.edges.ends import ends_by_contents
 from lapwave.io.edges.lines import KONECT, find_reader
-from lapwave.io.edges.square import Matrix, find_matrix
 from lapwave.io.edges.stray_rows import stated_edges
 from lapwave.io.rules import Rules
 from lapwave.notes import note
@@ -20,6 +19,7 @@ from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.formats.delimited import MARKS, find_separator, read_delimited, sample_lines
 from lapwave.tables.formats.quotes import split_plainly
 from lapwave.tables.readers import extension, is_delimited, read_table, read_text
+from lapwave.tables.square import Matrix, find_matrix
 from lapwave.tables.table import Table
 from lapwave.wording import option
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.nodes.id_column import id_candidates
 from lapwave.notes import note
 from lapwave.tables.formats.delimited import MARKS
+from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import END_NAMES
 from lapwave.tables.table import Table

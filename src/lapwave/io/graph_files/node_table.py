@@ -8,8 +8,8 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.graph_files.graph_file import GraphFile, are_names
-from lapwave.io.nodes.id_column import id_candidates
 from lapwave.notes import note
+from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import Table, column_names, name_key
 from lapwave.wording import count, listing

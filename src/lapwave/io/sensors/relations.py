@@ -10,13 +10,13 @@ import scipy.sparse as sp
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import read_edges
-from lapwave.io.nodes.id_column import one_row_per_node
 from lapwave.io.rules import Rules
 from lapwave.io.sensors.readings import sensor_keys
 from lapwave.notes import collecting, keep, note
 from lapwave.signal import Locations
 from lapwave.signal.cleaning.weights import from_distances
 from lapwave.tables.cells.numbers import parse_numbers, possible_readings
+from lapwave.tables.id_column import one_row_per_node
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing

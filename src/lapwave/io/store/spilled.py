@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lapwave.io.nodes.id_column import id_candidates, one_row_per_node
 from lapwave.io.store.arrays import Place, Spool
+from lapwave.tables.id_column import id_candidates, one_row_per_node
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import HEAD_ROWS, Table
 
