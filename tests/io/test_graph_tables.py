@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 
 pytestmark = pytest.mark.usefixtures("command_words")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from lapwave import InputError
-from lapwave.io.rules import Files, Rules
+from lapwave.data.rules import Files, Rules
 from lapwave.io.whole_graphs import read_whole_graphs
 
 pytestmark = pytest.mark.usefixtures("command_words")

@@ -10,9 +10,9 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.rules import Rules
-from lapwave.jobs.source import Source
+from lapwave.io.source import Source
 
 
 class Method(StrEnum):

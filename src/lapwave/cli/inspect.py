@@ -7,8 +7,8 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
-from lapwave.io.rules import Rules
-from lapwave.jobs.source import Source
+from lapwave.data.rules import Rules
+from lapwave.io.source import Source
 
 
 def inspect(

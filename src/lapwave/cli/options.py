@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from lapwave.data.rules import Files
 from lapwave.errors import InputError
-from lapwave.io.rules import Files
 
 
 class Unknown(StrEnum):

@@ -8,7 +8,7 @@ import typer
 
 from lapwave.cli import options
 from lapwave.cli.output import say
-from lapwave.jobs.source import Source
+from lapwave.io.source import Source
 
 
 def predict(

@@ -102,7 +102,7 @@ def _clean(
     replace_flagged: bool = False,
     **files: Any,
 ) -> None:
-    from lapwave.io.rules import Rules
+    from lapwave.data.rules import Rules
     from lapwave.io.sensors.sensor_tables import SensorFiles
     from lapwave.jobs.signals import clean_tables, describe
 

@@ -11,9 +11,9 @@ import typer
 from lapwave.cli import options
 from lapwave.cli.arguments import typed
 from lapwave.cli.output import say
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.rules import Rules
-from lapwave.jobs.source import Source
+from lapwave.io.source import Source
 
 
 class Task(StrEnum):

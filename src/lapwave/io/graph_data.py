@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
-from lapwave.io.rules import Files, Rules
 from lapwave.io.sheets import with_sheets
 from lapwave.tables.formats.typed import typed_table
 from lapwave.tables.frames import as_polars

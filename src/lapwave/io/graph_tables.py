@@ -11,13 +11,13 @@ import scipy.sparse as sp
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import EdgeList, number_edges, read_edges
-from lapwave.io.nodes.columns import node_features
-from lapwave.io.nodes.id_column import find_id_column, one_row_per_node
+from lapwave.data.column_types import node_features
 from lapwave.io.nodes.sparse_features import read_sparse_features
 from lapwave.io.nodes.targets import read_node_target, read_parts
-from lapwave.io.rules import Files, Rules
-from lapwave.io.sources import Sources, open_sources
+from lapwave.data.rules import Files, Rules
+from lapwave.io.opened_tables import Sources, open_sources
 from lapwave.notes import collecting, note
+from lapwave.tables.id_column import find_id_column, one_row_per_node
 from lapwave.tables.ids import canonical_order, id_keys, locate, number_ids
 from lapwave.tables.table import Table
 from lapwave.wording import count, option

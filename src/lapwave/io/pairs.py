@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave.data.rules import Rules
 from lapwave.io.edges.edge_list import EdgeList, kinds_of, read_edges
 from lapwave.io.edges.edge_tables import read_edge_table
 from lapwave.io.graph_tables import GraphTables
-from lapwave.io.rules import Rules
 from lapwave.notes import collecting, note
 from lapwave.wording import count
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
+from lapwave.data.rules import Files
 from lapwave.errors import InputError
-from lapwave.io.rules import Files
 from lapwave.notes import collecting
 from lapwave.tables.formats.workbooks import is_workbook, read_sheets, sheet_path, sheet_table, split_sheet
 from lapwave.tables.frames import MOSTLY

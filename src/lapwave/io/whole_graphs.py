@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.data.column_types import graph_features
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io import graph_ids
 from lapwave.io.edges.edge_list import read_edges
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
-from lapwave.io.nodes.columns import graph_features
 from lapwave.io.nodes.targets import read_parts, read_target
-from lapwave.io.rules import Files, Rules
-from lapwave.io.sources import check_is_table
+from lapwave.io.opened_tables import check_is_table
 from lapwave.notes import collecting, note
 from lapwave.tables.ids import id_keys, locate, number_ids
 from lapwave.tables.readers import read_table

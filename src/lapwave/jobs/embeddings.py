@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.io.source import Source
 from lapwave.jobs.job import configured
-from lapwave.jobs.source import Source
 from lapwave.jobs.unlabelled import UnlabelledJob
 from lapwave.learn.embeddings.embedder import NodeEmbedder
 from lapwave.learn.estimator import Estimator

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.data.column_types import describe_unlearnt
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.predictions import PREDICTIONS_FILE
-from lapwave.io.rules import Files, Rules
 from lapwave.io.sheets import with_sheets
+from lapwave.io.source import Source
 from lapwave.jobs.job import saved_rules
 from lapwave.jobs.nodes import NodeJob
-from lapwave.jobs.source import Source
 from lapwave.learn import load
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from lapwave.data.column_types import describe_unlearnt
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.datasets import load_graphs
-from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.predictions import prediction_table
-from lapwave.io.rules import Rules
+from lapwave.io.source import Source
 from lapwave.io.whole_graphs import WholeGraphs, read_whole_graphs
 from lapwave.jobs.job import Job, configured
-from lapwave.jobs.source import Source
 from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.graphs.estimators import GraphClassifier, GraphEstimator, GraphRegressor
 from lapwave.report.graphs import sections

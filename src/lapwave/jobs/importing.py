@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from lapwave.errors import InputError
+from lapwave.io.source import Source
 from lapwave.io.store import import_tables
 from lapwave.jobs.job import saved_rules
 from lapwave.jobs.nodes import NodeJob
-from lapwave.jobs.source import Source
 from lapwave.learn import load
 from lapwave.learn.nodes.estimators import NodeEstimator
 

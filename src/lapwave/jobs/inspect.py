@@ -12,8 +12,8 @@ from lapwave.graph import Graph
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_data import GraphData
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Source
 from lapwave.io.store import is_store, open_store
-from lapwave.jobs.source import Source
 from lapwave.signal.homophily import assortativity, homophily, neighbors_of
 from lapwave.wording import count, listing
 

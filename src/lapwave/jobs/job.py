@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Self, TypeVar
 import polars as pl
 
 from lapwave.data.metrics import format_score, metric_name
+from lapwave.data.rules import Rules
 from lapwave.devices import explaining_memory
 from lapwave.errors import InputError
 from lapwave.io.predictions import PREDICTIONS_FILE, in_pieces
-from lapwave.io.rules import Rules
-from lapwave.jobs.source import Source
+from lapwave.io.source import Source
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.footprint import CPU
 from lapwave.report.page import render

@@ -11,9 +11,9 @@ from lapwave.data.metrics import format_score
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import EdgeList, kinds_of
 from lapwave.io.pairs import read_pairs
+from lapwave.io.source import Source
 from lapwave.jobs.job import configured
 from lapwave.jobs.kinds import with_known_kinds
-from lapwave.jobs.source import Source
 from lapwave.jobs.unlabelled import UnlabelledJob
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.links.footprint import check_predicting

@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from lapwave.data.column_types import describe_unlearnt
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_tables import GraphTables, read_graph_tables
-from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.predictions import is_formula, prediction_table
-from lapwave.io.rules import Rules
+from lapwave.io.source import Source
 from lapwave.io.store import Store, is_store, open_store
 from lapwave.io.store.adjacency import Counts
 from lapwave.jobs.job import Job, configured
-from lapwave.jobs.source import Source
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.footprint import check_tables

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.data.rules import Rules
 from lapwave.devices import choose_device
 from lapwave.errors import InputError
 from lapwave.io.predictions import check_output, to_bytes
-from lapwave.io.rules import Rules
 from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
 from lapwave.notes import collecting
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details

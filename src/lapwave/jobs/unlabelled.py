@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from lapwave.data.column_types import describe_unlearnt
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.nodes.columns import describe_unlearnt
 from lapwave.io.pairs import with_kinds_apart
+from lapwave.io.source import Source
 from lapwave.jobs.job import Job
 from lapwave.jobs.nodes import NodeJob
-from lapwave.jobs.source import Source
 from lapwave.learn.footprint import check_tables
 
 

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from lapwave import InputError, open_store, read_graph
-from lapwave.io.rules import Files, Rules
+from lapwave.data.rules import Files, Rules
 from lapwave.io.store import import_tables
 from lapwave.tables import pieces
 

@@ -6,9 +6,9 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 
 pytestmark = pytest.mark.usefixtures("command_words")
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 import igraph
 import pytest
 
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
 from lapwave.io.graph_files.graph_file import is_graph_file
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 
 
 @pytest.fixture

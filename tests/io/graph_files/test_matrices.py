@@ -3,9 +3,9 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
+from lapwave.data.rules import Files, Rules
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 
 # The cycle 0 → 1 → 2 → 0, with 1 → 0 too, and two isolated nodes.
 EDGES = np.array([[0, 1], [1, 0], [1, 2], [2, 0]])

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from lapwave import InputError, open_store
-from lapwave.io.rules import Files, Rules
+from lapwave.data.rules import Files, Rules
 from lapwave.io.store import import_tables, importing
 from lapwave.storage import stores
 

@@ -10,8 +10,8 @@ import torch
 
 from lapwave import Graph, InputError, open_store
 from lapwave.data.inputs import Inputs
+from lapwave.data.rules import Files, Rules
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 from lapwave.io.store import import_tables
 
 CSV = Files(Path("edges.csv"), Path("nodes.csv"))

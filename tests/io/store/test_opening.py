@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lapwave import Graph, NodeClassifier, open_store
+from lapwave.data.rules import Files, Rules
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 from lapwave.io.store import import_tables
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
+from lapwave.data.rules import Files, Rules
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import NodeDataset, check_split
 from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.rules import Files, Rules
 
 
 def read_tables(paths: list[Path], columns: dict[str, str], split: int) -> NodeDataset:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.data.quantities import read_values
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.edges.ends import ends_by_contents
 from lapwave.io.edges.stray_rows import without_stray_rows
-from lapwave.io.nodes.quantities import read_values
-from lapwave.io.rules import Rules
 from lapwave.notes import note
 from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys, locate

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable, is_list, list_edges, split_neighbors, starts_with_header
 from lapwave.io.edges.edge_list import kinds_of
 from lapwave.io.edges.ends import ends_by_contents
 from lapwave.io.edges.lines import KONECT, find_reader
 from lapwave.io.edges.stray_rows import stated_edges
-from lapwave.io.rules import Rules
 from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.formats.delimited import MARKS, find_separator, read_delimited, sample_lines

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.quantities import read_values
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.quantities import read_values
-from lapwave.io.rules import Rules
 from lapwave.notes import note
 from lapwave.tables.ids import canonical_order, id_keys, locate
 from lapwave.tables.readers import extension, parse_json, read_table, read_text

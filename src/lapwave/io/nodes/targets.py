@@ -7,11 +7,11 @@ from typing import Literal, get_args
 import polars as pl
 
 from lapwave.data.profiles import Profile
+from lapwave.data.quantities import find_codes, read_as_learnt, without_codes
+from lapwave.data.rules import Rules
 from lapwave.data.target_type import is_quantity
 from lapwave.errors import InputError, check_choice
 from lapwave.io.nodes.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
-from lapwave.io.nodes.quantities import find_codes, read_as_learnt, without_codes
-from lapwave.io.rules import Rules
 from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_flags, parse_numbers, parse_truths, read_numbers, without_gaps
 from lapwave.tables.frames import MOSTLY

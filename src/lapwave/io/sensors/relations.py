@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import read_edges
-from lapwave.io.rules import Rules
 from lapwave.io.sensors.readings import sensor_keys
 from lapwave.notes import collecting, keep, note
 from lapwave.signal import Locations

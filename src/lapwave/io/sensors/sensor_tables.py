@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.io.rules import Rules
 from lapwave.io.sensors.long_rows import LongRows, find_long_rows
 from lapwave.io.sensors.readings import FIGURE, Sheet, as_columns, holds_words, read_readings, read_sheet, sensor_keys
 from lapwave.io.sensors.relations import Connections, Coordinates, bare_matrix_size, possible_ids

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.edges.edge_tables import (
@@ -20,8 +21,7 @@ from lapwave.io.edges.edge_tables import (
     without_wide_counts,
 )
 from lapwave.io.edges.lines import find_reader
-from lapwave.io.rules import Rules
-from lapwave.io.sources import check_is_table
+from lapwave.io.opened_tables import check_is_table
 from lapwave.notes import note
 from lapwave.tables.layout import SAMPLE_ROWS
 from lapwave.tables.pieces import named_like, read_blocks, read_pieces, text_pieces

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lapwave.data.column_types import FeatureReader, describe_unlearnt
 from lapwave.data.inputs import Inputs, fit_block, fit_columns
 from lapwave.data.profiles import Profile
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import EdgeList, describe_unknown, number_edges, read_edges
 from lapwave.io.edges.stray_rows import without_stray_rows
 from lapwave.io.graph_tables import Roles, check_features_file, find_roles, number_nodes, sparse_features
-from lapwave.io.nodes.columns import FeatureReader, describe_unlearnt
 from lapwave.io.nodes.targets import read_node_target, read_parts
-from lapwave.io.rules import Files, Rules
-from lapwave.io.sources import open_sources
+from lapwave.io.opened_tables import open_sources
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
 from lapwave.io.store.edge_pieces import read_edge_pieces

@@ -11,10 +11,10 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.data.inputs import Encoded, Inputs
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.mapped import mapped_graph, mapped_pattern, shared
-from lapwave.io.rules import Rules
 from lapwave.io.store.adjacency import Counts
 from lapwave.io.store.arrays import map_array, scan_frame
 from lapwave.sparse import SparseMatrix

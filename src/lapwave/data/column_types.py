@@ -8,10 +8,10 @@ import polars as pl
 
 from lapwave.data.encoders import is_prose
 from lapwave.data.profiles import Profile
+from lapwave.data.quantities import find_codes, read_as_learnt, without_codes
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.quantities import find_codes, read_as_learnt, without_codes
 from lapwave.io.nodes.targets import holds_split
-from lapwave.io.rules import Rules
 from lapwave.notes import note
 from lapwave.tables.cells.dates import date_order, parse_dates
 from lapwave.tables.cells.numbers import Reading, parse_truths, read_numbers, without_gaps

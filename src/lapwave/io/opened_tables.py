@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from lapwave.data.rules import Files, Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.edges.edge_tables import read_edge_table, with_named_weights
@@ -14,7 +15,6 @@ from lapwave.io.edges.ends import ends_by_contents
 from lapwave.io.graph_files.graph_file import GraphFile, from_arrays, is_graph_file, read_graph_file
 from lapwave.io.graph_files.matrices import Arrays
 from lapwave.io.graph_files.node_table import match_nodes, namings, own_nodes
-from lapwave.io.rules import Files, Rules
 from lapwave.tables.id_column import id_candidates
 from lapwave.tables.readers import read_table
 from lapwave.tables.table import Table

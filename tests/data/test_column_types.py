@@ -3,10 +3,10 @@ from datetime import datetime
 import polars as pl
 import pytest
 
+from lapwave.data.column_types import node_features
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.columns import node_features
 from lapwave.io.nodes.targets import read_labels, read_parts
-from lapwave.io.rules import Rules
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.table import Table

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.profiles import Profile
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.rules import Rules
 from lapwave.notes import note
 from lapwave.tables.cells.affixes import MULTIPLES
 from lapwave.tables.cells.numbers import Reading, ask_for_mark, converted, possible_readings, read_numbers

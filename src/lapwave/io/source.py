@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lapwave.io.rules import Files, Rules
+from lapwave.data.rules import Files, Rules
 
 
 @dataclass(frozen=True)

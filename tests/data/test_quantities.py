@@ -6,13 +6,12 @@ import polars as pl
 import pytest
 
 import lapwave as lw
+from lapwave.data.column_types import graph_features, node_features
 from lapwave.data.inputs import Inputs, fit_columns
 from lapwave.data.profiles import with_profiles
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.columns import graph_features, node_features
-from lapwave.io.rules import Rules
 from lapwave.tables.table import Table
-
 
 VALUES = np.random.default_rng(0).uniform(5, 95, 300).round(1)
 
