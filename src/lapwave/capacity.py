@@ -2,11 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import psutil
 import torch
+
+from lapwave.errors import InputError
 
 # The rest is for the system, for the pages of mapped files, and for errors in an estimate.
 _USABLE = 0.85
@@ -49,3 +51,18 @@ def container_limits(root: Path) -> Iterator[int]:
 
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
+
+
+def shortfall(needs: Mapping[torch.device, float]) -> str | None:
+    """Such as "about 14.2 GB of memory, and 6.1 GB can be used", or None if there is room."""
+    for device, need in needs.items():
+        if need > (left := room(device)):
+            place = "memory" if device.type == "cpu" else f"memory on {device}"
+            return f"about {gigabytes(need)} of {place}, and {gigabytes(left)} can be used"
+    return None
+
+
+def check_room(needs: Mapping[torch.device, float], work: str, way_out: str) -> None:
+    """Refuse work that cannot fit, before it starts."""
+    if lack := shortfall(needs):
+        raise InputError(f"{work} would take {lack}. {way_out}")

@@ -6,7 +6,8 @@ import pytest
 from lapwave.data.column_types import node_features
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.targets import read_labels, read_parts
+from lapwave.io.nodes.targets import read_labels
+from lapwave.tables.cells.parts import read_parts
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.table import Table
@@ -180,7 +181,7 @@ def test_letters_splits_and_vectors_are_not_taken_for_something_else(notes):
 
 def test_minus_one_beside_several_classes_is_reported(notes):
     for cells in (["-1", "1"], ["0", "1", "-1"]):
-        assert read_labels(table(y=cells), "y").to_list() == cells
+        assert read_labels(table(y=cells), "y", Rules()).to_list() == cells
     said = notes()
     assert len(said) == 1 and "line 4: column 'y' holds '-1', which counts as a class" in said[0]
 
@@ -207,7 +208,7 @@ def test_a_later_table_is_read_as_the_first_was():
     ],
 )
 def test_labels(cells, labels):
-    assert read_labels(table(y=cells), "y").to_list() == labels
+    assert read_labels(table(y=cells), "y", Rules()).to_list() == labels
 
 
 def test_split_columns():

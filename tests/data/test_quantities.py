@@ -7,8 +7,8 @@ import pytest
 
 import lapwave as lw
 from lapwave.data.column_types import graph_features, node_features
+from lapwave.data.earlier_profiles import with_profiles
 from lapwave.data.inputs import Inputs, fit_columns
-from lapwave.data.profiles import with_profiles
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.tables.table import Table

@@ -2,9 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lapwave.data.rules import Files, Rules
+from lapwave.data.dataset import EDGE
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
 
 pytestmark = pytest.mark.usefixtures("command_words")
 
@@ -14,28 +16,28 @@ EDGES = "from,to\n10,20\n30,20\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(edges=EDGES, nodes=NODES, features=None, rules=None, id=None, target="-1", **choices):
+    def read(edges=EDGES, nodes=NODES, features=None, rules=None, id=None, target=("-1",), **choices):
         paths = [tmp_path / "edges.csv", tmp_path / "nodes.csv"]
         if features:
             paths.append(tmp_path / ("features.json" if features[0] in "{[" else "features.csv"))
         for path, text in zip(paths, (edges, nodes, features), strict=False):
             path.write_text(text, encoding="utf-8")
-        return read_graph_tables(Files(*paths, id=id), rules or Rules(), target=target, **choices)
+        return read_graph_tables(Source(Files(*paths, id=id), rules or Rules(), target=target, **choices))
 
     return read
 
 
 def named_edges(tables):
-    return [(tables.keys[source], tables.keys[target]) for source, target in tables.edges.T]
+    return [(tables.ids[source], tables.ids[target]) for source, target in tables.relations[EDGE].ends.T]
 
 
 def test_ids_stay_as_typed(read):
     ids = ["007", "7", "NA", "1234567890123456789", "1234567890123456788", "张三", "12.0"]
     edges = "a,b\n007,NA\n1234567890123456788,张三\n12,7.0\n"
     tables = read(edges, "id,y\n" + "".join(f"{name},{index}\n" for index, name in enumerate(ids)))
-    assert tables.ids.to_list() == ids
+    assert tables.rows.ids.to_list() == ids
     assert named_edges(tables) == [("007", "NA"), ("1234567890123456788", "张三"), ("12", "7")]
-    assert tables.labels[tables.numbers].tolist() == list("0123456")
+    assert tables.cases.labels[tables.rows.numbers].tolist() == list("0123456")
 
 
 @pytest.mark.parametrize(
@@ -55,18 +57,18 @@ def test_the_ends_of_edges_are_found(read, edges):
 def test_a_first_row_of_text_is_data_if_the_other_table_names_it(read):
     tables = read("ann,bob\ncy,dee\n", "ann,p\nbob,q\ncy,r\ndee,s\n")
     assert named_edges(tables) == [("ann", "bob"), ("cy", "dee")]
-    assert len(read("caller,callee\ncy,dee\n", "who,team\ncy,p\ndee,q\n").keys) == 2
+    assert len(read("caller,callee\ncy,dee\n", "who,team\ncy,p\ndee,q\n").ids) == 2
     assert len(named_edges(read("a,b\n10,20\n"))) == 1
 
 
 @pytest.mark.parametrize("edges", ["from,to\nb,12.0\n12,aa\n", "b 12\n12 aa\n", ",who,whom\n0,b,12\n1,12,aa\n"])
 def test_with_no_node_table_the_nodes_are_those_of_the_edges(tmp_path, edges):
     (tmp_path / "e.csv").write_text(edges)
-    tables = read_graph_tables(Files(tmp_path / "e.csv"), Rules())
-    assert (tables.keys, named_edges(tables)) == (["b", "12", "aa"], [("b", "12"), ("12", "aa")])
-    assert read_graph_tables(Files(tmp_path / "e.csv"), tables.rules).keys == tables.keys
+    tables = read_graph_tables(Source(Files(tmp_path / "e.csv")))
+    assert (tables.ids, named_edges(tables)) == (["b", "12", "aa"], [("b", "12"), ("12", "aa")])
+    assert read_graph_tables(Source(Files(tmp_path / "e.csv"), tables.rules)).ids == tables.ids
     with pytest.raises(InputError, match=r"'y' must come from a node table.*with --nodes"):
-        read_graph_tables(Files(tmp_path / "e.csv"), Rules(), target="y")
+        read_graph_tables(Source(Files(tmp_path / "e.csv"), Rules(), target=["y"]))
 
 
 def test_every_type_of_target_follows_the_nodes(read):
@@ -76,15 +78,15 @@ def test_every_type_of_target_follows_the_nodes(read):
         Rules(unknown_ids="add"),
     )
     flags = read(edges, nodes, rules=adding, target=["a", "B"])
-    assert flags.labels.rows() == [(0, None), (1, 0), (1, 1), (None, None)]
-    assert (flags.target_type, list(flags.rules.columns)) == ("labels", ["c"])
-    np.testing.assert_array_equal(read(edges, nodes, rules=adding, target="c").labels, [1.5, 0.5, 2.5, np.nan])
+    assert flags.cases.labels.rows() == [(0, None), (1, 0), (1, 1), (None, None)]
+    assert (flags.cases.target_type, list(flags.rules.columns)) == ("labels", ["c"])
+    np.testing.assert_array_equal(read(edges, nodes, rules=adding, target=["c"]).cases.labels, [1.5, 0.5, 2.5, np.nan])
 
 
 def test_typed_ids_match_text(tmp_path):
     pl.DataFrame({"source": [10.0], "target": [20]}).write_parquet(tmp_path / "e.parquet")
     (tmp_path / "n.csv").write_text(NODES)
-    assert named_edges(read_graph_tables(Files(tmp_path / "e.parquet", tmp_path / "n.csv"), Rules())) == [("10", "20")]
+    assert named_edges(read_graph_tables(Source(Files(tmp_path / "e.parquet", tmp_path / "n.csv")))) == [("10", "20")]
 
 
 def test_the_id_column_is_found_by_overlap_or_asked_for(read):
@@ -93,7 +95,7 @@ def test_the_id_column_is_found_by_overlap_or_asked_for(read):
     rivals = "id,other,y\n10,30,a\n20,10,b\n30,20,a\n"
     with pytest.raises(InputError, match=r"'id', 'other' match the ids in the edges equally well.*--id"):
         read(nodes=rivals)
-    assert read(nodes=rivals, id="Other").labels.tolist() == ["b", "a", "a"]
+    assert read(nodes=rivals, id="Other").cases.labels.tolist() == ["b", "a", "a"]
 
 
 def test_a_first_edge_is_not_taken_for_a_header(read):
@@ -104,9 +106,9 @@ def test_a_first_edge_is_not_taken_for_a_header(read):
 
 def test_a_header_is_known_by_the_name_of_the_target(read):
     edges, nodes = "from,to\nann,bob\n", "user,fraud\nann,fraud\nuser,fraud\nbob,ok\n"
-    tables = read(edges, nodes, target="fraud")
-    assert (tables.keys, tables.labels.tolist()) == (["ann", "bob"], ["fraud", "ok"])
-    assert read(edges, nodes, rules=tables.rules, target=None).keys == ["ann", "bob"]
+    tables = read(edges, nodes, target=["fraud"])
+    assert (tables.ids, tables.cases.labels.tolist()) == (["ann", "bob"], ["fraud", "ok"])
+    assert read(edges, nodes, rules=tables.rules, target=()).ids == ["ann", "bob"]
 
 
 def test_a_feature_that_holds_the_ids_of_a_few_edges_is_no_rival(read):
@@ -135,25 +137,25 @@ def test_unknown_ids_are_refused_added_or_dropped(read):
     with pytest.raises(InputError, match=r"edges\.csv, line 3: node '25' is not in .*nodes\.csv.*--unknown-ids"):
         read(edges, nodes)
     dropped = read(edges, nodes, rules=Rules(unknown_ids="drop"))
-    assert (named_edges(dropped), dropped.weights.tolist()) == ([("10", "20")], [1])
+    assert (named_edges(dropped), dropped.relations[EDGE].weights.tolist()) == ([("10", "20")], [1])
     added = read(edges, nodes, rules=Rules(unknown_ids="add"))
     assert named_edges(added) == [("10", "20"), ("20", "25")]
-    assert (added.labels.tolist(), added.features[0]["x"].to_list()) == (["a", "b", None], [1, 5, None])
+    assert (added.cases.labels.tolist(), added.features[0]["x"].to_list()) == (["a", "b", None], [1, 5, None])
 
 
 def test_weights_are_used_unless_ignored_and_as_in_training(read):
     edges = "from;to;Weight\n10;20;0,5\n30;20;2\n"
     weighted, plain = read(edges), read(edges, ignore=["weight"])
-    assert (weighted.weights.tolist(), plain.weights) == ([0.5, 2], None)
-    assert read(edges, rules=plain.rules).weights is None
+    assert (weighted.relations[EDGE].weights.tolist(), plain.relations[EDGE].weights) == ([0.5, 2], None)
+    assert read(edges, rules=plain.rules).relations[EDGE].weights is None
     with pytest.raises(InputError, match=r"no column 'Weight' \(the edge weight\)"):
         read(rules=weighted.rules)
 
 
 def test_totals_and_copied_rows_are_skipped_and_said(read):
     tables = read(nodes=NODES + "20,b\nTotal,3\n")
-    assert tables.keys == ["10", "20", "30"]
-    assert sum("skipped" in note for note in tables.notes) == 2
+    assert tables.ids == ["10", "20", "30"]
+    assert sum("skipped" in note.text for note in tables.notes) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import pytest
 
 from lapwave import InputError
-from lapwave.data.rules import Files, Rules
+from lapwave.data.rules import Rules
+from lapwave.io.source import Files, Source
 from lapwave.io.whole_graphs import read_whole_graphs
 
 pytestmark = pytest.mark.usefixtures("command_words")
@@ -24,7 +25,7 @@ def read(tmp_path):
                 paths[name].write_text(text)
         options.setdefault("target", [] if rules and rules.settled else ["toxic"])
         files = Files(paths["edges"], paths["nodes"])
-        return read_whole_graphs(files, rules or Rules(), graphs=paths["graphs"], **options)
+        return read_whole_graphs(Source(files, rules or Rules(), graphs=paths["graphs"], **options))
 
     return run
 
@@ -47,42 +48,42 @@ def reversed_rows(text):
 )
 def test_every_spelling_gives_the_same_graphs(read, edges, nodes):
     data = read(edges, nodes)
-    assert data.graphs.sizes.tolist() == [2, 3, 1]
-    assert data.graphs.degrees.tolist() == [1, 1, 1, 2, 1, 0]
+    assert data.graph.sizes.tolist() == [2, 3, 1]
+    assert data.graph.degrees.tolist() == [1, 1, 1, 2, 1, 0]
     assert data.features[0].to_dict(as_series=False) == {"kind": list("NCCNCC")}
-    assert [label and label.lower() for label in data.labels] == ["no", "yes", None]
-    assert dict(zip(data.ids, data.numbers, strict=True)) == {"a": 0, "b": 1, "c": 2}
-    assert data.ids[0] == nodes.splitlines()[1][0]
+    assert [label and label.lower() for label in data.cases.labels] == ["no", "yes", None]
+    assert dict(zip(data.rows.ids, data.rows.numbers, strict=True)) == {"a": 0, "b": 1, "c": 2}
+    assert data.rows.ids[0] == nodes.splitlines()[1][0]
 
 
 def test_a_table_of_graphs_gives_the_target_the_split_and_features(read):
     data = read(graphs=GRAPHS, target=["soluble"], split="part", ignore=["toxic"])
-    assert (data.labels.tolist(), data.parts.tolist()) == (["no", "yes", None], ["test", "train", None])
+    assert (data.cases.labels.tolist(), data.cases.split.tolist()) == (["no", "yes", None], ["test", "train", None])
     assert data.features[1]["grams"].to_list() == [1.5, 1.5, 2.5, 2.5, 2.5, None]
-    assert any("line 3: column 'id' holds 'z', which is no graph with nodes" in note for note in data.notes)
-    assert any("no row for 1 graph" in note for note in data.notes)
+    assert any("line 3: column 'id' holds 'z', which is no graph with nodes" in note.text for note in data.notes)
+    assert any("no row for 1 graph" in note.text for note in data.notes)
 
     again = read(graphs="mol,grams\nc,7\n", rules=data.rules)
-    assert again.labels is None and again.features[1]["grams"].to_list() == [None] * 5 + [7]
+    assert again.cases.labels is None and again.features[1]["grams"].to_list() == [None] * 5 + [7]
     with pytest.raises(InputError, match=r"reads 'grams' from a table of graphs. Pass --graphs"):
         read(rules=data.rules)
 
 
 def test_the_edges_alone_can_name_the_nodes(read):
     data = read(nodes=None, graphs=GRAPHS, target=["grams"], target_type="quantity", ignore=["soluble", "part"])
-    assert (data.graphs.sizes.tolist(), data.labels.tolist(), data.features) == ([2, 3], [1.5, 2.5], ())
-    assert read(nodes=None, rules=data.rules).ids.to_list() == ["b", "a"]
+    assert (data.graph.sizes.tolist(), data.cases.labels.tolist(), data.features) == ([2, 3], [1.5, 2.5], ())
+    assert read(nodes=None, rules=data.rules).rows.ids.to_list() == ["b", "a"]
 
 
 def test_unknown_nodes_join_the_graph_of_their_edge(read):
     data = read(EDGES + "c,1,2\nd,1,2\n", rules=Rules(unknown_ids="add"))
-    assert (data.graphs.sizes.tolist(), data.ids.to_list()) == ([2, 3, 2, 2], ["b", "a", "c", "d"])
+    assert (data.graph.sizes.tolist(), data.rows.ids.to_list()) == ([2, 3, 2, 2], ["b", "a", "c", "d"])
 
 
 def test_a_name_for_each_graph_is_no_feature(read):
     names = {"m": "title", "a": "water", "b": "salt", "c": "gold"}
     data = read(nodes="\n".join(f"{row},{names[row[0]]}" for row in NODES.splitlines()))
-    assert data.features[0].columns == ["kind"] and "Left out (a name for each graph): 'title'." in data.notes
+    assert data.features[0].columns == ["kind"] and "Left out (a name for each graph): 'title'." in map(str, data.notes)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def _small_data(monkeypatch):
     features = scipy.sparse.csr_array(rng.random((30, 4), np.float32))
     images, digits = rng.integers(256, size=(2, 28, 28), dtype=np.uint8), np.arange(2)
     monkeypatch.setattr(
-        node_classification, "_loaded", lambda *_: NodeDataset(lw.graph.ring(30), features, nodes % 2, masks)
+        node_classification, "_loaded", lambda *_: NodeDataset.of(lw.graph.ring(30), features, nodes % 2, masks)
     )
     monkeypatch.setattr(bernnet, "_loaded", lambda: (lw.graph.ring(30), rng.random((30, 2)), nodes > 3))
     monkeypatch.setattr(bernnet, "_scores", bernnet._scores.__wrapped__)

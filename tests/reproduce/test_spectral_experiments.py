@@ -56,7 +56,7 @@ def test_sgc_is_tuned_on_the_validation_nodes(monkeypatch):
         return -abs(recipe.optimizer(recipe.model(2, 2)).defaults["weight_decay"] - 1e-5)
 
     monkeypatch.setattr(PaperRecipe, "test_score", score)
-    dataset = NodeDataset(lw.graph.ring(30), np.ones((30, 2)), nodes % 2, masks)
+    dataset = NodeDataset.of(lw.graph.ring(30), np.ones((30, 2)), nodes % 2, masks)
     assert sgc.tuned_weight_decay(dataset) == pytest.approx(1e-5)
 
 

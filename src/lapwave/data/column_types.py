@@ -1,20 +1,20 @@
-"""Decide what each column of a node table holds, and read it as that."""
+"""Decide what each column of features holds, and read it as that."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from lapwave.data.encoders import is_prose
 from lapwave.data.profiles import Profile
-from lapwave.data.quantities import find_codes, read_as_learnt, without_codes
+from lapwave.data.quantities import find_codes, learn_profile, read_as_learnt, without_codes
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.nodes.targets import holds_split
 from lapwave.notes import note
 from lapwave.tables.cells.dates import date_order, parse_dates
 from lapwave.tables.cells.numbers import Reading, parse_truths, read_numbers, without_gaps
+from lapwave.tables.cells.parts import holds_split
 from lapwave.tables.frames import MOSTLY, counts_rows, has_id_name, is_nearly_unique
 from lapwave.tables.ids import id_keys
 from lapwave.tables.table import Table, name_key
@@ -24,9 +24,12 @@ _VECTOR = r"^\[[\s\"]*-?\d+\.\d[-+\d.eE\s,\"]*\]$"
 
 
 def node_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[pl.DataFrame, Rules]:
-    """All that a `FeatureReader` yields, and the rules that read a later table in the same way."""
+    """All that a `FeatureReader` yields, and the rules that read a later table in the same way.
+
+    Categories are declared so, since an estimator would read text such as `101`, `102` and `A3` anew.
+    """
     reader = FeatureReader(table, columns, rules)
-    frame = pl.DataFrame([values for _, values in reader])
+    frame = pl.DataFrame([values.cast(pl.Categorical) if kind == "category" else values for kind, values in reader])
     return frame, reader.rules
 
 
@@ -36,6 +39,12 @@ def graph_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[
     frame, own = node_features(table, columns, own)
     own = replace(own, graph_columns=own.columns, graph_profiles=own.profiles)
     return frame, replace(own, columns=rules.columns, profiles=rules.profiles)
+
+
+def is_like_id(numbers: pl.Series) -> bool:
+    """Whether a column of numbers counts the rows, or is named like an id and has one for nearly each."""
+    cells = numbers.alias("")  # Polars takes some names for patterns.
+    return counts_rows(cells) or (has_id_name(numbers.name) and is_nearly_unique(cells))
 
 
 def describe_unlearnt(categories: Mapping[str, list[str]]) -> list[str]:
@@ -77,14 +86,14 @@ class FeatureReader:
         if kind == "date":
             values = written = parse_dates(table, column, rules.date_orders.get(key, rules.date_order))
         elif kind in ("number", "boolean"):
-            profile = Profile(**rules.profiles.get(key, {}))
+            profile = Profile.from_state(rules.profiles.get(key, {}))
             values, written = read_as_learnt(table, column, profile, rules)
             values, written = (_with_truths(numbers, table[column]) for numbers in (values, written))
         else:
             values = written = id_keys(table[column])
-        if written.has_nulls() and 2 * (strays := _strays(table[column], written)).sum() > len(written):
+        if written.has_nulls() and 2 * (is_stray := strays(table[column], written)).sum() > len(written):
             raise InputError(
-                f"{table.first(column, strays)}, but in training it held a {kind}. Write it as it was then."
+                f"{table.first(column, is_stray)}, but in training it held a {kind}. Write it as it was then."
             )
         self._gaps.add(column, kind, values, written)
         return values
@@ -163,11 +172,11 @@ class FeatureReader:
     def _learn_numbers(self, column: str, reading: Reading) -> tuple[str, pl.Series]:
         """Record how the column is written and how large it is, which the few rows of a later table may not show."""
         key = name_key(column)
-        codes = [] if _are_flags(reading.values) else find_codes(reading.values)
+        codes = [] if _are_flags(reading.values) else find_codes(reading.values, self.rules.as_given)
         values = without_codes(self.table, column, reading.values, codes, "treated as a gap")
         kind = "boolean" if _are_flags(values) else "number"
         if kind == "number" or codes:
-            self._profiles[key] = asdict(Profile.fit(values.to_numpy(), reading.unit, codes))
+            self._profiles[key] = learn_profile(values, reading.unit, codes, self.rules)
         if kind == "number" and (mark := reading.mark or self.rules.decimal):
             self._decimals.setdefault(key, mark)
         self._gaps.add(column, kind, values, reading.values)
@@ -179,10 +188,11 @@ def _with_truths(numbers: pl.Series, cells: pl.Series) -> pl.Series:
 
 
 def _are_flags(numbers: pl.Series) -> bool:
-    return numbers.is_in([0.0, 1.0]).all()
+    # The first cell spares most columns the search.
+    return numbers[0] in (0, 1, None) and numbers.is_in([0.0, 1.0]).all()
 
 
-def _strays(cells: pl.Series, values: pl.Series) -> pl.Series:
+def strays(cells: pl.Series, values: pl.Series) -> pl.Series:
     return values.is_null() & without_gaps(cells).is_not_null()
 
 
@@ -198,10 +208,10 @@ class _Gaps:
         if not values.has_nulls():
             return
         self.counts[column] = values.null_count()
-        if (strays := _strays(self.table[column], written)).any():
+        if (is_stray := strays(self.table[column], written)).any():
             note(
-                f"{self.table.first(column, strays)}, which is not a {kind}; "
-                f"treated as a gap ({count(int(strays.sum()), 'such cell')})."
+                f"{self.table.first(column, is_stray)}, which is not a {kind}; "
+                f"treated as a gap ({count(int(is_stray.sum()), 'such cell')})."
             )
 
     def report(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.encoders import Numbers, Terms
-from lapwave.data.inputs import Block, Encoded, Inputs, Step, as_blocks
+from lapwave.data.inputs import Encoding, FeatureBlock, Inputs, features_of
 from lapwave.data.position import Position
 
 _LONGEST_VALUE = 40
@@ -32,18 +32,22 @@ class Column:
 
 def user_columns(inputs: Inputs, x: Any, names: Sequence[str] | None = None) -> list[Column]:
     """The columns behind `inputs.transform(..., x, ...)`. A matrix's go by `names`, or else by their number."""
-    if isinstance(x, Encoded):  # A store keeps the inputs, and not the cells that they came from.
+    features = features_of(x)
+    if features.names is not None:  # A store keeps the inputs, and not the cells that they came from.
         is_number = [isinstance(step.encoder, Numbers) for step in inputs.steps for _ in step.names]
-        return [Column(name, [j], is_number[j], lambda _: "") for j, name in enumerate(x.names)]
-    blocks, columns, start = as_blocks(x), [], 0
+        return [Column(name, [j], is_number[j], lambda _: "") for j, name in enumerate(features.names)]
+    columns = []
+    start = 0
     for step in inputs.steps:
-        found = list(_step_columns(step, None if step.block is None else blocks[step.block], start, names))
+        found = list(_step_columns(step, None if step.block is None else features.blocks[step.block], start, names))
         start += sum(len(column.places) for column in found)
         columns += found
     return columns
 
 
-def _step_columns(step: Step, block: Block | None, start: int, names: Sequence[str] | None) -> Iterator[Column]:
+def _step_columns(
+    step: Encoding, block: FeatureBlock | None, start: int, names: Sequence[str] | None
+) -> Iterator[Column]:
     encoder = step.encoder
     if isinstance(encoder, Position):
         end = start + encoder.coordinates.shape[1]

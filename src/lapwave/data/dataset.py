@@ -1,19 +1,25 @@
 """The one container of what a task learns from or predicts on."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, Literal, NamedTuple, ParamSpec, Self
 
 import numpy as np
 import polars as pl
 
 from lapwave.data.keys import node_keys
+from lapwave.data.rules import Rules
 from lapwave.graph import Graph
-from lapwave.notes import Note
+from lapwave.notes import Note, collecting
+from lapwave.tables.ids import id_keys, locate
 
 # The name of the only kind of node, and of the only relation.
 NODE = "node"
 EDGE = "edge"
+
+Unit = Literal["node", "edge", "graph"]
+Arguments = ParamSpec("Arguments")
 
 
 @dataclass(frozen=True)
@@ -21,12 +27,12 @@ class Nodes:
     """The nodes of one kind, in the order of their numbers.
 
     Attributes:
-        ids: by which a model knows each node in a later graph.
-        features: a row for each node, in any form that an estimator takes as `x`.
+        ids: by which a model knows each node in a later graph. They differ within a kind, or within a whole graph.
+        features: a row for each node, in any form that an estimator takes as `x`; among several kinds, as frames.
         times: when each came to be.
     """
 
-    ids: Sequence[str]
+    ids: Sequence[str] | pl.Series
     features: Any = None
     times: np.ndarray | None = None
 
@@ -37,12 +43,13 @@ class Relation:
 
     Attributes:
         ends: `(2, edges)` numbers in `Dataset.graph`, as they were listed; None if only that graph was kept.
-        columns, times: a row for each of `ends`.
+        weights, columns, times: a row for each of `ends`, so parallel edges stay apart.
     """
 
     sender: str = NODE
     receiver: str = NODE
     ends: np.ndarray | None = None
+    weights: np.ndarray | None = None
     columns: pl.DataFrame | None = None
     times: np.ndarray | None = None
 
@@ -52,46 +59,111 @@ class Cases:
     """What is predicted: something of each node, edge or graph.
 
     Attributes:
-        labels: a row for each case, in any form that an estimator takes as `y`.
+        labels: a row for each case, in any form that an estimator takes as `y`. Tables give classes as text or
+            None, a quantity as float64 with NaN, and several labels as a frame of 0, 1 and null.
         target_type: "classes", "labels" or "quantity", if a reader has settled that.
         split, groups, times: for each case, its part as an estimator takes it, the group that a split must not
             divide, and the time from which on nothing may be known.
+        target, split_column: the columns that the labels and the split came from.
     """
 
-    unit: Literal["node", "edge", "graph"] = "node"
+    unit: Unit = "node"
     labels: Any = None
     target_type: str | None = None
     split: Any = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    target: Sequence[str] = ()
+    split_column: str | None = None
+
+
+class Rows(NamedTuple):
+    """The ids as the user wrote them and in the user's order, and the node or whole graph that each names."""
+
+    ids: pl.Series
+    numbers: np.ndarray
+
+    @classmethod
+    def in_order(cls, ids: pl.Series) -> "Rows":
+        return cls(ids, np.arange(len(ids)))
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Tables of nodes by kind, the relations between them, and the cases to predict.
 
-    `graph` holds all edges, with the nodes numbered kind after kind. For whole graphs it is a `GraphBatch`.
+    Attributes:
+        graph: all edges, with the nodes numbered kind after kind. For whole graphs it is a `GraphBatch`.
+        notes: what was read and cleaned.
+        rows: the way back to the user's table; empty unless a reader made the data.
+        rules: by which later tables are read as these were; None if they were no tables.
+        unused: what a public set's files hold besides.
     """
 
     graph: Graph
     nodes: Mapping[str, Nodes]
-    relations: Mapping[str, Relation]
-    cases: Cases
+    relations: Mapping[str, Relation] = field(default_factory=lambda: {EDGE: Relation()})
+    cases: Cases = field(default_factory=Cases)
     notes: Sequence[Note] = ()
+    rows: Rows = field(default_factory=lambda: Rows.in_order(numbered(0)))
+    rules: Rules | None = None
+    unused: Sequence[str] = ()
 
     @classmethod
     def of(cls, g: Graph, x: Any = None, ids: Iterable[Any] | None = None, cases: Cases | None = None) -> Self:
         """One kind of node and one relation, from an estimator's arguments."""
-        return cls(g, {NODE: Nodes(node_keys(g, ids), x)}, {EDGE: Relation()}, cases or Cases())
+        return cls(g, {NODE: Nodes(node_keys(g, ids), x)}, cases=cases or Cases())
 
     @property
+    def kinds(self) -> list[str]:
+        """The kinds of node, if there are several."""
+        return list(self.nodes) if len(self.nodes) > 1 else []
+
+    def span(self, kind: str) -> slice:
+        """The numbers of the nodes of one kind."""
+        sizes = [len(nodes.ids) for nodes in self.nodes.values()]
+        place = list(self.nodes).index(kind)
+        return slice(sum(sizes[:place]), sum(sizes[: place + 1]))
+
+    def locate(self, ids: pl.Series, kind: str | None = None) -> np.ndarray:
+        """The node that each id names, or −1. Among several kinds, the ids are those of one `kind`."""
+        (kind,) = [kind] if kind else self.nodes
+        places = locate(id_keys(ids), pl.Series(self.nodes[kind].ids, dtype=pl.String))
+        return np.where(places < 0, -1, places + self.span(kind).start)
+
+    @cached_property
     def ids(self) -> Sequence[str]:
-        """A different name for each node of `graph`."""
+        """What a model knows each node by: its id or, among several kinds, such as "user:1"."""
+        if self.kinds:
+            return [f"{kind}:{id}" for kind, nodes in self.nodes.items() for id in nodes.ids]
         (nodes,) = self.nodes.values()
-        return nodes.ids
+        return nodes.ids.to_list() if isinstance(nodes.ids, pl.Series) else nodes.ids
 
-    @property
+    @cached_property
     def features(self) -> Any:
-        """A row for each node of `graph`."""
-        (nodes,) = self.nodes.values()
-        return nodes.features
+        """A row for each node of `graph`. Each of several kinds has its own frames, with gaps at the other kinds."""
+        if not self.kinds:
+            return next(iter(self.nodes.values())).features
+        frames = []
+        for kind, nodes in self.nodes.items():
+            span = self.span(kind)
+            for frame in nodes.features or ():
+                frames.append(pl.concat([frame.clear(span.start), frame, frame.clear(len(self.ids) - span.stop)]))
+        return tuple(frames)
+
+
+def numbered(size: int, first: int = 0, name: str = "id") -> pl.Series:
+    """The ids of things that are known by their number."""
+    return pl.int_range(first, first + size, eager=True).cast(pl.String).alias(name)
+
+
+def noted(read: Callable[Arguments, Dataset]) -> Callable[Arguments, Dataset]:
+    """Add the notes that a function makes to those of the `Dataset` that it gives."""
+
+    @wraps(read)
+    def reader(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Dataset:
+        with collecting() as notes:
+            data = read(*args, **kwargs)
+        return replace(data, notes=[*data.notes, *notes])
+
+    return reader

@@ -1,16 +1,17 @@
 """Turn numbers, categories and text into inputs of a similar size.
 
-An encoder is fitted once and never changes. Its fields are part of the saved run's format.
+An encoder is fitted once and never changes.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.storage.records import Record
 from lapwave.tables.cells.sentinels import sentinel_codes
 
 _MAX_TERMS = 2000
@@ -19,30 +20,32 @@ _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}--\p{Hiragana}--\p{Katak
 
 
 @dataclass(frozen=True)
-class Numbers:
+class Numbers(Record):
     """z = asinh((x − center) / scale), with the column's median and its median non-zero distance from that.
 
     The result does not depend on the unit, a long tail becomes a logarithm, and a column of mostly zeros
     stays one. A gap becomes the median, and each column that had gaps in training gets a 0/1 flag for them.
-    A code that cannot be real, such as −999, is a gap.
+    A code that cannot be real, such as −999, is a gap, unless the numbers are taken `as_given`.
 
     >>> x = np.array([[1.0], [2.0], [np.nan], [3.0]])
     >>> Numbers.fit(x).transform(x).astype(float).round(2).tolist()
     [[-0.88, 0.0], [0.0, 0.0], [0.0, 1.0], [0.88, 0.0]]
     """
 
-    center: np.ndarray
-    scale: np.ndarray
-    flagged: np.ndarray
-    codes: Sequence[Sequence[float]] = field(default_factory=list)  # pairs of a column and a code in it
+    center: Annotated[np.ndarray, "center"]
+    scale: Annotated[np.ndarray, "scale"]
+    flagged: Annotated[np.ndarray, "flagged"]
+    codes: Annotated[Sequence[Sequence[float]], "codes"] = field(default_factory=list)  # each a column and a code
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> Self:
-        center, scale = np.zeros(x.shape[1]), np.ones(x.shape[1])
-        flagged, codes = [], []
+    def fit(cls, x: np.ndarray, as_given: bool = False) -> Self:
+        center = np.zeros(x.shape[1])
+        scale = np.ones(x.shape[1])
+        flagged = []
+        codes = []
         for j, column in enumerate(x.T):
             values = column[np.isfinite(column)].astype(np.float64)
-            for code in sentinel_codes(values).tolist():
+            for code in [] if as_given else sentinel_codes(values).tolist():
                 codes.append([j, code])
                 values = values[values != code]
             if len(values) < len(column):
@@ -69,10 +72,10 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class SparseNumbers:
+class SparseNumbers(Record):
     """As `Numbers`, centred on zero. A value that is not finite becomes zero."""
 
-    scale: np.ndarray
+    scale: Annotated[np.ndarray, "scale"]
 
     @classmethod
     def fit(cls, x: sp.csr_array) -> Self:
@@ -89,14 +92,14 @@ class SparseNumbers:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Terms(Record):
     """A column for each category that occurs twice or, in prose, for each word that does.
 
     Letter case is ignored. A gap, or a term that training did not see, gives zeros. Rows have length 1.
     """
 
-    terms: list[str]
-    by_word: bool
+    terms: Annotated[list[str], "terms"]
+    by_word: Annotated[bool, "by_word"]
 
     @classmethod
     def fit(cls, cells: pl.Series) -> Self:

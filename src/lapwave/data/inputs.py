@@ -1,8 +1,9 @@
 """The fitted preprocessing that turns a user's features into a network's input."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,15 +13,17 @@ import torch
 
 from lapwave.data.encoders import Numbers, SparseNumbers, Terms
 from lapwave.data.features import Features, join_blocks
+from lapwave.data.frames import check_frame, find_spelling, holds_ids, read_spelt
 from lapwave.data.position import Position
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.mapped import shared
 from lapwave.sparse import SparseMatrix
-from lapwave.tables.frames import as_polars, check_frame
+from lapwave.tables.frames import as_polars
 from lapwave.wording import option
 
-Block: TypeAlias = Features | pl.DataFrame
+FeatureBlock: TypeAlias = Features | pl.DataFrame
 Encoder = Numbers | SparseNumbers | Terms | Position
 
 # The keys are part of the saved run's format.
@@ -33,12 +36,32 @@ _ENCODERS: dict[str, type[Encoder]] = {
 
 
 @dataclass(frozen=True)
-class Step:
-    """An encoder and what it reads: a block of `x` (None for the graph) and, in a frame, some columns."""
+class Encoding:
+    """An encoder and what it reads: a block of `x` (None for the graph) and, in a frame, some columns.
+
+    `spellings` has the rules for those of the columns whose numbers or dates came as text.
+    """
 
     encoder: Encoder
     block: int | None = None
     columns: list[str] | None = None
+    spellings: Mapping[str, Rules] = field(default_factory=dict)
+
+    def state(self) -> dict[str, Any]:
+        kind = next(kind for kind, encoder in _ENCODERS.items() if isinstance(self.encoder, encoder))
+        return {
+            "encoder": {"kind": kind} | self.encoder.state(),
+            "block": self.block,
+            "columns": self.columns,
+            "spellings": {name: rules.state() for name, rules in self.spellings.items()},
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        fields = dict(state["encoder"])
+        encoder = _ENCODERS[fields.pop("kind")].from_state(fields)
+        spellings = {name: Rules.from_state(rules) for name, rules in state.get("spellings", {}).items()}
+        return cls(encoder, state["block"], state["columns"], spellings)
 
     @property
     def names(self) -> list[str]:
@@ -59,60 +82,60 @@ class Inputs:
     how much a node's own features count, since layers add self-loops of weight 1.
     """
 
-    steps: list[Step]
+    steps: list[Encoding]
     blocks: int
     directed: bool
     weight_unit: float
 
     @classmethod
-    def fit(cls, g: Graph, x: Any, ids: Sequence[str]) -> Self:
-        blocks = checked_blocks(x, g.num_nodes)
-        if isinstance(x, Encoded):
-            unit = x.inputs.weight_unit if g is x.graph else _weight_unit(g)
-            return cls(x.inputs.steps, x.inputs.blocks, g.directed, unit)
-        steps, unit = [step for index, block in enumerate(blocks) for step in fit_block(index, block)], _weight_unit(g)
-        return cls(steps or [Step(Position.fit(g.to_scipy(), ids))], len(blocks), g.directed, unit)
+    def fit(cls, g: Graph, x: Any, ids: Sequence[str], as_given: bool = False) -> Self:
+        """With `as_given`, codes such as −999 are numbers like any other."""
+        blocks = checked_blocks(features := features_of(x), g.num_nodes)
+        if learnt := features.inputs:
+            unit = learnt.weight_unit if g is features.graph else _weight_unit(g)
+            return cls(learnt.steps, learnt.blocks, g.directed, unit)
+        steps = [step for index, block in enumerate(blocks) for step in fit_block(index, block, as_given)]
+        return cls(steps or [Encoding(Position.fit(g.to_scipy(), ids))], len(blocks), g.directed, _weight_unit(g))
+
+    @classmethod
+    def at(cls, position: Position) -> Self:
+        """Nothing but the nodes' place in an undirected graph."""
+        return cls([Encoding(position)], 0, False, 1.0)
+
+    @property
+    def position(self) -> Position | None:
+        """What stands in for features, if there were none."""
+        encoder = self.steps[0].encoder
+        return encoder if isinstance(encoder, Position) else None
 
     @property
     def from_graph(self) -> bool:
-        return isinstance(self.steps[0].encoder, Position)
+        return self.position is not None
 
     def transform(
         self, g: Graph, x: Any, ids: Sequence[str], device: torch.device
     ) -> tuple[Graph, torch.Tensor | SparseMatrix]:
         """The graph and the float32 features that the network sees."""
-        blocks = checked_blocks(x, g.num_nodes)
-        if isinstance(x, Encoded):
-            x.check_encoded_by(self)
-        elif len(blocks) != self.blocks:
-            raise InputError(
-                f"The model was fitted on {describe_blocks(self.blocks)}, but got {describe_blocks(len(blocks))}."
-            )
+        checked_blocks(features := features_of(x), g.num_nodes)
+        features.check_suit(self)
         if self.directed and not g.directed:
             raise InputError("The model was fitted on a directed graph. Build this one with `directed=True`.")
-        g = g if self.directed else g.to_undirected()
-        if isinstance(x, Encoded) and g is x.graph and self.weight_unit == x.inputs.weight_unit:
-            g = x.scaled_graph
-        elif self.weight_unit != 1 or g.requires_grad:
-            g = g.with_weights(g.edges()[2].detach() / self.weight_unit)
-        if isinstance(x, Encoded):
-            values = shared(x.values) if isinstance(x.values, np.ndarray) else x.values
-            return g.to(device), values if device.type == "cpu" else values.to(device)
-        position = self.steps[0].encoder
-        if isinstance(position, Position):
-            joined = join_blocks([position.transform(g.to_scipy(), ids)])
-        else:
-            joined = self.encode(blocks)
-        features = torch.from_numpy(joined) if isinstance(joined, np.ndarray) else SparseMatrix.from_matrix(joined)
-        return g.to(device), features.to(device)
+        g, values = features.transform(self, g if self.directed else g.to_undirected(), ids)
+        return g.to(device), values if device.type == "cpu" else values.to(device)
 
-    def encode(self, blocks: Sequence[Block]) -> Features:
+    def scaled(self, g: Graph) -> Graph:
+        if self.weight_unit == 1 and not g.requires_grad:
+            return g
+        return g.with_weights(g.edges()[2].detach() / self.weight_unit)
+
+    def encode(self, blocks: Sequence[FeatureBlock]) -> Features:
         """The float32 inputs of any rows of the features."""
         return join_blocks([_apply(step, blocks) for step in self.steps])
 
     def unknown_categories(self, x: Any) -> dict[str, list[str]]:
         """By column, the categories in `x` that give no input, because training saw them once or never."""
-        blocks, found = as_blocks(x), {}
+        blocks = as_blocks(x)
+        found = {}
         for step in self.steps:
             if isinstance(step.encoder, Terms) and not step.encoder.by_word and step.columns and step.block is not None:
                 frame, name = blocks[step.block], step.columns[0]
@@ -121,19 +144,39 @@ class Inputs:
         return found
 
     def state(self) -> dict[str, Any]:
-        kinds = {encoder: kind for kind, encoder in _ENCODERS.items()}
-        steps = [
-            vars(step) | {"encoder": {"kind": kinds[type(step.encoder)]} | vars(step.encoder)} for step in self.steps
-        ]
-        return vars(self) | {"steps": steps}
+        steps = [step.state() for step in self.steps]
+        return {"steps": steps, "blocks": self.blocks, "directed": self.directed, "weight_unit": self.weight_unit}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        steps = []
-        for step in state["steps"]:
-            fields = dict(step["encoder"])
-            steps.append(Step(_ENCODERS[fields.pop("kind")](**fields), step["block"], step["columns"]))
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        steps = list(map(Encoding.from_state, state["steps"]))
         return cls(steps, state["blocks"], state["directed"], state["weight_unit"])
+
+
+class Given:
+    """Features as the user gave them. What only `Encoded` ones have is None."""
+
+    inputs = graph = matrix = names = None
+
+    def __init__(self, x: Any) -> None:
+        self._parts = () if x is None else x if isinstance(x, tuple) else (x,)
+
+    @cached_property
+    def blocks(self) -> list[FeatureBlock]:
+        return list(map(_as_block, self._parts))
+
+    def check_suit(self, inputs: Inputs) -> None:
+        if len(self.blocks) != inputs.blocks:
+            fitted, given = map(describe_blocks, (inputs.blocks, len(self.blocks)))
+            raise InputError(f"The model was fitted on {fitted}, but got {given}.")
+
+    def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> tuple[Graph, torch.Tensor | SparseMatrix]:
+        g = inputs.scaled(g)
+        if position := inputs.position:
+            joined = join_blocks([position.transform(g.to_scipy(), ids)])
+        else:
+            joined = inputs.encode(self.blocks)
+        return g, torch.from_numpy(joined) if isinstance(joined, np.ndarray) else SparseMatrix.from_matrix(joined)
 
 
 @dataclass(frozen=True)
@@ -156,7 +199,11 @@ class Encoded:
         """What each column stands for."""
         return [name for step in self.inputs.steps for name in step.names]
 
-    def check_encoded_by(self, inputs: Inputs) -> None:
+    @property
+    def blocks(self) -> list[FeatureBlock]:
+        return [self.matrix]
+
+    def check_suit(self, inputs: Inputs) -> None:
         own, other = (
             json.dumps(each.state()["steps"], default=np.ndarray.tolist, sort_keys=True) if not each.from_graph else ""
             for each in (self.inputs, inputs)
@@ -167,6 +214,16 @@ class Encoded:
                 f"Import the tables again with {option('run', 'RUN')}, or predict from the tables."
             )
 
+    def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> tuple[Graph, torch.Tensor | SparseMatrix]:
+        is_scaled = g is self.graph and inputs.weight_unit == self.inputs.weight_unit
+        values = shared(self.values) if isinstance(self.values, np.ndarray) else self.values
+        return self.scaled_graph if is_scaled else inputs.scaled(g), values
+
+
+def features_of(x: Any) -> Given | Encoded:
+    """An estimator's `x`, with one interface for the user's features and a store's."""
+    return x if isinstance(x, Given | Encoded) else Given(x)
+
 
 def as_array(x: torch.Tensor | SparseMatrix) -> Features:
     """An input as NumPy or SciPy holds it."""
@@ -174,7 +231,7 @@ def as_array(x: torch.Tensor | SparseMatrix) -> Features:
 
 
 def frame_warnings(x: Any) -> list[str]:
-    """A sentence for each column of `x` that is left out as an id, or holds numbers as text."""
+    """A sentence for each column of `x` that is left out as an id, or has stray cells."""
     return [warning for block in as_blocks(x) if isinstance(block, pl.DataFrame) for warning in check_frame(block)[1]]
 
 
@@ -187,13 +244,11 @@ def describe_blocks(blocks: int) -> str:
     return {0: "no features", 1: "one matrix or frame"}.get(blocks, f"a tuple of {blocks} matrices or frames")
 
 
-def as_blocks(x: Any) -> list[Block]:
-    if isinstance(x, Encoded):
-        return [x.matrix]
-    return [] if x is None else [_as_block(block) for block in (x if isinstance(x, tuple) else (x,))]
+def as_blocks(x: Any) -> list[FeatureBlock]:
+    return features_of(x).blocks
 
 
-def checked_blocks(x: Any, num_nodes: int) -> list[Block]:
+def checked_blocks(x: Any, num_nodes: int) -> list[FeatureBlock]:
     blocks = as_blocks(x)
     for block in blocks:
         if len(block.shape) != 2 or block.shape[0] != num_nodes:
@@ -201,7 +256,7 @@ def checked_blocks(x: Any, num_nodes: int) -> list[Block]:
     return blocks
 
 
-def _as_block(block: Any) -> Block:
+def _as_block(block: Any) -> FeatureBlock:
     if isinstance(block, pl.DataFrame):
         return block
     if hasattr(block, "iloc") and block.ndim == 2:
@@ -224,30 +279,38 @@ def _as_block(block: Any) -> Block:
         ) from None
 
 
-def fit_block(index: int, block: Block) -> Iterator[Step]:
+def fit_block(index: int, block: FeatureBlock, as_given: bool = False) -> list[Encoding]:
     if not block.shape[1]:
-        return
+        return []
     if isinstance(block, np.ndarray):
-        yield Step(Numbers.fit(block), index)
-    elif isinstance(block, pl.DataFrame):
-        ids = check_frame(block)[0]
-        yield from fit_columns(index, sorted((c for c in block if c.name not in ids), key=lambda cells: cells.name))
-    else:
-        yield Step(SparseNumbers.fit(block), index)
+        return [Encoding(Numbers.fit(block, as_given), index)]
+    if not isinstance(block, pl.DataFrame):
+        return [Encoding(SparseNumbers.fit(block), index)]
+    columns = {cells.name: cells for cells in block if not holds_ids(cells)}
+    spellings = {}
+    for name, cells in columns.items():
+        if spelt := find_spelling(cells):
+            columns[name], spellings[name] = spelt
+    return fit_columns(index, map(columns.__getitem__, sorted(columns)), as_given, spellings)
 
 
-def fit_columns(index: int, columns: Iterable[pl.Series]) -> list[Step]:
-    """The steps for the columns of a frame, in order of name. Each is looked at once, and not kept."""
-    numbers, steps = {}, []
+def fit_columns(
+    index: int, columns: Iterable[pl.Series], as_given: bool = False, spellings: Mapping[str, Rules] | None = None
+) -> list[Encoding]:
+    """The steps for typed columns, in order of name. Each is looked at once, and not kept."""
+    numbers = {}
+    steps = []
     for cells in columns:
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            numbers[cells.name] = Numbers.fit(_as_numbers([cells]))
+            numbers[cells.name] = Numbers.fit(_as_numbers([cells]), as_given)
         elif (encoder := Terms.fit(cells)).terms:
-            steps.append(Step(encoder, index, [cells.name]))
-    return [Step(Numbers.joined(list(numbers.values())), index, list(numbers)), *steps] if numbers else steps
+            steps.append(Encoding(encoder, index, [cells.name]))
+    if numbers:
+        steps.insert(0, Encoding(Numbers.joined(list(numbers.values())), index, list(numbers), spellings or {}))
+    return steps
 
 
-def _apply(step: Step, blocks: Sequence[Block]) -> Features:
+def _apply(step: Encoding, blocks: Sequence[FeatureBlock]) -> Features:
     encoder = step.encoder
     assert step.block is not None and not isinstance(encoder, Position)
     block = blocks[step.block]
@@ -256,7 +319,7 @@ def _apply(step: Step, blocks: Sequence[Block]) -> Features:
             raise InputError(f"x must be a frame with the columns {step.columns}, as in training.")
         if isinstance(encoder, Terms):
             return encoder.transform(block[step.columns[0]])
-        block = pl.DataFrame([block[column] for column in step.columns])
+        block = pl.DataFrame([_typed(block[column], step.spellings.get(column)) for column in step.columns])
     assert not isinstance(encoder, Terms)
     if block.shape[1] != len(encoder.scale):
         raise InputError(f"x has {block.shape[1]:,} features, but the model was fitted on {len(encoder.scale):,}.")
@@ -264,6 +327,10 @@ def _apply(step: Step, blocks: Sequence[Block]) -> Features:
     if isinstance(encoder, SparseNumbers):
         return encoder.transform(sp.csr_array(block))
     return encoder.transform(block if isinstance(block, np.ndarray) else block.toarray())
+
+
+def _typed(cells: pl.Series, spelling: Rules | None) -> pl.Series:
+    return read_spelt(cells, spelling)[0] if spelling and cells.dtype == pl.String else cells
 
 
 def _as_numbers(frame: Iterable[pl.Series]) -> np.ndarray:

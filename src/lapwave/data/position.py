@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from lapwave.data.features import normalize_rows
 from lapwave.data.identity import confirmed, find_ids, sample_edges, undirected
 from lapwave.errors import InputError
+from lapwave.storage.records import Record
 
 _DIMENSIONS = 128
 _SPREADING_STEPS = 20
@@ -24,7 +23,7 @@ _KNOWN_BY_PLACE = "This model was trained without features, so it knows nodes by
 
 
 @dataclass(frozen=True)
-class Position:
+class Position(Record):
     """Regularised spectral coordinates (Qin and Rohe 2013), scaled to length 1, and log(1 + neighbours).
 
     The coordinates are the leading singular vectors of (D + τI)^-½ A (D + τI)^-½, where τ, the mean degree,
@@ -33,10 +32,10 @@ class Position:
     of nodes with each degree, show whether a later graph's ids mean the same nodes.
     """
 
-    ids: list[str]
-    coordinates: np.ndarray
-    edges: np.ndarray
-    degree_counts: np.ndarray
+    ids: Annotated[list[str], "ids"]
+    coordinates: Annotated[np.ndarray, "coordinates"]
+    edges: Annotated[np.ndarray, "edges"]
+    degree_counts: Annotated[np.ndarray, "degree_counts"]
 
     @classmethod
     def fit(cls, adjacency: sp.csr_array, ids: Sequence[str]) -> Self:
@@ -74,12 +73,14 @@ class Position:
 
 def leading_coordinates(adjacency: sp.csr_array) -> np.ndarray:
     """`(nodes, up to 128)`: the coordinates that `Position` describes."""
+    from sklearn.utils.extmath import randomized_svd  # Reading and inspecting start without scikit-learn.
+
     adjacency = undirected(adjacency)
     degrees = adjacency.sum(axis=1)
     scaling = sp.diags_array((degrees + (degrees.mean() or 1)) ** -0.5)
     dimensions = min(_DIMENSIONS, max(2, len(degrees) // 8))
     vectors, values, _ = randomized_svd(scaling @ adjacency @ scaling, dimensions, n_iter=10, random_state=0)
-    return normalize(vectors * values).astype(np.float32)
+    return _unit_rows(vectors * values).astype(np.float32)
 
 
 def placed(known: np.ndarray, found: np.ndarray, adjacency: sp.csr_array) -> np.ndarray:
@@ -89,8 +90,14 @@ def placed(known: np.ndarray, found: np.ndarray, adjacency: sp.csr_array) -> np.
     if (is_new := ~np.isin(np.arange(len(coordinates)), found)).any():
         mean_of_neighbors = normalize_rows(adjacency[is_new])
         for _ in range(_SPREADING_STEPS):
-            coordinates[is_new] = normalize(mean_of_neighbors @ coordinates)
+            coordinates[is_new] = _unit_rows(mean_of_neighbors @ coordinates)
     return np.column_stack([coordinates * np.sqrt(coordinates.shape[1]) / 2, np.log1p(_degrees(adjacency)) / 4])
+
+
+def _unit_rows(x: np.ndarray) -> np.ndarray:
+    from sklearn.preprocessing import normalize
+
+    return normalize(x)
 
 
 def _degrees(adjacency: sp.csr_array) -> np.ndarray:

@@ -1,14 +1,13 @@
 """What a run remembers of a column of numbers, so that it can tell when a later table has it in another unit."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 import numpy as np
 from scipy.special import bdtrc
 
-from lapwave.data.encoders import Numbers, SparseNumbers
-from lapwave.data.inputs import Inputs
+from lapwave.storage.records import Record
 
 _LEVELS = np.array([0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1])
 _QUARTILES = slice(3, 6)
@@ -25,14 +24,20 @@ _SAMPLE = 100_000
 
 
 @dataclass(frozen=True)
-class Profile:
-    """The fields are part of the saved run's format. Those that are None were not recorded."""
+class Profile(Record):
+    """Fields that are None were not recorded.
 
-    sizes: Sequence[float] = ()  # quantiles of the absolute values other than zero, at `_LEVELS`, if there are any
-    count: int = 0  # of those values
-    extremes: Sequence[float] | None = None  # the least and the greatest value
-    codes: Sequence[float] = ()  # numbers that stood for a missing value
-    unit: str | None = None
+    Attributes:
+        sizes, count: the quantiles at `_LEVELS` of the absolute values other than zero, and their number.
+        extremes: the least and the greatest value.
+        codes: numbers that stood for a missing value.
+    """
+
+    sizes: Annotated[Sequence[float], "sizes"] = ()
+    count: Annotated[int, "count"] = 0
+    extremes: Annotated[Sequence[float] | None, "extremes"] = None
+    codes: Annotated[Sequence[float], "codes"] = ()
+    unit: Annotated[str | None, "unit"] = None
 
     @classmethod
     def fit(cls, values: np.ndarray, unit: str, codes: Sequence[float] | None = None) -> Self:
@@ -99,28 +104,6 @@ class Profile:
         # Beyond the range, each power of ten counts as a thousand times less likely.
         outside = abs(later - later.clip(own[0], own[-1]))
         return float(np.sum(np.interp(later, own, -np.log10(tails)) + 3 * outside))
-
-
-def with_profiles(tables: Mapping[str, Any] | None, inputs: Inputs) -> Mapping[str, Any] | None:
-    """A run's rules for reading tables. If it was saved without profiles, they are made from its encoders."""
-    if tables is None or "profiles" in tables:
-        return tables
-    kinds = {"profiles": tables.get("columns") or {}, "graph_profiles": tables.get("graph_columns") or {}}
-    profiles: dict[str, dict[str, Any]] = {field: {} for field in (*kinds, "value_profiles")}
-    if tables.get("weight"):
-        profiles["value_profiles"]["edges"] = asdict(Profile.from_spread(0, inputs.weight_unit))
-    for step in inputs.steps:
-        if isinstance(step.encoder, SparseNumbers) and tables.get("sparse_features"):
-            profiles["value_profiles"]["features"] = asdict(
-                Profile.from_spread(0, float(np.median(step.encoder.scale)))
-            )
-        if isinstance(step.encoder, Numbers) and step.columns:
-            is_of_graphs = step.block == inputs.blocks - 1 and bool(kinds["graph_profiles"])
-            field = "graph_profiles" if is_of_graphs else "profiles"
-            for column, center, spread in zip(step.columns, step.encoder.center, step.encoder.scale, strict=True):
-                if kinds[field].get(column) == "number":
-                    profiles[field][column] = asdict(Profile.from_spread(center, spread))
-    return {**tables, **profiles}
 
 
 def _sizes(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from dataclasses import asdict, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,16 +17,21 @@ from lapwave.tables.cells.numbers import Reading, ask_for_mark, converted, possi
 from lapwave.tables.cells.sentinels import sentinel_codes
 from lapwave.tables.cells.units import conversion, is_known, relatives
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, either
+from lapwave.wording import count, either, option
 
 # A unit that is not written is inferred only from a close match, since a mile is 1.6 km and a yard 0.9 m.
 _CLOSE = 1.25
 _ENOUGH_ROWS = 20
 
 
-def find_codes(values: pl.Series) -> list[float]:
+def find_codes(values: pl.Series, as_given: bool = False) -> list[float]:
     """The numbers that stand for a missing value, such as −999."""
-    return sentinel_codes(values.drop_nulls().to_numpy()).tolist()
+    return [] if as_given else sentinel_codes(values.drop_nulls().to_numpy()).tolist()
+
+
+def learn_profile(values: pl.Series, unit: str, codes: list[float], rules: Rules) -> dict[str, Any]:
+    """The state of a column's profile. Where numbers are taken as given, so are those of later tables."""
+    return Profile.fit(values.to_numpy(), unit, None if rules.as_given else codes).state()
 
 
 def without_codes(table: Table, column: str, values: pl.Series, codes: list[float], fate: str) -> pl.Series:
@@ -33,16 +39,19 @@ def without_codes(table: Table, column: str, values: pl.Series, codes: list[floa
     if not codes or not (is_code := values.is_in(codes).fill_null(False)).any():
         return values
     cells = count(is_code.sum(), "such cell")
-    note(f"{table.first(column, is_code)}, which looks like a code for a missing value; {fate} ({cells}).")
+    note(
+        f"{table.first(column, is_code)}, which looks like a code for a missing value; {fate} ({cells}). "
+        f"To take such numbers as they are, train with {option('as_given', True)}."
+    )
     return values.set(is_code, None)
 
 
 def read_values(table: Table, column: str, role: str, rules: Rules) -> tuple[pl.Series, Rules]:
     """The weights of the "edges" or the values of sparse "features", and the rules with their profile."""
     if role in rules.value_profiles:
-        return read_as_learnt(table, column, Profile(**rules.value_profiles[role]), rules, role)[0], rules
+        return read_as_learnt(table, column, Profile.from_state(rules.value_profiles[role]), rules, role)[0], rules
     reading = read_numbers(table, column, rules.decimal)
-    profile = asdict(Profile.fit(reading.values.to_numpy(), reading.unit))
+    profile = Profile.fit(reading.values.to_numpy(), reading.unit).state()
     return reading.values, replace(rules, value_profiles={**rules.value_profiles, role: profile})
 
 

@@ -3,57 +3,58 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 from lapwave.errors import InputError
-from lapwave.wording import option
+from lapwave.storage.records import Record
+from lapwave.tables.table import name_key
+from lapwave.wording import listing, option
 
-if TYPE_CHECKING:
-    from lapwave.tables.table import Table
-
-
-@dataclass(frozen=True)
-class Files:
-    """Where the tables are. Columns that are not named here are found.
-
-    `edges` may be a graph file. With no node table, the nodes are that file's, or those that the edges name.
-    """
-
-    edges: "Path | Table"
-    nodes: "Path | Table | None" = None
-    features: "Path | Table | None" = None
-    id: str | None = None
-    endpoints: Sequence[str] | None = None
-    encodings: Mapping[str, str] = field(default_factory=dict)  # by "edges", "nodes" and "features"
+Names = Mapping[str, str]
+Profiles = Mapping[str, Mapping[str, Any]]  # the state of a `Profile`, by name
 
 
 @dataclass(frozen=True)
-class Rules:
-    """How tables become a graph. The field names are part of the saved run's format.
+class Rules(Record):
+    """How tables become a graph. A run saves them as `tables`, and a store as `rules`.
 
     Reading for training settles the fields from `id` on; reading by settled rules repeats its choices.
+
+    Attributes:
+        unknown_ids: "error", "add" or "drop".
+        decimal, date_order: "." or ",", and "day-first" or "month-first", for columns that leave it open.
+        as_given: whether codes such as −999 are numbers like any other, and not gaps.
+        columns, graph_columns: the type of each feature column, in the tables of nodes and of whole graphs.
+        decimals, date_orders: by column. They go before `decimal` and `date_order`.
+        node_columns: how many the node table had. In one with no header, only that shows whether the target is there.
+        graph_id: the column that names each whole graph.
+        profiles, graph_profiles: of each column of numbers in those two tables.
+        value_profiles, target_profiles: of the "edges" and the sparse "features", and of the nodes' quantity.
+        column_uses: in words, by each column's name as it was written.
+        scales: the user's factors for columns of a later table.
     """
 
-    directed: bool = False
-    weight: str | None = None
-    unknown_ids: str = "error"  # or "add", "drop"
-    decimal: str | None = None  # "." or ",", for columns that leave it open
-    date_order: str | None = None  # "day-first" or "month-first", likewise
-    id: str | None = None
-    endpoints: Sequence[str] | None = None
-    columns: Mapping[str, str] | None = None  # the kind of each feature column
-    decimals: Mapping[str, str] = field(default_factory=dict)  # by column; these go before `decimal`
-    date_orders: Mapping[str, str] = field(default_factory=dict)  # likewise
-    sparse_features: Sequence[str] | None = None
-    graph_id: str | None = None  # For whole graphs: the column that names each,
-    graph_columns: Mapping[str, str] | None = None  # and the kind of each feature column in the table of graphs.
-    profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # a `Profile` of each column of numbers
-    graph_profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # likewise, in the table of graphs
-    value_profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of "edges" and sparse "features"
-    target_profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of the nodes' quantity
-    column_uses: Mapping[str, str] = field(default_factory=dict)  # in words, by each column's name as it was written
-    scales: Mapping[str, float] = field(default_factory=dict)  # the user's factors for columns of a later table
+    directed: Annotated[bool, "directed"] = False
+    weight: Annotated[str | None, "weight"] = None
+    unknown_ids: Annotated[str, "unknown_ids"] = "error"
+    decimal: Annotated[str | None, "decimal"] = None
+    date_order: Annotated[str | None, "date_order"] = None
+    as_given: Annotated[bool, "as_given"] = False
+    id: Annotated[str | None, "id"] = None
+    endpoints: Annotated[Sequence[str] | None, "endpoints"] = None
+    columns: Annotated[Names | None, "columns"] = None
+    decimals: Annotated[Names, "decimals"] = field(default_factory=dict)
+    date_orders: Annotated[Names, "date_orders"] = field(default_factory=dict)
+    node_columns: Annotated[int | None, "node_columns"] = None
+    sparse_features: Annotated[Sequence[str] | None, "sparse_features"] = None
+    graph_id: Annotated[str | None, "graph_id"] = None
+    graph_columns: Annotated[Names | None, "graph_columns"] = None
+    profiles: Annotated[Profiles, "profiles"] = field(default_factory=dict)
+    graph_profiles: Annotated[Profiles, "graph_profiles"] = field(default_factory=dict)
+    value_profiles: Annotated[Profiles, "value_profiles"] = field(default_factory=dict)
+    target_profiles: Annotated[Profiles, "target_profiles"] = field(default_factory=dict)
+    column_uses: Annotated[Names, "column_uses"] = field(default_factory=dict)
+    scales: Annotated[Mapping[str, float], "scales"] = field(default_factory=dict)
 
     @property
     def settled(self) -> bool:
@@ -68,8 +69,6 @@ class Rules:
         return replace(self, **{**changes, **forgotten, "scales": scales})
 
     def _checked_scales(self, scales: Mapping[str, float]) -> dict[str, float]:
-        from lapwave.tables.table import listing, name_key  # The command starts without Polars.
-
         kinds = [*(self.columns or {}).items(), *(self.graph_columns or {}).items()]
         numbers = [key for key, kind in kinds if kind == "number"] + [*self.value_profiles, *self.target_profiles]
         for name, factor in scales.items():

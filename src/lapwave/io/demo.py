@@ -11,11 +11,11 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
 from lapwave.errors import InputError
-from lapwave.io.predictions import to_bytes
 from lapwave.storage.destinations import check_writable, writing
 from lapwave.storage.locks import holding, lock_file
 from lapwave.storage.runs import MANIFEST
 from lapwave.storage.switching import replace_files
+from lapwave.tables.writing import to_bytes
 from lapwave.wording import option
 
 _NEIGHBORS = 8

@@ -1,49 +1,32 @@
 """Read files or frames in Python, as the command does."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-import polars as pl
-import scipy.sparse as sp
-
-from lapwave.data.rules import Files, Rules
-from lapwave.errors import InputError, check_choice
-from lapwave.graph import Graph
-from lapwave.io.graph_tables import GraphTables, read_graph_tables
-from lapwave.io.sheets import with_sheets
-from lapwave.tables.formats.typed import typed_table
-from lapwave.tables.frames import as_polars
-from lapwave.tables.table import Table
-
-_MARKS = {None: None, "point": ".", "comma": ","}
+from lapwave.io.reading import read
+from lapwave.io.source import Source
+from lapwave.io.views import View, shown
 
 
-@dataclass(frozen=True)
-class GraphData:
-    """What an estimator takes. Every part has a row for each node, in the order of `ids`, which are sorted."""
+class GraphData(View):
+    """What an estimator takes. Every part has a row for each node, in the order of `ids`, which are sorted.
 
-    graph: Graph
-    x: tuple[pl.DataFrame | np.ndarray | sp.csr_array, ...]
-    y: np.ndarray | pl.DataFrame | None
-    split: np.ndarray | None
-    ids: list[str]
-    target_type: str | None  # "classes" and "labels" suit a classifier, and "quantity" a regressor
-    rules: dict[str, Any]  # by which to read later tables, as plain JSON
-    notes: list[str]  # what was read and cleaned, a sentence each
+    Attributes:
+        graph, x, y, split, ids: the arguments of a node estimator's `fit`.
+        target_type: "classes" and "labels" suit a classifier, and "quantity" a regressor.
+        notes: what was read and cleaned, a sentence each.
+    """
 
-    @classmethod
-    def from_tables(cls, tables: GraphTables) -> Self:
-        graph, rules = tables.build_graph(), asdict(tables.rules)
-        return cls(
-            graph, tables.features, tables.labels, tables.parts, tables.keys, tables.target_type, rules, tables.notes
-        )
+    graph = shown("graph")
+    x = shown("features")
+    y = shown("cases.labels")
+    ids = shown("ids")
 
-    def __repr__(self) -> str:
-        return "\n".join([f"GraphData of {self.graph!r}", *self.notes])
+    @property
+    def rules(self) -> dict[str, Any]:
+        """By which to read later tables, as plain JSON."""
+        assert self.dataset.rules is not None
+        return self.dataset.rules.state()
 
 
 def read_graph(
@@ -64,6 +47,7 @@ def read_graph(
     decimal: str | None = None,
     dates: str | None = None,
     scale: Mapping[str, float] | None = None,
+    as_given: bool | None = None,
     rules: Mapping[str, Any] | None = None,
 ) -> GraphData:
     """A graph with its features and labels, from paths or from pandas or Polars frames.
@@ -79,51 +63,24 @@ def read_graph(
     >>> data.graph, data.ids, data.y.tolist()
     (Graph(nodes=3, edges=2, directed=False), ['ann', 'bob', 'eve'], ['free', None, 'pro'])
     """
-    check_choice("unknown_ids", unknown_ids, [None, "error", "add", "drop"])
-    check_choice("decimal", decimal, _MARKS)
-    check_choice("dates", dates, [None, "day-first", "month-first"])
-    given = {
-        "weight": weight,
-        "directed": directed,
-        "unknown_ids": unknown_ids,
-        "decimal": _MARKS[decimal],
-        "date_order": dates,
-        "scales": scale,
-    }
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    files = Files(
-        _source(edges, "edges"),
-        None if nodes is None else _source(nodes, "nodes"),
-        None if features is None else _source(features, "features"),
-        id,
-        endpoints,
-        dict.fromkeys(("edges", "nodes", "features"), encoding) if encoding else {},
-    )
-    ignore = [ignore] if isinstance(ignore, str) else ignore
-    tables = read_graph_tables(
-        with_sheets(files),
-        Rules(**rules or {}).changed(changes),
+    source = Source.of(
+        edges,
+        nodes,
+        features,
         target=target,
         target_type=target_type,
         split=split,
         ignore=ignore,
+        id=id,
+        endpoints=endpoints,
+        weight=weight,
+        directed=directed,
+        unknown_ids=unknown_ids,
+        encoding=encoding,
+        decimal=decimal,
+        dates=dates,
+        scale=scale,
+        as_given=as_given,
+        rules=rules,
     )
-    return GraphData.from_tables(tables)
-
-
-def _source(value: Any, role: str) -> Path | Table:
-    if isinstance(value, str | os.PathLike):
-        return Path(value)
-    if hasattr(value, "iloc") and value.ndim == 2:
-        has_ids = any(value.index.names) or value.index.dtype.kind not in "iu"
-        is_matrix = len(value) == value.shape[1] and set(value.index) == set(value.columns)
-        value = (
-            value.reset_index() if (has_ids or is_matrix) and not set(value.index.names) & set(value.columns) else value
-        )
-    elif not isinstance(value, pl.DataFrame):
-        raise InputError(f"`{role}` must be a path, or a pandas or Polars frame, but is a {type(value).__name__}.")
-    frame = as_polars(value)
-    table = typed_table(f"`{role}`", frame, pl.int_range(frame.height, eager=True))
-    if not len(table):
-        raise InputError(f"`{role}` has no rows of data.")
-    return table
+    return GraphData(read(source))

@@ -7,11 +7,10 @@ from dataclasses import replace
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.notes import note
 from lapwave.tables.id_column import find_id_column
-from lapwave.tables.ids import id_keys
+from lapwave.tables.ids import id_keys, mostly_among
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing, option
+from lapwave.wording import listing, option
 
 _NAME = re.compile(r"(graph|molecule|mol|compound)_?(id|idx|index|number|name)?")
 _SAMPLED_GRAPHS = 500
@@ -27,20 +26,8 @@ def find_graph_column(table: Table, name: str | None) -> str | None:
 
 def with_header(table: Table, name: str | None) -> Table:
     """A first row that names the graph column is the header, even if it did not look like one."""
-    top = [str(cell) for cell in table.cells.row(0)]
-    return table.with_header_that_has(next((cell for cell in top if _NAME.fullmatch(name_key(cell))), name or "graph"))
-
-
-def without_stray_rows(table: Table, column: str | None) -> Table:
-    """Drop the headers that joining a file for each graph leaves, and a last row of totals: they would be graphs."""
-    if column is None:
-        return table
-    names = table[column].cast(pl.String)
-    is_total = names.str.contains(r"(?i)^((grand )?totals?|sum):?$") & names.is_unique()
-    is_stray = names.eq_missing(column) | (is_total & (table.lines == table.lines[-1])).fill_null(False)
-    if is_stray.any():
-        note(f"{table.first(column, is_stray)}; skipped {count(is_stray.sum(), 'row')} of headers or totals.")
-    return table.filter(~is_stray)
+    named = next((cell for cell in table.first_row if _NAME.fullmatch(name_key(cell))), name or "graph")
+    return table.with_header_that_has(named)
 
 
 def check_filled(table: Table, column: str) -> None:
@@ -75,7 +62,9 @@ def find_local_id_column(
 def check_global_ids(nodes: Table, ends: pl.Series, way_out: str) -> None:
     """Refuse a node table in which the edges' ids are found only in columns that repeat them."""
     wanted = id_keys(ends.unique())
-    holders = [cells for cells in nodes.cells if not cells.dtype.is_nested() and _holds(cells.unique(), wanted)]
+    holders = [
+        cells for cells in nodes.cells if not cells.dtype.is_nested() and mostly_among(wanted, id_keys(cells.unique()))
+    ]
     if holders and all(cells.n_unique() < 0.9 * nodes.cells.n_unique() for cells in holders):
         raise InputError(f"The node ids in {nodes.file} repeat between graphs. {way_out}")
 
@@ -84,7 +73,9 @@ def find_key_column(graphs: Table, name: str, keys: pl.Series) -> str:
     """The id column of a table of graphs: that named as in the other tables, or the one that holds these `keys`."""
     if column := find_graph_column(graphs, name) or graphs.find("id"):
         return column
-    holders = [cells.name for cells in graphs.cells if not cells.dtype.is_nested() and _holds(cells, keys)]
+    holders = [
+        cells.name for cells in graphs.cells if not cells.dtype.is_nested() and mostly_among(keys, id_keys(cells))
+    ]
     if len(holders) != 1:
         raise InputError(f"{graphs.file} has the columns {listing(graphs.columns)}. Call that of the ids {name!r}.")
     return holders[0]
@@ -112,7 +103,3 @@ def one_row_per_graph(table: Table, graph_column: str, columns: Sequence[str]) -
     return replace(
         table, cells=cells_of_graphs, lines=table.lines.gather(rows[columns[0] if columns else graph_column])
     )
-
-
-def _holds(cells: pl.Series, keys: pl.Series) -> bool:
-    return keys.is_in(id_keys(cells).implode()).sum() > 0.9 * len(keys)

@@ -1,6 +1,9 @@
-"""From an edge table and a node table to numbered nodes, edges, features and labels."""
+"""From an edge table and a node table to a `Dataset`. A store's import takes the same steps with tables on disk.
 
-from collections.abc import Sequence
+Nodes are numbered in the order of their ids, so no result depends on the order of rows.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,15 +11,20 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.column_types import node_features
+from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Relation, Rows, Unit, noted
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.io.counts import Counts, describe_graph
 from lapwave.io.edges.edge_list import EdgeList, number_edges, read_edges
-from lapwave.data.column_types import node_features
-from lapwave.io.nodes.sparse_features import read_sparse_features
-from lapwave.io.nodes.targets import read_node_target, read_parts
-from lapwave.data.rules import Files, Rules
-from lapwave.io.opened_tables import Sources, open_sources
-from lapwave.notes import collecting, note
+from lapwave.io.edges.ends import kinds_of
+from lapwave.io.nodes.sparse_features import check_features_file, sparse_features
+from lapwave.io.nodes.targets import read_node_target
+from lapwave.io.opened_tables import OpenedTables, open_tables
+from lapwave.io.source import Source
+from lapwave.notes import collecting, keep, note, warn
+from lapwave.tables.cells.parts import read_parts
 from lapwave.tables.id_column import find_id_column, one_row_per_node
 from lapwave.tables.ids import canonical_order, id_keys, locate, number_ids
 from lapwave.tables.table import Table
@@ -24,114 +32,131 @@ from lapwave.wording import count, option
 
 
 @dataclass(frozen=True)
-class GraphTables:
-    """Nodes are numbered in the order of their ids, so no result depends on the order of rows."""
-
-    ids: pl.Series  # as the user wrote them, in the user's order
-    numbers: np.ndarray  # the node that each of `ids` names
-    keys: list[str]  # the id of each node
-    edges: np.ndarray  # (2, edges)
-    weights: np.ndarray | None
-    features: tuple[pl.DataFrame | sp.csr_array, ...]
-    # Classes as text or None; a quantity as float64 with NaN; or a frame with 0, 1 or null for each label.
-    labels: np.ndarray | pl.DataFrame | None
-    parts: np.ndarray | None
-    rules: Rules
-    notes: list[str]  # what was read and cleaned, a sentence each
-    target_type: str | None = None  # "classes", "labels" or "quantity"
-
-    def build_graph(self) -> Graph:
-        source, target = self.edges
-        return Graph.from_edges(source, target, self.weights, len(self.keys), self.rules.directed)
-
-
-@dataclass(frozen=True)
 class Roles:
-    """What each column of the edge table and of the node table is for."""
+    """The edges, the table with one row for each node, and what each of its columns is for."""
 
     edges: EdgeList
+    nodes: Table
     id: str
-    targets: list[str]
+    target: list[str]
     split: str | None
     features: set[str]
 
     def settled(self, rules: Rules) -> Rules:
-        return replace(self.edges.settled(rules), id=self.id)
-
-    def describe(self, nodes: Table) -> str:
-        return f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {self.id!r}."
+        columns = rules.node_columns or len(self.nodes.columns)
+        return replace(self.edges.settled(rules), id=self.id, node_columns=columns)
 
 
-def read_graph_tables(files: Files, rules: Rules, **columns: Any) -> GraphTables:
-    with collecting() as said:
-        tables = _read(files, rules, **columns)
-    return replace(tables, notes=list(map(str, said)))
+@noted
+def read_graph_tables(source: Source, unit: Unit = "node") -> Dataset:
+    """Read and join the tables: by open rules for training, or by a run's settled rules for prediction.
+
+    To predict edges, ends that are named like users and items are two kinds of node, with ids of their own. That
+    takes no other table that describes the nodes: there, one id is one node.
+    """
+    check_features_file(source)
+    tables = open_tables(source)
+    data = _edges_alone(tables, source, unit) if tables.nodes is None else _joined(tables, source)
+    assert data.rules and data.rules.endpoints
+    ends = data.relations[EDGE].ends
+    assert ends is not None
+    if unit == "edge" and not data.kinds and kinds_of(data.rules.endpoints) and len(shared := np.intersect1d(*ends)):
+        start, end = data.rules.endpoints
+        warn(
+            f"{start!r} and {end!r} share {count(len(shared), 'id')}, such as {data.ids[shared[0]]!r}, and each is "
+            "read as one node. If they are different things, give them prefixes in all tables."
+        )
+    describe_graph(data.graph, Counts.of(ends, data.graph.num_nodes), data.rows.ids)
+    return replace(data, cases=replace(data.cases, unit=unit))
 
 
-def _read(
-    files: Files,
-    rules: Rules,
-    *,
-    target: str | Sequence[str] | None = None,
-    target_type: str | None = None,
-    split: str | None = None,
-    ignore: Sequence[str] = (),
-) -> GraphTables:
-    """Read and join the tables: by open rules for training, or by a run's settled rules for prediction."""
-    check_features_file(files, rules)
-    targets = [target] if isinstance(target, str) else list(target or ())
-    sources = open_sources(files, rules, [*targets, *filter(None, [split])])
-    if sources.nodes is None:
-        return _without_node_table(sources, files, rules, ignore)
-    roles = find_roles(sources, rules, targets, split, ignore)
-    nodes = one_row_per_node(sources.nodes, roles.id, roles.edges.ids)
-    note(roles.describe(nodes))
-
-    ids, pairs, weights = number_edges(roles.edges, nodes[roles.id].cast(pl.String), nodes.file, rules)
+def _joined(tables: OpenedTables, source: Source) -> Dataset:
+    roles = find_roles(tables, source)
+    nodes = roles.nodes
+    ids, pairs, weights = number_edges(roles.edges, nodes[roles.id].cast(pl.String), nodes.file, source.rules)
     keys, numbers, rows = number_nodes(ids, len(nodes))
 
-    frame, rules = node_features(nodes, roles.features, rules)
-    features: list[pl.DataFrame | sp.csr_array] = [frame.select(pl.all().gather(rows))] if frame.width else []
-    if (graph := sources.graph) and graph.features is not None and sources.graph_ids is not None:
-        features.append(graph.features_at(locate(keys, id_keys(sources.graph_ids))))
+    frame, rules = node_features(nodes, roles.features, source.rules)
+    features: list[pl.DataFrame | sp.csr_array] = [at_rows(frame, rows)] if frame.width else []
+    if (graph := tables.graph) and graph.features is not None and tables.graph_ids is not None:
+        features.append(graph.features_at(locate(keys, id_keys(tables.graph_ids))))
         note(f"Read a matrix of {count(graph.features.shape[1], 'feature')} from {graph.nodes.file}.")
-    sparse, rules = sparse_features(files, keys, rules)
-    labels = None
-    if targets:
-        values, target_type, rules = read_node_target(nodes, roles.targets, target_type, rules)
-        labels = (
-            values.gather(rows).to_numpy() if isinstance(values, pl.Series) else values.select(pl.all().gather(rows))
-        )
-    return GraphTables(
-        ids=ids,
-        numbers=numbers,
-        keys=keys.to_list(),
-        edges=numbers[pairs],
-        weights=weights,
-        features=(*features, *sparse),
-        labels=labels,
-        parts=read_parts(nodes, roles.split).gather(rows).to_numpy() if roles.split else None,
-        rules=roles.settled(rules),
-        notes=[],
-        target_type=target_type if targets else None,
+    sparse, rules = sparse_features(source, keys, rules)
+    cases, rules = read_cases(roles, source, rules)
+    cases = replace(cases, labels=at_rows(cases.labels, rows), split=at_rows(cases.split, rows))
+    relation = Relation(ends=numbers[pairs], weights=weights)
+    kinds = {NODE: Nodes(keys, (*features, *sparse))}
+    return _dataset(kinds, relation, cases, Rows(ids, numbers), roles.settled(rules))
+
+
+def _edges_alone(tables: OpenedTables, source: Source, unit: Unit) -> Dataset:
+    for name in source.ignore:
+        tables.edges.require(name, "to ignore")
+    edges = read_edges(tables.edges, None, tables.endpoints, source.rules, source.ignore)
+    keys, numbers = number_ids(pl.concat([edges.ids, edges.listed]) if len(edges.listed) else edges.ids)
+    note("With no node table, the nodes are those that the edges' file names.")
+    features, rules = sparse_features(source, keys, source.rules)
+    kinds = {NODE: Nodes(keys, features)}
+    relation = Relation(ends=numbers[: len(edges.ids)].reshape(2, -1), weights=edges.weights)
+    if unit == "edge" and not features and kinds_of(edges.ends):
+        kinds, relation = _kinds_apart(keys, relation, edges.ends)
+    ids = pl.concat([pl.Series(nodes.ids) for nodes in kinds.values()]).alias("id")
+    return _dataset(kinds, relation, Cases(), Rows.in_order(ids), replace(edges.settled(rules), columns={}))
+
+
+def _kinds_apart(keys: pl.Series, relation: Relation, columns: tuple[str, str]) -> tuple[dict[str, Nodes], Relation]:
+    """Make user 1 and item 1 two nodes."""
+    assert relation.ends is not None
+    sender, receiver = kinds_of(columns).values()
+    senders, source = np.unique(relation.ends[0], return_inverse=True)
+    receivers, target = np.unique(relation.ends[1], return_inverse=True)
+    note(
+        f"Read {columns[0]!r} and {columns[1]!r} as two kinds of node, each with ids of its own: "
+        f"{count(len(senders), sender)} and {count(len(receivers), receiver)}."
     )
+    kinds = {sender: Nodes(keys.gather(senders)), receiver: Nodes(keys.gather(receivers))}
+    return kinds, Relation(sender, receiver, np.stack([source, target + len(senders)]), relation.weights)
+
+
+def _dataset(kinds: Mapping[str, Nodes], relation: Relation, cases: Cases, rows: Rows, rules: Rules) -> Dataset:
+    assert relation.ends is not None
+    source, target = relation.ends
+    graph = Graph.from_edges(source, target, relation.weights, len(rows.ids), rules.directed)
+    return Dataset(graph, kinds, {EDGE: relation}, cases, rows=rows, rules=rules)
 
 
 def find_roles(
-    sources: Sources, rules: Rules, targets: Sequence[str], split: str | None, ignore: Sequence[str]
+    tables: OpenedTables, source: Source, tidy: Callable[[Any, str, pl.Series], Table] = one_row_per_node
 ) -> Roles:
-    nodes = sources.nodes
+    """`tidy` is `one_row_per_node` for the kind of table that holds the nodes."""
+    nodes = tables.nodes
     assert nodes is not None
-    targets = list(dict.fromkeys(nodes.require(name, "the target") for name in targets))
-    split = nodes.require(split, "the split") if split else None
-    ignored = [nodes.require(name, "to ignore") for name in ignore if nodes.find(name) or not sources.edges.find(name)]
-    edges = read_edges(sources.edges, nodes, sources.endpoints, rules, ignore, sources.weight)
-    id_column = sources.id or find_id_column(nodes, edges.ids, (*targets, split))
-    if id_column in targets:
-        raise InputError(
-            f"Column {id_column!r} cannot be both the id and the target. Check {option('id')} and {option('target')}."
-        )
-    return Roles(edges, id_column, targets, split, set(nodes.columns) - {id_column, *targets, split, *ignored})
+    target = _find_target(nodes, source)
+    split = nodes.require(source.split, "the split") if source.split else None
+    of_nodes = [name for name in source.ignore if nodes.find(name) or not tables.edges.find(name)]
+    ignored = [nodes.require(name, "to ignore") for name in of_nodes]
+    edges = read_edges(tables.edges, nodes, tables.endpoints, source.rules, source.ignore, tables.weight)
+    id_column = tables.id or find_id_column(nodes, edges.ids, (*target, split))
+    if id_column in target:
+        if source.needs_target:
+            raise InputError(
+                f"Column {id_column!r} cannot be both the id and the target. "
+                f"Check {option('id')} and {option('target')}."
+            )
+        target = []
+    nodes = tidy(nodes, id_column, edges.ids)
+    note(f"Read {count(len(nodes), 'node')} from {nodes.file}, with ids in {id_column!r}.")
+    return Roles(edges, nodes, id_column, target, split, set(nodes.columns) - {id_column, *target, split, *ignored})
+
+
+def _find_target(nodes: Table, source: Source) -> list[str]:
+    if source.needs_target:
+        return list(dict.fromkeys(nodes.require(name, "the target") for name in source.target))
+    # Another column may stand where the target stood, so a later table's is found by name and never by position.
+    # A column with no name goes by its position, which means the same only in a table of the same width.
+    found = [column for name in source.target if (column := nodes.find(name))]
+    has_moved = len(nodes.columns) != source.rules.node_columns and any(name.startswith("column ") for name in found)
+    return [] if has_moved or len(found) < len(source.target) else list(dict.fromkeys(found))
 
 
 def number_nodes(ids: pl.Series, listed: int) -> tuple[pl.Series, np.ndarray, pl.Series]:
@@ -144,29 +169,25 @@ def number_nodes(ids: pl.Series, listed: int) -> tuple[pl.Series, np.ndarray, pl
     return keys.gather(order), np.argsort(order), pl.Series(order).set(pl.Series(order >= listed), None)
 
 
-def _without_node_table(sources: Sources, files: Files, rules: Rules, ignore: Sequence[str]) -> GraphTables:
-    for name in ignore:
-        sources.edges.require(name, "to ignore")
-    edges = read_edges(sources.edges, None, sources.endpoints, rules, ignore)
-    keys, numbers = number_ids(pl.concat([edges.ids, edges.listed]) if len(edges.listed) else edges.ids)
-    note("With no node table, the nodes are those that the edges' file names.")
-    features, rules = sparse_features(files, keys, rules)
-    rules = replace(edges.settled(rules), columns={})
-    ids, pairs = keys.alias("id"), numbers[: len(edges.ids)].reshape(2, -1)
-    return GraphTables(ids, np.arange(len(ids)), ids.to_list(), pairs, edges.weights, features, None, None, rules, [])
+def read_cases(roles: Roles, source: Source, rules: Rules) -> tuple[Cases, Rules]:
+    """The labels and the split, as columns in the order of the node table."""
+    cases = Cases(split=read_parts(roles.nodes, roles.split) if roles.split else None, split_column=roles.split)
+    if not roles.target:
+        return cases, rules
+    try:
+        with collecting() as notes:
+            labels, target_type, rules = read_node_target(roles.nodes, roles.target, source.target_type, rules)
+    except InputError as error:
+        if source.needs_target:
+            raise
+        note(f"The labels are not used. {error}")
+        return cases, rules
+    keep(*notes)
+    return replace(cases, labels=labels, target_type=target_type, target=roles.target), rules
 
 
-def sparse_features(files: Files, keys: pl.Series, rules: Rules) -> tuple[tuple[sp.csr_array, ...], Rules]:
-    if files.features is None:
-        return (), rules
-    matrix, rules = read_sparse_features(files.features, files.encodings.get("features"), keys, rules)
-    return (matrix,), rules
-
-
-def check_features_file(files: Files, rules: Rules) -> None:
-    if rules.sparse_features is not None and files.features is None:
-        raise InputError(f"This run was trained with a file of sparse features. Pass one with {option('features')}.")
-    if rules.settled and rules.sparse_features is None and files.features is not None:
-        raise InputError(
-            f"This run was trained without sparse features. Leave out {option('features')}, or train again."
-        )
+def at_rows(cells: pl.Series | pl.DataFrame | None, rows: pl.Series) -> Any:
+    """A column as an array, or a frame, with these rows. A null row gives gaps."""
+    if isinstance(cells, pl.Series):
+        return cells.gather(rows).to_numpy()
+    return None if cells is None else cells.select(pl.all().gather(rows))

@@ -1,4 +1,4 @@
-"""Tables of pairs of nodes: those to be scored, and edges from users to items that are numbered separately."""
+"""Tables of pairs of nodes: those to be scored, and later edges between users and items."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,56 +7,70 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave.data.dataset import Dataset, Nodes, Rows, noted
+from lapwave.data.inputs import Inputs
 from lapwave.data.rules import Rules
-from lapwave.io.edges.edge_list import EdgeList, kinds_of, read_edges
+from lapwave.graph import Graph
+from lapwave.io.edges.edge_list import EdgeList, read_edges
 from lapwave.io.edges.edge_tables import read_edge_table
-from lapwave.io.graph_tables import GraphTables
 from lapwave.notes import collecting, note
+from lapwave.tables.ids import locate, number_ids
 from lapwave.wording import count
 
 
 def read_pairs(path: Path, encoding: str | None, ids: pl.Series, endpoints: Sequence[str] | None) -> EdgeList:
     """The two columns of ids in a table that is laid out like the edges: under their `endpoints`, or as found."""
     table = read_edge_table(path, encoding, Rules(endpoints=endpoints), False)
-    if table.doubtful_header and any(cell in ids for cell in table.doubtful_header[0][:2]):
-        table = table.with_header_as_data()
+    table = table.with_header_settled([ids], table.columns[:2])
     with collecting():  # These are no edges.
         pairs = read_edges(table, None, None, Rules(endpoints=endpoints, columns={}), ())
     note(f"Read {count(len(pairs.table), 'pair')} from {table.file}: {pairs.ends[0]!r} to {pairs.ends[1]!r}.")
     return pairs
 
 
-def with_kinds_apart(tables: GraphTables) -> tuple[GraphTables, list[str]]:
-    """The graph in which user 1 and item 1 are two nodes, with the keys "user:1" and "item:1", and the ends' kinds.
+@noted
+def with_known_kinds(data: Dataset, inputs: Inputs) -> Dataset:
+    """Later data with each id under the kind that it had in training, where a row has it in the other's column.
 
-    That takes ends which are named so, and no other table that describes the nodes: there, one id is one node.
+    If a user and an item shared an id in training, they are numbered separately, and only the column can tell.
     """
-    columns = tables.rules.endpoints or ()
-    if not (kinds := list(kinds_of(columns).values())):
-        return tables, []
-    if tables.rules.id or tables.features:
-        if len(shared := np.intersect1d(*tables.edges)):
-            warning = (
-                f"Warning: {columns[0]!r} and {columns[1]!r} share {count(len(shared), 'id')}, such as "
-                f"{tables.keys[shared[0]]!r}, and each is read as one node. If they are different things, give them "
-                "prefixes in all tables."
-            )
-            tables = replace(tables, notes=[*tables.notes, warning])
-        return tables, []
-    (starts, source), (ends, target) = (np.unique(nodes, return_inverse=True) for nodes in tables.edges)
-    ids = tables.ids.gather(np.concatenate([starts, ends]))
-    text = (
-        f"Read {columns[0]!r} and {columns[1]!r} as two kinds of node, each with ids of its own: "
-        f"{count(len(starts), kinds[0])} and {count(len(ends), kinds[1])}."
+    if not data.kinds or inputs.position is None:
+        return data
+    sender, receiver = data.kinds
+    trained = pl.Series(inputs.position.ids)
+    known = {
+        kind: trained.filter(trained.str.starts_with(f"{kind}:")).str.strip_prefix(f"{kind}:") for kind in data.kinds
+    }
+    senders, receivers = (pl.Series(nodes.ids) for nodes in data.nodes.values())
+    is_misplaced = np.concatenate([locate(senders, known[receiver]), locate(receivers, known[sender])]) >= 0
+    if not is_misplaced.any() or (locate(known[sender], known[receiver]) >= 0).any():
+        return data
+
+    ids = data.rows.ids
+    source, target, weight = (part.numpy() for part in data.graph.edges())
+    is_stray = is_misplaced[source] != is_misplaced[target]
+    is_reversed = is_misplaced[source] & is_misplaced[target]
+    for rows, action, fault in (
+        (is_stray, "Left out", "within a side"),
+        (is_reversed, "Turned round", "written in reverse"),
+    ):
+        if rows.any():
+            start, end = (ids[int(ends[rows.argmax()])] for ends in (source, target))
+            edges = count(rows.sum(), "edge")
+            note(f"This run links {sender}s to {receiver}s. {action} {edges} {fault}, such as {start!r} to {end!r}.")
+
+    # A misplaced node merges into the rightly placed one of its id.
+    is_sender = (np.arange(len(ids)) < len(senders)) != is_misplaced
+    senders, of_senders = number_ids(ids.filter(is_sender))
+    receivers, of_receivers = number_ids(ids.filter(~is_sender))
+    numbers = np.empty(len(ids), np.int64)
+    numbers[is_sender] = of_senders
+    numbers[~is_sender] = len(senders) + of_receivers
+    source, target = numbers[np.where(is_reversed, [target, source], [source, target])[:, ~is_stray]]
+    # Given weights would add up where a row that is turned round repeats an edge.
+    weights = weight[~is_stray] if data.rules and data.rules.weight else None
+    ids = pl.concat([senders, receivers]).alias(ids.name)
+    graph = Graph.from_edges(source, target, weights, len(ids), data.graph.directed)
+    return replace(
+        data, graph=graph, nodes={sender: Nodes(senders), receiver: Nodes(receivers)}, rows=Rows.in_order(ids)
     )
-    apart = replace(
-        tables,
-        ids=ids,
-        numbers=np.arange(len(ids)),
-        keys=[
-            f"{kind}:{tables.keys[node]}" for kind, nodes in zip(kinds, [starts, ends], strict=True) for node in nodes
-        ],
-        edges=np.stack([source, target + len(starts)]),
-        notes=[*tables.notes, text],
-    )
-    return apart, kinds

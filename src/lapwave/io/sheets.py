@@ -1,18 +1,17 @@
 """Find the sheets of edges and of nodes, where one workbook is given for both."""
 
 import math
-from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from lapwave.data.rules import Files
 from lapwave.errors import InputError
 from lapwave.notes import collecting
 from lapwave.tables.formats.workbooks import is_workbook, read_sheets, sheet_path, sheet_table, split_sheet
 from lapwave.tables.frames import MOSTLY
-from lapwave.tables.ids import id_keys
+from lapwave.tables.ids import count_among, id_keys, jaccard
 from lapwave.tables.table import Table
 from lapwave.wording import listing
 
@@ -20,14 +19,14 @@ from lapwave.wording import listing
 _LEAST_MATCH = 0.1
 
 
-def with_sheets(files: Files) -> Files:
-    """The files with a sheet named for each role, if the edges and the nodes are in one workbook of several."""
-    paths = [path for path in (files.edges, files.nodes) if isinstance(path, Path) and is_workbook(path)]
+def find_sheets(*given: Path | Table | None) -> dict[str, Any]:
+    """By role, the sheets of the `given` edges, nodes and features, if the first two are one workbook of several."""
+    paths = [path for path in given[:2] if isinstance(path, Path) and is_workbook(path)]
     if len(paths) < 2:
-        return files
+        return {}
     (book, edges), (other, nodes) = map(split_sheet, paths)
     if book.resolve() != other.resolve() or (edges and nodes) or len(sheets := read_sheets(book)) == 1:
-        return files
+        return {}
     with collecting():  # The chosen sheets are described when they are read.
         ids = {title: _Ids(sheet_table(book, rows)) for title, rows in sheets.items()}
     edge_titles = list(read_sheets(paths[0])) if edges else list(sheets)
@@ -51,11 +50,10 @@ def with_sheets(files: Files) -> Files:
             f"{book} has the sheets {listing(list(sheets))}, and their ids do not show which two hold the edges and "
             f"the nodes. Name them after the file, as in {sheet_path(book, example[0])}."
         )
-    found = [sheet_path(book, title) for title in chosen[0]]
-    features = files.features
-    if features == book and len(rest := [title for title in sheets if title not in chosen[0]]) == 1:
-        features = sheet_path(book, rest[0])
-    return replace(files, edges=found[0], nodes=found[1], features=features)
+    titles = dict(zip(("edges", "nodes"), chosen[0], strict=True))
+    if given[2] == book and len(rest := [title for title in sheets if title not in chosen[0]]) == 1:
+        titles["features"] = rest[0]
+    return {role: sheet_path(book, title) for role, title in titles.items()}
 
 
 class _Ids:
@@ -73,7 +71,7 @@ class _Ids:
     def _match(self, keys: pl.Series) -> float:
         """The geometric mean of the two best Jaccard indices, among the columns that hold little but keys."""
         indices = [0.0, 0.0]
-        for cells in self.columns:
-            if (shared := int(cells.is_in(keys.implode()).sum())) >= MOSTLY * len(cells):
-                indices.append(shared / (len(cells) + len(keys) - shared))
+        indices += [
+            jaccard(cells, keys) for cells in self.columns if count_among(cells, keys) >= MOSTLY * len(cells) > 0
+        ]
         return math.sqrt(math.prod(sorted(indices)[-2:]))

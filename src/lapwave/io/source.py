@@ -1,50 +1,170 @@
-"""The data that the user named on the command line."""
+"""The data that the user named, and what they said of them."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from lapwave.data.rules import Files, Rules
+import polars as pl
+
+from lapwave.data.dataset import Dataset
+from lapwave.data.rules import Rules
+from lapwave.errors import InputError, check_choice
+from lapwave.io.sheets import find_sheets
+from lapwave.tables.formats.typed import typed_table
+from lapwave.tables.frames import as_polars
+from lapwave.tables.table import Table
+
+ROLES = ("edges", "nodes", "features")
+_MARKS = {None: None, "point": ".", "comma": ","}
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where the tables are. Columns that are not named here are found.
+
+    `edges` may be a graph file. With no node table, the nodes are that file's, or those that the edges name.
+    """
+
+    edges: Path | Table
+    nodes: Path | Table | None = None
+    features: Path | Table | None = None
+    id: str | None = None
+    endpoints: Sequence[str] | None = None
+    encodings: Mapping[str, str] = field(default_factory=dict)  # by role
+
+    def with_sheets(self) -> Self:
+        """With a sheet named for each role, if the edges and the nodes are in one workbook of several."""
+        return replace(self, **find_sheets(self.edges, self.nodes, self.features))
+
+    def state(self) -> dict[str, Any]:
+        tables = dict(zip(ROLES, (self.edges, self.nodes, self.features), strict=True))
+        paths = {role: str(path.absolute()) if isinstance(path, Path) else None for role, path in tables.items()}
+        return paths | {"id": self.id, "endpoints": self.endpoints, "encodings": self.encodings}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        edges, nodes, features = (state[role] and Path(state[role]) for role in ROLES)
+        return cls(edges, nodes, features, state["id"], state["endpoints"], state["encodings"])
 
 
 @dataclass(frozen=True)
 class Source:
-    """Either `files` or a `dataset`, and what to read there. For prediction, `rules` are the saved run's."""
+    """Either `files` or a `dataset`, which is a store or a public set, and what to read there.
+
+    Attributes:
+        rules: open ones for training, or a saved run's.
+        graph_id, graphs: for whole graphs, the column that names each row's graph, and a table with a row for each.
+        needs_target: whether tables that lack the `target` are refused.
+    """
 
     files: Files | None = None
-    dataset: str | None = None
     rules: Rules = field(default_factory=Rules)
+    dataset: str | None = None
     target: Sequence[str] = ()
     target_type: str | None = None
     split: str | None = None
     ignore: Sequence[str] = ()
-    graph_id: str | None = None  # For whole graphs: the column that names each row's graph,
-    graphs: Path | None = None  # and a table with a row for each graph.
-    pairs: Path | None = None  # For links: the pairs to score,
-    top: int | None = None  # or how many new neighbours to name for each node.
-    command: Sequence[str] = ()  # the arguments as they were typed, for the report
+    graph_id: str | None = None
+    graphs: Path | None = None
+    needs_target: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        edges: Any = None,
+        nodes: Any = None,
+        features: Any = None,
+        *,
+        dataset: str | None = None,
+        target: str | Sequence[str] | None = None,
+        target_type: str | None = None,
+        split: str | None = None,
+        ignore: str | Sequence[str] | None = None,
+        id: str | None = None,
+        endpoints: Sequence[str] | None = None,
+        weight: str | None = None,
+        directed: bool | None = None,
+        unknown_ids: str | None = None,
+        encoding: str | Mapping[str, str] | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
+        scale: Mapping[str, float] | None = None,
+        as_given: bool | None = None,
+        graph_id: str | None = None,
+        graphs: Path | None = None,
+        rules: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """From the options of the command and of `read_graph`. Those that are not None go before saved `rules`."""
+        check_choice("unknown_ids", unknown_ids, [None, "error", "add", "drop"])
+        check_choice("decimal", decimal, _MARKS)
+        check_choice("dates", dates, [None, "day-first", "month-first"])
+        given = {
+            "weight": weight,
+            "directed": directed,
+            "unknown_ids": unknown_ids,
+            "decimal": _MARKS[decimal],
+            "date_order": dates,
+            "scales": scale,
+            "as_given": as_given,
+        }
+        changes = {name: value for name, value in given.items() if value is not None}
+        files = None
+        if dataset is None:
+            files = Files(
+                _path_or_table(edges, "edges"),
+                None if nodes is None else _path_or_table(nodes, "nodes"),
+                None if features is None else _path_or_table(features, "features"),
+                id,
+                endpoints,
+                dict.fromkeys(ROLES, encoding) if isinstance(encoding, str) else encoding or {},
+            ).with_sheets()
+        changed = Rules.from_state(rules or {}).changed(changes)
+        return cls(files, changed, dataset, _names(target), target_type, split, _names(ignore), graph_id, graphs)
 
     @property
-    def columns(self) -> dict[str, Any]:
-        """What the user said of the node table's columns, as the readers' keyword arguments."""
-        return {"target": self.target, "target_type": self.target_type, "split": self.split, "ignore": self.ignore}
+    def named(self) -> list[str]:
+        """The columns of the target and the split."""
+        return [*self.target, *filter(None, [self.split])]
 
-    def state(self) -> dict[str, Any]:
-        """Where the data lie, for a saved run."""
-        files = self.files and {
-            name: str(value.absolute()) if isinstance(value, Path) else value
-            for name, value in asdict(self.files).items()
-        }
+    def with_any_labels(self, target: Sequence[str], target_type: str) -> Self:
+        """For later tables, which give their labels too if they have columns with the names of a run's `target`."""
+        return replace(self, target=target, target_type=target_type, needs_target=False) if self.files else self
+
+    def state(self, data: Dataset) -> dict[str, Any]:
+        """Where the `data` lie, for a saved run. The target goes by its columns' names, however the user gave it."""
         is_path = self.dataset and Path(self.dataset).exists()
-        dataset = str(Path(self.dataset).absolute()) if self.dataset and is_path else self.dataset
-        return {"files": files, "dataset": dataset, "target": list(self.target), "target_type": self.target_type}
-
-    @staticmethod
-    def from_state(state: Mapping[str, Any], rules: Rules) -> "Source":
-        named: dict[str, Any] = {
-            name: Path(value) if value and name in ("edges", "nodes", "features") else value
-            for name, value in (state["files"] or {}).items()
+        return {
+            "files": self.files and self.files.state(),
+            "dataset": str(Path(str(self.dataset)).absolute()) if is_path else self.dataset,
+            "target": list(data.cases.target),
+            "target_type": data.cases.target_type,
         }
-        files = Files(**named) if named else None
-        return Source(files, state["dataset"], rules, state["target"], state["target_type"])
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], rules: Rules) -> Self:
+        files = state["files"] and Files.from_state(state["files"])
+        return cls(files, rules, state["dataset"], state["target"], state["target_type"])
+
+
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _path_or_table(value: Any, role: str) -> Path | Table:
+    if isinstance(value, str | os.PathLike):
+        return Path(value)
+    if hasattr(value, "iloc") and value.ndim == 2:
+        has_ids = any(value.index.names) or value.index.dtype.kind not in "iu"
+        is_matrix = len(value) == value.shape[1] and set(value.index) == set(value.columns)
+        value = (
+            value.reset_index() if (has_ids or is_matrix) and not set(value.index.names) & set(value.columns) else value
+        )
+    elif not isinstance(value, pl.DataFrame):
+        raise InputError(f"`{role}` must be a path, or a pandas or Polars frame, but is a {type(value).__name__}.")
+    frame = as_polars(value)
+    table = typed_table(f"`{role}`", frame, pl.int_range(frame.height, eager=True))
+    if not len(table):
+        raise InputError(f"`{role}` has no rows of data.")
+    return table

@@ -1,6 +1,6 @@
 """From tables with a graph-id column to many graphs, with a target for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,98 +9,82 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.column_types import graph_features
-from lapwave.data.rules import Files, Rules
+from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Rows, noted
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io import graph_ids
 from lapwave.io.edges.edge_list import read_edges
-from lapwave.io.graph_tables import GraphTables, read_graph_tables
-from lapwave.io.nodes.targets import read_parts, read_target
+from lapwave.io.graph_tables import at_rows, read_graph_tables
+from lapwave.io.nodes.targets import read_target
 from lapwave.io.opened_tables import check_is_table
-from lapwave.notes import collecting, note
+from lapwave.io.source import Files, Source
+from lapwave.notes import collecting, keep, note
+from lapwave.tables.cells.parts import read_parts
 from lapwave.tables.ids import id_keys, locate, number_ids
 from lapwave.tables.readers import read_table
+from lapwave.tables.stray_rows import without_stray_rows
 from lapwave.tables.table import Table
 from lapwave.wording import count, listing, option
 
 
-@dataclass(frozen=True)
-class WholeGraphs:
-    """Graphs and their nodes are numbered in the order of their ids, so no result depends on the order of rows."""
-
-    graphs: GraphBatch
-    features: tuple[Any, ...]  # each with a row for every node
-    labels: np.ndarray | pl.DataFrame | None  # as in `GraphTables`, for each graph
-    target_type: str | None
-    parts: np.ndarray | None
-    ids: pl.Series  # of the graphs, as the user wrote them and in the user's order
-    numbers: np.ndarray  # the graph that each of `ids` names
-    rules: Rules | None
-    notes: list[str]
-
-
-def read_whole_graphs(files: Files, rules: Rules, **columns: Any) -> WholeGraphs:
-    with collecting() as said:
-        graphs = _read(files, rules, **columns)
-    return replace(graphs, notes=list(map(str, said)))
-
-
-def _read(
-    files: Files,
-    rules: Rules,
-    *,
-    graph_id: str | None = None,
-    graphs: Path | None = None,
-    target: Sequence[str] = (),
-    target_type: str | None = None,
-    split: str | None = None,
-    ignore: Sequence[str] = (),
-) -> WholeGraphs:
-    """Read edges, nodes and an optional table of `graphs`: by open rules for training, or by a run's settled ones.
+@noted
+def read_whole_graphs(source: Source) -> Dataset:
+    """Read edges, nodes and an optional table of graphs: by open rules for training, or by a run's settled ones.
 
     The target and the split come from the table of graphs, or else from the nodes. That table's other columns are
-    features of all of a graph's nodes.
+    features of all of a graph's nodes. Graphs and their nodes are numbered in the order of their ids.
     """
-    union = _Union.open(files, rules, graph_id, ignore)
-    table = None if graphs is None else read_table(graphs, files.encodings.get("nodes"))
-    if rules.graph_columns and table is None:
-        raise InputError(
-            f"This run reads {listing(list(rules.graph_columns))} from a table of graphs. Pass {option('graphs')}."
-        )
-    wanted = [*target, *filter(None, [split])]
-    holders = [_holder(name, table, union.nodes if files.nodes else None) for name in wanted]
-    of_nodes = [holder.require(name, "") for name, holder in zip(wanted, holders, strict=True) if holder is not table]
+    files = source.files
+    assert files is not None
+    union = _Union.open(files, source.rules, source.graph_id, source.ignore)
+    table = None if source.graphs is None else read_table(source.graphs, files.encodings.get("nodes"))
+    if (columns := source.rules.graph_columns) and table is None:
+        raise InputError(f"This run reads {listing(list(columns))} from a table of graphs. Pass {option('graphs')}.")
+    holders = {name: _holder(name, table, union.nodes if files.nodes else None) for name in source.named}
+    of_nodes = [holder.require(name, "") for name, holder in holders.items() if holder is not table]
     # An ignored name may be a column of the table of graphs alone.
-    ignored = [name for name in ignore if union.has(name) or table is None or not table.find(name)]
-    tables, owners = union.read(files, rules, of_nodes, ignored)
-    keys, graph_of_node = number_ids(owners)
+    ignored = [name for name in source.ignore if union.has(name) or table is None or not table.find(name)]
+    data, members = union.read(files, source.rules, of_nodes, ignored)
+    assert data.rules is not None
+    keys, graph_of_node = number_ids(members["graph"])
     order = np.argsort(graph_of_node, kind="stable")
-    batch = _batch(tables, keys, graph_of_node, order, union.edges.file)
-    features = [block[order] for block in tables.features]
-    rules = replace(tables.rules, graph_id=union.column)
+    batch = _batch(data, members, graph_of_node, order, union.edges.file)
+    features = [block[order] for block in data.features]
+    rules = replace(data.rules, graph_id=union.column)
 
-    from_nodes = _Rows(union.rows_of(keys, of_nodes), keys)
-    from_table = None if table is None else _Rows.of_table(table, union.column, keys)
-    sources = [from_table if from_table and holder is table else from_nodes for holder in holders]
-    if len({id(source) for source in sources[: len(target)]}) > 1:
-        raise InputError(f"The targets {listing(target)} are spread over two tables. Put them in one.")
-    labels = parts = None
-    if target:
-        columns = list(dict.fromkeys(sources[0].table.require(name, "the target") for name in target))
-        values, target_type = read_target(sources[0].table, columns, target_type, rules.decimal, unit="graph")
-        labels = sources[0].by_graph(values)
-    if split:
-        parts = sources[-1].by_graph(read_parts(sources[-1].table, sources[-1].table.require(split, "the split")))
+    from_nodes = _GraphRows(union.rows_of(keys, of_nodes), keys)
+    from_table = None if table is None else _GraphRows.of_table(table, union.column, keys)
+    rows = {name: from_table if from_table and holder is table else from_nodes for name, holder in holders.items()}
+    cases = _read_cases(source, rows)
     if from_table:
-        taken = {from_table.table.find(name) for name in (*wanted, *ignore)}
+        taken = {from_table.table.find(name) for name in (*source.named, *source.ignore)}
         frame, rules = graph_features(from_table.table, set(from_table.table.columns[1:]) - taken, rules)
-        features += [from_table.by_graph(frame)[graph_of_node[order]]] if frame.width else []
+        if frame.width:
+            features.append(from_table.by_graph(frame)[graph_of_node[order]])
 
     ids = from_nodes.table[union.column].cast(pl.String)
-    if len(unlisted := keys.filter(~keys.is_in(id_keys(ids).implode()))):
-        ids = pl.concat([ids, unlisted])
+    ids = pl.concat([ids, keys.filter(~keys.is_in(id_keys(ids).implode()))])
+    nodes = {NODE: Nodes(members["id"].gather(order), tuple(features))}
     rules = replace(rules, graph_columns=rules.graph_columns or {})
-    return WholeGraphs(batch, tuple(features), labels, target_type, parts, ids, locate(ids, keys), rules, [])
+    return Dataset(batch, nodes, cases=cases, rows=Rows(ids, locate(ids, keys)), rules=rules)
+
+
+def _read_cases(source: Source, holders: Mapping[str, "_GraphRows"]) -> Cases:
+    """`holders` has the table of each column that the source names."""
+    cases = Cases("graph")
+    if source.target:
+        rows = holders[source.target[0]]
+        if any(holders[name] is not rows for name in source.target):
+            raise InputError(f"The targets {listing(source.target)} are spread over two tables. Put them in one.")
+        target = list(dict.fromkeys(rows.table.require(name, "the target") for name in source.target))
+        labels, target_type = read_target(rows.table, target, source.target_type, source.rules, "graph")
+        cases = Cases("graph", rows.by_graph(labels), target_type, target=target)
+    if source.split:
+        rows = holders[source.split]
+        column = rows.table.require(source.split, "the split")
+        cases = replace(cases, split=rows.by_graph(read_parts(rows.table, column)), split_column=column)
+    return cases
 
 
 @dataclass(frozen=True)
@@ -128,7 +112,7 @@ class _Union:
                 f"Name the one that says which graph a row belongs to with {option('graph_id')}."
             )
         edge_column = graph_ids.find_graph_column(edges, column)
-        edges = graph_ids.without_stray_rows(edges, edge_column)
+        edges = without_stray_rows(edges, edge_column)
         skipped = [*ignore, *filter(None, [edge_column])]
         with collecting():  # The edges are described when they are read.
             ends = read_edges(edges, None, files.endpoints, rules, skipped).ends
@@ -140,15 +124,15 @@ class _Union:
             )
             nodes = replace(edges, cells=named.rename({"": ends[0]}), lines=pl.concat([edges.lines] * 2))
             nodes = nodes.filter(named.select(pl.struct(pl.all()).is_first_distinct()).to_series())
-        return cls(edges, graph_ids.without_stray_rows(nodes, column), ends, column, edge_column)
+        return cls(edges, without_stray_rows(nodes, column), ends, column, edge_column)
 
     def has(self, name: str) -> bool:
         return bool(self.nodes.find(name) or self.edges.find(name))
 
     def read(
         self, files: Files, rules: Rules, taken: Sequence[str], ignore: Sequence[str]
-    ) -> tuple[GraphTables, pl.Series]:
-        """The union of the graphs, and the id of the graph of each of its nodes."""
+    ) -> tuple[Dataset, pl.DataFrame]:
+        """The union of the graphs, and the `id` and the `graph` of each of its nodes."""
         edges, nodes, column = self.edges, self.nodes, self._given_id(files, rules)
         if self.edge_column and files.features is None:
             column = column or graph_ids.find_local_id_column(
@@ -161,26 +145,27 @@ class _Union:
             way_out = f"With {option('features')}, give each node an id of its own." if files.features else way_out
             graph_ids.check_global_ids(nodes, pl.concat([edges[end].cast(pl.String) for end in self.ends]), way_out)
         names = [] if rules.settled else self._names([self.column, *taken, *filter(None, [column])])
-        tables = read_graph_tables(
-            replace(files, edges=edges, nodes=nodes, id=column, endpoints=self.ends),
-            rules,
-            ignore=[self.column, *filter(None, [self.edge_column]), *taken, *names, *ignore],
-        )
-        note(*tables.notes)
+        ignore = [self.column, *filter(None, [self.edge_column]), *taken, *names, *ignore]
+        joined = replace(files, edges=edges, nodes=nodes, id=column, endpoints=self.ends)
+        data = read_graph_tables(Source(joined, rules, ignore=ignore))
+        keep(*(each for each in data.notes if each.topic != "graph"))
         if names:
-            note(f"Left out (a name for each graph): {listing(names, 8)}.")
+            note(f"Left out (a name for each graph): {listing(names, 8)}.", topic="columns")
 
-        assert tables.rules.id is not None
-        ids, owners = [nodes[tables.rules.id]], [nodes[self.column]]
+        assert data.rules and data.rules.id
+        column = data.rules.id
+        mentions = [(nodes[column], self.nodes[column], nodes[self.column])]
         if self.edge_column and rules.unknown_ids == "add":
-            ids, owners = ids + [edges[end] for end in self.ends], owners + [edges[self.edge_column]] * 2
-        known = pl.DataFrame({"id": pl.concat(map(id_keys, ids)), "graph": pl.concat(map(id_keys, owners))})
-        known = known.unique("id", keep="first", maintain_order=True)
-        rows = locate(pl.Series(tables.keys), known["id"])
-        if (rows < 0).any():
-            raise InputError(f"The graph of node {tables.keys[rows.argmin()]!r} is unknown. Add it to {nodes.file}.")
-        graph_ids.check_filled(nodes.filter(id_keys(ids[0]).is_in(tables.keys)), self.column)
-        return tables, known["graph"].gather(rows)
+            mentions += [(edges[end], self.edges[end], edges[self.edge_column]) for end in self.ends]
+        members = pl.concat(
+            pl.DataFrame(dict(zip(("key", "id", "graph"), map(id_keys, each), strict=True))) for each in mentions
+        )
+        members = members.unique("key", keep="first", maintain_order=True)
+        keys = pl.Series(data.nodes[NODE].ids)
+        if ((rows := locate(keys, members["key"])) < 0).any():
+            raise InputError(f"The graph of node {keys[int(rows.argmin())]!r} is unknown. Add it to {nodes.file}.")
+        graph_ids.check_filled(nodes.filter(id_keys(nodes[column]).is_in(keys.implode())), self.column)
+        return data, members[rows]
 
     def rows_of(self, keys: pl.Series, columns: Sequence[str]) -> Table:
         """What the node table says of each graph as a whole. Rows that were not read as nodes have no say."""
@@ -208,17 +193,17 @@ class _Union:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _GraphRows:
     """A table with a row for some of the graphs, whose first column is their id."""
 
     table: Table
     keys: pl.Series  # of all graphs
 
     @classmethod
-    def of_table(cls, table: Table, name: str, keys: pl.Series) -> "_Rows":
+    def of_table(cls, table: Table, name: str, keys: pl.Series) -> "_GraphRows":
         table = graph_ids.with_header(table, name)
         column = graph_ids.find_key_column(table, name, keys)
-        table = graph_ids.without_stray_rows(table, column)
+        table = without_stray_rows(table, column)
         is_known = id_keys(table[column]).is_in(keys.implode()).fill_null(False)
         if not is_known.any():
             raise InputError(f"Column {column!r} of {table.file} has none of the graphs' ids, such as {keys[0]!r}.")
@@ -235,8 +220,7 @@ class _Rows:
     def by_graph(self, cells: pl.Series | pl.DataFrame) -> Any:
         """A column as an array, or a frame, with a row for each graph. Those without one here get gaps."""
         places = locate(self.keys, id_keys(self.table.cells.to_series()))
-        rows = pl.Series(places).set(pl.Series(places < 0), None)
-        return cells.gather(rows).to_numpy() if isinstance(cells, pl.Series) else cells.select(pl.all().gather(rows))
+        return at_rows(cells, pl.Series(places).set(pl.Series(places < 0), None))
 
 
 def _holder(name: str, graphs: Table | None, nodes: Table | None) -> Table:
@@ -252,13 +236,13 @@ def _holder(name: str, graphs: Table | None, nodes: Table | None) -> Table:
     return holder
 
 
-def _batch(tables: GraphTables, keys: pl.Series, owners: np.ndarray, order: np.ndarray, file: str) -> GraphBatch:
-    if (crossing := owners[tables.edges[0]] != owners[tables.edges[1]]).any():
-        start, end = tables.edges[:, crossing.argmax()].tolist()
-        raise InputError(
-            f"{file}: an edge joins node {tables.keys[start]!r} of graph {keys[int(owners[start])]!r} to node "
-            f"{tables.keys[end]!r} of graph {keys[int(owners[end])]!r}. Each edge must lie within one graph."
-        )
-    source, target = np.argsort(order)[tables.edges]
-    union = Graph.from_edges(source, target, tables.weights, len(order), tables.rules.directed)
-    return GraphBatch.from_sizes(union, np.bincount(owners))
+def _batch(union: Dataset, members: pl.DataFrame, owners: np.ndarray, order: np.ndarray, file: str) -> GraphBatch:
+    edges = union.relations[EDGE]
+    assert edges.ends is not None
+    if (crossing := owners[edges.ends[0]] != owners[edges.ends[1]]).any():
+        ends = members[edges.ends[:, crossing.argmax()]].select("id", "graph").rows()
+        start, end = (f"node {id!r} of graph {graph!r}" for id, graph in ends)
+        raise InputError(f"{file}: an edge joins {start} to {end}. Each edge must lie within one graph.")
+    source, target = np.argsort(order)[edges.ends]
+    graph = Graph.from_edges(source, target, edges.weights, len(order), union.graph.directed)
+    return GraphBatch.from_sizes(graph, np.bincount(owners))

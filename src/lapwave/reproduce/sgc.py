@@ -1,7 +1,6 @@
 """The simplified graph convolution of Wu et al. (2019), with its weight decay tuned on the validation nodes."""
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -27,7 +26,8 @@ def recipe(weight_decay: float) -> PaperRecipe:
 def tuned_weight_decay(dataset: NodeDataset) -> float:
     """The one that scores best on the validation nodes, the smallest among equals."""
     assert dataset.split is not None
-    trial = replace(dataset, split=dataset.split._replace(test=dataset.split.validation))
+    split = dataset.split._replace(test=dataset.split.validation)
+    trial = NodeDataset.of(dataset.graph, dataset.features, dataset.labels, split)
     with seeded(0, current_device()):
         return max(WEIGHT_DECAYS, key=lambda decay: recipe(decay).test_score(trial))
 

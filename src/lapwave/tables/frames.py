@@ -55,28 +55,3 @@ def counts_rows(numbers: pl.Series) -> bool:
     # The first cell spares most columns the sort.
     is_possible = len(numbers) >= 10 and not numbers.has_nulls() and numbers[0] % 1 == 0
     return is_possible and bool((numbers.sort().diff() == 1).all())
-
-
-def check_frame(frame: pl.DataFrame) -> tuple[list[str], list[str]]:
-    """The columns of numbers that are ids, and a warning for each of those and for numbers that are held as text.
-
-    Ids held as text need no care: a category that occurs once gives no input.
-
-    >>> check_frame(pl.DataFrame({"id": [7, 3, 9], "age": [31, 45, 22]}))
-    (['id'], ["Left out column 'id', which is like an id."])
-    """
-    ids, warnings = [], []
-    for column in frame:
-        name, cells = column.name, column.alias("")  # Polars takes some names for patterns.
-        if cells.dtype.is_numeric() and (counts_rows(cells) or (has_id_name(name) and is_nearly_unique(cells))):
-            ids.append(name)
-            warnings.append(f"Left out column {name!r}, which is like an id.")
-        elif cells.dtype == pl.String and not has_id_name(name):
-            numbers = cells.str.strip_chars().cast(pl.Float64, strict=False)
-            strays = (numbers.is_null() & cells.is_not_null()).arg_true()
-            if len(strays) and numbers.count() >= MOSTLY * cells.count():
-                warnings.append(
-                    f"Column {name!r} is mostly numbers, but row {strays[0]} holds {cells[strays[0]][:60]!r}, "
-                    "so it was read as categories. Convert it to numbers, or pass it through `lapwave.read_graph`."
-                )
-    return ids, warnings

@@ -79,7 +79,7 @@ def test_a_set_of_graphs(write):
 def test_targets_with_gaps(write, text, kind, target):
     data = load_graphs(write(GRAPHS | {"raw/graph-label": text}))
     assert data.target_type == kind
-    np.testing.assert_equal(data.target.tolist(), target)
+    np.testing.assert_equal(data.dataset.cases.labels.tolist(), target)
 
 
 @pytest.mark.parametrize(

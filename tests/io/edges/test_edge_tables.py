@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 
 from lapwave import InputError, open_store, read_graph
-from lapwave.data.rules import Files, Rules
+from lapwave.data.rules import Rules
+from lapwave.io.source import Files, Source
 from lapwave.io.store import import_tables
 from lapwave.tables import pieces
 
@@ -40,7 +41,9 @@ def read(source, nodes=None, directed=True, **options):
 
 def imported(name, ids, **rules):
     pl.DataFrame({"id": sorted(ids)}).write_csv("nodes.csv", quote_style="always")
-    import_tables(Files(Path(name), Path("nodes.csv")), Rules(directed=True, **rules), Path("store"), overwrite=True)
+    import_tables(
+        Source(Files(Path(name), Path("nodes.csv")), Rules(directed=True, **rules)), Path("store"), overwrite=True
+    )
     store = open_store("store")
     return set(store.ids), weights_of(store.graph, store.ids.to_list())
 
@@ -313,3 +316,23 @@ def test_round_trip(form, seeds=range(6)):
         ids, found = read("edges.txt")
         assert ids == nodes, seed
         assert {pair: weight for pair, weight in found.items() if weight} == pytest.approx(edges, rel=1e-6), seed
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+@pytest.mark.parametrize("text", ['007 "Big\nx 12\nann 007\nbob 15"\n', 'x 12\n12 "Big\nann 007\nx bob\n15" x\n7 x\n'])
+def test_stray_quotes_among_ids_of_all_kinds_swallow_no_rows(text, separator):
+    _, edges = read(written(text.replace(" ", separator), "edges.ncol"))
+    assert set(edges) == {tuple(line.split()) for line in text.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("top", "is_doubtful"), [("dan,eve", True), ("source,target", False), ("gene1,gene2", False), ("ann,eve", False)]
+)
+def test_a_header_that_could_be_an_edge_is_named(top, is_doubtful):
+    notes = read_graph(written(f"{top}\nann,bob\nbob,cy\n")).notes
+    assert any("Took line 1 of edges.txt for the header" in str(note) for note in notes) == is_doubtful
+
+
+def test_a_first_row_of_addresses_is_an_edge():
+    ids, _ = read(written("dan@x.org,eve@y.org\nann@x.org,bob@z.org\nbob@z.org,cy@x.org\n"))
+    assert "dan@x.org" in ids

@@ -6,9 +6,11 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-from lapwave.data.rules import Files, Rules
+from lapwave.data.dataset import EDGE
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
 
 pytestmark = pytest.mark.usefixtures("command_words")
 
@@ -23,7 +25,7 @@ def read(tmp_path):
         if nodes:
             (tmp_path / "nodes.csv").write_text(nodes, encoding="utf-8")
         return read_graph_tables(
-            Files(tmp_path / name, nodes and tmp_path / "nodes.csv", id=id), rules or Rules(), **choices
+            Source(Files(tmp_path / name, nodes and tmp_path / "nodes.csv", id=id), rules or Rules(), **choices)
         )
 
     return read
@@ -39,25 +41,31 @@ def people(kind=nx.Graph):
 
 
 def edges(tables):
-    weights = np.ones(tables.edges.shape[1]) if tables.weights is None else tables.weights
-    return sorted((tables.keys[i], tables.keys[j], w) for (i, j), w in zip(tables.edges.T, weights, strict=True))
+    weights = (
+        np.ones(tables.relations[EDGE].ends.shape[1])
+        if tables.relations[EDGE].weights is None
+        else tables.relations[EDGE].weights
+    )
+    return sorted(
+        (tables.ids[i], tables.ids[j], w) for (i, j), w in zip(tables.relations[EDGE].ends.T, weights, strict=True)
+    )
 
 
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_graph_file_brings_its_nodes_and_their_attributes(read, tmp_path, kind):
     WRITERS[kind](people(), tmp_path / f"g{kind}")
-    tables = read(f"g{kind}", target="team")
-    assert tables.ids.to_list() == ["007", "<b>", "张三", "zoe"]
-    assert tables.labels[tables.numbers].tolist() == ["red", "blue", "red", "blue"]
-    assert tables.features[0][tables.numbers].to_dict(as_series=False) == {"age": [30, 45, 51, 22]}
+    tables = read(f"g{kind}", target=["team"])
+    assert tables.rows.ids.to_list() == ["007", "<b>", "张三", "zoe"]
+    assert tables.cases.labels[tables.rows.numbers].tolist() == ["red", "blue", "red", "blue"]
+    assert tables.features[0][tables.rows.numbers].to_dict(as_series=False) == {"age": [30, 45, 51, 22]}
     assert edges(tables) == [("007", "<b>", 2.5), ("<b>", "张三", 1)]
     assert edges(read(f"g{kind}", rules=tables.rules)) == edges(tables)
 
 
 def test_a_node_table_is_joined_to_the_attributes(read, tmp_path):
     nx.write_graphml(people(), tmp_path / "g.graphml.gz")
-    tables = read("g.graphml.gz", "y,who\na,张三\nb,007\n,<b>\na,new\n", target="y", ignore=["team"])
-    assert tables.features[0][tables.numbers].to_dict(as_series=False) == {"age": [51, 30, 45, None]}
+    tables = read("g.graphml.gz", "y,who\na,张三\nb,007\n,<b>\na,new\n", target=["y"], ignore=["team"])
+    assert tables.features[0][tables.rows.numbers].to_dict(as_series=False) == {"age": [51, 30, 45, None]}
     with pytest.raises(InputError, match=r"g\.graphml\.gz, edge 2: node '张三' is not in"):
         read("g.graphml.gz", "y,who\nb,007\n,<b>\n")
 
@@ -65,7 +73,7 @@ def test_a_node_table_is_joined_to_the_attributes(read, tmp_path):
 def test_direction_is_used_only_when_asked_for(read, tmp_path):
     nx.write_graphml(people(nx.DiGraph), tmp_path / "directed.graphml")
     nx.write_graphml(people(), tmp_path / "undirected.graphml")
-    assert any("only with --directed" in note for note in read("directed.graphml").notes)
+    assert any("only with --directed" in note.text for note in read("directed.graphml").notes)
     assert len(edges(read("directed.graphml", rules=Rules(directed=True)))) == 2
     both = edges(read("undirected.graphml", rules=Rules(directed=True)))
     assert both == [("007", "<b>", 2.5), ("<b>", "007", 2.5), ("<b>", "张三", 1), ("张三", "<b>", 1)]
@@ -85,7 +93,7 @@ def test_a_matrix_numbers_its_nodes_as_its_format_does(read, tmp_path, name, ids
     scipy.io.savemat(tmp_path / "g.mat", {"Problem": {"A": MATRIX, "title": "A path"}})
     sp.save_npz(tmp_path / "g.npz", MATRIX)
     tables = read(name)
-    assert (tables.keys, edges(tables)) == (list(ids), [(ids[0], ids[1], 2), (ids[1], ids[2], 3)])
+    assert (tables.ids, edges(tables)) == (list(ids), [(ids[0], ids[1], 2), (ids[1], ids[2], 3)])
 
 
 @pytest.mark.parametrize(
@@ -101,17 +109,20 @@ def test_a_matrix_numbers_its_nodes_as_its_format_does(read, tmp_path, name, ids
 def test_a_node_table_beside_a_matrix(read, tmp_path, name, nodes, note):
     scipy.io.mmwrite(tmp_path / "g.mtx", MATRIX)
     sp.save_npz(tmp_path / "g.npz", MATRIX)
-    tables = read(name, nodes, target="y")
-    assert (tables.labels[tables.edges.T].tolist(), tables.weights.tolist()) == ([["a", "b"], ["b", "c"]], [2, 3])
-    assert note in tables.notes[0]
+    tables = read(name, nodes, target=["y"])
+    assert (tables.cases.labels[tables.relations[EDGE].ends.T].tolist(), tables.relations[EDGE].weights.tolist()) == (
+        [["a", "b"], ["b", "c"]],
+        [2, 3],
+    )
+    assert note in tables.notes[0].text
 
 
 @pytest.mark.parametrize("stored", [np.array, sp.csc_array])
 def test_a_mat_file_brings_labels_and_features(read, tmp_path, stored):
     flags, features = np.array([[1, 0], [1, 1], [0, 1], [0, 0.0]]), np.arange(12.0).reshape(4, 3)
     scipy.io.savemat(tmp_path / "g.mat", {"network": MATRIX, "group": stored(flags), "X": stored(features)})
-    tables = read("g.mat", target="group")
-    assert (tables.target_type, tables.labels.to_numpy().tolist()) == ("labels", flags.tolist())
+    tables = read("g.mat", target=["group"])
+    assert (tables.cases.target_type, tables.cases.labels.to_numpy().tolist()) == ("labels", flags.tolist())
     (block,) = tables.features
     assert (block.toarray() if sp.issparse(block) else block.to_numpy()).tolist() == features.tolist()
 
@@ -155,6 +166,6 @@ def test_faults_are_named(read, tmp_path, name, content, message):
     ],
 )
 def test_published_files(data_dir, path, target, nodes, rows):
-    tables = read_graph_tables(Files(data_dir / path), Rules(), target=target)
-    assert (len(tables.keys), tables.edges.shape[1]) == (nodes, rows)
-    assert tables.target_type == (target and ("labels" if target == "group" else "classes"))
+    tables = read_graph_tables(Source(Files(data_dir / path), Rules(), target=[target] if target else []))
+    assert (len(tables.ids), tables.relations[EDGE].ends.shape[1]) == (nodes, rows)
+    assert tables.cases.target_type == (target and ("labels" if target == "group" else "classes"))

@@ -4,10 +4,12 @@ from dataclasses import replace
 import igraph
 import pytest
 
-from lapwave.data.rules import Files, Rules
+from lapwave.data.dataset import EDGE
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.graph_files.graph_file import is_graph_file
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
 
 
 @pytest.fixture
@@ -18,23 +20,23 @@ def read(tmp_path):
         if nodes:
             (tmp_path / "nodes.csv").write_text(nodes, "utf-8")
         files = Files(tmp_path / name, nodes and tmp_path / "nodes.csv")
-        return read_graph_tables(files, rules or Rules(directed=True), **choices)
+        return read_graph_tables(Source(files, rules or Rules(directed=True), **choices))
 
     return read
 
 
 def arcs(tables):
     """The weight of each arc, by the ids at its ends."""
-    matrix = tables.build_graph().to_scipy().todok()
-    return {f"{tables.keys[i]}>{tables.keys[j]}": pytest.approx(float(weight)) for (i, j), weight in matrix.items()}
+    matrix = tables.graph.to_scipy().todok()
+    return {f"{tables.ids[i]}>{tables.ids[j]}": pytest.approx(float(weight)) for (i, j), weight in matrix.items()}
 
 
 def column(tables, name):
-    return tables.features[0][name].gather(tables.numbers).to_list()
+    return tables.features[0][name].gather(tables.rows.numbers).to_list()
 
 
 def labels(tables):
-    return dict(zip(tables.keys, tables.labels.tolist(), strict=True))
+    return dict(zip(tables.ids, tables.cases.labels.tolist(), strict=True))
 
 
 def gml(*values):
@@ -45,20 +47,20 @@ def gml(*values):
 
 def test_gml_values_are_weights(read):
     assert arcs(read("g.gml", gml("value 2.5", ""))) == {"a>b": 2.5, "b>c": 1}
-    assert read("g.gml", ignore=["value"]).weights is None
-    assert read("g.gml", rules=Rules(weight="value")).weights.tolist() == [2.5, 1]
+    assert read("g.gml", ignore=["value"]).relations[EDGE].weights is None
+    assert read("g.gml", rules=Rules(weight="value")).relations[EDGE].weights.tolist() == [2.5, 1]
     assert arcs(read("g.gml", gml("value 9 weight 2e-05", "weight 3"))) == {"a>b": 2e-05, "b>c": 3}
 
 
 @pytest.mark.parametrize("value", ["-1", '"friend"'])
 def test_a_sign_or_a_kind_is_no_weight(read, value):
-    assert read("g.gml", gml("value 1", f"value {value}")).weights is None
+    assert read("g.gml", gml("value 1", f"value {value}")).relations[EDGE].weights is None
 
 
 def test_gml_with_repeated_labels_and_a_direction_for_each_edge(read):
     nodes = 'node [id 1 label "R&amp;D"] node [id 2 label "R&amp;D"] node [id 3 label "&#233;&copy=1" graphics [x 1]]'
     edges = "edge [source 1 target 2 directed 1] edge [source 2 target 3]"
-    tables = read("g.gml", f"graph [{nodes} {edges}]", target="label")
+    tables = read("g.gml", f"graph [{nodes} {edges}]", target=["label"])
     assert labels(tables) == {"1": "R&D", "2": "R&D", "3": "é&copy=1"}
     assert arcs(tables) == {"1>2": 1, "2>3": 1, "3>2": 1}
 
@@ -70,7 +72,7 @@ def test_nested_and_several_graphs(read):
         <edge source="a2" target="b1"/>
     </graph><graph edgedefault="directed"><node id="b"/><node id="c"/><edge source="b" target="c"/></graph></graphml>"""
     tables = read("g.graphml", text)
-    assert tables.ids.to_list() == ["a", "a1", "a2", "b", "b1", "c"]
+    assert tables.rows.ids.to_list() == ["a", "a1", "a2", "b", "b1", "c"]
     assert set(arcs(tables)) == {"a1>a2", "b>b1", "b1>b", "a2>b1", "b>c"}
 
 
@@ -98,7 +100,7 @@ def test_odd_graphml(read):
     </graph></graphml>"""
     # Many programs declare one encoding and write UTF-8.
     for encoding in "latin-1", "utf-8", "utf-16":
-        tables = read("g.graphml", text, encoding=encoding, target="team")
+        tables = read("g.graphml", text, encoding=encoding, target=["team"])
         assert labels(tables) == {"é": "blue", "b": "red", "c": "red"}
     assert [column(tables, name) for name in ("vip", "age", "height")] == [
         [1, 0, None],
@@ -129,7 +131,7 @@ def test_gexf(read, namespace):
       <edge source="b" target="c" type="mutual" weight="3"/>
       <edge source="c" target="a" type="undirected"/>
     </edges></graph></gexf>"""
-    tables = read("g.gexf", text, target="team")
+    tables = read("g.gexf", text, target=["team"])
     assert labels(tables) == {"a": "red", "b": "blue", "c": "red"}
     assert arcs(tables) == {"a>b": 2e-05, "b>c": 3, "c>b": 3, "c>a": 1, "a>c": 1}
 
@@ -144,10 +146,10 @@ def test_igraphs_names(read, tmp_path, name, serial):
     assert (set(arcs(alone)), alone.features[0].columns) == ({"ann>bob", "bob>eve"}, ["age"])
     assert arcs(read(name, rules=alone.rules)) == arcs(alone)
     # A run that knows the nodes by the file's numbers keeps them.
-    assert read(name, rules=replace(alone.rules, id="id")).ids[0] == serial
-    assert read(name, target="name").ids[0] == serial
+    assert read(name, rules=replace(alone.rules, id="id")).rows.ids[0] == serial
+    assert read(name, target=["name"]).rows.ids[0] == serial
     # The ranks hold all of GML's ids by chance.
-    joined = read(name, nodes="rank,who,y\n0,eve,p\n1,ann,q\n2,bob,q\n", target="y")
+    joined = read(name, nodes="rank,who,y\n0,eve,p\n1,ann,q\n2,bob,q\n", target=["y"])
     assert (set(arcs(joined)), column(joined, "age")) == ({"ann>bob", "bob>eve"}, [7, 9, 4])
 
 
@@ -190,13 +192,13 @@ def test_numbers_in_json_are_ids_before_they_are_positions(read):
 )
 def test_pajek(read, lines, expected):
     vertices = '% made up\n*Network x\n*Vertices 3\n1 "a b" 0.1 0.2 0.5 box ic Red\n2 c [1-3]\n3 "d"\n'
-    tables = read("g.paj", f"{vertices}{lines}\n*Partition team\n*Vertices 3\n1\n1\n2\n", target="team")
+    tables = read("g.paj", f"{vertices}{lines}\n*Partition team\n*Vertices 3\n1\n1\n2\n", target=["team"])
     assert (arcs(tables), labels(tables)) == (expected, {"a b": "1", "c": "1", "d": "2"})
 
 
 def test_pajek_with_two_modes_and_no_labels(read):
     tables = read("g.net", "*Vertices 5 2\n*Matrix\n1 0 0\n0 4 0\n")
-    assert (tables.keys, arcs(tables)) == (list("12345"), {"1>3": 1, "2>4": 4})
+    assert (tables.ids, arcs(tables)) == (list("12345"), {"1>3": 1, "2>4": 4})
 
 
 def test_other_files_with_these_extensions_are_left_to_the_table_reader(read, tmp_path):

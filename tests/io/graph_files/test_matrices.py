@@ -3,9 +3,11 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-from lapwave.data.rules import Files, Rules
+from lapwave.data.dataset import EDGE
+from lapwave.data.rules import Rules
 from lapwave.io.datasets import load_dataset
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
 
 # The cycle 0 → 1 → 2 → 0, with 1 → 0 too, and two isolated nodes.
 EDGES = np.array([[0, 1], [1, 0], [1, 2], [2, 0]])
@@ -55,18 +57,22 @@ def test_arrays_are_read_as_they_are(tmp_path, name):
     path = written(tmp_path / name, LAYOUTS[name] | {"other": np.ones((2, 7))})
     target = next((key for key in ("node_labels", "y", "Y", "gnd") if key in LAYOUTS[name]), "labels")
     has_split = any("mask" in key for key in LAYOUTS[name])
-    tables = read_graph_tables(Files(path), Rules(directed=True), target=target, split="split" if has_split else None)
-    assert sorted(tables.edges.T.tolist()) == EDGES.tolist()
+    tables = read_graph_tables(
+        Source(
+            Files(path), Rules(directed=True), target=[target] if target else [], split="split" if has_split else None
+        )
+    )
+    assert sorted(tables.relations[EDGE].ends.T.tolist()) == EDGES.tolist()
     assert [dense(block).tolist() for block in tables.features] == [FEATURES.tolist()]
-    assert tables.labels.astype(int).tolist() == LABELS.tolist()
-    assert "Arrays not used: 'other'." in tables.notes
+    assert tables.cases.labels.astype(int).tolist() == LABELS.tolist()
+    assert "Arrays not used: 'other'." in map(str, tables.notes)
 
     dataset = load_dataset(path)
     np.testing.assert_array_equal(dataset.graph.to_scipy().toarray(), (ADJACENCY + ADJACENCY.T).toarray() > 0)
     np.testing.assert_array_equal(dense(dataset.features), FEATURES)
     assert (dataset.labels.tolist(), dataset.unused) == (LABELS.tolist(), ["other"])
     if has_split:
-        assert tables.parts.tolist() == ["train", "train", "validation", "test", "test"]
+        assert tables.cases.split.tolist() == ["train", "train", "validation", "test", "test"]
         np.testing.assert_array_equal(dataset.split, list(MASKS.values()))
 
 
@@ -81,24 +87,38 @@ def test_arrays_are_read_as_they_are(tmp_path, name):
 )
 def test_the_direction_of_a_list_of_edges(tmp_path, edges, arcs):
     path = written(tmp_path / "g.npz", LAYOUTS["list.npz"] | {"edges": edges})
-    assert sorted(read_graph_tables(Files(path), Rules(directed=True)).edges.T.tolist()) == arcs
+    assert sorted(read_graph_tables(Source(Files(path), Rules(directed=True))).relations[EDGE].ends.T.tolist()) == arcs
 
 
 def test_a_list_of_edges_may_have_weights_and_no_labels(tmp_path):
     path = written(tmp_path / "g.npz", {"edge_index": EDGES.T, "edge_weight": [2e-05, 1e20, 3, 4]})
-    assert read_graph_tables(Files(path), Rules(directed=True)).weights.tolist() == [2e-05, 1e20, 3, 4]
+    assert read_graph_tables(Source(Files(path), Rules(directed=True))).relations[EDGE].weights.tolist() == [
+        2e-05,
+        1e20,
+        3,
+        4,
+    ]
 
 
 def test_a_node_with_no_flag_has_no_class(tmp_path):
     path = written(tmp_path / "g.mat", {"A": ADJACENCY, "label": np.eye(3)[LABELS][:, :2]})
-    assert read_graph_tables(Files(path), Rules(), target="label").labels.tolist() == ["0", "1", None, "1", "0"]
+    assert read_graph_tables(Source(Files(path), Rules(), target=["label"])).cases.labels.tolist() == [
+        "0",
+        "1",
+        None,
+        "1",
+        "0",
+    ]
     assert load_dataset(path).labels.tolist() == [0, 1, -1, 1, 0]
 
 
 def test_a_benchmarks_names_join_a_node_table_but_are_no_feature(tmp_path):
     path = written(tmp_path / "g.npz", LAYOUTS["dense-attr.npz"] | {"node_names": ["35", "40", "114", "117", "463"]})
-    assert not read_graph_tables(Files(path), Rules(), target="labels").rules.columns
+    assert not read_graph_tables(Source(Files(path), Rules(), target=["labels"])).rules.columns
     (tmp_path / "nodes.csv").write_text("paper\n463\n117\n114\n40\n35\n")
-    tables = read_graph_tables(Files(path, tmp_path / "nodes.csv"), Rules(), target="labels")
-    assert (tables.keys, tables.labels.astype(int).tolist()) == (["35", "40", "114", "117", "463"], LABELS.tolist())
+    tables = read_graph_tables(Source(Files(path, tmp_path / "nodes.csv"), Rules(), target=["labels"]))
+    assert (tables.ids, tables.cases.labels.astype(int).tolist()) == (
+        ["35", "40", "114", "117", "463"],
+        LABELS.tolist(),
+    )
     assert tables.features[0].to_numpy().tolist() == FEATURES.tolist()

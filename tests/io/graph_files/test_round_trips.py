@@ -9,8 +9,10 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-from lapwave.data.rules import Files, Rules
+from lapwave.data.dataset import EDGE
+from lapwave.data.rules import Rules
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
 
 pytestmark = pytest.mark.usefixtures("command_words")
 
@@ -95,7 +97,7 @@ def dense(edges, directed):
 
 
 def adjacency(tables):
-    return tables.build_graph().to_scipy().toarray()[np.ix_(tables.numbers, tables.numbers)]
+    return tables.graph.to_scipy().toarray()[np.ix_(tables.rows.numbers, tables.rows.numbers)]
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -107,13 +109,17 @@ def test_text_formats(tmp_path, name, directed):
             names[names.index("&amp;")] = "&"  # Neither library escapes an ampersand in this format.
         edges = random_edges(seed)
         TEXTS[name](tmp_path / name, names, edges, directed)
-        tables = read_graph_tables(Files(tmp_path / name), Rules(directed=directed))
-        assert tables.ids.to_list() == names
+        tables = read_graph_tables(Source(Files(tmp_path / name), Rules(directed=directed)))
+        assert tables.rows.ids.to_list() == names
         ends = list if directed else sorted
-        read = zip(np.argsort(tables.numbers)[tables.edges.T].tolist(), tables.weights, strict=True)
+        read = zip(
+            np.argsort(tables.rows.numbers)[tables.relations[EDGE].ends.T].tolist(),
+            tables.relations[EDGE].weights,
+            strict=True,
+        )
         assert sorted((*ends(pair), w) for pair, w in read) == sorted((*ends(pair), w) for *pair, w in edges)
         # An undirected file is the same graph with --directed.
-        for found in tables, read_graph_tables(Files(tmp_path / name), Rules(directed=True)):
+        for found in tables, read_graph_tables(Source(Files(tmp_path / name), Rules(directed=True))):
             np.testing.assert_allclose(adjacency(found), dense(edges, directed), rtol=1e-6)
 
 
@@ -125,5 +131,5 @@ def test_matrices(tmp_path, name, directed):
     rows, columns, weights = zip(*entries, strict=True)
     MATRICES[name](tmp_path / name, sp.coo_array((np.array(weights, float), (rows, columns)), (len(NAMES),) * 2))
     for rules in Rules(directed=directed), Rules(directed=True):
-        tables = read_graph_tables(Files(tmp_path / name), rules)
+        tables = read_graph_tables(Source(Files(tmp_path / name), rules))
         np.testing.assert_allclose(adjacency(tables), dense(edges, directed), rtol=1e-6)

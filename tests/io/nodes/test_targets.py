@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from lapwave.data.labels import Labels
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.nodes.targets import read_target
 from lapwave.tables.table import Table
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("command_words")
 def read(kind=None, separator=",", **columns):
     cells = pl.DataFrame(columns)
     table = Table("t.csv", cells, pl.int_range(2, len(cells) + 2, eager=True), separator=separator)
-    return read_target(table, list(columns), kind, None)
+    return read_target(table, list(columns), kind, Rules())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from lapwave import InputError, open_store
-from lapwave.data.rules import Files, Rules
+from lapwave.data.rules import Rules
+from lapwave.io.source import Files, Source
 from lapwave.io.store import import_tables, importing
 from lapwave.storage import stores
 
@@ -20,7 +21,7 @@ STORE = Path("store")
 
 @pytest.fixture
 def data(tables):
-    import_tables(CSV, Rules(), STORE, target=["team"], split="part")
+    import_tables(Source(CSV, Rules(), target=["team"], split="part"), STORE)
     return next(STORE.glob("data-*"))
 
 
@@ -70,12 +71,12 @@ def test_what_is_no_store_or_a_newer_one(data):
 
 def test_nothing_is_replaced_unasked(data):
     with pytest.raises(InputError, match="already holds a store"):
-        import_tables(CSV, Rules(), STORE)
+        import_tables(Source(CSV), STORE)
     with pytest.raises(InputError, match="is a file"):
-        import_tables(CSV, Rules(), CSV.edges, overwrite=True)
+        import_tables(Source(CSV), CSV.edges, overwrite=True)
     Path("store.json").write_text("{}")
     with pytest.raises(InputError, match="not part of a store"):
-        import_tables(CSV, Rules(), Path(), overwrite=True)
+        import_tables(Source(CSV), Path(), overwrite=True)
 
 
 def test_a_full_disk_leaves_the_earlier_store(data, monkeypatch):
@@ -84,7 +85,7 @@ def test_a_full_disk_leaves_the_earlier_store(data, monkeypatch):
 
     monkeypatch.setattr(importing, "write_features", fail)
     with pytest.raises(InputError, match="Cannot write in store: No space left"):
-        import_tables(CSV, Rules(directed=True), STORE, overwrite=True)
+        import_tables(Source(CSV, Rules(directed=True)), STORE, overwrite=True)
     assert not open_store(STORE).graph.directed
     assert set(STORE.iterdir()) == {data, STORE / "store.json"}
 
@@ -98,7 +99,7 @@ def test_a_kill_leaves_the_earlier_store_or_none(data):
 
     opened = open_store(STORE)
     (STORE / "notes.txt").write_text("mine")
-    import_tables(CSV, Rules(directed=True), STORE, overwrite=True, report=copy)
+    import_tables(Source(CSV, Rules(directed=True)), STORE, overwrite=True, report=copy)
     assert open_store(STORE).graph.directed and not data.exists() and (STORE / "notes.txt").exists()
     assert all(open_store(killed).graph.num_edges == opened.graph.num_edges for killed in copies)
     assert np.isfinite(opened.features.values).all()
@@ -106,16 +107,16 @@ def test_a_kill_leaves_the_earlier_store_or_none(data):
     (copies[-1] / "store.json").unlink()
     with pytest.raises(InputError, match="its import did not finish"):
         open_store(copies[-1])
-    import_tables(CSV, Rules(), copies[-1])
+    import_tables(Source(CSV), copies[-1])
     assert len(list(copies[-1].glob("data-*"))) == 1
 
 
 def test_a_second_import_is_refused_while_the_first_writes(tables):
     def import_too(stage):
         with pytest.raises(InputError, match="Another import is writing in store"):
-            import_tables(CSV, Rules(), STORE, overwrite=True)
+            import_tables(Source(CSV), STORE, overwrite=True)
 
-    import_tables(CSV, Rules(directed=True), STORE, report=import_too)
+    import_tables(Source(CSV, Rules(directed=True)), STORE, report=import_too)
     assert open_store(STORE).graph.directed
 
 
@@ -123,7 +124,7 @@ def test_a_second_import_is_refused_while_the_first_writes(tables):
 def test_a_private_store_stays_private(data):
     for path in STORE.rglob("*"):
         path.chmod(0o750 if path.is_dir() else 0o600)
-    import_tables(CSV, Rules(), STORE, target=["team"], overwrite=True)
+    import_tables(Source(CSV, Rules(), target=["team"]), STORE, overwrite=True)
     assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in STORE.rglob("*")} == {
         (True, 0o750),
         (False, 0o600),
@@ -150,11 +151,11 @@ def test_no_file_is_deleted_or_replaced_while_it_is_mapped_or_open(tables, monke
         monkeypatch.setattr(os, name, refusing(getattr(os, name)))
     if not weighted:
         tables[0].drop("weight").write_csv("edges.csv")
-    import_tables(CSV, Rules(), STORE, target=["team"])
+    import_tables(Source(CSV, Rules(), target=["team"]), STORE)
     opened = open_store(STORE)
-    import_tables(CSV, Rules(directed=True), STORE, overwrite=True)
+    import_tables(Source(CSV, Rules(directed=True)), STORE, overwrite=True)
     assert open_store(STORE).graph.directed and not opened.graph.directed
     del opened
     gc.collect()
-    import_tables(CSV, Rules(), STORE, overwrite=True)
+    import_tables(Source(CSV), STORE, overwrite=True)
     assert len(list(STORE.iterdir())) == 2

@@ -9,9 +9,11 @@ import pytest
 import torch
 
 from lapwave import Graph, InputError, open_store
+from lapwave.data.dataset import EDGE
 from lapwave.data.inputs import Inputs
-from lapwave.data.rules import Files, Rules
+from lapwave.data.rules import Rules
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
 from lapwave.io.store import import_tables
 
 CSV = Files(Path("edges.csv"), Path("nodes.csv"))
@@ -29,24 +31,26 @@ def dense(values):
 def same_as_in_memory(files=CSV, rules=None, **options):
     """Import, and compare all that the store holds with what the same tables give in memory."""
     rules, options = rules or Rules(), {"target": ["team"], "split": "part"} | options
-    import_tables(files, rules, Path("store"), overwrite=True, **options)
-    store, tables = open_store("store"), read_graph_tables(files, rules, **options)
-    graph = Graph.from_edges(*tables.edges, tables.weights, len(tables.keys), rules.directed)
+    import_tables(Source(files, rules, **options), Path("store"), overwrite=True)
+    store, tables = open_store("store"), read_graph_tables(Source(files, rules, **options))
+    graph = Graph.from_edges(
+        *tables.relations[EDGE].ends, tables.relations[EDGE].weights, len(tables.ids), rules.directed
+    )
     assert (store.graph.num_edges, store.graph.directed) == (graph.num_edges, graph.directed)
     assert torch.equal(store.graph.incoming().to_dense(), graph.incoming().to_dense())
     assert torch.equal(store.graph.degrees, graph.degrees)
-    assert store.ids.to_list() == tables.keys and store.written_ids.equals(tables.ids, check_names=True)
-    np.testing.assert_array_equal(store.numbers, tables.numbers)
-    np.testing.assert_array_equal(store.labels, tables.labels)
-    np.testing.assert_array_equal(store.split, tables.parts)
-    assert store.target_type == tables.target_type
-    assert as_json(asdict(store.rules)) == as_json(asdict(tables.rules))
-    assert sorted(store.notes) == sorted(tables.notes)
+    assert store.ids.to_list() == tables.ids and store.dataset.rows.ids.equals(tables.rows.ids, check_names=True)
+    np.testing.assert_array_equal(store.dataset.rows.numbers, tables.rows.numbers)
+    np.testing.assert_array_equal(store.labels, tables.cases.labels)
+    np.testing.assert_array_equal(store.split, tables.cases.split)
+    assert store.target_type == tables.cases.target_type
+    assert as_json(asdict(store.dataset.rules)) == as_json(asdict(tables.rules))
+    assert sorted(store.notes) == sorted(map(str, tables.notes))
     if tables.features:
-        inputs = Inputs.fit(graph, tables.features, tables.keys)
-        assert as_json(Inputs.fit(store.graph, store.features, tables.keys).state()) == as_json(inputs.state())
-        scaled, x = inputs.transform(graph, tables.features, tables.keys, CPU)
-        stored_scaled, stored_x = inputs.transform(store.graph, store.features, tables.keys, CPU)
+        inputs = Inputs.fit(graph, tables.features, tables.ids)
+        assert as_json(Inputs.fit(store.graph, store.features, tables.ids).state()) == as_json(inputs.state())
+        scaled, x = inputs.transform(graph, tables.features, tables.ids, CPU)
+        stored_scaled, stored_x = inputs.transform(store.graph, store.features, tables.ids, CPU)
         assert type(stored_x) is type(x) and torch.equal(dense(stored_x), dense(x))
         assert torch.equal(stored_scaled.incoming().to_dense(), scaled.incoming().to_dense())
         assert len(store.features.names) == x.shape[1]
@@ -84,7 +88,8 @@ def test_files_as_people_save_them(tables):
     copies = nodes.head(2).write_csv(separator=";", decimal_comma=True)
     Path("nodes.csv").write_text(f"Members\n\n{text}{copies}1,5;short\nTotal;;;;;;", "utf-16", newline="\r\n")
     store = same_as_in_memory(replace(CSV, edges=Path("edges.txt.gz")), Rules(weight="3"))
-    assert store.counts.listed == 700 and store.graph.num_nodes == 121
+    assert json.loads(Path("store/store.json").read_text())["store"]["counts"]["listed"] == 700
+    assert store.graph.num_nodes == 121
 
 
 def test_sparse_features_stay_sparse(tables):
@@ -105,7 +110,7 @@ def test_other_targets_and_no_features(tables):
 
 def test_order_of_rows_makes_no_difference(tables):
     def checksums():
-        import_tables(CSV, Rules(), Path("store"), target=["team"], overwrite=True)
+        import_tables(Source(CSV, Rules(), target=["team"]), Path("store"), overwrite=True)
         return json.loads(Path("store/store.json").read_text())["store"]["files"]
 
     before = checksums()
@@ -132,17 +137,17 @@ def test_order_of_rows_makes_no_difference(tables):
 def test_a_fault_in_a_late_piece_is_named_and_leaves_nothing(tables, file, row, message):
     Path(file).write_bytes(Path(file).read_bytes() + row + b"\n")
     with pytest.raises(InputError, match=message):
-        import_tables(CSV, Rules(), Path("store"), target=["team"], split="part")
+        import_tables(Source(CSV, Rules(), target=["team"], split="part"), Path("store"))
     assert not Path("store").exists()
 
 
 def test_rows_that_differ_only_in_a_feature_are_no_copies(tables):
     pl.concat([tables[1], tables[1].head(1).with_columns(joined=pl.lit("31/03/2024"))]).write_csv("nodes.csv")
     with pytest.raises(InputError, match="Give each node one row"):
-        import_tables(CSV, Rules(), Path("store"))
+        import_tables(Source(CSV), Path("store"))
 
 
 def test_a_column_that_seemed_to_be_a_margin(tables):
     Path("edges.csv").write_text("from,to,\n" + "u1,u2,\n" * 500 + "u1,u3,7\n")
     with pytest.raises(InputError, match="line 502 has a value in column 3"):
-        import_tables(CSV, Rules(), Path("store"))
+        import_tables(Source(CSV), Path("store"))

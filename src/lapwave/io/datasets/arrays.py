@@ -16,7 +16,7 @@ def read_arrays(path: Path, split: int) -> NodeDataset:
     check_split(split, 0 if arrays.masks is None else len(arrays.masks))
     if arrays.labels is None:
         raise InputError(f"it holds no labels; pass it with {option('edges')} instead")
-    return NodeDataset(
+    return NodeDataset.of(
         Graph.from_edges(arrays.edges[0], arrays.edges[1], arrays.weights, arrays.num_nodes),
         None if arrays.features is None else arrays.features.astype(np.float32),
         as_labels(arrays.columns[arrays.labels]),

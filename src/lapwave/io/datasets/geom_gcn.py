@@ -20,7 +20,7 @@ def read_geom_gcn(edges_file: Path, split: int) -> NodeDataset:
     numbers = [np.array(cell.split(","), dtype=np.float32) for cell in cells]
     features = _from_index_lists(numbers) if "feature_amount" in header else np.stack(numbers)
     source, target = np.loadtxt(edges_file, dtype=np.int64, skiprows=1, ndmin=2).T
-    return NodeDataset(
+    return NodeDataset.of(
         Graph.from_edges(source, target, num_nodes=len(ids)),
         scipy.sparse.csr_array(features),
         np.array(labels, dtype=np.int64),

@@ -1,39 +1,58 @@
 """Many graphs, each with a label or a value."""
 
-from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
 
+from lapwave.data.dataset import NODE, Cases, Dataset, Nodes, Rows, numbered
 from lapwave.graph import GraphBatch
 from lapwave.io.datasets.node_dataset import Masks
+from lapwave.io.views import View, shown
 
 
-@dataclass(frozen=True)
-class GraphDataset:
+class GraphDataset(View):
     """Undirected graphs, a row of `features` for each of their nodes, and a label or a value for each graph.
 
     Node labels are text columns of `features`, and node attributes are numbers. `labels` are as in the file: integers
     for classes (objects, with None, if there are gaps), floats for a quantity, or (graphs, labels) of 0, 1 and NaN.
-    `unused` names what the files hold besides. They count the graphs from `first_id`.
+    `unused` names what the files hold besides.
     """
 
-    graphs: GraphBatch
-    features: pl.DataFrame | None
-    labels: np.ndarray | None
-    unused: list[str]
-    split: Masks | None = None
-    first_id: int = 1
+    graphs = shown("graph")
+    unused = shown("unused")
+
+    @classmethod
+    def of(
+        cls,
+        graphs: GraphBatch,
+        features: pl.DataFrame | None,
+        labels: np.ndarray | None,
+        unused: list[str],
+        split: Masks | None = None,
+        first_id: int = 1,
+    ) -> Self:
+        """The files count the graphs from `first_id`."""
+        target_type = "classes"
+        if labels is not None and labels.ndim == 2:
+            target_type = "labels"
+        elif labels is not None and labels.dtype.kind == "f":
+            target_type = "quantity"
+        elif labels is not None:
+            labels = _each(str, labels)  # As a number, −1 would mean "unlabelled".
+        nodes = {NODE: Nodes(numbered(graphs.num_nodes), () if features is None else (features,))}
+        rows = Rows.in_order(numbered(graphs.num_graphs, first_id, "graph"))
+        return cls(Dataset(graphs, nodes, cases=Cases("graph", labels, target_type, split), rows=rows, unused=unused))
 
     @property
-    def target_type(self) -> str:
-        if self.labels is not None and self.labels.ndim == 2:
-            return "labels"
-        return "quantity" if self.labels is not None and self.labels.dtype.kind == "f" else "classes"
+    def features(self) -> pl.DataFrame | None:
+        return next(iter(self.dataset.features), None)
 
     @property
-    def target(self) -> np.ndarray | None:
-        """`labels` for an estimator, with classes as text: as a number, −1 would mean "unlabelled"."""
-        if self.labels is None or self.target_type != "classes":
-            return self.labels
-        return np.array([None if label is None else str(label) for label in self.labels.tolist()])
+    def labels(self) -> np.ndarray | None:
+        labels = self.dataset.cases.labels
+        return _each(int, labels) if labels is not None and self.target_type == "classes" else labels
+
+
+def _each(kind: type, labels: np.ndarray) -> np.ndarray:
+    return np.array([None if label is None else kind(label) for label in labels.tolist()])

@@ -21,7 +21,7 @@ def read_linqs(cites: Path, split: int) -> NodeDataset:
     pairs = locate(pl.Series(cites.read_text("ascii").split()), pl.Series(ids)).reshape(-1, 2)
     is_known = (pairs >= 0).all(axis=1)
     source, target = pairs[is_known].T
-    return NodeDataset(
+    return NodeDataset.of(
         Graph.from_edges(source, target, num_nodes=len(ids)),
         scipy.sparse.csr_array(np.array(words, np.float32).T),
         np.unique(classes, return_inverse=True)[1],

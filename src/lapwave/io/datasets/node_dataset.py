@@ -1,13 +1,15 @@
 """A graph whose nodes have features and labels."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
+from lapwave.data.dataset import NODE, Cases, Dataset, Nodes, Rows, numbered
+from lapwave.data.features import Features
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.io.views import View, shown
 from lapwave.wording import option
 
 
@@ -19,26 +21,37 @@ class Masks(NamedTuple):
     test: np.ndarray
 
 
-@dataclass(frozen=True)
-class NodeDataset:
+class NodeDataset(View):
     """An undirected graph with `features` (nodes, features) in float32 and `labels` (nodes,) in int64.
 
     A label of −1 marks an unlabelled node. Where nodes have several labels, `labels` is (nodes, labels) and
     holds 0 or 1. `split` is None where the data set comes with none. `unused` names what the files hold besides.
     """
 
-    graph: Graph
-    features: np.ndarray | scipy.sparse.csr_array | None
-    labels: np.ndarray
-    split: Masks | None = None
-    unused: list[str] = field(default_factory=list)
+    graph = shown("graph")
+    features = shown("features")
+    labels = shown("cases.labels")
+    unused = shown("unused")
 
-    def __post_init__(self) -> None:
-        parts = {"features": self.features, "labels": self.labels}
-        parts |= {f"{name} mask": mask for name, mask in (self.split._asdict() if self.split else {}).items()}
+    @classmethod
+    def of(
+        cls,
+        graph: Graph,
+        features: Features | None,
+        labels: np.ndarray,
+        split: Masks | None = None,
+        unused: Sequence[str] = (),
+    ) -> Self:
+        parts = {"features": features, "labels": labels}
+        parts |= {f"{name} mask": mask for name, mask in (split._asdict() if split else {}).items()}
         for name, part in parts.items():
-            if part is not None and part.shape[0] != self.graph.num_nodes:
-                raise InputError(f"the graph has {self.graph.num_nodes} nodes but its {name} {part.shape[0]} rows")
+            if part is not None and part.shape[0] != graph.num_nodes:
+                raise InputError(f"the graph has {graph.num_nodes} nodes but its {name} {part.shape[0]} rows")
+        ids = numbered(graph.num_nodes)
+        cases = Cases("node", labels, "labels" if labels.ndim == 2 else "classes", split)
+        return cls(
+            Dataset(graph, {NODE: Nodes(ids, features)}, cases=cases, rows=Rows.in_order(ids), unused=list(unused))
+        )
 
     @property
     def num_classes(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.datasets.folders import Folder
@@ -102,7 +103,7 @@ def read_nodes(raw: Raw, split: int) -> NodeDataset:
         labels = as_labels(values[:, 0] if values.shape[1] == 1 else values)
     except InputError as error:
         raise InputError(f"Cannot read {raw.name('raw/node-label')}: {error}") from None
-    return NodeDataset(graph, features, labels, raw.masks(split, graph.num_nodes), raw.unused("node-label", split))
+    return NodeDataset.of(graph, features, labels, raw.masks(split, graph.num_nodes), raw.unused("node-label", split))
 
 
 def read_graphs(raw: Raw) -> GraphDataset:
@@ -114,7 +115,7 @@ def read_graphs(raw: Raw) -> GraphDataset:
         # Whole numbers are codes, such as an atom's element, for which OGB's own models learn embeddings.
         if (values % 1 == 0).all():
             features = features.cast(pl.Int64).cast(pl.String)
-    return GraphDataset(
+    return GraphDataset.of(
         GraphBatch.from_sizes(union, sizes),
         features,
         _graph_labels(raw, len(sizes)),
@@ -148,7 +149,7 @@ def _graph_labels(raw: Raw, num_graphs: int) -> np.ndarray:
         return values
     table = typed_table(raw.name("raw/graph-label"), pl.DataFrame({"label": values[:, 0]}))
     with collecting():  # Its advice is for a user's own table.
-        if (values % 1 > 0).any() or read_target(table, ["label"], None, None)[1] == "quantity":
+        if (values % 1 > 0).any() or read_target(table, ["label"], None, Rules())[1] == "quantity":
             return values[:, 0]
     classes = np.nan_to_num(values[:, 0]).astype(np.int64)
     return np.where(is_gap[:, 0], np.array(None), classes) if is_gap.any() else classes

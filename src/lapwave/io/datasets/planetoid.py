@@ -38,4 +38,4 @@ def read_planetoid(graph_file: Path, split: int) -> NodeDataset:
     graph = Graph.from_edges(pairs[:, 0], pairs[:, 1], num_nodes=len(ids))
     num_train = len(part("y"))
     validation = (ids >= num_train) & (ids < min(num_train + VALIDATION_SIZE, first))
-    return NodeDataset(graph, features, labels, Masks(ids < num_train, validation, np.isin(ids, test)))
+    return NodeDataset.of(graph, features, labels, Masks(ids < num_train, validation, np.isin(ids, test)))

@@ -88,7 +88,7 @@ def _assemble(parts: _Parts) -> GraphDataset:
             for place, column in enumerate(parts.numbers(f"node_{kind}s", dtype, len(owners))[order].T, 1):
                 columns[f"{kind} {place}"] = pl.Series(column).cast(cast)
     graphs = GraphBatch.from_sizes(Graph.from_edges(source, target, num_nodes=len(owners)), sizes)
-    return GraphDataset(graphs, pl.DataFrame(columns) if columns else None, labels, unused)
+    return GraphDataset.of(graphs, pl.DataFrame(columns) if columns else None, labels, unused)
 
 
 def _labels(parts: _Parts, unused: list[str]) -> np.ndarray | None:

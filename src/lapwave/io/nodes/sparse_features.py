@@ -11,11 +11,12 @@ import scipy.sparse as sp
 from lapwave.data.quantities import read_values
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
+from lapwave.io.source import Source
 from lapwave.notes import note
 from lapwave.tables.ids import canonical_order, id_keys, locate
 from lapwave.tables.readers import extension, parse_json, read_table, read_text
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing
+from lapwave.wording import count, listing, option
 
 _ROLES = {
     "node": r"(node_?)?(id)?",
@@ -24,16 +25,28 @@ _ROLES = {
 }
 
 
-def read_sparse_features(
-    source: Path | Table, encoding: str | None, keys: pl.Series, rules: Rules
-) -> tuple[sp.csr_array, Rules]:
-    """A matrix with a row for each of `keys`, and the rules that name its columns: as they did, or all."""
-    if isinstance(source, Table) or extension(source) != ".json":
-        table = read_table(source, encoding)
+def check_features_file(source: Source) -> None:
+    is_given = source.files is not None and source.files.features is not None
+    if source.rules.sparse_features is not None and not is_given:
+        raise InputError(f"This run was trained with a file of sparse features. Pass one with {option('features')}.")
+    if source.rules.settled and source.rules.sparse_features is None and is_given:
+        raise InputError(
+            f"This run was trained without sparse features. Leave out {option('features')}, or train again."
+        )
+
+
+def sparse_features(source: Source, keys: pl.Series, rules: Rules) -> tuple[tuple[sp.csr_array, ...], Rules]:
+    """Any file's matrix, with a row for each of `keys`, and the rules that name its columns: as they did, or all."""
+    if source.files is None or (file := source.files.features) is None:
+        return (), rules
+    encoding = source.files.encodings.get("features")
+    if isinstance(file, Table) or extension(file) != ".json":
+        table = read_table(file, encoding)
         path = table.file
         entries, rules = _read_rows(table, rules)
     else:
-        path, entries = str(source), _read_lists(source, encoding)
+        path = str(file)
+        entries = _read_lists(file, encoding)
     features = id_keys(entries["feature"])
     if (names := rules.sparse_features) is None:
         distinct = features.unique()
@@ -56,7 +69,7 @@ def read_sparse_features(
     bare = np.count_nonzero(np.diff(matrix.indptr) == 0)
     rest = f"; none for {count(bare, 'node')}" if bare else ""
     note(f"Read {count(matrix.nnz, 'value')} of {count(len(names), 'feature')} from {path}{rest}.")
-    return matrix, replace(rules, sparse_features=list(names))
+    return (matrix,), replace(rules, sparse_features=list(names))
 
 
 def _read_lists(path: Path, encoding: str | None) -> pl.DataFrame:

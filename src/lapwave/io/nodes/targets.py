@@ -1,13 +1,13 @@
-"""Read the target and split columns of a node table."""
+"""Read the target columns of a table of nodes or of graphs."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Literal, get_args
 
 import polars as pl
 
 from lapwave.data.profiles import Profile
-from lapwave.data.quantities import find_codes, read_as_learnt, without_codes
+from lapwave.data.quantities import find_codes, learn_profile, read_as_learnt, without_codes
 from lapwave.data.rules import Rules
 from lapwave.data.target_type import is_quantity
 from lapwave.errors import InputError, check_choice
@@ -21,16 +21,11 @@ from lapwave.wording import count, listing, option
 
 TargetType = Literal["classes", "labels", "quantity"]
 
-_PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _CLASS_WORDS = ["none", "nil", "missing"]
 
 
 def read_target(
-    table: Table, columns: Sequence[str], kind: str | None, decimal: str | None, unit: str = "node"
+    table: Table, columns: Sequence[str], kind: str | None, rules: Rules, unit: str = "node"
 ) -> tuple[pl.Series | pl.DataFrame, str]:
     """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given.
 
@@ -47,12 +42,12 @@ def read_target(
         raise InputError(
             f"{table.file}: column {column!r} holds lists. Leave out {option('target_type')}, or choose labels."
         )
-    kind = kind or _find_type(table, column, decimal)
+    kind = kind or _find_type(table, column, rules)
     if kind == "labels":
         return _read_label_sets(table, column), kind
     if kind == "quantity":
-        return _read_quantity(table, column, decimal, unit), kind
-    return read_labels(table, column, unit), kind
+        return _read_quantity(table, column, rules, unit), kind
+    return read_labels(table, column, rules, unit), kind
 
 
 def read_node_target(
@@ -61,32 +56,32 @@ def read_node_target(
     """As `read_target`, with the rules that keep a quantity in one unit, since a later table's labels are inputs."""
     key = name_key(columns[0])
     if key in rules.target_profiles and len(columns) == 1 and kind in (None, "quantity"):
-        profile = Profile(**rules.target_profiles[key])
+        profile = Profile.from_state(rules.target_profiles[key])
         values, written = read_as_learnt(table, columns[0], profile, rules)
         _check_strays(table, columns[0], written, "node")
         return values, "quantity", rules
-    labels, kind = read_target(table, columns, kind, rules.decimal)
+    labels, kind = read_target(table, columns, kind, rules)
     if kind == "quantity" and isinstance(labels, pl.Series) and labels.count():
         reading = read_numbers(table, columns[0], rules.decimal)
-        profile = Profile.fit(labels.to_numpy(), reading.unit, find_codes(reading.values))
-        rules = replace(rules, target_profiles={key: asdict(profile)})
+        profile = learn_profile(labels, reading.unit, find_codes(reading.values, rules.as_given), rules)
+        rules = replace(rules, target_profiles={key: profile})
     return labels, kind, rules
 
 
-def _find_type(table: Table, column: str, decimal: str | None) -> str:
+def _find_type(table: Table, column: str, rules: Rules) -> str:
     cells = table[column]
     if holds_lists(cells):
         advice = "" if cells.dtype.is_nested() else f" {_change('classes')}"
         note(f"Read the target {column!r} as lists of labels.{advice}")
         return "labels"
     # Classes such as 1.234 need no decimal mark, so none is asked for yet.
-    numbers = parse_numbers(table, column, decimal or ".").drop_nulls()
+    numbers = parse_numbers(table, column, rules.decimal or ".").drop_nulls()
     are_codes = cells.cast(pl.String).str.contains(r"^0\d+$").any()
     if (distinct := numbers.n_unique()) < 3 or are_codes or len(numbers) < MOSTLY * without_gaps(cells).count():
         if cells.cast(pl.String).str.contains("[;|]").any():
             note(f"Read each whole cell of the target {column!r} as a class. {_change('labels')}")
         return "classes"
-    if is_quantity((real := numbers.filter(~numbers.is_in(find_codes(numbers)))).to_numpy()):
+    if is_quantity((real := numbers.filter(~numbers.is_in(find_codes(numbers, rules.as_given)))).to_numpy()):
         distinct = real.n_unique()
         note(f"Read the target {column!r} as a quantity, with {distinct:,} distinct values. {_change('classes')}")
         return "quantity"
@@ -98,12 +93,12 @@ def _change(kind: str) -> str:
     return f"To change that, pass {option('target_type', kind)}."
 
 
-def _read_quantity(table: Table, column: str, decimal: str | None, unit: str) -> pl.Series:
-    reading = read_numbers(table, column, decimal)
+def _read_quantity(table: Table, column: str, rules: Rules, unit: str) -> pl.Series:
+    reading = read_numbers(table, column, rules.decimal)
     _check_strays(table, column, reading.values, unit)
     if reading.unit:
         note(f"The target {column!r} is predicted in {reading.unit}.")
-    codes = find_codes(reading.values)
+    codes = find_codes(reading.values, rules.as_given)
     return without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled")
 
 
@@ -123,7 +118,7 @@ def _read_label_sets(table: Table, column: str) -> pl.DataFrame:
     return as_flags(lists, _one_spelling(list_items(lists), column), table.file)
 
 
-def read_labels(table: Table, column: str, unit: str = "node") -> pl.Series:
+def read_labels(table: Table, column: str, rules: Rules, unit: str = "node") -> pl.Series:
     """The class of each row as text, or null where it has none."""
     labels = id_keys(table[column])
     filled = without_gaps(labels)
@@ -132,7 +127,7 @@ def read_labels(table: Table, column: str, unit: str = "node") -> pl.Series:
     numbers = filled.cast(pl.Float64, strict=False)
     if numbers.fill_null(parse_truths(filled)).count() == filled.count():
         # A class may be coded 99 or −1, as "other" often is, but none is coded −999.
-        is_gap |= numbers.is_in([code for code in find_codes(numbers) if code < -1]).fill_null(False)
+        is_gap |= numbers.is_in([code for code in find_codes(numbers, rules.as_given) if code < -1]).fill_null(False)
     else:
         # Among words, "none" may be a class; so may NA beside EU, and a minus beside a plus.
         are_codes = (filled.str.to_uppercase() == filled).all()
@@ -143,21 +138,6 @@ def read_labels(table: Table, column: str, unit: str = "node") -> pl.Series:
         first = table.first(column, is_doubtful)
         note(f"{first}, which counts as a class. Leave the cell empty if the label is unknown.")
     return _one_spelling(labels.set(is_gap, None), column)
-
-
-def read_parts(table: Table, column: str) -> pl.Series:
-    """The part of the split that each row is in, or null for none."""
-    cells = without_gaps(table[column].cast(pl.String))
-    parts = cells.str.to_lowercase().replace_strict(_PARTS, default=None, return_dtype=pl.String)
-    if (unknown := parts.is_null() & cells.is_not_null()).any():
-        raise InputError(f"{table.first(column, unknown)}. A split holds train, validation, test or nothing.")
-    return parts
-
-
-def holds_split(cells: pl.Series) -> bool:
-    """Whether a column of text names training nodes, and nothing but the parts of a split."""
-    parts = {_PARTS.get(word.lower()) for word in without_gaps(cells.unique()).drop_nulls()}
-    return "train" in parts and None not in parts
 
 
 def _one_spelling(labels: pl.Series, column: str) -> pl.Series:

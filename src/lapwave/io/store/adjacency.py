@@ -5,7 +5,6 @@ same function as the edges of any graph.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor
 
 from lapwave.graph.edges import Rule, adjacency_from_edges
+from lapwave.io.counts import Counts
 from lapwave.io.store.arrays import GrowingArray, GrowingRows, array_pieces, map_array
 from lapwave.sparse import SparseMatrix
 from lapwave.sparse.pattern import check_size
@@ -21,13 +21,6 @@ BUCKET_EDGES = 1 << 22
 # An edge's two node numbers, with or without its weight.
 EDGE = np.dtype([("source", np.int32), ("target", np.int32)])
 WEIGHTED_EDGE = np.dtype([*EDGE.descr, ("weight", np.float64)])
-
-
-@dataclass(frozen=True)
-class Counts:
-    listed: int  # the rows of the edge table that were kept
-    loops: int
-    isolated: int
 
 
 def as_records(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import polars as pl
-
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
@@ -23,10 +21,9 @@ from lapwave.io.edges.edge_tables import (
 from lapwave.io.edges.lines import find_reader
 from lapwave.io.opened_tables import check_is_table
 from lapwave.notes import note
-from lapwave.tables.layout import SAMPLE_ROWS
 from lapwave.tables.pieces import named_like, read_blocks, read_pieces, text_pieces
 from lapwave.tables.readers import extension, is_delimited
-from lapwave.tables.table import Table
+from lapwave.tables.table import HEAD_ROWS, Table, concat_tables
 
 
 def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Iterator[Table]:
@@ -35,7 +32,7 @@ def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, h
     if isinstance(source, Path) and is_delimited(source):
         blocks = read_blocks(source, encoding)
         head = ""
-        while head.count("\n") <= SAMPLE_ROWS and (block := next(blocks, None)) is not None:
+        while head.count("\n") <= HEAD_ROWS and (block := next(blocks, None)) is not None:
             head += block
         if find_reader(head, extension(source), has_endpoints):
             whole = edges_of_text(source, "".join([head, *blocks]), rules, has_endpoints)
@@ -59,9 +56,7 @@ def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, h
 
 
 def _reshaped_whole(first: Table, others: Iterator[Table], rules: Rules, has_endpoints: bool) -> Table:
-    pieces = list(named_like(first, others))
-    cells = pl.concat([piece.cells for piece in pieces])
-    whole = replace(first, cells=cells, lines=pl.concat([piece.lines for piece in pieces]))
+    whole = concat_tables(list(named_like(first, others)))
     edges = reshaped(whole, rules, has_endpoints)
     if isinstance(edges, EdgeTable) and edges.is_numbered:
         raise InputError(

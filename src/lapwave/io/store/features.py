@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from lapwave.data.inputs import Block, Inputs
+from lapwave.data.inputs import FeatureBlock, Inputs
 from lapwave.io.store.arrays import GrowingArray, GrowingRows, Place, Spool
 from lapwave.sparse.pattern import check_size
 
@@ -32,14 +32,14 @@ class FeatureColumns:
         self.places.append(self.spool.put(values.slice(start, self.starts.step) for start in self.starts))
         return values
 
-    def pieces(self, matrices: tuple[sp.csr_array, ...]) -> Iterator[list[Block]]:
+    def pieces(self, matrices: tuple[sp.csr_array, ...]) -> Iterator[list[FeatureBlock]]:
         """The blocks of some nodes at a time: a frame, if there are columns, and those rows of the `matrices`."""
         for index, start in enumerate(self.starts):
             frames = [pl.DataFrame([self.spool.get(places[index]) for places in self.places])] if self.places else []
             yield [*frames, *(matrix[start : start + self.starts.step] for matrix in matrices)]
 
 
-def write_features(inputs: Inputs, pieces: Iterable[list[Block]], folder: Path) -> int:
+def write_features(inputs: Inputs, pieces: Iterable[list[FeatureBlock]], folder: Path) -> int:
     """Write the encoded features, dense or sparse as the first piece is, and return their width."""
     encoded = map(inputs.encode, pieces)
     first = next(encoded)

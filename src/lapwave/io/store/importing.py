@@ -4,30 +4,32 @@ Memory holds a few columns of the node table and a bounded run of edges. Everyth
 """
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 
 from lapwave.data.column_types import FeatureReader, describe_unlearnt
 from lapwave.data.inputs import Inputs, fit_block, fit_columns
 from lapwave.data.profiles import Profile
-from lapwave.data.rules import Files, Rules
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.edges.edge_list import EdgeList, describe_unknown, number_edges, read_edges
-from lapwave.io.edges.stray_rows import without_stray_rows
-from lapwave.io.graph_tables import Roles, check_features_file, find_roles, number_nodes, sparse_features
-from lapwave.io.nodes.targets import read_node_target, read_parts
-from lapwave.io.opened_tables import open_sources
+from lapwave.io.edges.edge_list import describe_unknown, number_edges, read_edges
+from lapwave.io.edges.stray_rows import without_stray_edges
+from lapwave.io.graph_tables import Roles, at_rows, find_roles, number_nodes, read_cases
+from lapwave.io.nodes.sparse_features import check_features_file, sparse_features
+from lapwave.io.opened_tables import OpenedTables, open_tables
+from lapwave.io.source import Source
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
 from lapwave.io.store.edge_pieces import read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
-from lapwave.io.store.spilled import spill
+from lapwave.io.store.spilled import SpilledTable, spill
 from lapwave.notes import collecting, keep, note
 from lapwave.storage.stores import check_destination, drafting, publish
 from lapwave.tables.cells.numbers import decimal_mark
@@ -36,107 +38,110 @@ from lapwave.tables.pieces import at_least, named_like, read_pieces
 from lapwave.tables.table import Table
 from lapwave.wording import count, option
 
+_SCRATCH = "scratch"
 _SAMPLE_WEIGHTS = 10_000  # of each piece
 
 
 def import_tables(
-    files: Files,
-    rules: Rules,
+    source: Source,
     out: Path,
     *,
-    target: Sequence[str] = (),
-    target_type: str | None = None,
-    split: str | None = None,
-    ignore: Sequence[str] = (),
     inputs: Inputs | None = None,
     overwrite: bool = False,
     report: Callable[[str], None] = lambda stage: None,
 ) -> None:
-    """Write the store `out`. With a run's settled `rules` and its `inputs`, features are encoded as that run's were.
+    """Write the store `out`. With a run's settled rules and its `inputs`, features are encoded as that run's were.
 
     `report` is told of each stage as it begins.
     """
     check_destination(out, overwrite)
-    check_features_file(files, rules)
-    if files.nodes is None:
+    check_features_file(source)
+    files = source.files
+    if files is None or files.nodes is None:
         raise InputError(f"A store needs a node table. Name one with {option('nodes')}.")
-    named = [*target, *filter(None, [split])]
-    with collecting() as said:
-        edge_pieces = read_edge_pieces(files.edges, files.encodings.get("edges"), rules, bool(files.endpoints))
+
+    def opened(edges: Table, nodes: Table) -> OpenedTables:
+        return open_tables(replace(source, files=replace(files, edges=edges, nodes=nodes)))
+
+    with collecting() as notes:
+        edge_pieces = read_edge_pieces(files.edges, files.encodings.get("edges"), source.rules, bool(files.endpoints))
         node_pieces = read_pieces(files.nodes, files.encodings.get("nodes"))
-        heads = open_sources(replace(files, edges=next(edge_pieces), nodes=next(node_pieces)), rules, named)
+        heads = opened(next(edge_pieces), next(node_pieces))
         assert heads.nodes is not None
-        for name in named:  # A slip of the pen should not cost the wait for a large file.
-            heads.nodes.require(name, "the split" if name == split else "the target")
+        for name in source.named:  # A slip of the pen should not cost the wait for a large file.
+            heads.nodes.require(name, "the split" if name == source.split else "the target")
 
         with drafting(out, overwrite) as folder:
-            (scratch := folder / "scratch").mkdir()
+            (folder / _SCRATCH).mkdir()
             report("Reading the nodes")
-            spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, scratch)
+            spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, folder / _SCRATCH)
             # Only now are all ids known, which can show that the first row of the edges is no header.
-            sources = open_sources(replace(files, edges=heads.edges, nodes=spilled), rules, named)
+            tables = opened(heads.edges, spilled)
             with collecting() as of_first_piece:
-                roles = find_roles(sources, rules, target, split, ignore)
+                roles = find_roles(tables, source, SpilledTable.one_row_per_node)
             keep(*(each for each in of_first_piece if each.topic != "edge rows"))
-            nodes = spilled.one_row_per_node(roles.id, roles.edges.ids)
-            note(roles.describe(nodes))
-            labels, target_type, rules = (
-                read_node_target(nodes, roles.targets, target_type, rules) if target else (None, None, rules)
-            )
-            parts = read_parts(nodes, roles.split) if roles.split else None
-
-            edges = GrowingArray(
-                scratch / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE
-            )
-            # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
-            pieces = at_least(len(nodes), named_like(sources.edges, edge_pieces))
-            met, profile = _number_edges(pieces, roles.edges, nodes, roles.id, rules, edges, report)
-            roles = replace(roles, edges=replace(roles.edges, weight_profile=profile))
-            ids = pl.concat([met[: len(nodes)], met[len(nodes) :].sort()])
-            keys, numbers, rows = number_nodes(ids, len(nodes))
-            report("Sorting the edges")
-            counts = adjacency.write_adjacency(edges, locate(met, keys), rules.directed, folder, scratch)
-
-            write_frame(pl.DataFrame({"id": ids, "node": numbers}), folder / "ids.parquet")
-            for name, values in {"target": labels, "split": parts}.items():
-                if values is not None:
-                    write_frame(pl.DataFrame(values).select(pl.all().gather(rows)), folder / f"{name}.parquet")
-
-            report("Encoding the features")
-            rules, inputs, width = _encode(nodes, roles, keys, rows, files, rules, inputs, folder, scratch)
+            contents = _write(source, roles, named_like(tables.edges, edge_pieces), inputs, folder, report)
 
             report("Writing to the disk")
-            shutil.rmtree(scratch)
-            contents = {
-                "nodes": len(ids),
-                "counts": asdict(counts),
-                "width": width,
-                "target": roles.targets,
-                "target_type": target_type,
-                "split": roles.split,
-                "rules": asdict(rules),
-                "inputs": inputs and inputs.state(),
-                "notes": list(map(str, said)),
-            }
-            publish(folder, contents)
+            shutil.rmtree(folder / _SCRATCH)
+            saved = [{"text": each.text, "warning": each.is_warning, "topic": each.topic} for each in notes]
+            publish(folder, contents | {"notes": saved})
+
+
+def _write(
+    source: Source,
+    roles: Roles,
+    pieces: Iterator[Table],
+    inputs: Inputs | None,
+    folder: Path,
+    report: Callable[[str], None],
+) -> dict[str, Any]:
+    """Write the store's files, and give what its manifest says of them. `pieces` are those of the edges."""
+    listed = len(roles.nodes)
+    cases, rules = read_cases(roles, source, source.rules)
+    edges = GrowingArray(
+        folder / _SCRATCH / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE
+    )
+    # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
+    met, profile = _number_edges(at_least(listed, pieces), roles, rules, edges, report)
+    roles = replace(roles, edges=replace(roles.edges, weight_profile=profile))
+    ids = pl.concat([met[:listed], met[listed:].sort()])
+    keys, numbers, rows = number_nodes(ids, listed)
+    report("Sorting the edges")
+    counts = adjacency.write_adjacency(edges, locate(met, keys), rules.directed, folder, folder / _SCRATCH)
+
+    write_frame(pl.DataFrame({"id": ids, "node": numbers}), folder / "ids.parquet")
+    for name, cells in {"target": cases.labels, "split": cases.split}.items():
+        if cells is not None:
+            write_frame(at_rows(pl.DataFrame(cells), rows), folder / f"{name}.parquet")
+
+    report("Encoding the features")
+    matrices, rules = sparse_features(source, keys, rules)
+    rules, inputs, width = _encode(roles, rows, matrices, rules, inputs, folder)
+    return {
+        "nodes": len(ids),
+        "counts": counts.state(),
+        "width": width,
+        "target": cases.target,
+        "target_type": cases.target_type,
+        "split": cases.split_column,
+        "rules": rules.state(),
+        "inputs": inputs and inputs.state(),
+    }
 
 
 def _number_edges(
-    pieces: Iterable[Table],
-    first: EdgeList,
-    nodes: Table,
-    id_column: str,
-    rules: Rules,
-    edges: GrowingArray,
-    report: Callable[[str], None],
+    pieces: Iterable[Table], roles: Roles, rules: Rules, edges: GrowingArray, report: Callable[[str], None]
 ) -> tuple[pl.Series, Mapping[str, Any] | None]:
     """Add each edge to `edges` as two positions among the ids.
 
     Returns those, the nodes' and any added, and the profile of the weights.
     """
-    ids = nodes[id_column].cast(pl.String)
-    met = 0
-    listed, rows, rules = len(ids), 0, replace(rules, weight=first.weight, columns={})
+    first = roles.edges
+    nodes = roles.nodes
+    ids = nodes[roles.id].cast(pl.String)
+    rows = met = 0
+    rules = replace(rules, weight=first.weight, columns={})
     samples = []
     unit = first.weight_profile["unit"] if first.weight_profile else ""
     if is_learning := bool(first.weight) and "edges" not in rules.value_profiles:
@@ -149,7 +154,7 @@ def _number_edges(
             rules = replace(rules, decimal=decimal_mark(piece, first.weight, None))
         # What was skipped in the first piece has been said.
         with nullcontext() if rows else collecting():
-            piece = without_stray_rows(piece, first.ends, nodes)
+            piece = without_stray_edges(piece, first.ends, nodes)
         with collecting():
             read = read_edges(piece, nodes, first.ends, rules, ())
             ids, pairs, weights = number_edges(read, ids, nodes.file, rules)
@@ -159,27 +164,19 @@ def _number_edges(
         rows += len(read.table)
         met += len(read.ids) // 2
     note(first.describe(rows))
-    note(*describe_unknown(dropped=met - edges.length, added=len(ids) - listed))
-    return ids, asdict(Profile.fit(np.concatenate(samples), unit)) if is_learning else first.weight_profile
+    note(*describe_unknown(dropped=met - edges.length, added=len(ids) - len(nodes)))
+    return ids, Profile.fit(np.concatenate(samples), unit).state() if is_learning else first.weight_profile
 
 
 def _encode(
-    nodes: Table,
-    roles: Roles,
-    keys: pl.Series,
-    rows: pl.Series,
-    files: Files,
-    rules: Rules,
-    inputs: Inputs | None,
-    folder: Path,
-    scratch: Path,
+    roles: Roles, rows: pl.Series, matrices: tuple[sp.csr_array, ...], rules: Rules, inputs: Inputs | None, folder: Path
 ) -> tuple[Rules, Inputs | None, int]:
     """Write the features and the scaled weights. Inputs that come from the graph are left to the estimator."""
+    scratch = folder / _SCRATCH
     columns = FeatureColumns(rows, len(roles.features), scratch)
-    matrices, rules = sparse_features(files, keys, rules)
-    reader = FeatureReader(nodes, roles.features, rules)
+    reader = FeatureReader(roles.nodes, roles.features, rules)
     if inputs is None:
-        steps = fit_columns(0, (columns.keep(kind, values) for kind, values in reader))
+        steps = fit_columns(0, (columns.keep(kind, values) for kind, values in reader), rules.as_given)
         frames = int(bool(columns.kinds))
         steps += [step for matrix in matrices for step in fit_block(frames, matrix)]
         if not steps:

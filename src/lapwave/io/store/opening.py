@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,44 +9,37 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave.data.dataset import NODE, Cases, Dataset, Nodes, Rows, noted
 from lapwave.data.inputs import Encoded, Inputs
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.graph import Graph
 from lapwave.graph.mapped import mapped_graph, mapped_pattern, shared
-from lapwave.io.store.adjacency import Counts
+from lapwave.io.counts import Counts, describe_graph
 from lapwave.io.store.arrays import map_array, scan_frame
+from lapwave.io.views import View, shown
+from lapwave.notes import Note, keep
 from lapwave.sparse import SparseMatrix
 from lapwave.storage.stores import STORE, read_contents
 from lapwave.tables.ids import id_keys
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(View):
     """What `lapwave import` wrote. The graph and the features stay on disk, and are read-only.
 
     Attributes:
         graph, features, labels, split, ids: the arguments of a node estimator's `fit`, in the order of the nodes.
             `features.values` is the encoded float32 array, or `SparseMatrix`, for a `NeighborLoader`.
-        target, split_column: the columns that the labels and the split came from.
         target_type: "classes", "labels" or "quantity".
-        written_ids, numbers: the ids as the node table has them and in its order, and the node that each names.
-        rules, counts, notes: how the tables were read, and what was found in them.
+        notes: what the import read and cleaned.
     """
 
-    graph: Graph
-    features: Encoded | None
-    labels: np.ndarray | pl.DataFrame | None
-    split: np.ndarray | None
-    ids: pl.Series
-    target: list[str]
-    target_type: str | None
-    split_column: str | None
-    written_ids: pl.Series
-    numbers: np.ndarray
-    rules: Rules
-    counts: Counts
-    notes: list[str]
+    graph = shown("graph")
+    features = shown("features")
+    labels = shown("cases.labels")
+
+    @property
+    def ids(self) -> pl.Series:
+        return pl.Series(self.dataset.nodes[NODE].ids)
 
 
 def open_store(path: str | os.PathLike[str]) -> Store:
@@ -63,13 +55,16 @@ def open_store(path: str | os.PathLike[str]) -> Store:
 def _open(folder: Path) -> Store:
     try:
         with STORE.understanding(folder, pl.exceptions.PolarsError):
-            return _assemble(*read_contents(folder))
+            return Store(_assemble(*read_contents(folder)))
     except OSError as error:
         raise InputError(f"The store {folder} cannot be mapped into memory: {error.strerror}.") from None
 
 
-def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Store:
-    nodes, rules, counts = contents["nodes"], Rules(**contents["rules"]), Counts(**contents["counts"])
+@noted
+def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Dataset:
+    nodes = contents["nodes"]
+    rules = Rules.from_state(contents["rules"])
+    counts = Counts.from_state(contents["counts"])
 
     def frame(name: str) -> pl.DataFrame:
         if (rows := scan_frame(paths[f"{name}.parquet"]).collect()).height != nodes:
@@ -82,7 +77,8 @@ def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Store:
         _floats(paths[name], np.float64, senders.shape) if name in paths else None
         for name in ("edge-weights.npy", "edge-weights-scaled.npy")
     )
-    graph, features = mapped_graph(pattern, weights), None
+    graph = mapped_graph(pattern, weights)
+    features = None
     if contents["inputs"]:
         inputs = Inputs.from_state(contents["inputs"])
         if scaled is None and inputs.weight_unit != 1:
@@ -91,28 +87,26 @@ def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Store:
         features = Encoded(inputs, *_features(paths, (nodes, contents["width"])), graph, scaled_graph)
 
     ids = frame("ids")
-    written, numbers = ids["id"].alias(str(rules.id)), ids["node"].to_numpy()
-    order = numbers.argsort()
-    if not np.array_equal(numbers[order], np.arange(nodes)):
+    rows = Rows(ids["id"].alias(str(rules.id)), ids["node"].to_numpy())
+    order = rows.numbers.argsort()
+    if not np.array_equal(rows.numbers[order], np.arange(nodes)):
         raise ValueError("the ids do not name each node once")
     labels: Any = frame("target") if contents["target"] else None
     if labels is not None and contents["target_type"] != "labels":
         labels = _as_array(labels.to_series())
-    return Store(
-        graph,
-        features,
-        labels,
-        _as_array(frame("split").to_series()) if contents["split"] else None,
-        id_keys(written).gather(order),
-        contents["target"],
-        contents["target_type"],
-        contents["split"],
-        written,
-        numbers,
-        rules,
-        counts,
-        contents["notes"],
+    split = _as_array(frame("split").to_series()) if contents["split"] else None
+    cases = Cases(
+        "node", labels, contents["target_type"], split, target=contents["target"], split_column=contents["split"]
     )
+    # Format 1 kept only the text of a note.
+    keep(
+        *(
+            Note(each) if isinstance(each, str) else Note(each["text"], each["warning"], each["topic"])
+            for each in contents["notes"]
+        )
+    )
+    describe_graph(graph, counts, rows.ids)
+    return Dataset(graph, {NODE: Nodes(id_keys(rows.ids).gather(order), features)}, cases=cases, rows=rows, rules=rules)
 
 
 def _features(paths: Mapping[str, Path], shape: tuple[int, int]) -> tuple[Any, Any]:

@@ -1,0 +1,88 @@
+"""From whatever the user named to a `Dataset`."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from lapwave.capacity import check_room
+from lapwave.data.dataset import Dataset, Unit, noted
+from lapwave.errors import InputError
+from lapwave.graph import Graph, GraphBatch
+from lapwave.io.counts import count_edges
+from lapwave.io.datasets import load_dataset, load_graphs
+from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.source import Files, Source
+from lapwave.io.store import is_store, open_store
+from lapwave.io.whole_graphs import read_whole_graphs
+from lapwave.notes import note
+from lapwave.tables.table import name_key
+from lapwave.wording import count, listing, option
+
+# Times the files' size. Columns of numbers take more, but a refusal should be sure.
+_READING = 4
+
+
+@noted
+def read(source: Source, unit: Unit = "node") -> Dataset:
+    """The tables, store or public set, for a task that predicts something of each `unit`."""
+    if unit == "graph":
+        data = read_whole_graphs(source) if source.files else _public_graphs(str(source.dataset))
+        _describe_graphs(data.graph)
+        return data
+    if source.files is None:
+        return _store(source) if is_store(str(source.dataset)) else _public_nodes(str(source.dataset))
+    _check_size(source.files)
+    data = read_graph_tables(source, unit)
+    # Edges with nothing of their own are all in the graph, and their list would only take memory.
+    relations = {name: replace(relation, ends=None, weights=None) for name, relation in data.relations.items()}
+    return replace(data, relations=relations)
+
+
+def _check_size(files: Files) -> None:
+    """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
+    size = 0
+    for path in files.edges, files.nodes, files.features:
+        if isinstance(path, Path):
+            with contextlib.suppress(OSError):
+                size += sum(file.stat().st_size for file in (path.rglob("*.parquet") if path.is_dir() else [path]))
+    way_out = f"Put them in a store on disk with lapwave import, and give that as {option('dataset')}."
+    check_room({torch.device("cpu"): _READING * size}, "Reading the tables", way_out)
+
+
+def _store(source: Source) -> Dataset:
+    """A store has one target and one split, which may be named again."""
+    data = open_store(str(source.dataset)).dataset
+    split, own_split = ([name] if name else [] for name in (source.split, data.cases.split_column))
+    for name, given, own in ("target", source.target, data.cases.target), ("split", split, own_split):
+        if given and set(map(name_key, given)) != set(map(name_key, own)):
+            imported = f"with {option(name)} {listing(own)}" if own else f"without {option(name)}"
+            raise InputError(f"The store {source.dataset} was imported {imported}. Leave that out, or import it again.")
+    return data
+
+
+def _public_nodes(name: str) -> Dataset:
+    data = load_dataset(name).dataset
+    width = 0 if data.features is None else data.features.shape[1]
+    sizes = count(data.graph.num_nodes, "node"), count(data.graph.num_edges, "edge"), count(width, "feature")
+    note(f"Read {name}: {', '.join(sizes)}{', with its own split' if data.cases.split else ''}.")
+    if data.unused:
+        note(f"Not used: {listing(data.unused)}.")
+    return data
+
+
+def _public_graphs(name: str) -> Dataset:
+    data = load_graphs(name).dataset
+    columns = count(sum(frame.width for frame in data.features), "column")
+    note(f"Read {name}, with {columns} of node features{', and its own split' if data.cases.split else ''}.")
+    if data.unused:
+        note(f"Not used: the {', '.join(data.unused)}.")
+    return data
+
+
+def _describe_graphs(graphs: Graph) -> None:
+    assert isinstance(graphs, GraphBatch)
+    least, most = map(int, graphs.sizes.aminmax())
+    sizes = count(most, "node") if least == most else f"{least:,} to {count(most, 'node')}"
+    note(f"Found {count(graphs.num_graphs, 'graph')} of {sizes}, with {count_edges(graphs)} in all.", topic="graph")
