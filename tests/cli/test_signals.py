@@ -315,12 +315,12 @@ def test_no_error_is_printed_unless_the_noise_is_known(lapwave):
 
 def test_too_little_memory_is_found_before_the_table_is_split(lapwave, monkeypatch):
     monkeypatch.setattr("lapwave.signal.cleaning.limits.room", lambda device: 100_000)
-    monkeypatch.setattr("lapwave.io.sensors.readings.split_rows", None)
+    monkeypatch.setattr("lapwave.io.sensors.readings.split_all", None)
     assert "signals.csv needs about" in lapwave(*FILL, status=1)
 
 
 def test_a_device_is_checked_and_a_gpu_is_not_used(lapwave, monkeypatch):
     assert "no device 'tpu'" in lapwave(*FILL, "--device", "tpu", status=1)
     assert "CPU" not in lapwave(*FILL, "--device", "cpu")
-    monkeypatch.setattr("lapwave.jobs.signals.choose_device", torch.device)
+    monkeypatch.setattr("lapwave.devices.choose_device", torch.device)
     assert "run on the CPU, so cuda is not used" in lapwave("denoise", *FILL[1:], "--overwrite", "--device", "cuda")

@@ -8,13 +8,15 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.rules import Rules
-from lapwave.devices import choose_device
+from lapwave.devices import stay_on_cpu
 from lapwave.errors import InputError
-from lapwave.io.predictions import check_output, to_bytes
+from lapwave.io.predictions import check_output
+from lapwave.io.sensors.rewriting import rewritten
 from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
-from lapwave.notes import collecting
+from lapwave.notes import collecting, note
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
 from lapwave.storage.files import write_file
+from lapwave.tables.writing import to_bytes
 from lapwave.wording import count, listing
 
 _HEADLINES = {
@@ -42,22 +44,20 @@ def clean_tables(
         check_output(path, overwrite, [files.signals, files.edges, files.coordinates])
     if flags and flags.resolve() == out.resolve():
         raise InputError(f"--out and --flags both name {out}. Choose two names.")
-    names_gpu = device is not None and choose_device(device).type != "cpu"
-    with collecting() as said:
-        tables = read_sensor_tables(files, rules)
-    notes = list(map(str, said))
-    if names_gpu:
-        notes.append(f"The methods of `{task}` run on the CPU, so {device} is not used.")
+    unused = stay_on_cpu(task, device)
     clean = fill_with_details if task == "fill" else denoise_with_details
-    cleaned = clean(tables.network, tables.readings, times=tables.times, **settings)
-    notes.extend(_describe_reading(tables, cleaned))
-    frame = tables.rewritten(cleaned.values, as_text=out.suffix.lower() != ".parquet")
+    with collecting() as notes:
+        tables = read_sensor_tables(files, rules)
+        note(*unused)
+        cleaned = clean(tables.geometry, tables.readings, times=tables.times, **settings)
+        note(*_describe_reading(tables, cleaned))
+    frame = rewritten(tables, cleaned.values, as_text=out.suffix.lower() != ".parquet")
     write_file(out, to_bytes(frame, out.suffix, header=tables.has_header), overwrite)
     flagged = _flag_table(tables, cleaned)
     if flags:
         write_file(flags, to_bytes(flagged, flags.suffix), overwrite)
-    asked = {"task": task, "out": str(out), "notes": notes, "noise_given": settings.get("noise") is not None}
-    return asked | _summary(tables, cleaned, flagged)
+    asked = {"task": task, "out": str(out), "noise_given": settings.get("noise") is not None}
+    return asked | _summary(tables, cleaned, flagged) | {"notes": list(map(str, notes))}
 
 
 def _describe_reading(tables: SensorTables, cleaned: Cleaned) -> list[str]:

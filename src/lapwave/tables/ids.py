@@ -1,5 +1,6 @@
 """Match the user's ids across tables."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,6 +21,37 @@ def id_keys(ids: pl.Series) -> pl.Series:
     if not ids.str.contains(r"[.,[:^ascii:]]").any():
         return ids
     return ids.str.normalize("NFC").str.replace(r"^(-?\d+)[.,](00?|0{4,})$", "$1")
+
+
+def caseless_keys(names: Iterable[str] | pl.Series) -> pl.Series:
+    """The text by which a column's name is matched with an id. As for any column, letter case does not count."""
+    return id_keys(
+        names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
+    ).str.to_lowercase()
+
+
+def occurs(cell: str, columns: Iterable[pl.Series]) -> bool:
+    return any(cell in column for column in columns if column.dtype == pl.String)
+
+
+def count_among(keys: pl.Series, others: pl.Series) -> int:
+    """How many of the `keys` are among the `others`."""
+    return int(keys.is_in(others.implode()).sum())
+
+
+def mostly_among(keys: pl.Series, others: pl.Series) -> bool:
+    """Whether the `others` have all the `keys`, but for such few as any two tables disagree on."""
+    return count_among(keys, others) > 0.9 * len(keys)
+
+
+def jaccard(first: pl.Series, second: pl.Series) -> float:
+    """The share of the keys in two sets that both have."""
+    shared = count_among(first, second)
+    return shared / (len(first) + len(second) - shared)
+
+
+def are_numbers(cells: pl.Series) -> bool:
+    return not cells.cast(pl.Float64, strict=False).has_nulls()
 
 
 def canonical_order(keys: pl.Series) -> np.ndarray:
@@ -69,8 +101,10 @@ def _factorize(texts: pl.Series, seed: int = 0) -> tuple[pl.Series, np.ndarray]:
     slots = (texts.hash(seed).to_numpy() >> np.uint64(64 - bits)).view(np.int64)
     rows = np.zeros(1 << bits, np.uint32)
     rows[slots] = np.arange(1, len(slots) + 1, dtype=np.uint32)
-    winners, places = texts.gather(rows[rows > 0] - 1), np.cumsum(rows > 0, dtype=np.uint32) - 1
-    codes, has_lost = np.empty(len(texts), np.uint32), np.empty(len(texts), bool)
+    winners = texts.gather(rows[rows > 0] - 1)
+    places = np.cumsum(rows > 0, dtype=np.uint32) - 1
+    codes = np.empty(len(texts), np.uint32)
+    has_lost = np.empty(len(texts), bool)
 
     def compare(start: int) -> None:
         piece = slice(start, start + _PIECE)

@@ -5,16 +5,13 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import polars as pl
-
 from lapwave.errors import InputError
-from lapwave.notes import note
-from lapwave.tables.formats.delimited import Dialect, describe_short, find_dialect, split_rows
+from lapwave.tables.formats.delimited import Dialect, find_dialect, note_short, split_rows
 from lapwave.tables.formats.parquet import is_parquet, parquet_pieces
-from lapwave.tables.formats.quotes import escape_stray_quotes
+from lapwave.tables.formats.quotes import escape_stray_quotes, whole_rows_end
 from lapwave.tables.layout import frame_table
 from lapwave.tables.readers import is_delimited, read_table, text_blocks
-from lapwave.tables.table import Table
+from lapwave.tables.table import Table, concat_tables
 
 PIECE_BYTES = 1 << 25
 # No row is this long, so a quote that stays open for longer is never closed.
@@ -49,12 +46,13 @@ def named_like(first: Table, pieces: Iterable[Table]) -> Iterator[Table]:
 def at_least(rows: int, pieces: Iterable[Table]) -> Iterator[Table]:
     """The same rows, in pieces of which all but the last have at least this many."""
     group: list[Table] = []
-    for piece in chain(pieces, [None]):
-        group += [] if piece is None else [piece]
-        if group and (piece is None or sum(map(len, group)) >= rows):
-            lines = pl.concat([table.lines for table in group])
-            yield replace(group[0], cells=pl.concat([table.cells for table in group]), lines=lines)
+    for piece in pieces:
+        group.append(piece)
+        if sum(map(len, group)) >= rows:
+            yield concat_tables(group)
             group = []
+    if group:
+        yield concat_tables(group)
 
 
 def _checked(path: Path, pieces: Iterator[Table]) -> Iterator[Table]:
@@ -71,7 +69,9 @@ def _delimited_pieces(file: str, blocks: Iterator[str]) -> Iterator[Table]:
     skipped = dialect.top
     for text in _whole_rows(chain([body], blocks), dialect):
         # Polars would pass over empty lines at the start without counting them.
-        rows, start, skipped = text.lstrip("\n"), skipped, skipped + text.count("\n")
+        rows = text.lstrip("\n")
+        start = skipped
+        skipped = skipped + text.count("\n")
         if not rows:
             continue
         grid, lines = split_rows(dialect, rows, start + len(text) - len(rows), short)
@@ -86,15 +86,12 @@ def _delimited_pieces(file: str, blocks: Iterator[str]) -> Iterator[Table]:
                     "which has no name and is empty in the first rows. Name the column in the header."
                 )
         yield Table(file, grid[:, kept], lines)
-    note(*describe_short(file, short))
+    note_short(file, short)
 
 
 def _whole_rows(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:
     """The same text, cut only between rows, and so not at a line end within quotes."""
     separator = dialect.separator
-    mark = f"\\x{ord(separator):02x}"
-    # As the csv module reads it: a quote counts only at the start of a cell, and two within stand for one.
-    cell = f' *(?:"(?:[^"]|"")*"(?:[^"{mark}\\n][^{mark}\\n]*)?|[^ "{mark}\\n][^{mark}\\n]*)?'
     rest = ""
     for block in blocks:
         text = rest + (block.replace("\t", " ") if separator == " " else block)
@@ -102,8 +99,7 @@ def _whole_rows(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:
         if '"' in text:
             lines = escape_stray_quotes(text[:end], separator, dialect.width, is_complete=False)
             text = lines + text[end:]
-            whole = pl.Series([text]).str.extract(f"\\A(?:(?:{cell}[{mark}])*{cell}\\n)*", 0).item()
-            end = len(whole) or (len(lines) if len(text) > _LONGEST_ROW else 0)
+            end = whole_rows_end(text, separator) or (len(lines) if len(text) > _LONGEST_ROW else 0)
         if end:
             yield text[:end]
         rest = text[end:]

@@ -71,7 +71,8 @@ def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     example = either("--encoding cp1252 or --encoding nodes=gbk", option("encoding", "cp1252"))
     advice = f"Save it as UTF-8, or name its encoding, as in {example}."
-    line, newlines = 1, io.IncrementalNewlineDecoder(None, translate=True)
+    line = 1
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
     with reading(path, "gzip"), opener(path, "rb") as stream:
         try:
             codec = webencodings.Encoding(encoding, codecs.lookup(encoding))

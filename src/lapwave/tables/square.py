@@ -7,8 +7,8 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.tables.cells.numbers import parse_numbers, parse_truths, without_gaps
-from lapwave.tables.ids import id_keys
-from lapwave.tables.layout import is_usual_name
+from lapwave.tables.ids import caseless_keys, count_among, id_keys
+from lapwave.tables.layout import has_usual_names
 from lapwave.tables.table import Table
 
 # Edge tables with no header have up to five columns, such as two ends, a kind, a weight and a time.
@@ -23,9 +23,15 @@ class Matrix:
     lines: pl.Series  # of the rows
 
 
-def find_matrix(table: Table, decimal: str | None) -> Matrix | None:
-    """The matrix that the table holds, or None if it is not one. A few edges make a square table too."""
-    height, width = len(table), len(table.columns)
+def find_matrix(table: Table, decimal: str | None, ids: pl.Series | None = None) -> Matrix | None:
+    """The matrix that the table holds, or None if it is not one. A few edges make a square table too.
+
+    A caller that knows the nodes gives their caseless keys as `ids`. Then any numbers will do, such as distances.
+    """
+    if ids is not None and not table.has_names and _is_corner_of(table, ids):
+        table = table.with_first_row_as_header()
+    height = len(table)
+    width = len(table.columns)
     if not 1 < height < 2 * width or any(cells.dtype.is_nested() for cells in table.cells):
         return None
     beside = table.cells.to_series().cast(pl.String)
@@ -33,17 +39,18 @@ def find_matrix(table: Table, decimal: str | None) -> Matrix | None:
     if table.has_names and has_labels_beside:
         above = _names_as_typed(table, beside)[1:]
         # A cross table of senders and receivers lacks the rows and columns of those who are only the other.
-        shared = id_keys(beside).is_in(id_keys(above).implode()).sum()
+        shared = count_among(id_keys(beside), id_keys(above))
         is_labelled = shared > 1 and 2 * shared > min(height, width - 1)
         if is_labelled and (values := _values(table, 1, decimal, is_certain=shared > 2)) is not None:
             return _without_totals(values, beside, above, table.lines)
-    if table.has_names and sum(map(is_usual_name, table.columns)) > 1:
+    if table.has_names and has_usual_names(table.columns):
         return None
 
     labels: pl.Series | None
     if width == height + 1 and has_labels_beside:
         # Any names above differ from the labels, as R's V1 and V2 do, and may be those of other things.
-        labels, values = beside, _values(table, 1, decimal)
+        labels = beside
+        values = _values(table, 1, decimal)
         is_numbered = _names_as_typed(table, beside)[1:].str.contains(r"^(\D*\d+|X.*)$").all()
         if table.has_names and not is_numbered and not (values is not None and _is_symmetric(values)):
             return None
@@ -51,15 +58,29 @@ def find_matrix(table: Table, decimal: str | None) -> Matrix | None:
         labels = _names_as_typed(table, beside) if table.has_names else None
         values = _values(table, 0, decimal)
     elif width == height - 1 and not table.has_names:
-        labels = pl.Series([str(cell) for cell in table.cells.row(0)])
-        table = table.filter(table.lines != table.lines[0])
+        labels = pl.Series(table.first_row)
+        table = table.take(slice(1, None))
         values = _values(table, 0, decimal) if labels.is_unique().all() else None
     else:
         return None
-    is_bare = labels is None and len(table) == 3
-    if values is None or not _is_like_adjacency(values, is_bare):
+    if values is None:
         return None
-    return Matrix(values, labels, labels, table.lines)
+    if ids is None:
+        is_matrix = _is_like_adjacency(values, is_bare_triple=labels is None and len(table) == 3)
+    else:
+        is_matrix = (labels is None or _are_ids(labels, ids)) and (width > 3 or _is_symmetric(values))
+    return Matrix(values, labels, labels, table.lines) if is_matrix else None
+
+
+def _are_ids(labels: pl.Series, ids: pl.Series) -> bool:
+    return labels.is_unique().all() and 2 * count_among(caseless_keys(labels), ids) > len(labels)
+
+
+def _is_corner_of(table: Table, ids: pl.Series) -> bool:
+    """Whether the first row and the first column list the same ids, whatever stands in the cell that they share."""
+    above = pl.Series(table.first_row[1:], dtype=pl.String)
+    is_square = len(table) == len(table.columns) > 2
+    return is_square and _are_ids(above, ids) and set(above) == set(table.cells.to_series()[1:])
 
 
 def _names_as_typed(table: Table, labels: pl.Series) -> pl.Series:
@@ -73,8 +94,9 @@ def _values(table: Table, left: int, decimal: str | None, is_certain: bool = Fal
     """The cells after the `left` columns, if all are numbers, truth values or gaps. They share one decimal mark."""
     columns = table.cells.get_columns()[left:]
     common = pl.Float64 if all(cells.dtype.is_numeric() for cells in columns) else pl.String
-    cells = without_gaps(pl.concat([cells.cast(common) for cells in columns], rechunk=True).alias("weight"))
-    stacked = replace(table, cells=cells.to_frame(), lines=pl.concat([table.lines] * len(columns)))
+    stacked = table.stacked((cells.cast(common) for cells in columns), "weight")
+    cells = without_gaps(stacked["weight"])
+    stacked = replace(stacked, cells=cells.to_frame())
     numbers = parse_numbers(stacked, "weight", decimal)
     if numbers.count() < cells.count():
         numbers = numbers.fill_null(parse_truths(cells))

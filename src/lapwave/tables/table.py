@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
+from lapwave.tables.ids import caseless_keys, occurs
 from lapwave.wording import listing
 
 _POSITION = re.compile(r"-?[1-9]\d*")
@@ -49,6 +51,10 @@ class Table:
         """The first rows of all columns."""
         return self.cells.head(HEAD_ROWS)
 
+    @property
+    def first_row(self) -> list[str]:
+        return ["" if cell is None else str(cell) for cell in self.cells.row(0)]
+
     def __len__(self) -> int:
         return self.cells.height
 
@@ -60,6 +66,9 @@ class Table:
         if name in self.columns:
             return name
         return next((column for column in self.columns if name_key(column) == name_key(name)), None)
+
+    def is_unnamed(self, column: str) -> bool:
+        return column == self.index_column or column.startswith(("column ", "Unnamed: "))
 
     def at(self, position: str) -> str | None:
         """The column at a position: 1 is the first, and -1 the last."""
@@ -88,23 +97,57 @@ class Table:
     def filter(self, keep: pl.Series) -> "Table":
         return replace(self, cells=self.cells.filter(keep), lines=self.lines.filter(keep))
 
+    def take(self, rows: slice | np.ndarray) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
+    def renamed(self, header: Iterable[str]) -> "Table":
+        return replace(self, cells=named_frame(header, self.cells))
+
+    def stacked(self, columns: Iterable[pl.Series], name: str) -> "Table":
+        """One column of all these columns' cells, so that they can be read alike."""
+        columns = list(columns)
+        cells = pl.concat(columns, rechunk=True).to_frame(name)
+        return replace(self, cells=cells, lines=pl.concat([self.lines] * len(columns)))
+
     def with_header_as_data(self) -> "Table":
-        """The table as it reads if the row that was taken for its header is its first row of data."""
-        assert self.doubtful_header is not None
+        """The table as it reads if a doubtful header is its first row of data."""
+        if self.doubtful_header is None:
+            return self
         row, line = self.doubtful_header
-        names = column_names([""] * len(row))
-        top = pl.DataFrame([[cell or None for cell in row]], dict.fromkeys(names, pl.String), orient="row")
-        cells = pl.concat([top, self.cells.rename(dict(zip(self.columns, names, strict=True)))])
-        lines = pl.concat([pl.Series([line], dtype=self.lines.dtype), self.lines])
-        return replace(self, cells=cells, lines=lines, has_names=False, doubtful_header=None)
+        rest = replace(self.renamed([""] * len(row)), has_names=False, doubtful_header=None)
+        top = pl.DataFrame([[cell or None for cell in row]], rest.cells.schema, orient="row")
+        return concat_tables([replace(rest, cells=top, lines=pl.Series([line], dtype=self.lines.dtype)), rest])
+
+    def with_first_row_as_header(self) -> "Table":
+        return replace(self.take(slice(1, None)).renamed(self.first_row), has_names=True)
+
+    def with_header_settled(self, ids: Sequence[pl.Series], columns: Iterable[str], fold: bool = False) -> "Table":
+        """A doubtful header is data after all if one of its cells above `columns` is among the `ids`.
+
+        With `fold`, the ids are caseless keys.
+        """
+        if self.doubtful_header is None:
+            return self
+        cells = [self.doubtful_header[0][self.columns.index(column)] for column in columns]
+        is_data = any(occurs(cell, ids) for cell in (caseless_keys(cells) if fold else cells))
+        return self.with_header_as_data() if is_data else self
 
     def with_header_that_has(self, name: str) -> "Table":
         """The table with its first row as the header, if none was recognised and that row holds `name`."""
-        top = [str(cell or "") for cell in self.cells.row(0)]
-        if self.has_names or len(self) < 2 or _POSITION.fullmatch(name) or name_key(name) not in map(name_key, top):
+        if self.has_names or len(self) < 2 or _POSITION.fullmatch(name):
             return self
-        cells = self.cells[1:].rename(dict(zip(self.columns, column_names(top), strict=True)))
-        return replace(self, cells=cells, lines=self.lines[1:], has_names=True)
+        return self.with_first_row_as_header() if name_key(name) in map(name_key, self.first_row) else self
+
+
+def concat_tables(tables: Sequence[Table]) -> Table:
+    """The rows of tables that have the same columns, with all else from the first."""
+    cells = pl.concat([table.cells for table in tables])
+    return replace(tables[0], cells=cells, lines=pl.concat([table.lines for table in tables]))
+
+
+def named_frame(header: Iterable[str], columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """These columns, under the `column_names` of a header."""
+    return pl.DataFrame([cells.alias(name) for name, cells in zip(column_names(header), columns, strict=True)])
 
 
 def name_key(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.io.edges.stray_rows import stated_edges
-from lapwave.tables.layout import is_figure
+from lapwave.tables.layout import is_figure, is_unlike_ids
 from lapwave.tables.table import Table
 
 Line = tuple[int, list[str]]  # its number, and its filled cells
@@ -26,6 +26,8 @@ class EdgeTable(Table):
     is_numbered: bool = False  # whether the ids are merely the positions of a matrix's rows
     is_undirected: bool = False  # whether the file says so
     is_weighted: bool | None = None  # whether it says that a third column holds weights, if it says
+    # The ids of a graph file's nodes, and the ends as positions among them, so that each id is looked up only once.
+    numbering: tuple[pl.Series, np.ndarray] | None = None
 
 
 def could_be_list(rows: Rows) -> bool:
@@ -42,8 +44,9 @@ def is_list(rows: Rows) -> bool:
     """Whether all cells after the second are nodes too, and not the weights, times or remarks of edges."""
     if not could_be_list(rows):
         return False
-    heads, widths = {row[0] for row in rows}, set(map(len, rows))
-    if starts_with_header(rows) and len(rows[0]) == max(widths):
+    heads = {row[0] for row in rows}
+    widths = set(map(len, rows))
+    if is_unlike_ids(rows[0], rows[1:]) and len(rows[0]) == max(widths):
         return False
     seconds = {row[1] for row in rows if len(row) > 1}
     later = [cell for row in rows for cell in row[2:]]
@@ -70,11 +73,6 @@ def is_list(rows: Rows) -> bool:
         2 * len(set(cells)) > len(rows) for cells in zip(*rows, strict=True)
     )
     return share == 1 and (is_varied or all((end, start) in pairs for start, end in pairs))
-
-
-def starts_with_header(rows: Rows) -> bool:
-    """Whether the first row is words, none of which is a node in another."""
-    return not any(map(is_figure, rows[0])) and all(map(set(rows[0]).isdisjoint, rows[1:]))
 
 
 def split_neighbors(rows: Rows) -> list[list[str]] | None:
@@ -130,7 +128,8 @@ def _are_numbered_apart(table: Table) -> bool:
     is_counted = start.n_unique() > 0.9 * source.max()
     # A tree, or any list that names each edge once, runs one way between the numbers that both counts reach.
     shared = np.maximum(source, target) <= smaller
-    source, target = source[shared], target[shared]
+    source = source[shared]
+    target = target[shared]
     is_mixed = min((source < target).sum(), (source > target).sum()) > 0.1 * len(source)
     mutual = np.isin(source << 32 | target, target << 32 | source).sum()
     return bool(is_counted and smaller < 0.8 * larger and is_mixed and mutual < 0.3 * len(source))

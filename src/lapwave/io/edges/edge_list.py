@@ -12,30 +12,15 @@ from lapwave.data.quantities import read_values
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
-from lapwave.io.edges.ends import ends_by_contents
-from lapwave.io.edges.stray_rows import without_stray_rows
+from lapwave.io.edges.ends import check_ends, find_ends
+from lapwave.io.edges.first_row import warn_of_doubtful_header
+from lapwave.io.edges.stray_rows import without_stray_edges
 from lapwave.notes import note
-from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, either, listing, option
+from lapwave.wording import count, listing, option
 
-# Patterns for the names of the two ends, the most telling first.
-_END_NAMES = (
-    (r".*:start_id(\(.*\))?", r".*:end_id(\(.*\))?"),  # Neo4j's, with any space of ids in brackets
-    (
-        r"(source|src|from|sender|origin)(_?(node|id))*",
-        r"(target|dst|dest|destination|to|receiver)(_?(node|id))*",
-    ),
-    (r"(source|src|from)_.*|.*_(source|src|from)", r"(target|dst|to)_.*|.*_(target|dst|to)"),
-    (r"(?!column)\D+1|(.*_)?[au]", r"(?!column)\D+2|(.*_)?[bv]"),
-)
-_KINDS = {
-    "user": r"(user|customer|client|member|buyer|viewer|reader|listener|reviewer|visitor)(_?id)?",
-    "item": r"(item|product|movie|film|book|song|track|artist|article|video|game|business)(_?id)?",
-}
-# Such small whole numbers are also the ids of some nodes, by chance.
-_MEASURE = r"(rating|score|star|count|quantity)s?"
+# Enough rows to show what a column holds.
 _SAMPLE_ROWS = 1000
 
 
@@ -54,11 +39,21 @@ class EdgeList:
         listed = self.table.listed if isinstance(self.table, EdgeTable) else None
         return self.ids.clear() if listed is None else listed
 
+    def positions_in(self, keys: pl.Series) -> np.ndarray:
+        """Each edge as a column of two positions among the `keys`, with −1 for an id that is not there."""
+        if isinstance(self.table, EdgeTable) and self.table.numbering:
+            ids, pairs = self.table.numbering
+            return locate(ids, keys)[pairs]
+        return locate(self.ids, keys).reshape(2, -1)
+
     def settled(self, rules: Rules) -> Rules:
-        profiles = (
-            {**rules.value_profiles, "edges": self.weight_profile} if self.weight_profile else rules.value_profiles
-        )
-        return replace(rules, weight=self.weight, endpoints=self.ends, value_profiles=profiles)
+        profiles = dict(rules.value_profiles)
+        if self.weight_profile:
+            profiles["edges"] = self.weight_profile
+        unused = [name for name in self.table.columns if name not in (*self.ends, self.weight)]
+        # A column of the nodes may have the same name.
+        uses = {**dict.fromkeys(unused, "left out: a column of the edges"), **rules.column_uses}
+        return replace(rules, weight=self.weight, endpoints=self.ends, value_profiles=profiles, column_uses=uses)
 
     def describe(self, rows: int) -> str:
         weighted = f", weighted by {self.weight!r}" if self.weight else ""
@@ -87,10 +82,12 @@ def read_edges(
             table.require(endpoints[1], "the end of an edge"),
         )
     else:
-        ends = _find_ends(table, nodes, [column for column in table.columns if column not in (weight, *ignored)], rules)
-    table = without_stray_rows(table, ends, nodes)
+        ends = find_ends(table, nodes, [column for column in table.columns if column not in (weight, *ignored)], rules)
+    table = without_stray_edges(table, ends, nodes)
     if not endpoints:
-        _check_ends(table, ends)
+        check_ends(table, ends)
+        if (nodes is None or rules.unknown_ids == "add") and ends != tuple(rules.endpoints or ()):
+            warn_of_doubtful_header(table, ends)
     for column in ends:
         if table[column].has_nulls():
             where = table.first(column, table[column].is_null())
@@ -123,7 +120,7 @@ def number_edges(
 ) -> tuple[pl.Series, np.ndarray, np.ndarray | None]:
     """The ids of all nodes, each edge as a column of two positions among them, and the edges' weights."""
     keys = id_keys(ids)
-    pairs = locate(edges.ids, keys).reshape(2, -1)
+    pairs = edges.positions_in(keys)
     lone = id_keys(edges.listed.filter(locate(edges.listed, keys) < 0)) if len(edges.listed) else edges.listed
     if not (unknown := pairs < 0).any() and not (len(lone) and rules.unknown_ids == "add"):
         return ids, pairs, edges.weights
@@ -146,79 +143,6 @@ def describe_unknown(dropped: int = 0, added: int = 0) -> list[str]:
     return [f"Dropped {count(dropped, 'edge')} with an unknown id."] if dropped else []
 
 
-def kinds_of(columns: Sequence[str]) -> dict[str, str]:
-    """The kind of the column that is named like a "user" and of that named like an "item", if there is one of each.
-
-    >>> kinds_of(["movieId", "userId", "rating"]), kinds_of(["user", "friend"])
-    ({'movieId': 'item', 'userId': 'user'}, {})
-    """
-    found = {name: kind for name in columns for kind, form in _KINDS.items() if re.fullmatch(form, name_key(name))}
-    return found if sorted(found.values()) == sorted(_KINDS) else {}
-
-
-def _find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rules) -> tuple[str, str]:
-    if rules.endpoints and (start := table.find(rules.endpoints[0])) and (end := table.find(rules.endpoints[1])):
-        return start, end
-    if len(columns) < 2:
-        raise InputError(
-            f"{table.file} needs two columns of node ids, but has only {listing(table.columns)}. "
-            "Separate the columns with commas, semicolons, tabs or spaces."
-        )
-    for patterns in _END_NAMES:
-        starts, ends = ([c for c in columns if re.fullmatch(pattern, name_key(c))] for pattern in patterns)
-        if len(starts) == len(ends) == 1:
-            return starts[0], ends[0]
-    if len(columns) == len(table) > 5 and not table.has_names:
-        raise InputError(
-            f"{table.file} is square, but does not hold the weights of an adjacency matrix. Correct its cells, "
-            f"or name two columns of ids with {either('--endpoints FROM TO', '`endpoints`')}."
-        )
-    if len(columns) > 2 and not table.has_names:
-        found = ends_by_contents(table, columns) or (columns[0], columns[1])
-        if nodes is None or list(found) == columns[:2]:
-            return found
-        keys = [id_keys(cells) for cells in id_candidates(nodes)]
-        return found if all(_holds_ids(table[end], keys) for end in found) else (columns[0], columns[1])
-    if len(columns) > 2:
-        by_contents = list(ends_by_contents(table, [c for c in columns if c != table.index_column]) or ())
-        user_and_item = list(kinds_of(columns))
-        if nodes is not None:
-            keys = [id_keys(cells) for cells in id_candidates(nodes)]
-            columns = [column for column in columns if _holds_ids(table[column], keys)]
-            columns = [column for column in columns if not re.fullmatch(_MEASURE, name_key(column))]
-        if len(columns) == 3 and table.index_column in columns:
-            columns.remove(table.index_column)
-        if len(columns := columns if len(columns) == 2 else user_and_item or by_contents) != 2:
-            raise InputError(
-                f"{table.file} has the columns {listing(table.columns)}. "
-                f"Name the two that hold node ids with {either('--endpoints FROM TO', '`endpoints`')}."
-            )
-    return columns[0], columns[1]
-
-
-def _check_ends(table: Table, ends: tuple[str, str]) -> None:
-    """Refuse columns that were found by their names or places, but would give another graph than the file's."""
-    start, end = (table[column].head(_SAMPLE_ROWS) for column in ends)
-    if start.dtype.is_nested() or end.dtype.is_nested():
-        return
-    are_flags = all(
-        cells.cast(pl.Float64, strict=False).is_in([0.0, 1.0]).fill_null(False).all() for cells in (start, end)
-    )
-    are_zero = (start.cast(pl.Float64, strict=False) == 0) & (end.cast(pl.Float64, strict=False) == 0)
-    if len(table.columns) > 4 and len(table) > 4 and (are_flags or 2 * are_zero.sum() > len(start)):
-        raise InputError(
-            f"{table.file} looks like a matrix, but not an adjacency matrix: its rows and columns differ. "
-            f"Give each edge a row, or name two columns of ids with {either('--endpoints FROM TO', '`endpoints`')}."
-        )
-    spaces = [space[1] for column in ends if (space := re.search(r"(?i):(?:start|end)_id\((.*)\)", column))]
-    if len(set(spaces)) == 2 and table[ends[0]].is_in(table[ends[1]].implode()).any():
-        raise InputError(
-            f"In {table.file}, {spaces[0]!r} and {spaces[1]!r} have ids of their own, and some are alike. "
-            "Give them prefixes in all tables, "
-            f"or read each id as one node with {either('--endpoints FROM TO', '`endpoints`')}."
-        )
-
-
 def _direction_column(table: Table) -> str | None:
     """Gephi's column `Type`. A graph file's directions have been applied when its table was made."""
     column = table.find("type")
@@ -232,13 +156,6 @@ def _are_undirected(table: Table, direction: str | None) -> pl.Series | None:
     if direction:
         return table[direction].str.to_lowercase().eq_missing("undirected")
     return pl.repeat(True, len(table), eager=True) if isinstance(table, EdgeTable) and table.is_undirected else None
-
-
-def _holds_ids(cells: pl.Series, candidates: list[pl.Series]) -> bool:
-    if cells.dtype.is_nested() or cells.has_nulls():
-        return False
-    named = id_keys(cells.unique())
-    return any(named.is_in(keys.implode()).sum() > 0.9 * len(named) for keys in candidates)
 
 
 def _read_weights(table: Table, column: str, rules: Rules) -> tuple[np.ndarray, Rules]:
@@ -259,6 +176,6 @@ def _unknown_id(edges: EdgeList, unknown: np.ndarray, keys: pl.Series, nodes_fil
     return InputError(
         f"{edges.table.where(row)}: node {name!r} is not in {nodes_file}"
         + (f", though {near[0]!r} is" if len(near) else "")
-        + f" ({'at least ' * edges.table.is_piece}{count(len(faulty), 'edge')} with an unknown id). "
+        + f" ({'at least ' if edges.table.is_piece else ''}{count(len(faulty), 'edge')} with an unknown id). "
         f"Correct the ids, or pass {option('unknown_ids', 'add')} or {option('unknown_ids', 'drop')}."
     )

@@ -9,25 +9,24 @@ import polars as pl
 
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.io.edges.adjacency_lists import EdgeTable, is_list, list_edges, split_neighbors, starts_with_header
-from lapwave.io.edges.edge_list import kinds_of
-from lapwave.io.edges.ends import ends_by_contents
+from lapwave.io.edges.adjacency_lists import EdgeTable, is_list, list_edges, split_neighbors
+from lapwave.io.edges.ends import ends_by_contents, kinds_of
 from lapwave.io.edges.lines import KONECT, find_reader
 from lapwave.io.edges.stray_rows import stated_edges
 from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.formats.delimited import MARKS, find_separator, read_delimited, sample_lines
 from lapwave.tables.formats.quotes import split_plainly
+from lapwave.tables.layout import is_unlike_ids
 from lapwave.tables.readers import extension, is_delimited, read_table, read_text
 from lapwave.tables.square import Matrix, find_matrix
-from lapwave.tables.table import Table
+from lapwave.tables.table import HEAD_ROWS, Table
 from lapwave.wording import option
 
 # The kinds in KONECT's handbook whose third column is a strength, a multiplicity or a rating.
 _KONECT_WEIGHTED = ("posweighted", "multiposweighted", "positive", "weighted", "multiweighted")
 # Years, days as in 20240131, and seconds to nanoseconds since 1970, from 1973 to 2100.
 _TIMES = ((1900, 2100), (19000101, 21001231), *((1e8 * unit, 4.1e9 * unit) for unit in (1, 1e3, 1e6, 1e9)))
-_SAMPLE_ROWS = 200
 
 
 def read_edge_table(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Table:
@@ -67,14 +66,14 @@ def reshaped(table: Table, rules: Rules, has_endpoints: bool) -> Table:
         return _described(_matrix_edges(table, matrix, rules), rules)
     if len(table) - 1 in counts_in(table):
         note(describe_counts(table.where(0)))
-        return table.filter(table.lines != table.lines[0])
+        return table.take(slice(1, None))
     if not has_endpoints and may_be_list(table):
-        rows = table.with_header_as_data() if table.doubtful_header else table
+        rows = table.with_header_as_data()
         cells = [list(filter(None, row)) for row in rows.cells.cast(pl.String).iter_rows()]
         lists = split_neighbors(cells) if len(table.columns) == 2 else cells
         if lists and (len(table.columns) == 2 or is_list(lists)):
             lines = list(zip(rows.lines, lists, strict=True))
-            is_header = table.doubtful_header and len(table.columns) == 2 and starts_with_header(lists)
+            is_header = table.doubtful_header and len(table.columns) == 2 and is_unlike_ids(lists[0], lists[1:])
             edges = list_edges(table.file, lines[1:] if is_header else lines, may_have_kinds=True)
             return _described(replace(edges, unit=table.unit), rules)
     return table
@@ -83,7 +82,7 @@ def reshaped(table: Table, rules: Rules, has_endpoints: bool) -> Table:
 def may_be_list(table: Table) -> bool:
     """Whether a row could hold several neighbours, in one cell or under no header, and no node has two rows."""
     nodes = table.cells.to_series()
-    sample = table.cells.head(_SAMPLE_ROWS)
+    sample = table.head
     if len(table.columns) == 2:
         cells = [*sample.to_series(1), *(table.doubtful_header[0][1:] if table.doubtful_header else ())]
         if not any(isinstance(cell, str) and re.search("[;|, ]", cell) for cell in cells):
@@ -148,7 +147,7 @@ def _are_weights(table: Table) -> bool:
     """Whether the third of three columns is neither an end nor a time."""
     if len(table.columns) != 3 or table.columns[2] in (ends_by_contents(table, table.columns) or ()):
         return False
-    cells = table.cells.to_series(2).head(_SAMPLE_ROWS).cast(pl.String).str.normalize("NFKC")
+    cells = table.cells.to_series(2).head(HEAD_ROWS).cast(pl.String).str.normalize("NFKC")
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         # Not with a unit: that could as well be a distance or a price.

@@ -4,25 +4,20 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from lapwave.errors import InputError
-from lapwave.notes import note
 from lapwave.tables.formats.delimited import MARKS
 from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import END_NAMES
+from lapwave.tables.stray_rows import repeated_headers, skip, without_headers
 from lapwave.tables.table import Table
-from lapwave.wording import count
 
 
-def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None) -> Table:
+def without_stray_edges(table: Table, ends: tuple[str, str], nodes: Table | None) -> Table:
     """Drop remarks and copies of the header. A row stays if the `nodes`, or else the other rows, bear out its ids."""
     start, end = (table[column] for column in ends)
     if table.unit == "edge" or not start.dtype == end.dtype == pl.String:
         return table
-    names = [form for name in (*table.columns, *END_NAMES) for form in (name, name.lower(), name.upper(), name.title())]
-    is_header = start.is_in(names if table.has_names else []).fill_null(False)
-    if is_header.any():
-        is_header &= end.is_in(names).fill_null(False)
+    is_header = repeated_headers(table, ends, END_NAMES)
     # Only text files have remarks, which start a line.
     first = table.cells.to_series() if table.separator else start.clear(len(table))
     is_marked = (first.str.starts_with(MARKS[0]) | first.str.starts_with(MARKS[1])).fill_null(False) & ~is_header
@@ -33,12 +28,6 @@ def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None)
     ids = id_keys(pl.concat([cells.cast(pl.String) for cells in known] or [start.clear()]).unique()).drop_nulls()
     is_known = [id_keys(cells).is_in(ids.implode()).fill_null(False) for cells in (start, end)]
     is_header &= ~is_known[0] & ~is_known[1]
-    others = [name.lower() for name in table.columns if name != ends[0]]
-    if (is_moved := is_header & start.str.to_lowercase().is_in(others)).any():
-        raise InputError(
-            f"{table.where(is_moved.arg_true()[0])} is a second header, with the columns in another order. "
-            "Give the files that were joined one order."
-        )
     are_numbered = len(ids) > 0 and ids.str.contains(r"^\d+$").all()
     is_usual = 2 * is_marked.sum() > len(table) and not are_numbered
     has_marked_ids = is_usual or pl.concat([ids, end.filter(is_marked)]).str.contains("^[#%]").any()
@@ -49,10 +38,7 @@ def without_stray_rows(table: Table, ends: tuple[str, str], nodes: Table | None)
     is_prose &= ~is_known[1] & ~_has_figures(table, ends)
     is_remark = is_marked & ~is_known[0] & (is_struck | is_prose).fill_null(True) & (not has_marked_ids)
     is_remark |= is_marked & end.is_null()
-    for chosen, kind in ((is_header, "repeated header"), (is_remark, "remark")):
-        if chosen.any():
-            note(f"{table.where(chosen.arg_true()[0])}: skipped {count(chosen.sum(), kind)}.")
-    return table.filter(~is_header & ~is_remark)
+    return skip(without_headers(table, ends, is_header), is_remark.filter(~is_header), "remark")
 
 
 def _has_figures(table: Table, ends: tuple[str, str]) -> pl.Series:

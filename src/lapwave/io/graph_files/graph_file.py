@@ -10,6 +10,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.errors import InputError
+from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.graph_files import markup
 from lapwave.io.graph_files.markup.records import Attributes, Records, disputed_node
 from lapwave.io.graph_files.matrices import DAMAGE, Arrays, read_mat, read_matrix_market, read_npz
@@ -19,7 +20,7 @@ from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.typed import cell_text, typed_table
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import extension, read_text, text_blocks
-from lapwave.tables.table import Table, column_names, name_key
+from lapwave.tables.table import Table, name_key, named_frame
 from lapwave.wording import count, listing, option
 
 _FORMATS = {
@@ -78,8 +79,10 @@ class GraphFile:
             pairs = np.hstack([pairs, pairs[::-1, reverses]])
             rows = np.concatenate([rows, reverses])
         cells = [ids.gather(pairs[0]), ids.gather(pairs[1]), *(values.gather(rows) for values in self.attributes)]
-        frame = _frame(["source", "target", *self.attributes.columns], cells)
-        return typed_table(self.nodes.file, frame, pl.Series(rows + 1), "edge")
+        frame = named_frame(["source", "target", *self.attributes.columns], cells)
+        return EdgeTable(
+            **vars(typed_table(self.nodes.file, frame, pl.Series(rows + 1), "edge")), numbering=(ids, pairs)
+        )
 
     def features_at(self, positions: np.ndarray) -> pl.DataFrame | sp.csr_array:
         """These nodes' rows of the feature matrix, with gaps at the position −1."""
@@ -164,14 +167,14 @@ def _from_records(file: str, records: Records) -> GraphFile:
     pairs = np.where(directed, pairs, np.sort(pairs, axis=0))
 
     columns = _columns(list(rows.values()), "node")
-    frame = _frame(["id", *columns], [pl.Series(list(rows), dtype=pl.String), *columns.values()])
+    frame = named_frame(["id", *columns], [pl.Series(list(rows), dtype=pl.String), *columns.values()])
     headers = dict(zip(columns, frame.columns[1:], strict=True))
     names = [headers[column] for name in records.names for column in columns if name_key(column) == name]
 
     columns = _columns([edge.attributes for edge in records.edges], "edge")
     columns.pop("id", None)
     weight = _settle_weights(columns, records.weight)
-    of_edges = _frame(list(columns), list(columns.values()))
+    of_edges = named_frame(list(columns), list(columns.values()))
     return GraphFile(typed_table(file, frame, None, "node"), pairs, of_edges, directed, names, weight)
 
 
@@ -221,7 +224,7 @@ def from_arrays(file: str, arrays: Arrays, first_id: int) -> GraphFile:
     if arrays.unused:
         note(f"Arrays not used: {listing(arrays.unused)}.")
     return GraphFile(
-        typed_table(file, _frame(["id", *columns], [ids, *columns.values()]), numbers + first_id, "node"),
+        typed_table(file, named_frame(["id", *columns], [ids, *columns.values()]), numbers + first_id, "node"),
         pairs[:, once],
         pl.DataFrame({} if weights is None else {"weight": weights[once]}),
         np.full(once.sum(), directed),
@@ -241,7 +244,3 @@ def _column(values: np.ndarray) -> pl.Series:
     return (
         cells.set(cells == -1, None) if values.dtype.kind == "i" and values.min() == -1 and values.max() > 1 else cells
     )
-
-
-def _frame(names: Sequence[str], columns: Sequence[pl.Series]) -> pl.DataFrame:
-    return pl.DataFrame([cells.alias(name) for name, cells in zip(column_names(names), columns, strict=True)])

@@ -10,7 +10,7 @@ from lapwave.errors import InputError
 from lapwave.io.graph_files.graph_file import GraphFile, are_names
 from lapwave.notes import note
 from lapwave.tables.id_column import id_candidates
-from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.ids import are_numbers, count_among, id_keys, locate
 from lapwave.tables.table import Table, column_names, name_key
 from lapwave.wording import count, listing
 
@@ -43,7 +43,7 @@ def namings(graph: GraphFile) -> list[pl.Series]:
     attributes = [
         cells
         for cells in graph.nodes.cells.get_columns()[1:]
-        if are_names(cells) and (name_key(cells.name) in ("name", "label", *graph.names) or not _are_numbers(cells))
+        if are_names(cells) and (name_key(cells.name) in ("name", "label", *graph.names) or not are_numbers(cells))
     ]
     default = graph.id_column(())
     return sorted([graph.ids, *graph.other_ids, *attributes], key=lambda ids: ids.name != default)
@@ -86,23 +86,19 @@ def match_nodes(
 def _best_match(graph: GraphFile, table: Table, candidates: list[pl.Series]) -> _Match:
     """The column that lists most of the file's nodes, by any of their namings."""
     ways = namings(graph)
-    keys = {cells.name: id_keys(cells).implode() for cells in candidates}
-    matches = [_Match(int(id_keys(ids).is_in(keys[name]).sum()), name, ids) for ids in ways for name in keys]
+    keys = {cells.name: id_keys(cells) for cells in candidates}
+    matches = [_Match(count_among(id_keys(ids), keys[name]), name, ids) for ids in ways for name in keys]
     matches.sort(key=lambda match: (-match.found, match.column == table.index_column))
     if not matches:
         return _Match(0, "", ways[0])
     best = matches[0]
-    by_text = next((match for match in matches if not _are_numbers(match.ids)), best)
+    by_text = next((match for match in matches if not are_numbers(match.ids)), best)
     if by_text is best or 2 * by_text.found <= best.found:
         return best
     # A rank or a row number can hold all of a file's serial numbers by chance, but no column holds its names so.
     by_numbers, by_names = (locate(table[match.column], id_keys(match.ids)) for match in (best, by_text))
     agreeing = ((by_numbers == by_names) & (by_names >= 0)).sum()
     return best if 2 * agreeing > by_text.found else by_text
-
-
-def _are_numbers(cells: pl.Series) -> bool:
-    return not cells.cast(pl.Float64, strict=False).has_nulls()
 
 
 def _with_ids(table: Table, column: str | None, candidates: list[pl.Series], numbers: pl.Series) -> tuple[Table, str]:

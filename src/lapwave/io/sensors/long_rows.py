@@ -1,4 +1,4 @@
-"""Turn a table with a row for each reading, such as `time,sensor,speed`, into a column for each sensor, and back."""
+"""Turn a table with a row for each reading, such as `time,sensor,speed`, into a column for each sensor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.sensors.readings import Sheet, holds_words, sensor_keys
+from lapwave.io.sensors.readings import Sheet, holds_words
 from lapwave.notes import note
 from lapwave.signal.cleaning.limits import check_size
-from lapwave.tables.cells.times import time_columns
-from lapwave.tables.ids import canonical_order
-from lapwave.tables.table import Table, column_names
+from lapwave.tables.cells.times import has_digits, time_columns
+from lapwave.tables.ids import canonical_order, caseless_keys, count_among
+from lapwave.tables.stray_rows import skip, without_stray_rows
+from lapwave.tables.table import Table, named_frame
 from lapwave.wording import count, listing, option
 
 # A column names sensors if this share of its distinct cells are ids; the rest are then reported by name.
@@ -32,55 +33,14 @@ class LongRows:
     wide: Sheet
     sources: np.ndarray  # (sensors, times): the row of `sheet` that holds each cell of `wide`, or −1
 
-    def restored(self, wide: pl.DataFrame, lines: pl.Series, names: Sequence[str]) -> pl.DataFrame:
-        """The user's rows with the readings in `wide`, and then a row for each of its cells that had none.
-
-        `lines` says which rows of `self.wide` these are. `names` are the sensors in its last columns.
-        """
-        rows = self.sheet.table.cells
-        sources = np.full((len(names), len(wide)), -1)
-        sources[: len(self.sources)] = self.sources_at(lines)
-        readings = pl.concat(wide.get_columns()[-len(names) :], rechunk=True).alias(self.reading)
-        cells = np.flatnonzero(sources >= 0)
-        cells = cells[sources.flat[cells].argsort()]
-        given = rows[sources.flat[cells]].with_columns(readings.gather(cells))
-
-        # A time that stands twice, as when clocks go back, is not owed twice by every sensor.
-        is_first = wide.select(pl.struct(self.timing).is_first_distinct()).to_numpy() if self.timing else True
-        times, sensors = np.nonzero((sources < 0).T & is_first)
-        added = pl.DataFrame(
-            [
-                *(wide[name].gather(times) for name in self.timing),
-                pl.Series(self.sensor, names).gather(sensors),
-                readings.gather(sensors * len(wide) + times),
-            ]
-        )
-        return pl.concat([given, added], how="diagonal")
-
     def sources_at(self, lines: pl.Series) -> np.ndarray:
         return self.sources[:, self.wide.table.lines.search_sorted(lines).to_numpy()]
-
-    def lengthened(self, typed: pl.DataFrame, restored: pl.DataFrame) -> pl.DataFrame:
-        """The user's table in its own types, with the times and sensors of the rows that `restored` adds."""
-        typed = typed.rename(dict(zip(typed.columns, column_names(typed.columns), strict=True)))
-        text = self.sheet.table
-        added = restored[len(text) :]
-        # Text cannot be cast back to every type of time, so times are looked up.
-        columns = [added[self.sensor].cast(typed[self.sensor].dtype, strict=False)]
-        for name in self.timing:
-            firsts = text[name].arg_unique()
-            columns.append(
-                typed[name].gather(
-                    added[name].replace_strict(text[name].gather(firsts), firsts, return_dtype=pl.UInt32)
-                )
-            )
-        return pl.concat([typed, pl.DataFrame(columns)], how="diagonal")
 
 
 def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ignore: Sequence[str]) -> LongRows | None:
     """None for a table with a column for each sensor. A bare matrix has no `ids`, but only its `size`."""
     table = sheet.table
-    if sensor_keys(sheet.header or []).is_in(ids.implode()).any() or (size and len(table.columns) >= size):
+    if count_among(caseless_keys(sheet.header or []), ids) or (size and len(table.columns) >= size):
         return None
     ignored = [table.require(name, "to ignore") for name in ignore]
     free = [name for name in table.columns if name not in ignored]
@@ -90,9 +50,12 @@ def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ig
     sensor = _sensor_column(table, [name for name in free if name not in timing], timing, ids, size)
     if sensor is None or (sheet.header is None and not timing):
         return None
-    table = _without_stray_rows(table, sensor, timing)
+    table = without_stray_rows(table, sensor, ids)
+    # Such as totals and units.
+    is_stray = table[sensor].is_null() & ~has_digits(table[timing[0] if timing else sensor])
+    table = skip(table, is_stray, "stray row")
     timing = _needed(table, timing, sensor)
-    keys = sensor_keys(table[sensor])
+    keys = caseless_keys(table[sensor])
     others = [name for name in free if name not in (sensor, *timing, table.index_column)]
     if not timing and keys.is_duplicated().any():
         timing = [_shared_time(table, others, sensor)]
@@ -111,25 +74,14 @@ def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ig
 
 def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.Series, size: int) -> str | None:
     def names_sensors(name: str) -> bool:
-        distinct = sensor_keys(table[name].filter(table[name] != name).unique()).unique()
+        distinct = caseless_keys(table[name].filter(table[name] != name).unique()).unique()
         if size:
             return len(distinct) == size
-        return len(distinct) > 1 and distinct.is_in(ids.implode()).sum() >= _KNOWN_SHARE * len(distinct)
+        return len(distinct) > 1 and count_among(distinct, ids) >= _KNOWN_SHARE * len(distinct)
 
     # Small counts are ids by chance, but only the true column tells apart the rows of one time.
     rows = {name: table.cells.n_unique([*timing, name]) for name in columns if names_sensors(name)}
     return max(rows, key=rows.__getitem__, default=None)
-
-
-def _without_stray_rows(table: Table, sensor: str, timing: list[str]) -> Table:
-    """Drop copies of the header, and rows with neither sensor nor time, such as totals and units."""
-    is_stray = table[sensor].is_null()
-    if timing:
-        is_stray &= ~table[timing[0]].str.contains(r"\d").fill_null(False)
-    is_stray |= table[sensor].eq_missing(sensor)
-    if is_stray.any():
-        note(f"{table.where(is_stray.arg_true()[0])}: skipped this and any other row that names no sensor.")
-    return table.filter(~is_stray)
 
 
 def _needed(table: Table, timing: list[str], sensor: str) -> list[str]:
@@ -170,7 +122,7 @@ def _reading_column(table: Table, columns: list[str], sensor: str) -> str:
 
 def _pivot(table: Table, sensor: str, reading: str, timing: list[str]) -> tuple[Sheet, np.ndarray]:
     """Times and sensors keep the order in which they first appear. A second reading at a time makes a second row."""
-    keys = pl.DataFrame([sensor_keys(table[sensor]).alias(sensor), *(table[name] for name in timing)])
+    keys = pl.DataFrame([caseless_keys(table[sensor]).alias(sensor), *(table[name] for name in timing)])
     repeat = pl.int_range(pl.len()).over(keys.columns).alias(" repeat")  # Names are trimmed, so this one is free.
     keys = keys.with_columns(repeat).with_row_index(" row")
     first = pl.col(" row").min()
@@ -188,5 +140,5 @@ def _pivot(table: Table, sensor: str, reading: str, timing: list[str]) -> tuple[
     readings = table[reading].extend_constant(None, 1)  # Position −1 is a gap.
     header = [*timing, *table[sensor].gather(first_of_sensor)]
     columns = [*(table[name].gather(first_of_time) for name in timing), *map(readings.gather, sources)]
-    frame = pl.DataFrame(dict(zip(column_names(header), columns, strict=True)))
+    frame = named_frame(header, columns)
     return Sheet(replace(table, cells=frame, lines=table.lines.gather(first_of_time), has_names=True), header), sources

@@ -11,13 +11,13 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import read_edges
-from lapwave.io.sensors.readings import sensor_keys
 from lapwave.notes import collecting, keep, note
 from lapwave.signal import Locations
 from lapwave.signal.cleaning.weights import from_distances
 from lapwave.tables.cells.numbers import parse_numbers, possible_readings
 from lapwave.tables.id_column import one_row_per_node
-from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.ids import caseless_keys, count_among, id_keys, locate
+from lapwave.tables.square import Matrix, find_matrix
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing
 
@@ -41,8 +41,7 @@ class Coordinates:
     @staticmethod
     def read(table: Table, header: pl.Series, decimal: str | None) -> "Coordinates":
         """The ids are in the column that holds most of the keys in `header`, the signals' column names."""
-        if table.doubtful_header and sensor_keys(table.doubtful_header[0]).is_in(header.implode()).any():
-            table = table.with_header_as_data()
+        table = table.with_header_settled([header], table.columns, fold=True)
         _, axes = _find_axes(table)
         columns = [name for name in table.columns if name not in axes]
         if not columns:
@@ -51,7 +50,7 @@ class Coordinates:
             )
 
         def fitness(name: str) -> tuple[int, bool]:
-            return int(header.is_in(sensor_keys(table[name]).implode()).sum()), name != table.index_column
+            return count_among(header, caseless_keys(table[name])), name != table.index_column
 
         column = max(columns, key=fitness)
         table = one_row_per_node(table, column, header)
@@ -59,7 +58,7 @@ class Coordinates:
 
     def among(self, chosen: np.ndarray) -> Locations:
         """The locations of the sensors at the positions `chosen` in `ids`."""
-        table = replace(self.table, cells=self.table.cells[chosen], lines=self.table.lines.gather(chosen))
+        table = self.table.take(chosen)
         metric, axes = _find_axes(table)
         points = [self._axis(table, column) for column in axes]
         if metric == "haversine" and (beyond := points[0].abs() > 90).any():
@@ -68,10 +67,10 @@ class Coordinates:
                 "longitude, or name the columns x and y if they are not degrees."
             )
         heights = None
-        if (height := _named(table, _HEIGHT)) and not (
-            numbers := parse_numbers(table, height, self.decimal)
-        ).has_nulls():
-            heights, axes = numbers.to_numpy(), (*axes, height)
+        height = _named(table, _HEIGHT)
+        if height and not (numbers := parse_numbers(table, height, self.decimal)).has_nulls():
+            heights = numbers.to_numpy()
+            axes = (*axes, height)
         note(f"Placed {count(len(table), 'sensor')} by {listing(axes)} in {table.file}.")
         return Locations(np.column_stack(points), "haversine" if metric == "haversine" else "euclidean", heights)
 
@@ -115,11 +114,9 @@ class Connections:
 
     @staticmethod
     def read(table: Table, header: pl.Series, endpoints: tuple[str, str] | None, rules: Rules) -> "Connections":
-        if not endpoints and (matrix := _as_matrix(table, header, rules.decimal)):
-            note(f"Read {table.file} as an adjacency matrix of {count(matrix.adjacency.shape[0], 'sensor')}.")
-            return matrix
-        if table.doubtful_header and sensor_keys(table.doubtful_header[0][:2]).is_in(header.implode()).any():
-            table = table.with_header_as_data()
+        if not endpoints and is_square(table) and (matrix := find_matrix(_finite(table), rules.decimal, header)):
+            return _of_matrix(table, matrix)
+        table = table.with_header_settled([header], table.columns[:2], fold=True)
         distance = None if rules.weight or table.find("weight") else _named(table, _DISTANCE)
         nodes = (
             Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header)))) if len(header) else None
@@ -132,7 +129,7 @@ class Connections:
                 edges = read_edges(edges.table, nodes, edges.ends, replace(rules, weight=spare), ())
         keep(*said)
         ids = id_keys(edges.ids).unique(maintain_order=True)
-        pairs = locate(edges.ids, ids).reshape(2, -1)
+        pairs = edges.positions_in(ids)
         if not distance or edges.weights is None:
             return Connections(ids, Graph.from_edges(pairs[0], pairs[1], edges.weights, len(ids)).to_scipy())
         note(f"Took {distance!r} for distances, so a shorter edge is a stronger one.")
@@ -163,50 +160,38 @@ def bare_matrix_size(table: Table) -> int:
 def possible_ids(table: Table) -> pl.Series:
     """The keys of whatever could name a sensor in a table of coordinates or edges, or label a matrix."""
     columns = [cells.cast(pl.String) for cells in table.cells if not cells.dtype.is_nested()]
-    if _is_square(table) and len(table) > 3:
+    if is_square(table) and len(table) > 3:
         columns = [columns[0], pl.Series([cells[0] for cells in columns], dtype=pl.String)]
         columns = [cells for cells in columns if cells.is_unique().all()]
     names = pl.Series(table.columns if table.has_names else [], dtype=pl.String)
-    keys = sensor_keys(pl.concat([names, *columns]).drop_nulls().unique())
+    keys = caseless_keys(pl.concat([names, *columns]).drop_nulls().unique())
     return keys.filter(~keys.str.contains(r"^-?\d*[.,]\d+$"))
 
 
-def _is_square(table: Table) -> bool:
+def is_square(table: Table) -> bool:
     return abs(len(table) - len(table.columns)) <= 1
 
 
-def _as_matrix(table: Table, header: pl.Series, decimal: str | None) -> Connections | None:
-    """A square table of weights, which may have ids above it, beside it or both; None for any other table."""
-    if not _is_square(table) or any(cells.dtype.is_nested() for cells in table.cells):
-        return None
-    rows = [pl.Series(table.columns)] if table.has_names else []
-    rows += map(pl.Series, table.cells.cast(pl.String).fill_null("0").rows())
-    grid = np.array(rows, dtype=object)
+def _finite(table: Table) -> Table:
+    """An infinite distance is no edge."""
+    text = pl.col(pl.String).str.replace(r"(?i)^inf(inity)?$", "0")
+    return replace(table, cells=table.cells.with_columns(text, pl.col(pl.Float32, pl.Float64).replace(np.inf, 0)))
 
-    def labels(cells: np.ndarray) -> pl.Series | None:
-        ids = pl.Series(cells.tolist(), dtype=pl.String)
-        return ids if ids.is_unique().all() and 2 * sensor_keys(ids).is_in(header.implode()).sum() > len(ids) else None
 
-    height, width = grid.shape
-    left = int(
-        width > height or (width == height and labels(grid[1:, 0]) is not None and set(grid[0, 1:]) == set(grid[1:, 0]))
-    )
-    top = height - width + left
-    above, beside = labels(grid[0, left:]) if top == 1 else None, labels(grid[top:, 0]) if left else None
-    if top > 1 or (top and above is None) or (left and beside is None) or (table.has_names and not top):
-        return None
-    cells = pl.Series("weights", grid[top:, left:].ravel().tolist(), pl.String)
-    cells = cells.str.replace(r"(?i)^inf(inity)?$", "0")  # An infinite distance is no edge.
-    size = width - left
-    lines = table.lines.tail(size).gather(np.arange(len(cells)) // size)
-    stacked = replace(table, cells=cells.to_frame(), lines=lines)
-    numbers = parse_numbers(stacked, "weights", decimal)
-    weights = numbers.to_numpy().reshape(size, size)
-    # A few edges make a square table too.
-    if width <= 3 and not (top and left) and not np.array_equal(weights, weights.T):
-        return None
-    if (bad := (numbers < 0).fill_null(True)).any():
-        raise InputError(f"{stacked.first('weights', bad)}, but a weight is a number of at least 0. Correct it.")
-    if above is not None and beside is not None:
-        weights = weights[locate(above, id_keys(beside))]
-    return Connections(beside if above is None else above, sp.csr_array(weights))
+def _of_matrix(table: Table, matrix: Matrix) -> Connections:
+    weights = np.nan_to_num(matrix.values)
+    rows, columns = np.nonzero(weights)
+    values = weights[rows, columns]
+    if (values < 0).any():
+        raise InputError(
+            f"{table.file}, {table.unit} {matrix.lines[int(rows[values.argmin()])]} holds {values.min():g}, "
+            "but a weight is a number of at least 0. Correct it."
+        )
+    ids = None
+    if matrix.rows is not None and matrix.columns is not None:
+        ids = id_keys(pl.concat([matrix.columns, matrix.rows])).unique(maintain_order=True)
+        rows = locate(matrix.rows, ids)[rows]
+        columns = locate(matrix.columns, ids)[columns]
+    size = len(weights if ids is None else ids)
+    note(f"Read {table.file} as an adjacency matrix of {count(size, 'sensor')}.")
+    return Connections(ids, sp.csr_array((values, (rows, columns)), (size, size)))

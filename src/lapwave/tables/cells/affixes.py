@@ -87,7 +87,8 @@ def _by_shape(shapes: pl.Series, numbers: dict[str, float]) -> pl.Series:
 def _parse_form(shape: str, cells: int) -> _Form | None:
     if not (match := _FORM.fullmatch(shape)) or ("(" in shape) != (")" in shape) or shape.count("-") > 1:
         return None
-    word, is_spaced = match["word"] or "", bool(match["space"])
+    word = match["word"] or ""
+    is_spaced = bool(match["space"])
     # Codes run digits and letters together too, so only a short or a known word may touch the number.
     is_like_code = (len(word) > 4 and not is_spaced) or word[-1:].isdigit()
     if is_like_code and not is_known(standard_spelling(word)) and word not in MULTIPLES:

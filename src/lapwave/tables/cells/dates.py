@@ -44,7 +44,8 @@ def _read_days(cells: pl.Series) -> dict[str, pl.Series]:
     is_short_date = cells.str.contains(r"^(\d\d?/\d\d?/|\d\d[.-]\d\d[.-]|\d\d?[- ]\p{L}{3}[- ])\d\d(\s|$)")
     if not (is_date | is_short_date).any():
         return dict.fromkeys(_ORDERED_DAYS, pl.repeat(None, len(cells), dtype=pl.Date, eager=True))
-    long, short = day.set(~is_date.fill_null(False), None), day.set(~is_short_date.fill_null(False), None)
+    long = day.set(~is_date.fill_null(False), None)
+    short = day.set(~is_short_date.fill_null(False), None)
     return {name: _days(long, short, _PLAIN_DAYS + formats) for name, formats in _ORDERED_DAYS.items()}
 
 
@@ -58,7 +59,8 @@ def _days(long: pl.Series, short: pl.Series, formats: tuple[str, ...]) -> pl.Ser
 
 
 def _find_order(table: Table, column: str, readings: dict[str, pl.Series], order: str | None) -> str:
-    day_first, month_first = readings["day-first"], readings["month-first"]
+    day_first = readings["day-first"]
+    month_first = readings["month-first"]
     if day_first.count() != month_first.count():
         return "day-first" if day_first.count() > month_first.count() else "month-first"
     if order is None and (differs := (day_first != month_first).fill_null(False)).any():

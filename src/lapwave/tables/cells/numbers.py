@@ -1,5 +1,6 @@
 """Read numbers and truth values as people write them."""
 
+import re
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -15,7 +16,7 @@ _TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, 
 # Digits with `{0}` between thousands (or India's hundreds) and `{1}` before the decimals.
 _WHOLE = r"\d+|[1-9]\d{{0,2}}([{0} ']\d{{3}}){{1,4}}|[1-9]\d?(,\d\d){{1,2}},\d{{3}}"
 _NUMBER = r"^[-+]?(" + _WHOLE + r")?([{1}]\d*)?([eE][-+]?\d+)?$"
-_MAY_BE_GROUPED = r"^[-+]?(\d+|[1-9]\d{0,2}\.\d{3})$"
+_MAY_BE_GROUPED = re.compile(r"^[-+]?(\d+|[1-9]\d{0,2}\.\d{3})$")
 # A number in which `{0}` can only mark decimals.
 _DECIMAL = r"^[-+$€£]?(0[{0}]\d+|[\d{1} ]+[{0}](\d\d?|\d{{4,}})) ?[%€]?$"
 # Fewer distinct numbers could be versions, or lists such as `1,2`.
@@ -81,13 +82,16 @@ def possible_readings(cells: pl.Series) -> list[Reading]:
         return [Reading(_finite(numbers))]
     if numbers.count() == cells.count():
         plain = Reading(_finite(numbers))
-        is_open = all(part.str.contains(_MAY_BE_GROUPED).all() for part in (cells.head(HEAD_ROWS), cells))
+        # The first cells spare most columns the search.
+        is_open = all(_MAY_BE_GROUPED.match(cell or "0") for cell in cells.head(HEAD_ROWS).to_list())
+        is_open = is_open and cells.str.contains(_MAY_BE_GROUPED.pattern).all()
         if not is_open or not cells.str.contains(".", literal=True).any():
             return [plain]
         grouped = cells.str.replace(".", "", literal=True).cast(pl.Float64)
         return [replace(plain, mark="."), Reading(grouped, ",")]
     affixes = split_affixes(without_gaps(cells))
-    point, comma = _read(affixes, ",", "."), _read(affixes, ".", ",")
+    point = _read(affixes, ",", ".")
+    comma = _read(affixes, ".", ",")
     if point.values.equals(comma.values):
         return [replace(point, mark=None)]
     if point.values.count() == comma.values.count() and (point.values != comma.values).any():
@@ -126,7 +130,8 @@ def _read(affixes: Affixes, thousands: str, decimal: str) -> Reading:
 def _find_mark(table: Table, column: str, point: Reading, comma: Reading) -> str:
     """The decimal mark of a column in which each mark has three digits behind it."""
     differs = (point.values != comma.values).fill_null(False)
-    marked, unmarked = table[column].filter(differs), point.values.filter(~differs).drop_nulls()
+    marked = table[column].filter(differs)
+    unmarked = point.values.filter(~differs).drop_nulls()
     has_commas = marked.str.contains(",", literal=True).any()
     as_thousands = "." if has_commas else ","
     if has_commas and point.unit in _POINT_CURRENCIES:

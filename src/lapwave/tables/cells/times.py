@@ -24,10 +24,15 @@ _COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)\d*$"
 
 def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
     """Those of `columns` that are named or written like times, or number the rows; the most telling first."""
-    written = [name for name in columns if table[name].head(200).str.contains(r"\d[-/.]\w+[-/.]\d|\d:\d\d").any()]
+    written = [name for name in columns if table.head[name].str.contains(r"\d[-/.]\w+[-/.]\d|\d:\d\d").any()]
     named = [name for name in columns if _TIME_NAME.fullmatch(name_key(name))]
     counters = [table.index_column] if table.index_column in columns else []
     return list(dict.fromkeys([*written, *named, *filter(None, counters)]))
+
+
+def has_digits(cells: pl.Series) -> pl.Series:
+    """True at the cells that could be times."""
+    return cells.str.contains(r"\d").fill_null(False)
 
 
 def read_times(table: Table, columns: Sequence[str], order: str | None, decimal: str | None) -> np.ndarray:
@@ -80,7 +85,8 @@ def _completed(table: Table, column: str, times: np.ndarray) -> np.ndarray:
     """Put rows without a time between the rows around them, if the table is in order."""
     if not (absent := np.isnan(times)).any():
         return times
-    rows, steps = np.flatnonzero(~absent), np.diff(times[~absent])
+    rows = np.flatnonzero(~absent)
+    steps = np.diff(times[~absent])
     place = table.first(column, pl.Series(absent))
     if (steps > 0).any() and (steps < 0).any():
         raise InputError(

@@ -4,10 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from statistics import mode
 
@@ -15,9 +14,17 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.notes import note
-from lapwave.tables.formats.quotes import escape_stray_quotes
-from lapwave.tables.layout import SAMPLE_ROWS, find_top, frame_table, is_short_header, names_columns
-from lapwave.tables.table import Table
+from lapwave.tables.formats.quotes import csv_rows, escape_stray_quotes, has_tidy_quotes, split_plainly
+from lapwave.tables.layout import (
+    TITLE_ROWS,
+    Row,
+    find_top,
+    frame_table,
+    is_short_header,
+    names_columns,
+    note_titles,
+)
+from lapwave.tables.table import HEAD_ROWS, Table
 from lapwave.wording import count
 
 # In order of preference: a semicolon file may have a decimal comma on each line, but not the reverse.
@@ -43,14 +50,14 @@ class Dialect:
 def read_delimited(file: str, text: str) -> Table:
     """Read a table from text whose lines end in a line feed."""
     dialect, body = find_dialect(file, text)
-    short: list[int] = []
-    grid = split_rows(dialect, body, dialect.top, short)
-    note(*describe_short(file, short))
-    return frame_table(file, *grid, "line", dialect.separator)
+    return frame_table(file, *split_all(dialect, body), "line", dialect.separator)
 
 
-def find_dialect(file: str, text: str) -> tuple[Dialect, str]:
-    """How the table at the start of `text` is written, and the text from its first row on."""
+def find_dialect(file: str, text: str, is_row: Callable[[Row], bool] = lambda row: False) -> tuple[Dialect, str]:
+    """How the table at the start of `text` is written, and the text from its first row on.
+
+    A line as wide as the table is no title if the caller knows that it `is_row`.
+    """
     sample = sample_lines(text)
     separator = find_separator(sample)
     if separator == " ":
@@ -67,18 +74,40 @@ def find_dialect(file: str, text: str) -> tuple[Dialect, str]:
     lacks_corner = is_short_header(rows.get(top - 1, []), body, is_quoted=sample[top - 1].startswith('"'))
     top -= lacks_corner
     has_marked_ids = any(len(row) == width and row[0].startswith(MARKS) for row in body[1:])
-    if titles := sum(any(row) for start, row in rows.items() if start < top):
-        note(f"{file}: skipped {count(titles, 'line')} above the table, which starts at line {top + 1}.")
+    top = next((start for start, row in rows.items() if start < top and len(row) == width and is_row(row)), top)
+    note_titles(file, (row for start, row in rows.items() if start < top), top, "line")
     dialect = Dialect(file, separator, width, top, lacks_corner, has_marked_ids)
     return dialect, text[sum(len(line) + 1 for line in sample[:top]) :]
 
 
 def sample_lines(text: str) -> list[str]:
-    return text[:SAMPLE_CHARACTERS].split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
+    return text[:SAMPLE_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
 
 
 def is_remark(line: str) -> bool:
     return bool(_REMARK.match(line))
+
+
+def has_title(sample: Sequence[str], separator: str) -> bool:
+    """Whether the first lines stand above an empty one, and share no cell with the lines below it."""
+    rows = [set() if is_remark(line) else set(map(str.strip, split_plainly(line, separator))) - {""} for line in sample]
+    start = next(at for at, row in enumerate([*rows, {""}]) if row)
+    gap = next((at for at in range(start, min(len(rows), TITLE_ROWS)) if not rows[at]), len(rows))
+    title, below = (set().union(*part) for part in (rows[:gap], rows[gap:]))
+    return bool(below) and title.isdisjoint(below) and not any(line.startswith(MARKS) for line in sample[:gap])
+
+
+def has_holes(text: str, separator: str) -> bool:
+    """Whether an empty cell stands before a filled one, as it can only in a table."""
+    mark = re.escape(separator)
+    return separator != " " and bool(re.search(rf"(?m)(^|{mark}) *{mark} *[^\s{mark}]", text))
+
+
+def split_all(dialect: Dialect, body: str) -> Grid:
+    short: list[int] = []
+    grid = split_rows(dialect, body, dialect.top, short)
+    note_short(dialect.file, short)
+    return grid
 
 
 def split_rows(dialect: Dialect, text: str, skipped: int, short: list[int]) -> Grid:
@@ -91,23 +120,25 @@ def split_rows(dialect: Dialect, text: str, skipped: int, short: list[int]) -> G
     return _split_plain(text, dialect.separator, dialect.width, skipped) or _split_any(dialect, text, skipped, short)
 
 
-def describe_short(file: str, lines: list[int]) -> list[str]:
-    note = "{}, line {} has too few cells ({} in all); the last cells count as empty."
-    return [note.format(file, lines[0], count(len(lines), "line"))] if lines else []
+def note_short(file: str, lines: list[int]) -> None:
+    if lines:
+        in_all = count(len(lines), "line")
+        note(f"{file}, line {lines[0]} has too few cells ({in_all} in all); the last cells count as empty.")
 
 
 def _sample_rows(lines: list[str], separator: str) -> dict[int, list[str]]:
     """Each row's cells, by the index of its first line: a quoted cell may span several. Remarks have no cells."""
     lines = ["" if _REMARK.match(line) else line.strip() if separator == " " else line for line in lines]
-    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    rows, start = {}, 0
+    rows = {}
+    start = 0
     # With the wrong separator, a long line is one cell, too long for the csv module.
     with suppress(csv.Error):
         if any('"' in line for line in lines):
-            width = mode(len(next(split([line]))) for line in lines if line)
+            width = mode(len(next(csv_rows([line], separator))) for line in lines if line)
             lines = escape_stray_quotes("\n".join(lines), separator, width).split("\n")
-        for row in (reader := split(lines)):
-            rows[start], start = [cell.strip() for cell in row], reader.line_num
+        for row in (reader := csv_rows(lines, separator)):
+            rows[start] = list(map(str.strip, row))
+            start = reader.line_num
     return rows or {0: lines[:1]}
 
 
@@ -131,25 +162,25 @@ def find_separator(lines: list[str]) -> str:
     def agreement(separator: str) -> float:
         rows = list(filter(any, _sample_rows(lines, separator).values()))
         # The sample may end inside its last row.
-        rows = rows[: -1 if len(lines) == SAMPLE_ROWS else None][:50] or rows
+        rows = rows[: -1 if len(lines) == HEAD_ROWS else None][:50] or rows
         if separator == " " and any(row[0].endswith(tuple(_SEPARATORS)) for row in rows[-1:]):
             return 0
         widths = Counter(len(row) for row in rows if len(row) > 1)
         return max(widths.values()) / len(rows) if widths and 2 * widths.total() >= len(rows) else 0
 
     text = "".join(lines)
-    scores = {separator: agreement(separator) if separator in text else 0 for separator in _SEPARATORS}
+    present = [separator for separator in _SEPARATORS if separator in text]
+    if present in ([], [","]):
+        return ","
+    scores = {separator: agreement(separator) for separator in present}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else ","
 
 
 def _split_plain(text: str, separator: str, width: int, skipped: int) -> Grid | None:
     """Split on all cores. Returns None unless each line is blank or one whole row, with no stray quotes."""
-    if '"' in text:
-        mark = f"\\x{ord(separator):02x}"
-        cell = f'(?:(?:"[^"{mark}\\n]*")+|[^"{mark}\\n]*)'
-        if not pl.Series([text]).str.contains(f"\\A(?:{cell}[{mark}\\n])*{cell}\\z").item():
-            return None
+    if not has_tidy_quotes(text, separator, may_hold_separator=False):
+        return None
     try:
         grid = pl.read_csv(text.encode(), has_header=False, separator=separator, infer_schema=False)
     except pl.exceptions.ComputeError:
@@ -167,7 +198,9 @@ def _split_plain(text: str, separator: str, width: int, skipped: int) -> Grid | 
 
 def _split_any(dialect: Dialect, text: str, skipped: int, short: list[int]) -> Grid:
     """Split row by row, which copes with loose quoting and can name the line at fault."""
-    file, separator, width = dialect.file, dialect.separator, dialect.width
+    file = dialect.file
+    separator = dialect.separator
+    width = dialect.width
     lines: list[int] = []
 
     def rows() -> Iterator[list[str]]:
@@ -190,7 +223,8 @@ def _split_any(dialect: Dialect, text: str, skipped: int, short: list[int]) -> G
             yield row
 
     # In batches, because Python's strings take many times the memory of a frame.
-    stream, schema = rows(), {str(position): pl.String for position in range(width)}
+    stream = rows()
+    schema = {str(position): pl.String for position in range(width)}
     batches = iter(lambda: list(islice(stream, 50_000)), [])
     frames = [pl.DataFrame(batch, schema, orient="row") for batch in batches]
     return trim(pl.concat(frames or [pl.DataFrame(schema=schema)]), pl.Series(lines, dtype=pl.Int64))
@@ -198,10 +232,13 @@ def _split_any(dialect: Dialect, text: str, skipped: int, short: list[int]) -> G
 
 def _numbered_rows(file: str, text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     # The empty line at the end is a row of its own, unless a quote that is never closed swallows it.
-    line, start, row = skipped + 1, skipped + 1, []
+    line = skipped + 1
+    start = skipped + 1
+    row = []
     try:
-        for row in csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True):
-            start, line = line, line + 1 + "".join(row).count("\n")
+        for row in csv_rows(io.StringIO(text + "\n\n"), separator):
+            start = line
+            line = line + 1 + "".join(row).count("\n")
             yield start, row
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}. Check that each quote there is closed.") from None

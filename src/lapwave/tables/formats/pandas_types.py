@@ -18,7 +18,8 @@ def is_extension(cells: pl.Series) -> bool:
 def from_extension(cells: pl.Series) -> pl.Series:
     """A period as its first moment, an interval as pandas prints it, and any other type as it is stored."""
     assert isinstance(cells.dtype, pl.BaseExtension)
-    name, stored = cells.dtype.ext_name(), cells.ext.storage()
+    name = cells.dtype.ext_name()
+    stored = cells.ext.storage()
     if name == "pandas.period":
         frequency = json.loads(cells.dtype.ext_metadata() or "")["freq"]
         starts = pl.Series(cells.name, _period_starts(stored.fill_null(0).to_numpy(), frequency))

@@ -9,14 +9,14 @@ import polars.selectors as cs
 from lapwave.errors import InputError
 from lapwave.tables.formats.delimited import trim
 from lapwave.tables.formats.pandas_types import from_extension, is_extension
-from lapwave.tables.table import Table, column_names
+from lapwave.tables.table import Table, named_frame
 
 
 def typed_table(file: str, frame: pl.DataFrame, lines: pl.Series | None = None, unit: str = "row") -> Table:
     """Numbers and lists stay as they are, and all else becomes text. Rows count from 1 unless `lines` is given."""
     if not frame.width:
         raise InputError(f"{file} has no rows of data.")
-    frame = frame.rename(dict(zip(frame.columns, column_names(frame.columns), strict=True)))
+    frame = named_frame(frame.columns, frame)
     frame = frame.with_columns(map(from_extension, (cells for cells in frame if is_extension(cells))))
     frame = frame.with_columns(cs.binary().bin.encode("hex"), cs.duration().dt.total_seconds(fractional=True))
     frame = frame.with_columns((~(cs.numeric() | cs.nested())).cast(pl.String)).fill_nan(None)

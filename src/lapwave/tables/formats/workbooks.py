@@ -12,9 +12,9 @@ from lapwave.errors import InputError
 from lapwave.notes import note
 from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.delimited import trim
-from lapwave.tables.layout import SAMPLE_ROWS, find_top, frame_table
-from lapwave.tables.table import Table, name_key
-from lapwave.wording import count, listing
+from lapwave.tables.layout import find_top, frame_table, note_titles
+from lapwave.tables.table import HEAD_ROWS, Table, name_key
+from lapwave.wording import listing
 
 _PATH = re.compile(r"(.*?\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(.+))?", re.IGNORECASE)
 
@@ -68,9 +68,8 @@ def read_sheets(path: Path) -> dict[str, Rows]:
 
 
 def sheet_table(path: Path, rows: Rows) -> Table:
-    top = find_top(rows[:SAMPLE_ROWS])
-    if titles := sum(map(any, rows[:top])):
-        note(f"{path}: skipped {count(titles, 'row')} above the table, which starts at row {top + 1}.")
+    top = find_top(rows[:HEAD_ROWS])
+    note_titles(str(path), rows[:top], top, "row")
     schema = {str(position): pl.String for position in range(len(rows[0]))}
     grid = pl.DataFrame(rows[top:], schema, orient="row")
     return frame_table(str(path), *trim(grid, pl.int_range(top + 1, len(rows) + 1, eager=True)), "row", None)

@@ -2,58 +2,41 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from lapwave.errors import InputError
-from lapwave.io.graph_files.markup.elements import parse_xml, typed
+from lapwave.io.graph_files.markup.elements import Keys, parse_xml, typed
 from lapwave.io.graph_files.markup.records import Attributes, Edge, Node, Records, union
 
 # How igraph, graph-tool and yEd number nodes. In yEd, n2::n0 is the first in the group n2.
 _SERIAL_ID = re.compile(r"n\d+(::n\d+)*( of graph \d+)?")
 
 
-@dataclass(frozen=True)
-class _Keys:
-    """The declared attributes of nodes, or of edges."""
+def _keys(root: Element, owner: str) -> Keys:
+    keys = Keys()
+    # A key that is declared for something else still names the data that use it, but its owner's keys go first.
+    for key in sorted(root.iter("key"), key=lambda key: key.get("for") == owner):
+        default = key.findtext("default") if key.get("for", "all") in (owner, "all") else None
+        keys.declare(key.get("id", ""), key.get("attr.name") or key.get("yfiles.type"), key.get("attr.type"), default)
+    return keys
 
-    declared: dict[str, tuple[str, str | None]]  # the name and type of each key
-    defaults: Attributes
 
-    @classmethod
-    def of(cls, root: Element, owner: str) -> Self:
-        keys = cls({}, {})
-        # A key that is declared for something else still names the data that use it, but its owner's keys go first.
-        for key in sorted(root.iter("key"), key=lambda key: key.get("for") == owner):
-            name = key.get("attr.name") or key.get("yfiles.type") or key.get("id", "")
-            keys.declared[key.get("id", "")] = name, key.get("attr.type")
-            if key.get("for", "all") in (owner, "all") and (default := key.findtext("default")):
-                keys.defaults[name] = typed(default, key.get("attr.type"))
-        return keys
-
-    def read(self, element: Element) -> Attributes:
-        drawn: Attributes = {}
-        stated: Attributes = {}
-        for data in element.findall("data"):
-            key = data.get("key", "")
-            name, kind = self.declared.get(key, (key, None))
-            if len(data):
-                drawn |= _drawing(data)
-            else:
-                stated[name] = typed(data.text, kind)
-        return self.defaults | drawn | stated
+def _attributes(element: Element, keys: Keys) -> Attributes:
+    items = element.findall("data")
+    drawn = {name: value for data in items if len(data) for name, value in _drawing(data).items()}
+    return keys.defaults | drawn | dict(keys.read(data.get("key", ""), data.text) for data in items if not len(data))
 
 
 def read_graphml(text: str) -> Records:
     root = parse_xml(text)
     if root.find(".//hyperedge") is not None:
         raise InputError("it has hyperedges, and an edge here joins two nodes")
-    node_keys = _Keys.of(root, "node")
-    edge_keys = _Keys.of(root, "edge")
+    node_keys = _keys(root, "node")
+    edge_keys = _keys(root, "edge")
     graphs = []
     for graph in root.findall("graph"):
-        nodes = [Node(node.get("id", ""), node_keys.read(node)) for node in graph.iter("node")]
+        nodes = [Node(node.get("id", ""), _attributes(node, node_keys)) for node in graph.iter("node")]
         graphs.append(Records(nodes, list(_edges(graph, edge_keys, directed=False))))
     records = union(graphs)
     # Cytoscape's ids are its own serial numbers, which it repeats under SUID.
@@ -61,14 +44,14 @@ def read_graphml(text: str) -> Records:
     return replace(records, names=("name", "label", "id") if are_serial else ())
 
 
-def _edges(graph: Element, keys: _Keys, directed: bool) -> Iterator[Edge]:
+def _edges(graph: Element, keys: Keys, directed: bool) -> Iterator[Edge]:
     """The edges of a graph and of those nested in it, which inherit its direction unless they state their own."""
     if "edgedefault" in graph.attrib:
         directed = graph.get("edgedefault") == "directed"
     for edge in graph.findall("edge"):
         own = typed(edge.get("directed"), "boolean")
         is_directed = own if isinstance(own, bool) else directed
-        yield Edge(edge.get("source", ""), edge.get("target", ""), is_directed, keys.read(edge))
+        yield Edge(edge.get("source", ""), edge.get("target", ""), is_directed, _attributes(edge, keys))
     for nested in graph.findall("*/graph"):
         yield from _edges(nested, keys, directed)
 
