@@ -32,6 +32,13 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     return torch.device("cuda" if gpus and not fault else "cpu")
 
 
+def stay_on_cpu(command: str, name: str | None) -> list[str]:
+    """For a command that computes on the CPU alone: refuse a wrong device as any does, and say if a GPU goes unused."""
+    if name is None or choose_device(name).type == "cpu":
+        return []
+    return [f"The methods of `{command}` run on the CPU, so {name} is not used."]
+
+
 def _named_gpu(name: str, gpus: int, fault: str | None) -> torch.device:
     choices = ["cuda", *(f"cuda:{index}" for index in range(gpus))] if gpus else []
     if name in choices:

@@ -61,15 +61,16 @@ def test_messages(lapwave):
 
 
 @pytest.mark.parametrize("name", ["dense", "sparse"])
-def test_stores_of_format_1_keep_opening(name):
-    """Never make these stores again: they stand for those that users have."""
-    store, expected = open_store(STORED / name), np.load(STORED / f"{name}.npz")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_stores_of_every_format_keep_opening(version, name):
+    """Never make these stores again: they stand for those that users have. All are of the same tables."""
+    store, expected = open_store(STORED.parent / version / name), np.load(STORED / f"{name}.npz")
     np.testing.assert_array_equal(store.graph.to_scipy().toarray(), expected["adjacency"])
     np.testing.assert_array_equal(store.features.scaled_graph.to_scipy().toarray(), expected["scaled"])
     values = store.features.values
     np.testing.assert_array_equal(values if name == "dense" else values.to_dense(), expected["features"])
     assert store.graph.directed == (name == "sparse")
     nodes = pl.read_csv(STORED / "nodes.csv")
-    assert store.written_ids.equals(nodes["user"]) and store.ids.to_list() == [f"u{node}" for node in range(30)]
+    assert store.dataset.rows.ids.equals(nodes["user"]) and store.ids.to_list() == [f"u{node}" for node in range(30)]
     if name == "dense":
-        assert store.labels[store.numbers].tolist() == nodes["team"].to_list()
+        assert store.labels[store.dataset.rows.numbers].tolist() == nodes["team"].to_list()

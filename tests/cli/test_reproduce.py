@@ -39,7 +39,7 @@ def test_the_demo_hands_its_device_to_the_training(lapwave, monkeypatch, tmp_pat
     monkeypatch.setattr(import_module("lapwave.cli.demo"), "train", lambda **options: given.update(options))
     assert "no device 'cuda:99'" in lapwave("demo", "--device", "cuda:99", status=1)
     assert not list(tmp_path.iterdir())
-    assert "--device cpu" in lapwave("demo", "--device", "cpu") and given["device"] == "cpu"
+    assert "--device cpu" in lapwave("demo", "--device", "cpu") and given["settings"]["device"] == "cpu"
 
 
 def test_json():

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import lapwave as lw
+from lapwave.data.dataset import Dataset
 from lapwave.learn.nodes.fitting import Candidate
 from lapwave.learn.selection import ensemble
 from lapwave.report import nodes, probes
@@ -17,7 +18,7 @@ def ring_problem():
 
 
 def by_title(estimator, g, x, y, **fitting):
-    sections = nodes.sections(estimator.fit(g, x, y, **fitting), g, x, y)
+    sections = nodes.sections(estimator.fit(g, x, y, **fitting), Dataset.of(g, x))
     assert render(estimator.summary_, [], sections).count(b"<section") >= len(sections)
     return {section.title: section for section in sections}
 

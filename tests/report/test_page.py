@@ -6,12 +6,13 @@ import matplotlib
 import numpy as np
 import pytest
 
+from lapwave.learn.evaluation.summary import blank_summary
 from lapwave.learn.training import History, Validation
 from lapwave.report import diagnostics
-from lapwave.report.page import Section, Table, render
+from lapwave.report.page import render
+from lapwave.report.section import Section, Table
 
-SUMMARY = {
-    "task": "node_classification",
+SUMMARY = blank_summary("node_classification") | {
     "model": "gcn",
     "metric": "accuracy",
     "validation": 0.9,

@@ -9,6 +9,7 @@ from lapwave.cli.arguments import Command, Group, typed
 from lapwave.cli.demo import demo
 from lapwave.cli.embed import embed
 from lapwave.cli.explain import explain
+from lapwave.cli.flags import with_flags
 from lapwave.cli.import_ import import_
 from lapwave.cli.inspect import inspect
 from lapwave.cli.output import say
@@ -29,8 +30,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo, inspect, train, predict, explain, embed, fill, denoise, reproduce):
-    app.command(cls=Command)(command)
-app.command("import", cls=Command)(import_)
+    app.command(cls=Command)(with_flags(command))
+app.command("import", cls=Command)(with_flags(import_))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -33,16 +33,8 @@ def demo(
             "",
             f"$ {shlex.join([*command, '--out', str(run)])}",
         )
-        train(
-            out=run,
-            edges=edges,
-            nodes=nodes,
-            target=["digit"],
-            split="split",
-            model="appnp",
-            overwrite=overwrite,
-            device=device,
-        )
+        data = {"edges": edges, "nodes": nodes, "target": ["digit"], "split": "split"}
+        train(out=run, data=data, settings={"model": "appnp", "device": device}, overwrite=overwrite)
     say(
         "",
         "For your own data, write two such tables and run that command. Without --model, it takes a minute or two",

@@ -7,32 +7,26 @@ from typing import Annotated
 
 import typer
 
-from lapwave.cli import options
+from lapwave.cli.flags import Given
+from lapwave.cli.options import FILES, AsJson, Device
 from lapwave.cli.output import say
 
 
 def explain(
     run: Annotated[Path, typer.Argument(help="The folder that lapwave train wrote.", metavar="RUN")],
     node: Annotated[str, typer.Argument(help="The node's id.", metavar="NODE")],
+    data: Annotated[Given, FILES],
     label: Annotated[
         str | None, typer.Option(help="The class or label to explain. By default the predicted one.", metavar="NAME")
     ] = None,
     top: Annotated[int, typer.Option(min=1, max=100, help="How many causes of each kind to list.", metavar="N")] = 5,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
-    edges: options.Edges = None,
-    nodes: options.Nodes = None,
-    features: options.Features = None,
-    dataset: options.Dataset = None,
-    device: options.Device = None,
+    device: Device = None,
+    as_json: AsJson = False,
 ) -> None:
     """Name the neighbours and columns behind a node's prediction. The tables are those of training, unless given."""
-    if dataset:
-        options.refuse_beside_dataset(edges, nodes, features)
-
     from lapwave.jobs.explain import describe, explain_run
 
-    given = {role: path for role, path in {"edges": edges, "nodes": nodes, "features": features}.items() if path}
-    explanation, warnings = explain_run(run, node, given, dataset, device, label=label, top=top)
+    explanation, warnings = explain_run(run, node, data, device, label=label, top=top)
     say(*(f"Warning: {warning}" for warning in warnings), aside=True)
     if as_json:
         print(json.dumps(asdict(explanation) | {"warnings": warnings}))

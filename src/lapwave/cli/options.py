@@ -1,126 +1,104 @@
-"""The options that say where tables are and how they are written."""
+"""The flags that commands share. Those for reading tables are declared here, under the names of `read_graph`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from lapwave.data.rules import Files
+from lapwave.cli.flags import Flags
 from lapwave.errors import InputError
-
-
-class Unknown(StrEnum):
-    error = "error"
-    add = "add"
-    drop = "drop"
-
-
-class Mark(StrEnum):
-    point = "point"
-    comma = "comma"
-
-
-class Order(StrEnum):
-    day_first = "day-first"
-    month_first = "month-first"
-
-
-class Kind(StrEnum):
-    classes = "classes"
-    labels = "labels"
-    quantity = "quantity"
-
-
-def reading(name: str, text: str, metavar: str | None = None) -> Any:
-    """An option listed under "Reading the tables"."""
-    return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Reading the tables", show_default=False)
-
-
-def network(name: str, text: str, metavar: str | None = None) -> Any:
-    """An option listed under "The network". Its default is the model's own."""
-    return typer.Option(name, help=text, metavar=metavar, rich_help_panel="The network", show_default=False)
-
-
-Edges = Annotated[Path | None, typer.Option(help="A table with a row for each edge: two node ids.", metavar="FILE")]
-Nodes = Annotated[
-    Path | None, typer.Option(help="A table with a row for each node: its id and features.", metavar="FILE")
-]
-Features = Annotated[
-    Path | None,
-    typer.Option(help="Sparse features: node,feature,value rows, or JSON index lists.", metavar="FILE"),
-]
-Dataset = Annotated[
-    str | None,
-    typer.Option(help="A public data set, or a store from lapwave import, in place of tables.", metavar="NAME_OR_PATH"),
-]
-Target = Annotated[
-    list[str] | None,
-    typer.Option(help="The column to predict; empty where unknown. Repeat it for several labels.", metavar="COLUMN"),
-]
-Split = Annotated[
-    str | None, typer.Option(help="A column of train, validation or test. By default 60/20/20.", metavar="COLUMN")
-]
-Device = Annotated[
-    str | None, typer.Option(help="cpu, cuda or cuda:N. By default a GPU, if there is one.", metavar="NAME")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Id = Annotated[
-    str | None,
-    reading("--id", "The node table's id column. By default, the one that the edges use.", "COLUMN"),
-]
-GraphId = Annotated[str | None, reading("--graph-id", "For whole graphs: the column that names each.", "COLUMN")]
-Graphs = Annotated[Path | None, reading("--graphs", "For whole graphs: a table with a row for each.", "FILE")]
-Endpoints = Annotated[tuple[str, str] | None, reading("--endpoints", "The edge table's two id columns.", "FROM TO")]
-TargetType = Annotated[Kind | None, reading("--target-type", "How to read the target. By default, by its cells.")]
-Weight = Annotated[str | None, reading("--weight", "The edge weights. By default a column named weight.", "COLUMN")]
-Directed = Annotated[bool, reading("--directed", "Pass messages only from FROM to TO.")]
-Ignore = Annotated[list[str] | None, reading("--ignore", "A column to leave out. Repeatable.", "COLUMN")]
-UnknownIds = Annotated[Unknown | None, reading("--unknown-ids", "What to do with an edge whose id has no node.")]
-Encoding = Annotated[
-    list[str] | None,
-    reading("--encoding", "If not UTF-8: such as cp1252, or nodes=utf-16 for one file.", "NAME"),
-]
-Decimal = Annotated[Mark | None, reading("--decimal", "The decimal mark, where 1.234 leaves it open.")]
-Dates = Annotated[Order | None, reading("--dates", "The order of dates, where 01/02/2024 leaves it open.")]
-Scale = Annotated[
-    list[str] | None,
-    reading("--scale", "Multiply a column, to give it the unit that it had in training. Repeatable.", "COLUMN=FACTOR"),
-]
+from lapwave.learn.options import RunOptions, declarations, declare, with_options
 
 _ROLES = ("edges", "nodes", "features")
 
 
-def table_files(
-    edges: Path | None,
-    nodes: Path | None,
-    features: Path | None,
-    id_column: str | None,
-    endpoints: tuple[str, str] | None,
-    encoding: list[str] | None,
-) -> Files:
-    if edges is None:
-        raise InputError("Name the tables with --edges and any --nodes, or a public data set with --dataset.")
+def flag(help: str, type: Any, metavar: str | None = None) -> Any:
+    """An option whose default is the reader's."""
+    return declare(help, type, metavar, default=None)
+
+
+@with_options
+class FileOptions:
+    edges: Any = flag("A table with a row for each edge: two node ids.", Path, "FILE")
+    nodes: Any = flag("A table with a row for each node: its id and features.", Path, "FILE")
+    features: Any = flag("Sparse features: node,feature,value rows, or JSON index lists.", Path, "FILE")
+    dataset: Any = flag("A public data set, or a store from lapwave import, in place of tables.", str, "NAME_OR_PATH")
+
+
+@with_options
+class TargetOptions:
+    target: Any = flag("The column to predict; empty where unknown. Repeat it for several labels.", list[str], "COLUMN")
+    target_type: Any = flag(
+        "classes, labels or quantity. By default, by its cells.", Literal["classes", "labels", "quantity"], "TYPE"
+    )
+    split: Any = flag("A column of train, validation or test. By default 60/20/20.", str, "COLUMN")
+
+    def __post_init__(self) -> None:
+        self.target = [name for name in self.target or () if name]
+
+
+@with_options
+class WholeGraphOptions:
+    graph_id: Any = flag("For whole graphs: the column that names each.", str, "COLUMN")
+    graphs: Any = flag("For whole graphs: a table with a row for each.", Path, "FILE")
+
+
+@with_options
+class TableOptions:
+    """What tables of a graph and tables of sensors both need."""
+
+    endpoints: Any = flag("The edge table's two id columns.", tuple[str, str], "FROM TO")
+    weight: Any = flag("The edge weights. By default a column named weight.", str, "COLUMN")
+    decimal: Any = flag("The decimal mark, where 1.234 leaves it open.", Literal["point", "comma"])
+    dates: Any = flag("The order of dates, where 01/02/2024 leaves it open.", Literal["day-first", "month-first"])
+
+
+@with_options
+class GraphTableOptions(TableOptions):
+    id: Any = flag("The node table's id column. By default, the one that the edges use.", str, "COLUMN")
+    directed: Any = flag("Pass messages only from FROM to TO.", bool)
+    ignore: Any = flag("A column to leave out. Repeatable.", list[str], "COLUMN")
+    unknown_ids: Any = flag("What to do with an edge whose id has no node.", Literal["error", "add", "drop"])
+    as_given: Any = flag("Take codes such as -999 for numbers, not for gaps.", bool)
+    encoding: Any = flag("If not UTF-8: such as cp1252, or nodes=utf-16 for one file.", list[str], "NAME")
+
+    def __post_init__(self) -> None:
+        self.encoding = _encodings(self.encoding or [])
+
+
+@with_options
+class LaterTableOptions:
+    scale: Any = flag(
+        "Multiply a column, to give it the unit that it had in training. Repeatable.", list[str], "COLUMN=FACTOR"
+    )
+
+    def __post_init__(self) -> None:
+        self.scale = dict(map(_column_and_factor, self.scale or ()))
+
+
+READING_PANEL = "Reading the tables"
+FILES = Flags(FileOptions)
+TARGET = Flags(TargetOptions)
+WHOLE_GRAPHS = Flags(WholeGraphOptions, READING_PANEL)
+READING = Flags(GraphTableOptions, READING_PANEL)
+LATER = Flags(LaterTableOptions, READING_PANEL)
+RUN = Flags(RunOptions)
+# A saved run has decided these for all later tables.
+SETTLED = ("weight", "directed", "ignore", "as_given")
+
+Device = Annotated[str | None, typer.Option(help=declarations(RunOptions)["device"].help, metavar="NAME")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+OutTable = Annotated[Path, typer.Option(help="The table to write: .csv, .tsv or .parquet.", metavar="FILE")]
+
+
+def _encodings(choices: list[str]) -> dict[str, str]:
+    """By file. A choice for one file goes before a choice for all."""
     encodings: dict[str, str] = {}
-    for role, _, name in sorted(choice.rpartition("=") for choice in encoding or ()):
+    for role, _, name in sorted(choice.rpartition("=") for choice in choices):
         if role and role not in _ROLES:
             raise InputError(f"--encoding {role}={name}: the file before = is edges, nodes or features.")
         encodings |= dict.fromkeys([role] if role else _ROLES, name)
-    from lapwave.io.sheets import with_sheets  # The command starts without Polars.
-
-    return with_sheets(Files(edges, nodes, features, id_column, endpoints, encodings))
-
-
-def given_rules(
-    unknown_ids: Unknown | None, decimal: Mark | None, dates: Order | None, scale: list[str] | None = None
-) -> dict[str, Any]:
-    """The fields of `Rules` that these options set."""
-    mark = {Mark.point: ".", Mark.comma: ",", None: None}[decimal]
-    rules = {"unknown_ids": unknown_ids, "decimal": mark, "date_order": dates}
-    given: dict[str, Any] = {name: str(value) for name, value in rules.items() if value}
-    if scale:
-        given["scales"] = dict(map(_column_and_factor, scale))
-    return given
+    return encodings
 
 
 def _column_and_factor(choice: str) -> tuple[str, float]:
@@ -129,8 +107,3 @@ def _column_and_factor(choice: str) -> tuple[str, float]:
         return column, float(factor)
     except ValueError:
         raise InputError(f"--scale {choice}: give a column and a number, as in --scale distance=0.001.") from None
-
-
-def refuse_beside_dataset(*table_options: object) -> None:
-    if any(table_options):
-        raise InputError("--dataset brings its own graph, features and labels. Leave out the options for tables.")

@@ -1,45 +1,76 @@
-"""Embedding nodes, from tables or a data set."""
+"""Giving each node a vector."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from lapwave.data.dataset import Dataset
+from lapwave.errors import InputError
+from lapwave.io.predictions import check_output, input_files
 from lapwave.io.source import Source
-from lapwave.jobs.job import configured
-from lapwave.jobs.unlabelled import UnlabelledJob
+from lapwave.jobs.job import FROM_POSITION, Job, Say
+from lapwave.jobs.sources import named_files, source_of
 from lapwave.learn.embeddings.embedder import NodeEmbedder
-from lapwave.learn.estimator import Estimator
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.storage.runs import check_destination
+from lapwave.tables.writing import write_table
+from lapwave.wording import count
 
 
-class EmbeddingJob(UnlabelledJob):
-    """A graph whose nodes are to become vectors."""
+class EmbeddingJob(Job):
+    unit = "edge"  # It learns from the edges, so users and items are read apart, as for links.
 
-    def fit(self, settings: Mapping[str, Any]) -> NodeEmbedder:
-        return configured(NodeEmbedder, settings).fit(self.data.graph, self.data.features, ids=self.data.keys)
+    @classmethod
+    def estimator_for(cls, data: Dataset, source: Source) -> type[NodeEmbedder]:
+        return NodeEmbedder
 
-    def predict(self, estimator: NodeEmbedder) -> pl.DataFrame:
+    def predict(self) -> pl.DataFrame:
         """A row for each id: the id, its `kind` if a user and an item share one, and `embedding_0` onwards."""
         data = self.data
-        vectors = estimator.transform(data.graph, data.features, ids=data.keys)[data.numbers]
+        ids = data.rows.ids
+        vectors = self.estimator.transform(data.graph, data.features, ids=data.ids)[data.rows.numbers]
         table = pl.from_numpy(vectors, [f"embedding_{column}" for column in range(vectors.shape[1])], orient="row")
-        if self.kinds and data.ids.is_duplicated().any():
-            table.insert_column(0, pl.Series("kind", np.where(self._is_user(), *self._user_and_item_columns())))
-        return table.insert_column(0, data.ids.alias("id") if data.ids.name in table.columns else data.ids)
+        if data.kinds and ids.is_duplicated().any():
+            kinds = np.repeat(list(map(self.column_of, data.nodes)), [len(each.ids) for each in data.nodes.values()])
+            table.insert_column(0, pl.Series("kind", kinds[data.rows.numbers]))
+        return table.insert_column(0, ids.alias("id") if ids.name in table.columns else ids)
 
-    def describe(self, estimator: NodeEmbedder) -> Iterator[str]:
-        summary = estimator.summary_
-        if summary["model"] == "sage" and summary["inputs_from_graph"]:
-            yield "With no features, the nodes' inputs come from their position in the graph and their degree."
-        yield from (f"Warning: {warning}" for warning in summary["warnings"])
 
-    def save(self, estimator: Estimator, source: Source, out: Path, overwrite: bool) -> None:
-        """There are no scores to report, and the vectors have a file of their own."""
-        rules = self.rules
-        if rules and estimator.summary_["model"] == "spectral":
-            rules = replace(rules, columns={})  # It used none, so later tables need none.
-        estimator.tables_, estimator.source_ = asdict(rules) if rules else None, source.state()
-        estimator.save(out, overwrite=overwrite)
+def embed_nodes(
+    given: Mapping[str, Any], settings: Mapping[str, Any], out: Path, run: Path | None, overwrite: bool, say: Say
+) -> dict[str, Any]:
+    """Read what is `given`, write the vectors to `out`, and save the model in any `run`. Gives the result as JSON."""
+    is_spectral = settings.get("method") == "spectral"
+    if is_spectral and "epochs" in settings:
+        raise InputError("The spectral method has no training. Leave out --epochs.")
+    source = source_of(given)
+    files = named_files(given).values()
+    check_output(out, overwrite, files, source.dataset)
+    if run:
+        check_destination(run, [], overwrite, input_files(files, source.dataset))
+        if run.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"--out and --save both name {out}. Choose two names.")
+    data = EmbeddingJob.read(source)
+    notes = list(map(str, data.notes))
+    say(*notes)
+
+    job = EmbeddingJob.fit(data, source, settings)
+    table = job.predict()
+    if run:
+        if is_spectral and job.estimator.tables_:
+            job.estimator.tables_["columns"] = {}  # It used none, so later tables need none.
+        # First, since it deletes the earlier run's files, and --out may name one of them.
+        job.estimator.save(run, overwrite=overwrite)
+    write_table(table, out, overwrite)
+
+    summary: Summary = job.estimator.summary_
+    if summary["inputs_from_graph"] and not is_spectral:
+        say(FROM_POSITION)
+    say(*(f"Warning: {warning}" for warning in summary["warnings"]))
+    say(f"Wrote {count(summary['dimensions'] or 0, 'number')} for each of {count(len(table), 'node')} to {out}")
+    if run:
+        say(f"Saved the run in {run}.")
+    return {**summary, "out": str(out), "run": run and str(run), "notes": notes}

@@ -1,7 +1,6 @@
 """Explain one node's prediction from a saved run, on the run's own tables or on others."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.column_types import describe_unlearnt
-from lapwave.data.rules import Files, Rules
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.predictions import PREDICTIONS_FILE
-from lapwave.io.sheets import with_sheets
-from lapwave.io.source import Source
-from lapwave.jobs.job import saved_rules
+from lapwave.io.source import ROLES, Source
 from lapwave.jobs.nodes import NodeJob
+from lapwave.jobs.sources import later_source
 from lapwave.learn import load
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation
@@ -25,25 +23,26 @@ from lapwave.wording import count
 
 
 def explain_run(
-    run: Path, node: str, given: Mapping[str, Path], dataset: str | None, device: str | None, **options: Any
+    run: Path, node: str, given: Mapping[str, Any], device: str | None, **options: Any
 ) -> tuple[Explanation, list[str]]:
-    """The explanation and any warnings. `given` holds the tables, by role, that replace those of training."""
+    """The explanation and any warnings. `given` holds a data set, or tables by role, in place of those of training."""
     estimator = load(run, device=device)
     if not isinstance(estimator, NodeEstimator):
         raise InputError(f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes can be explained.")
-    source = Source(dataset=dataset) if dataset else _source(estimator, run, given)
-    job = NodeJob.open_later(source, estimator)
+    source = later_source(_with_trained(given, estimator, run), estimator, run)
+    job = NodeJob.later(source, estimator)
+    data = job.data
     explanation = estimator.explain(
-        job.graph,
-        job.features,
+        data.graph,
+        data.features,
         id_keys(pl.Series([node.strip()]))[0],
-        y=job.labels,
-        ids=job.keys,
-        feature_names=job.rules.sparse_features if job.rules else None,
+        y=data.cases.labels,
+        ids=data.ids,
+        feature_names=data.rules.sparse_features if data.rules else None,
         **options,
     )
-    warnings = describe_unlearnt(estimator.inputs_.unknown_categories(job.features))
-    if not given and not dataset and _has_changed(job.predict(estimator), run / PREDICTIONS_FILE):
+    warnings = describe_unlearnt(estimator.inputs_.unknown_categories(data.features))
+    if not given and _has_changed(job.predict(), run / PREDICTIONS_FILE):
         warnings.append(
             f"The data have changed since training: they no longer give {run / PREDICTIONS_FILE}. "
             "This explains the prediction from the data as they are now."
@@ -51,17 +50,21 @@ def explain_run(
     return explanation, warnings
 
 
-def _source(estimator: NodeEstimator, run: Path, given: Mapping[str, Any]) -> Source:
-    source = Source.from_state(estimator.source_, Rules()) if estimator.source_ else Source()
-    if source.dataset and not given:
-        return source
-    if source.files is None and "edges" not in given:
+def _with_trained(given: Mapping[str, Any], estimator: NodeEstimator, run: Path) -> Mapping[str, Any]:
+    """The options that name the data of training, but for those that are `given`."""
+    trained = Source.from_state(estimator.source_, Rules()) if estimator.source_ else Source()
+    files = trained.files
+    if trained.dataset and not given:
+        return {"dataset": trained.dataset}
+    if "dataset" in given or (files is None and "edges" in given):
+        return given
+    if files is None:
         raise InputError(f"{run} does not say where its tables are. Give --edges and --nodes, or --dataset.")
-    files = with_sheets(Files(**given) if source.files is None else replace(source.files, **given))
-    for role in ("edges", "nodes", "features"):
-        if role not in given and (path := getattr(files, role)) and not is_there(path):
+    paths = {role: path for role in ROLES if role not in given and (path := getattr(files, role))}
+    for role, path in paths.items():
+        if not is_there(path):
             raise InputError(f"{run} was trained on {path}, which is no longer there. Say where it is with --{role}.")
-    return replace(source, files=files, dataset=None, rules=saved_rules(estimator, run, {}))
+    return {**paths, "id": files.id, "endpoints": files.endpoints, "encoding": files.encodings, **given}
 
 
 def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
@@ -77,7 +80,8 @@ def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
 
 def describe(explanation: Explanation) -> Iterator[str]:
     """The explanation as lines of text."""
-    is_quantity, name = explanation.explained is None, _written(explanation.explained)
+    is_quantity = explanation.explained is None
+    name = _written(explanation.explained)
     value = _written if is_quantity else "{:.1%}".format
     known = "" if explanation.label is None else f" Its known label is {_written(explanation.label)}."
     chance = "" if is_quantity else f" The probability of {name} is {value(explanation.value)}."

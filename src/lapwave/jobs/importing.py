@@ -4,30 +4,33 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from lapwave import learn
+from lapwave.devices import stay_on_cpu
 from lapwave.errors import InputError
+from lapwave.io.reading import read
 from lapwave.io.source import Source
 from lapwave.io.store import import_tables
-from lapwave.jobs.job import saved_rules
-from lapwave.jobs.nodes import NodeJob
-from lapwave.learn import load
-from lapwave.learn.nodes.estimators import NodeEstimator
+from lapwave.jobs.sources import later_source, source_of
 
 
 def make_store(
-    source: Source,
+    given: Mapping[str, Any],
     out: Path,
     run: Path | None,
-    changes: Mapping[str, Any],
+    device: str | None,
     overwrite: bool,
     report: Callable[[str], None],
 ) -> list[str]:
-    """Import the source's tables, and say what the store holds. `changes` go before the rules of the `run`."""
-    assert source.files is not None
-    rules, inputs = source.rules, None
+    """Import the tables that are `given`, and say what the store holds."""
+    unused = stay_on_cpu("import", device)
     if run:
-        if not isinstance(estimator := load(run, device="cpu"), NodeEstimator):
+        estimator = learn.load(run, device="cpu")
+        if not isinstance(estimator, learn.NodeClassifier | learn.NodeRegressor):
             raise InputError(f"{run} holds a model for {estimator.task.replace('_', ' ')}, and a store is for nodes.")
-        rules, inputs = saved_rules(estimator, run, changes), estimator.inputs_
-
-    import_tables(source.files, rules, out, **source.columns, inputs=inputs, overwrite=overwrite, report=report)
-    return NodeJob.from_store(Source(dataset=str(out))).notes
+        source = later_source(given, estimator, run)
+        inputs = estimator.inputs_
+    else:
+        source = source_of(given)
+        inputs = None
+    import_tables(source, out, inputs=inputs, overwrite=overwrite, report=report)
+    return [*map(str, read(Source(dataset=str(out))).notes), *unused]

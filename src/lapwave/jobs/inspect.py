@@ -2,21 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from lapwave.data.dataset import Cases
+from lapwave.data.inputs import features_of
+from lapwave.data.labels import Labels
+from lapwave.devices import stay_on_cpu
 from lapwave.graph import Graph
-from lapwave.io.datasets import load_dataset
-from lapwave.io.graph_data import GraphData
-from lapwave.io.graph_tables import read_graph_tables
-from lapwave.io.source import Source
-from lapwave.io.store import is_store, open_store
+from lapwave.io.datasets.node_dataset import Masks
+from lapwave.io.reading import read
+from lapwave.jobs.sources import source_of
 from lapwave.signal.homophily import assortativity, homophily, neighbors_of
-from lapwave.wording import count, listing
+from lapwave.wording import count
 
+# With fewer, the standard error of a correlation, about 1/√n, is as wide as the bands below.
 _FEWEST_EDGES = 30
 _SHOWN = 12
 # For likeness of neighbours from each value on, what it suggests.
@@ -29,50 +30,32 @@ _SUGGESTIONS = {
 }
 
 
-def find_facts(source: Source) -> dict[str, Any]:
+def find_facts(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
     """What was read, the graph's facts and the target's, as plain JSON. An undefined figure is None."""
-    if source.files is None:
-        name = str(source.dataset)
-        data = _from_store(name) if is_store(name) else _from_dataset(name)
-    else:
-        data = GraphData.from_tables(read_graph_tables(source.files, source.rules, **source.columns))
-    target = None if data.y is None else _target_facts(data)
+    unused = stay_on_cpu("inspect", device)
+    data = read(source_of(given))
+    cases = data.cases
+    target = None if cases.labels is None else _target_facts(data.graph, cases)
     return {
-        "notes": data.notes,
+        "notes": [*(str(note) for note in data.notes if note.topic != "graph"), *unused],
         "graph": _graph_facts(data.graph),
-        "columns": data.rules.get("columns") or {},
-        "features": sum(block.shape[1] for block in data.x),
-        "split": None if data.split is None else dict(Counter(filter(None, data.split.tolist())).most_common()),
+        "columns": (data.rules and data.rules.columns) or {},
+        "features": sum(block.shape[1] for block in features_of(data.features).blocks),
+        "split": None if cases.split is None else _part_sizes(cases.split),
         "target": target,
         "suggestion": target and _suggestion(target),
     }
 
 
-def _from_store(folder: str) -> GraphData:
-    store = open_store(folder)
-    blocks = () if store.features is None else (store.features.matrix,)
-    return GraphData(
-        store.graph, blocks, store.labels, store.split, [], store.target_type, asdict(store.rules), store.notes
-    )
-
-
-def _from_dataset(name: str) -> GraphData:
-    data = load_dataset(name)
-    labels: Any = data.labels.astype(str).astype(object)
-    labels[data.labels < 0] = None
-    if data.labels.ndim == 2:
-        labels = pl.DataFrame(data.labels, list(map(str, range(data.num_classes))), orient="row")
-    blocks = () if data.features is None else (data.features,)
-    split = data.split and np.select(list(data.split), list(data.split._fields), "")
-    kind = "labels" if data.labels.ndim == 2 else "classes"
-    notes = [f"Read the data set {name}."]
-    if data.unused:
-        notes.append(f"Not used: {listing(data.unused)}.")
-    return GraphData(data.graph, blocks, labels, split, [], kind, {}, notes)
+def _part_sizes(split: Any) -> dict[str, int]:
+    """From a data set's masks, or a table's column."""
+    parts = np.select(list(split), list(split._fields), "") if isinstance(split, Masks) else split
+    return dict(Counter(filter(None, parts.tolist())).most_common())
 
 
 def _graph_facts(graph: Graph) -> dict[str, Any]:
-    degrees, sizes = np.diff(neighbors_of(graph).indptr), np.bincount(graph.components().numpy())
+    degrees = np.diff(neighbors_of(graph).indptr)
+    sizes = np.bincount(graph.components().numpy())
     entries = graph.to_scipy().tocoo()
     weights = entries.data if graph.directed else entries.data[entries.row <= entries.col]
     return {
@@ -88,39 +71,45 @@ def _graph_facts(graph: Graph) -> dict[str, Any]:
     }
 
 
-def _target_facts(data: GraphData) -> dict[str, Any]:
-    graph, y = data.graph, data.y
-    assert y is not None
-    facts: dict[str, Any]
-    if isinstance(y, pl.DataFrame):
-        flags = y.cast(pl.Float64).to_numpy()
-        known, each = ~np.isnan(flags).all(axis=1), assortativity(graph, flags)
-        sizes = np.nansum(flags, axis=0)
+def _target_facts(graph: Graph, cases: Cases) -> dict[str, Any]:
+    if cases.target_type == "quantity":
+        known = ~np.isnan(cases.labels)
         facts = {
-            "labels": {
-                y.columns[j]: {"nodes": int(sizes[j]), "adjusted_homophily": _defined(each[j])}
-                for j in np.argsort(-sizes, kind="stable").tolist()
-            },
-            "adjusted_homophily": None if np.isnan(each).all() else float(np.nanmean(each)),
-        }
-    elif data.target_type == "quantity":
-        known = ~np.isnan(y)
-        facts = {
-            "values": _spread(y[known]) if known.any() else None,
-            "assortativity": _defined(assortativity(graph, y)),
+            "values": _spread(cases.labels[known]) if known.any() else None,
+            "assortativity": _defined(assortativity(graph, cases.labels)),
         }
     else:
-        known, classes = np.not_equal(y, np.array(None)), np.full(len(y), -1)
-        names, classes[known], sizes = np.unique(y[known], return_inverse=True, return_counts=True)
-        edge, chance, adjusted = map(_defined, homophily(graph, classes))
-        facts = {
-            "classes": {names[j]: int(sizes[j]) for j in np.argsort(-sizes, kind="stable")},
-            "edge_homophily": edge,
-            "chance_homophily": chance,
-            "adjusted_homophily": adjusted,
-        }
+        labels = Labels.of_classes(cases.labels, graph.num_nodes)
+        known = labels.known
+        facts = _label_facts(graph, labels) if labels.kind == "labels" else _class_facts(graph, labels)
     edges = neighbors_of(graph)[known][:, known].nnz // 2
-    return {"type": data.target_type, "labelled_nodes": int(known.sum()), "labelled_edges": edges, **facts}
+    return {"type": cases.target_type, "labelled_nodes": int(known.sum()), "labelled_edges": edges, **facts}
+
+
+def _label_facts(graph: Graph, labels: Labels) -> dict[str, Any]:
+    each = assortativity(graph, labels.values)
+    sizes = np.nansum(labels.values, axis=0)
+    return {
+        "labels": {
+            str(labels.names[j]): {"nodes": int(sizes[j]), "adjusted_homophily": _defined(each[j])}
+            for j in np.argsort(-sizes, kind="stable").tolist()
+        },
+        "adjusted_homophily": None if np.isnan(each).all() else float(np.nanmean(each)),
+    }
+
+
+def _class_facts(graph: Graph, labels: Labels) -> dict[str, Any]:
+    classes = np.full(graph.num_nodes, -1)
+    names, classes[labels.known], sizes = np.unique(
+        labels.values[labels.known], return_inverse=True, return_counts=True
+    )
+    edge, chance, adjusted = map(_defined, homophily(graph, classes))
+    return {
+        "classes": {str(names[j]): int(sizes[j]) for j in np.argsort(-sizes, kind="stable")},
+        "edge_homophily": edge,
+        "chance_homophily": chance,
+        "adjusted_homophily": adjusted,
+    }
 
 
 def _suggestion(target: Mapping[str, Any]) -> str:
@@ -166,7 +155,8 @@ def describe(facts: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _target_rows(target: Mapping[str, Any], nodes: int) -> dict[str, str]:
-    labelled, edges = target["labelled_nodes"], count(target["labelled_edges"], "edge")
+    labelled = target["labelled_nodes"]
+    edges = count(target["labelled_edges"], "edge")
     rows = {"Labelled": f"{count(labelled, 'node')} ({labelled / nodes:.1%}), joined by {edges}"}
     scale = "(0 is chance, 1 is all alike)"
     if not labelled:

@@ -1,174 +1,173 @@
-"""Predicting links, from tables or a data set."""
+"""Predicting links."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
 
+from lapwave import report
+from lapwave.data.dataset import Dataset
 from lapwave.data.metrics import format_score
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import EdgeList, kinds_of
-from lapwave.io.pairs import read_pairs
+from lapwave.io.pairs import read_pairs, with_known_kinds
 from lapwave.io.source import Source
-from lapwave.jobs.job import configured
-from lapwave.jobs.kinds import with_known_kinds
-from lapwave.jobs.unlabelled import UnlabelledJob
-from lapwave.learn.estimator import Estimator
+from lapwave.jobs.job import Job, describe_parts
+from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.links.footprint import check_predicting
 from lapwave.learn.links.pairs import edges_of
 from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.links.sides import are_stray
 from lapwave.notes import collecting
-from lapwave.report.links import sections
 from lapwave.report.section import Section
-from lapwave.tables.ids import id_keys, locate
 from lapwave.wording import count
+
+_TOP = 10
 
 
 @dataclass
-class LinkJob(UnlabelledJob):
-    """A graph, and what is asked of it: the `top` new neighbours of each node, or scores for some `pairs`."""
+class LinkJob(Job):
+    """It names the `top` new neighbours of each node, or scores some `pairs`."""
 
+    unit = "edge"
     options = ("pairs", "top")
-    cases = "edges"
 
-    top: int = 10
+    top: int = _TOP
     pairs: EdgeList | None = None
-    _predicted: pl.DataFrame | None = None  # The report and the cautions read it too.
 
     @classmethod
-    def read(cls, source: Source) -> Self:
-        if source.pairs and source.top:
+    def estimator_for(cls, data: Dataset, source: Source) -> type[LinkPredictor]:
+        return LinkPredictor
+
+    @classmethod
+    def later(cls, source: Source, estimator: LinkPredictor, pairs: Path | None = None, top: int | None = None) -> Self:
+        if pairs and top:
             raise InputError("--pairs scores the pairs that you name, and --top finds pairs. Give only one of them.")
-        job = super().read(source)
-        job.top = source.top or job.top
-        if source.pairs:
+        job = cls(with_known_kinds(cls.read(source), estimator.inputs_), estimator, is_later=True, top=top or _TOP)
+        data = job.data
+        check_predicting(data.graph, data.features, 0 if pairs else job.top * data.graph.num_nodes)
+        if pairs:
             encoding = source.files.encodings.get("edges") if source.files else None
-            with collecting() as said:
-                job.pairs = read_pairs(source.pairs, encoding, job.data.ids, source.rules.endpoints)
-            job.notes += map(str, said)
+            with collecting() as notes:
+                job.pairs = read_pairs(pairs, encoding, data.rows.ids, source.rules.endpoints)
+            job.data = replace(data, notes=[*data.notes, *notes])
         return job
 
-    @classmethod
-    def open_later(cls, source: Source, estimator: Estimator) -> Self:
-        assert isinstance(estimator, LinkPredictor)
-        job = cls.open(source)
-        suggestions = job.top * job.data.graph.num_nodes if job.pairs is None else 0
-        check_predicting(job.data.graph, job.data.features, suggestions)
-        if job.kinds:
-            job.data, notes = with_known_kinds(job.data, job.kinds, estimator.inputs_)
-            job.notes += notes
-        return job
+    def predict(self) -> pl.DataFrame:
+        return self._table
 
-    def fit(self, settings: Mapping[str, Any]) -> LinkPredictor:
-        return configured(LinkPredictor, settings).fit(self.data.graph, self.data.features, ids=self.data.keys)
-
-    def predict(self, estimator: LinkPredictor) -> pl.DataFrame:
-        if self._predicted is None:
-            self._predicted = self._neighbors(estimator) if self.pairs is None else self._scores(estimator, self.pairs)
-        return self._predicted
-
-    def goal(self, estimator: LinkPredictor, target: Sequence[str]) -> str:
-        if kinds := self._kinds_of_node(estimator):
-            return f"Predicts which links are missing between {_both(kinds)}."
+    def goal(self) -> str:
+        if sides := self._side_sizes():
+            return f"Predicts which links are missing between {_both(sides)}."
         return f"Predicts which links are missing among {count(self.data.graph.num_nodes, 'node')}."
 
-    def sections(self, estimator: LinkPredictor) -> list[Section]:
-        suggested = self.predict(estimator)
-        kinds = self._kinds_of_node(estimator)
-        if kinds and not self.kinds:
-            # Both sides get suggestions, and a column with a kind's name must hold that kind alone.
-            is_first = self._sides(estimator)[self.data.numbers] > 0
-            suggested = suggested.filter(suggested.to_series().is_in(self.data.ids.filter(is_first).implode()))
-        header = self._user_and_item_columns() if self.kinds else list(kinds) or ["Node", "Neighbour"]
-        return sections(estimator.summary_, estimator.histories_, suggested, header)
+    def sections(self) -> list[Section]:
+        suggested = self._table
+        header = list(self._side_sizes()) or ["Node", "Neighbour"]
+        if self.data.kinds:
+            header = suggested.columns[:2]
+        elif self.estimator.bipartite_:
+            # Both sides get suggestions, and a column with a side's name must hold that side alone.
+            rows = self.data.rows
+            first_side = rows.ids.filter(self._sides[rows.numbers] > 0)
+            suggested = suggested.filter(suggested.to_series().is_in(first_side.implode()))
+        return report.links.sections(self.estimator.summary_, self.estimator.histories_, suggested, header)
 
-    def describe(self, estimator: LinkPredictor) -> Iterator[str]:
-        summary = estimator.summary_
-        yield "Edges: " + ", ".join(f"{size:,} for {part}" for part, size in summary["edges"].items()) + "."
-        if kinds := self._kinds_of_node(estimator):
-            yield f"The edges join two sides, {_both(kinds)}, so only such pairs are scored and suggested."
+    def describe(self) -> Iterator[str]:
+        summary: Summary = self.estimator.summary_
+        yield f"Edges: {describe_parts(summary)}."
+        if sides := self._side_sizes():
+            yield f"The edges join two sides, {_both(sides)}, so only such pairs are scored and suggested."
         if summary["inputs_from_graph"]:
             yield "With no features, the nodes' inputs come from their position in the training graph and their degree."
         yield f"Trained {summary['model']} on {summary['device']}. The predictions use all edges."
         attached = format_score("roc_auc", summary["test_attached"])
         yield f"Among pairs whose nodes both kept a training edge, the test ROC AUC is {attached}."
 
-    def cautions(self, estimator: LinkPredictor) -> Iterator[str]:
-        yield from super().cautions(estimator)
-        yield from self._describe_strays(estimator)
-        if self.pairs is not None and (unknown := self.predict(estimator)["probability"].is_null()).any():
+    def cautions(self) -> Iterator[str]:
+        yield from super().cautions()
+        if self.estimator.bipartite_:
+            yield from self._describe_strays()
+        if self.pairs is not None and (unknown := self._table["probability"].is_null()).any():
             yield (
                 f"Left {count(unknown.sum(), 'pair')} without a probability, for an id that is not in the graph. "
                 f"The first is at {self.pairs.table.where(unknown.arg_true()[0])}."
-                + ("" if self.kinds else " List such nodes with --nodes.")
+                + ("" if self.data.kinds else " List such nodes with --nodes.")
             )
 
-    def _sides(self, estimator: LinkPredictor) -> np.ndarray:
+    @cached_property
+    def _table(self) -> pl.DataFrame:
+        return self._neighbors() if self.pairs is None else self._scores(self.pairs)
+
+    @cached_property
+    def _sides(self) -> np.ndarray:
         """The nodes' sides, of which 1 is that of most ids in the first column of the edges."""
-        sides = estimator.sides(self.data.graph, ids=self.data.keys)
+        sides = self.estimator.sides(self.data.graph, ids=self.data.ids)
         return sides if sides[edges_of(self.data.graph)[:, 0]].sum() >= 0 else -sides
 
-    def _kinds_of_node(self, estimator: LinkPredictor) -> dict[str, int]:
+    def _side_sizes(self) -> dict[str, int]:
         """For a run on two sides, the number of nodes on each, under the name of the column that lists them."""
-        if not estimator.bipartite_:
+        if not self.estimator.bipartite_:
             return {}
-        sides = self._sides(estimator)
-        edges = edges_of(self.data.graph)
-        is_by_column = not (sides[edges] == [-1, 1]).all(axis=1).any()
-        names = self.rules.endpoints if self.rules and self.rules.endpoints and is_by_column else ("side 1", "side 2")
-        return {name: int((sides == side).sum()) for name, side in zip(names, (1, -1), strict=True)}
+        rules = self.data.rules
+        is_by_column = not (self._sides[edges_of(self.data.graph)] == [-1, 1]).all(axis=1).any()
+        names = rules.endpoints if rules and rules.endpoints and is_by_column else ("side 1", "side 2")
+        return {name: int((self._sides == side).sum()) for name, side in zip(names, (1, -1), strict=True)}
 
-    def _describe_strays(self, estimator: LinkPredictor) -> Iterator[str]:
-        if not estimator.bipartite_:
-            return
-        keys = self.data.keys
-        sides = self._sides(estimator)
+    def _describe_strays(self) -> Iterator[str]:
+        ids = self.data.ids
         edges = edges_of(self.data.graph)
-        if len(strays := edges[are_stray(edges, sides)]):
+        if len(strays := edges[are_stray(edges, self._sides)]):
             yield (
                 f"This run links two sides, such as users and items. Left out {count(len(strays), 'edge')} within a "
-                f"side, such as {keys[strays[0, 0]]!r} to {keys[strays[0, 1]]!r}."
+                f"side, such as {ids[strays[0, 0]]!r} to {ids[strays[0, 1]]!r}."
             )
-        if len(open_ := np.flatnonzero(sides == 0)):
+        if len(open_ := np.flatnonzero(self._sides == 0)):
             yield (
-                f"The edges do not show the side of {count(len(open_), 'node')}, such as {keys[open_[0]]!r}. Such "
+                f"The edges do not show the side of {count(len(open_), 'node')}, such as {ids[open_[0]]!r}. Such "
                 "nodes get no new neighbours and are no one's."
             )
 
-    def _neighbors(self, estimator: LinkPredictor) -> pl.DataFrame:
+    def _neighbors(self) -> pl.DataFrame:
         """A row for each suggestion, with the nodes in the user's order."""
-        data, nodes = self.data, self.data.numbers
-        header = ["id" if data.ids.name in ("neighbor", "rank", "probability") else data.ids.name, "neighbor"]
-        if self.kinds:
+        data = self.data
+        ids = data.rows.ids
+        if data.kinds:
             # An id alone would not say whether it names a user or an item.
-            nodes, header = np.flatnonzero(self._is_user()), self._user_and_item_columns()
-        found = estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, ids=data.keys)
-        (rows, ranks), names = np.nonzero(found.nodes >= 0), data.ids.gather(np.argsort(data.numbers))
+            nodes = np.arange(data.graph.num_nodes)[data.span("user")]
+            header = [self.column_of("user"), self.column_of("item")]
+        else:
+            nodes = data.rows.numbers
+            header = ["id" if ids.name in ("neighbor", "rank", "probability") else ids.name, "neighbor"]
+        found = self.estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, ids=data.ids)
+        rows, ranks = np.nonzero(found.nodes >= 0)
+        names = ids.gather(np.argsort(data.rows.numbers))
         ends = names.gather(nodes[rows]), names.gather(found.nodes[rows, ranks])
         chances = found.probabilities[rows, ranks].astype(np.float32)
         return pl.DataFrame({**dict(zip(header, ends, strict=True)), "rank": ranks + 1, "probability": chances})
 
-    def _scores(self, estimator: LinkPredictor, pairs: EdgeList) -> pl.DataFrame:
+    def _scores(self, pairs: EdgeList) -> pl.DataFrame:
         """A row for each of the user's rows."""
-        data, ends = self.data, [pairs.table[column].cast(pl.String) for column in pairs.ends]
-        kinds = self.kinds and (kinds_of(pairs.ends).values() or self.kinds)
-        keys = [f"{kind}:" + id_keys(ids) for kind, ids in zip(kinds, ends, strict=False)] or ends
-        numbers = locate(pl.concat(keys), pl.Series(data.keys)).reshape(2, -1).T
+        data = self.data
+        ends = [pairs.table[column].cast(pl.String) for column in pairs.ends]
+        kinds = list(kinds_of(pairs.ends).values() or data.kinds) if data.kinds else []
+        numbers = np.column_stack(list(map(data.locate, ends, kinds or [None, None])))
         if not (is_known := (numbers >= 0).all(axis=1)).any():
             raise InputError(
                 f"No row of {pairs.table.file} names two nodes of the graph: the first names {ends[0][0]!r} and "
                 f"{ends[1][0]!r}. Write the ids as the edges do."
             )
         # An edge runs from its first column's kind to its second's, whichever the pairs name first.
-        numbers = numbers if list(kinds) == list(self.kinds) else numbers[:, ::-1]
+        numbers = numbers if kinds == data.kinds else numbers[:, ::-1]
         chances = np.full(len(numbers), np.nan, np.float32)
-        chances[is_known] = estimator.predict_proba(data.graph, data.features, numbers[is_known], ids=data.keys)
+        chances[is_known] = self.estimator.predict_proba(data.graph, data.features, numbers[is_known], ids=data.ids)
         header = pairs.ends if pairs.table.has_names and "probability" not in pairs.ends else ("source", "target")
         return pl.DataFrame({**dict(zip(header, ends, strict=True)), "probability": chances}, nan_to_null=True)
 
 
-def _both(kinds: Mapping[str, int]) -> str:
-    return " and ".join(f"{count(size, 'id')} in {name!r}" for name, size in kinds.items())
+def _both(sides: Mapping[str, int]) -> str:
+    return " and ".join(f"{count(size, 'id')} in {name!r}" for name, size in sides.items())

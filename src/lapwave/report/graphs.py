@@ -1,31 +1,28 @@
 """The report's sections on an estimator of whole graphs."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from lapwave.data.labels import Labels
+from lapwave.data.dataset import Dataset
 from lapwave.data.metrics import format_score, metric_name
 from lapwave.data.targets import Quantity, Target
 from lapwave.graph import GraphBatch
 from lapwave.learn.graphs.estimators import GraphEstimator
-from lapwave.report.diagnostics import training_curves
-from lapwave.report.nodes import quality
+from lapwave.report import held_out
 from lapwave.report.section import Section, Table
 
 _GROUPS = 4
 _FEWEST_IN_A_GROUP = 20
 
 
-def sections(estimator: GraphEstimator, graphs: GraphBatch, xs: Any, y: Any) -> list[Section]:
+def sections(estimator: GraphEstimator, data: Dataset) -> list[Section]:
     """The sections on an estimator that has just been fitted to these data."""
-    target, split = estimator.target_, estimator.split_
-    labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, graphs.num_graphs, "graph")
-    judged = split.test if len(split.test) else split.validation
-    predictions, truth = estimator.estimate(graphs, xs)[judged], target.encode(labels.values)[judged]
-    by_size = _by_size(target, predictions, truth, graphs.sizes.numpy(force=True)[judged])
-    return [*quality(target, predictions, truth), *by_size, training_curves(estimator.histories_)]
+    assert isinstance(data.graph, GraphBatch)
+    cases = held_out.held_out_cases(estimator)
+    sizes = data.graph.sizes.numpy(force=True)[cases]
+    by_size = _by_size(estimator.target_, estimator.predictions_[cases], estimator.truth_[cases], sizes)
+    return [*held_out.sections(estimator), *by_size]
 
 
 def _by_size(target: Target, predictions: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> list[Section]:

@@ -1,11 +1,11 @@
 """The report's sections for link prediction."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import polars as pl
 
 from lapwave.data.metrics import format_score, metric_name
+from lapwave.learn.evaluation.summary import Scores, Summary
 from lapwave.learn.training import History
 from lapwave.report.diagnostics import training_curves
 from lapwave.report.section import Section, Table
@@ -14,17 +14,18 @@ _SHOWN = 20
 
 
 def sections(
-    summary: Mapping[str, Any], histories: Mapping[str, History], neighbors: pl.DataFrame, header: Sequence[str]
+    summary: Summary, histories: Mapping[str, History], neighbors: pl.DataFrame, header: Sequence[str]
 ) -> list[Section]:
     """`neighbors` has a row for each suggestion: two ids, which `header` names, and then `rank` and `probability`."""
     return [_top_of_ranking(summary), _likeliest(neighbors, header), training_curves(histories)]
 
 
-def _top_of_ranking(summary: Mapping[str, Any]) -> Section:
+def _top_of_ranking(summary: Summary) -> Section:
     intervals = {metric: ends for metric, ends in summary["hits_intervals"].items() if ends}
+    methods: dict[str, Scores] = {"this model": summary, **summary["baselines"]}
     rows = [
         [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in ["roc_auc", *intervals])]
-        for name, method in {"this model": summary, **summary["baselines"]}.items()
+        for name, method in methods.items()
     ]
     caption = " ".join(
         f"The model's {metric} has a 95% interval of {low:.1%} to {high:.1%}."

@@ -1,80 +1,51 @@
 """The report's sections on a node estimator."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from lapwave.data.labels import Labels
-from lapwave.data.targets import Classes, LabelSets, Quantity, Target
-from lapwave.graph import Graph
+from lapwave.data.dataset import Dataset
+from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.learn.candidates.network import NamedNetwork
-from lapwave.learn.evaluation.remarks import rare_class
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.views import Views
-from lapwave.report import diagnostics, probes
+from lapwave.report import diagnostics, held_out, probes
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.frequencies import BAND_EDGES, Bands
 from lapwave.report.section import Chart, Section
 
 # Nodes and edges, beyond which a graph that was trained on by batches may not fit in memory for the probes.
 _LARGEST_SAMPLED = 2_000_000
-_MOST_CELLS = 5_000_000
 _PROBED_NETWORKS = 2
 _FREQUENCY = "frequency λ (0: neighbours agree; 2: they differ)"
 
 
-def sections(estimator: NodeEstimator, g: Graph, x: Any, y: Any, ids: Iterable[Any] | None = None) -> list[Section]:
-    """The sections on an estimator that has just been fitted to these data.
+def sections(estimator: NodeEstimator, data: Dataset) -> list[Section]:
+    """The sections on an estimator that has just been fitted to these data."""
+    return [*held_out.sections(estimator), *_networks(estimator, data)]
 
-    The networks are looked into on at most 50,000 nodes and about two million edges, in whole communities.
-    That starts with a pass over all edges, so it is left out for a large graph that was trained on by batches.
-    """
-    target, split = estimator.target_, estimator.split_
-    labels = (Labels.of_quantity if isinstance(target, Quantity) else Labels.of_classes)(y, g.num_nodes)
-    truth, held_out = target.encode(labels.values), split.test if len(split.test) else split.validation
-    judged = held_out[:: 1 + len(held_out) * target.width // _MOST_CELLS]
-    found = [*quality(target, estimator.predictions_[judged], truth[judged]), *_curves(estimator)]
-    if estimator.summary_["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED:
-        return found
 
-    views, nodes = probes.affordable_part(estimator.views(g, x, ids))
-    ensemble, truth = estimator.ensemble_, truth[nodes]
+def _networks(estimator: NodeEstimator, data: Dataset) -> Iterator[Section]:
+    """What the probes find in the weightiest networks."""
+    g = data.graph
+    summary = estimator.summary_
     # A baseline in the ensemble has no epochs, and no layers to look into.
-    weighty = [row for row in estimator.summary_["leaderboard"] if row["weight"] and row["epochs"]]
-    networks = {row["model"]: ensemble.networks[row["network"]] for row in weighty[:_PROBED_NETWORKS]}
-    if not networks:
-        return found
+    places = {row["model"]: row["network"] for row in summary["leaderboard"] if row["weight"] and row["epochs"]}
+    networks = {name: estimator.ensemble_.networks[places[name]] for name in islice(places, _PROBED_NETWORKS)}
+    if not networks or (summary["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED):
+        return
+    views, nodes = probes.affordable_part(estimator.views(g, data.features, data.ids))
     for network in networks.values():
         network.module.to(views.graph.device)
+    truth = estimator.truth_[nodes]
     scope = f" Measured on {len(nodes):,} of the nodes, in whole communities." if len(nodes) < g.num_nodes else ""
     if views.graph.num_edges:
-        signal = probes.label_signal(target, truth, labels.known[nodes])
-        found.append(_frequencies(networks, views, signal, labels.known[nodes], scope))
-    found.extend(_inside(*next(iter(networks.items())), views, truth, np.flatnonzero(np.isin(nodes, held_out)), scope))
-    return found
-
-
-def _curves(estimator: NodeEstimator) -> Iterator[Section]:
-    """The curves of training, for the top of the leaderboard."""
-    trained = [row["model"] for row in estimator.summary_["leaderboard"] if row["epochs"]]
-    measure = "squared error / variance" if isinstance(estimator.target_, Quantity) else "Brier score"
-    if trained:
-        yield diagnostics.training_curves({name: estimator.histories_[name] for name in trained}, measure)
-
-
-def quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
-    """The sections on held-out predictions that suit the target."""
-    if not isinstance(target, Classes | LabelSets):
-        yield diagnostics.predicted_against_true(predictions, truth)
-        return
-    if isinstance(target, Classes):
-        yield diagnostics.confusion_matrix(target.choose(predictions), truth, target.names)
-    else:
-        yield diagnostics.label_scores(target.decide(predictions) * ~np.isnan(truth), truth, target.names)
-    rare = rare_class(target, truth)
-    yield diagnostics.calibration(predictions, truth, None if rare is None else (rare, target.names[rare]))
+        yield _frequencies(networks, views, *probes.label_signal(estimator.target_, truth), scope)
+    judged = np.flatnonzero(np.isin(nodes, held_out.held_out_cases(estimator)))
+    yield from _inside(*next(iter(networks.items())), views, truth, judged, scope)
 
 
 def _frequencies(
@@ -109,13 +80,13 @@ def _frequencies(
 
 
 def _inside(
-    name: str, network: NamedNetwork, views: Views, truth: np.ndarray, held_out: np.ndarray, scope: str
+    name: str, network: NamedNetwork, views: Views, truth: np.ndarray, judged: np.ndarray, scope: str
 ) -> Iterator[Section]:
     source, target = (ends.numpy(force=True) for ends in views.graph.edges()[:2])
     edges = np.flatnonzero(source != target)
     edges = edges[diagnostics.sample(len(edges))]
     pairs = len(edges)
-    mapped = held_out[diagnostics.sample(len(held_out))]
+    mapped = judged[diagnostics.sample(len(judged))]
     stages, embedding = probes.trace(network, views, np.concatenate([source[edges], target[edges], mapped]))
 
     if pairs and len(stages) > 1:

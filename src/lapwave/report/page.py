@@ -1,33 +1,32 @@
 """The report: one HTML page that needs no network and no scripts."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import jinja2
 from matplotlib.figure import Figure
 
+from lapwave.learn.evaluation.summary import Summary
 from lapwave.report.drawing import to_svg
 from lapwave.report.run import Run
-from lapwave.report.section import Cell, Chart, Section, Shaded, Table
+from lapwave.report.section import Cell, Chart, Section, Shaded
 from lapwave.report.summary import headline, summary_sections
 from lapwave.report.terms import terms
-
-__all__ = ["Chart", "Section", "Shaded", "Table", "render"]
 
 _LONGEST_CELL = 120
 
 
 def render(
-    summary: Mapping[str, Any], notes: Iterable[str] = (), sections: Iterable[Section] = (), run: Run | None = None
+    summary: Summary, notes: Iterable[str] = (), sections: Iterable[Section] = (), run: Run | None = None
 ) -> bytes:
     """The page, in UTF-8, for an estimator's `summary_`, the `notes` on what was read, and a task's own `sections`.
 
     It shows the summary's score, interval, verdict, warnings, baselines and leaderboard by itself, and leaves out
-    whichever is missing. `lapwave.report.diagnostics` has sections that suit any task. `run` is what only the
+    whichever is empty. `lapwave.report.diagnostics` has sections that suit any task. `run` is what only the
     command knows.
 
-    >>> b"91.0%" in render({"task": "node_classification", "model": "gcn", "metric": "accuracy", "test": 0.91})
+    >>> from lapwave.learn.evaluation.summary import blank_summary
+    >>> b"91.0%" in render(blank_summary("node_classification") | {"metric": "accuracy", "test": 0.91})
     True
     """
     templates = jinja2.Environment(
@@ -42,7 +41,7 @@ def render(
     page = templates.get_template("page.html").render(
         headline=headline(summary),
         goal=run.goal if run else "",
-        warnings=summary.get("warnings", ()),
+        warnings=summary["warnings"],
         notes=list(notes),
         sections=[
             *([run.facts()] if run else []),

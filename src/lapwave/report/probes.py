@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lapwave.data.features import Features
 from lapwave.data.inputs import as_array
-from lapwave.data.targets import Target
+from lapwave.data.targets import Classes, Target
 from lapwave.graph import Graph
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.nodes.altered import Altered, with_added
@@ -40,13 +40,14 @@ def affordable_part(views: Views) -> tuple[Views, np.ndarray]:
     return Altered.within(views, nodes), nodes
 
 
-def label_signal(target: Target, truth: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The commonest classes' or labels' indicators, or the quantity: centred, and zero where unknown."""
+def label_signal(target: Target, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest labels' indicators, or the quantity, centred and 0 where unknown; and where known."""
+    known = truth >= 0 if isinstance(target, Classes) else ~np.isnan(truth).reshape(len(truth), -1).all(axis=1)
     values = target.as_predictions(truth[known])
     values = values[:, np.argsort(-values.sum(axis=0), kind="stable")[:_LABEL_COLUMNS]]
     signal = np.zeros((len(known), values.shape[1]), np.float32)
     signal[known] = values - values.sum(axis=0) / max(len(values), 1)
-    return signal / (abs(signal).max() or 1)
+    return signal / (abs(signal).max() or 1), known
 
 
 @torch.no_grad()

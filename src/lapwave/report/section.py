@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Chart:
     The browser sets both, so that is where users' text belongs: it wraps, and any script has a font.
     """
 
-    figure: Figure
+    figure: "Figure"
     caption: str = ""
     legend: Sequence[tuple[str, str]] = ()
 
@@ -54,7 +55,7 @@ class Section:
 
     title: str
     text: str = ""
-    figures: Sequence[Chart | Figure] = ()
+    figures: "Sequence[Chart | Figure]" = ()
     tables: Sequence[Table] = ()
     facts: Sequence[tuple[str, str]] = ()
     commands: Sequence[tuple[str, str]] = ()

@@ -1,15 +1,15 @@
 """The parts of a report that follow from any estimator's `summary_`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lapwave.data.metrics import format_score, metric_name
 from lapwave.learn.evaluation.judging import MODEL, NO_EDGES, NO_GRAPH, outcome
+from lapwave.learn.evaluation.summary import Comparison, Scores, Summary, judged_part
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, INK, new_axes
 from lapwave.report.section import Chart, Section, Table
 from lapwave.report.terms import explain_metric
 
-_PARTS = ("validation", "test")
 # By `outcome`: its words, and its colour.
 _OUTCOMES = {1: ("clearly better", ACCENT), 0: ("no clear difference", GREY), -1: ("clearly worse", COLOURS[5])}
 
@@ -27,38 +27,39 @@ class Headline(NamedTuple):
     remarks: Sequence[str]
 
 
-def headline(summary: Mapping[str, Any]) -> Headline:
-    metric, part = summary["metric"], _judged_part(summary)
+def headline(summary: Summary) -> Headline:
+    metric = summary["metric"]
+    part = judged_part(summary)
     if part != "test":
         detail = "There is no test score. Validation also chose the model, so this figure is on the hopeful side."
     else:
         detail = "The test cases had no part in training or in choosing the model."
-        if interval := summary.get("interval"):
+        if interval := summary["interval"]:
             low, high = (format_score(metric, end) for end in interval)
             detail = f"95% interval: {low} to {high}. {detail}"
     return Headline(
         task=summary["task"].replace("_", " ").capitalize(),
-        score=format_score(metric, summary.get(part)),
+        score=format_score(metric, summary[part]),
         meaning=f"{part} {metric_name(metric)}",
         cases=_cases(summary, part),
         detail=f"{explain_metric(metric)} {detail}",
-        verdict=summary.get("verdict") or "",
+        verdict=summary["verdict"],
         verdict_terms=_verdict_terms(summary),
-        remarks=summary.get("remarks", ()),
+        remarks=summary["remarks"],
     )
 
 
-def _cases(summary: Mapping[str, Any], part: str) -> str:
+def _cases(summary: Summary, part: str) -> str:
     """How many cases the score rests on."""
-    nouns = {"nodes": "nodes", "graphs": "graphs", "edges": "hidden links"}
-    sizes = [f"on {summary[key][part]:,} {noun}" for key, noun in nouns.items() if key in summary]
-    if rare := summary.get("rare_class"):
+    counted = {"nodes": summary["nodes"], "graphs": summary["graphs"], "hidden links": summary["edges"]}
+    sizes = [f"on {parts[part]:,} {noun}" for noun, parts in counted.items() if parts]
+    if rare := summary["rare_class"]:
         sizes.append(f"{rare['cases']:,} of them {str(rare['name'])!r}")
     return ", ".join(sizes)
 
 
-def _verdict_terms(summary: Mapping[str, Any]) -> str:
-    baselines = summary.get("baselines", ())
+def _verdict_terms(summary: Summary) -> str:
+    baselines = summary["baselines"]
     if NO_GRAPH in baselines:
         return "Nodes are the things in your data, and the graph is the links between them."
     if NO_EDGES in baselines:
@@ -66,27 +67,24 @@ def _verdict_terms(summary: Mapping[str, Any]) -> str:
     return "A simple count ranks pairs by a fixed rule, such as how many neighbours they share." if baselines else ""
 
 
-def summary_sections(summary: Mapping[str, Any]) -> Iterator[Section]:
-    if summary.get("baselines"):
+def summary_sections(summary: Summary) -> Iterator[Section]:
+    if summary["baselines"]:
         yield _baselines(summary)
-    if summary.get("scores"):
+    if summary["scores"]:
         yield _scores(summary["scores"])
-    if summary.get("leaderboard"):
+    if summary["leaderboard"]:
         yield _leaderboard(summary)
 
 
-def _judged_part(summary: Mapping[str, Any]) -> str:
-    return "validation" if summary.get("test") is None else "test"
-
-
-def _baselines(summary: Mapping[str, Any]) -> Section:
+def _baselines(summary: Summary) -> Section:
     metric = summary["metric"]
     # Comparisons between two baselines are shown where the verdict may rest on them.
-    comparisons = [each for each in summary.get("comparisons", ()) if each["method"] == MODEL or outcome(each) > 0]
+    comparisons = [each for each in summary["comparisons"] if each["method"] == MODEL or outcome(each) > 0]
     findings = {each["against"]: _OUTCOMES[outcome(each)][0] for each in comparisons if each["method"] == MODEL}
+    methods: dict[str, Scores] = {MODEL: summary, **summary["baselines"]}
     rows = [
-        [name, *(format_score(metric, method.get(part)) for part in _PARTS), findings.get(name)]
-        for name, method in {MODEL: summary, **summary["baselines"]}.items()
+        [name, format_score(metric, method["validation"]), format_score(metric, method["test"]), findings.get(name)]
+        for name, method in methods.items()
     ]
     table = Table(["Method", "Validation", "Test", "This model is"], rows, marked=0)
     text = "Simpler methods, fitted and scored on the same split; “Terms”, below, says what each is."
@@ -99,7 +97,7 @@ def _baselines(summary: Mapping[str, Any]) -> Section:
     return Section("Against simpler methods", text, [_differences(comparisons, metric)], [table])
 
 
-def _differences(comparisons: Sequence[Mapping[str, Any]], metric: str) -> Chart:
+def _differences(comparisons: Sequence[Comparison], metric: str) -> Chart:
     figure, ax = new_axes(
         f"difference in test {metric_name(metric)}", "", height=0.7 + 0.4 * len(comparisons), left=1.7
     )
@@ -128,14 +126,14 @@ def _scores(scores: Mapping[str, Mapping[str, float | None]]) -> Section:
     return Section("All scores", text, tables=[Table(["Metric", *map(str.capitalize, scores)], rows)])
 
 
-def _leaderboard(summary: Mapping[str, Any]) -> Section:
+def _leaderboard(summary: Summary) -> Section:
     metric = summary["metric"]
     rows = [
         [
             entry["model"],
             format_score(metric, entry["validation"]),
-            entry.get("epochs"),
-            f"{entry['weight']:.0%}" if entry.get("weight") else None,
+            entry["epochs"],
+            f"{entry['weight']:.0%}" if entry["weight"] else None,
         ]
         for entry in summary["leaderboard"]
     ]

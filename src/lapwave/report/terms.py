@@ -1,9 +1,7 @@
 """A line on each term of a report, for a reader who knows no graph theory."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from lapwave.data.metrics import metric_name
+from lapwave.learn.evaluation.summary import Summary
 
 _METRICS = {
     "accuracy": "The share of cases that get the right answer.",
@@ -57,11 +55,11 @@ def explain_metric(metric: str) -> str:
     return _METRICS.get(metric, "")
 
 
-def terms(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+def terms(summary: Summary) -> list[tuple[str, str]]:
     """The terms that this summary's report uses, each with its meaning."""
-    metrics = dict.fromkeys([summary["metric"], *summary.get("scores", {}).get("validation", ())])
+    metrics = dict.fromkeys(metric for scores in summary["scores"].values() for metric in scores)
     return [
         *_GENERAL.items(),
         *((metric_name(metric), _METRICS[metric]) for metric in metrics if metric in _METRICS),
-        *((name, _BASELINES[name]) for name in summary.get("baselines", ()) if name in _BASELINES),
+        *((name, _BASELINES[name]) for name in summary["baselines"] if name in _BASELINES),
     ]

@@ -1,0 +1,67 @@
+"""What the jobs that learn a target share, whether it is of nodes or of whole graphs."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import polars as pl
+
+from lapwave.data.dataset import Dataset
+from lapwave.errors import InputError
+from lapwave.io.predictions import prediction_table
+from lapwave.io.source import Source
+from lapwave.jobs.job import Job, describe_parts
+from lapwave.learn.estimator import Estimator
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.wording import count, listing
+
+
+class LabelledJob(Job):
+    options: ClassVar[tuple[str, ...]] = ("target", "target_type", "split")
+    classifier: ClassVar[type[Estimator]]
+    regressor: ClassVar[type[Estimator]]
+    without_features: ClassVar[str]  # says what the inputs are then
+
+    @classmethod
+    def read(cls, source: Source) -> Dataset:
+        if source.files and not source.target and not source.rules.settled:
+            raise InputError("Name the column to predict with --target.")
+        return super().read(source)
+
+    @classmethod
+    def estimator_for(cls, data: Dataset, source: Source) -> type[Estimator]:
+        if data.cases.labels is None and data.rules:
+            raise InputError(f"The store {source.dataset} has no labels. Import the tables again, with --target.")
+        if data.cases.labels is None:
+            raise InputError(
+                f"The data set has neither {cls.unit} labels nor {cls.unit} attributes, so there is nothing to learn."
+            )
+        return cls.regressor if data.cases.target_type == "quantity" else cls.classifier
+
+    def predict(self) -> pl.DataFrame:
+        rows = self.data.rows
+        predictions = self.estimator.estimate_dataset(self.data) if self.is_later else self.estimator.predictions_
+        return prediction_table(rows.ids, self.estimator.target_, predictions[rows.numbers])
+
+    def describe(self) -> Iterator[str]:
+        summary: Summary = self.estimator.summary_
+        unit = self.unit
+        if summary["inputs_from_graph"]:
+            yield self.without_features
+        if classes := [str(label) for label in summary["classes"]]:
+            yield f"{self.estimator.target_.kind.capitalize()}: {listing(classes)}."
+        if untrained := listing([str(label) for label in summary["untrained_classes"]]):
+            yield f"No training {unit} has the label {untrained}, so it cannot be learnt. Label more such {unit}s."
+        yield f"Labelled {unit}s: {describe_parts(summary)}."
+        if summary["sampling"]:
+            yield summary["sampling"]["note"]
+        effort = f"on {summary['device']} for {count(summary['epochs'], 'epoch')}"
+        if (tried := len(summary["leaderboard"])) == 1:
+            yield f"Trained {summary['model']} {effort}, and kept the best."
+        else:
+            yield f"Tried {count(tried, 'network')} {effort} in all. The model: {summary['model']}."
+        if summary["interrupted"]:
+            yield "Training was interrupted, so this is the best so far."
+
+    def cautions(self) -> tuple[()]:
+        """The estimator's notes say it all."""
+        return ()

@@ -1,0 +1,42 @@
+"""From a saved run and named data to a table of predictions, for any task."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lapwave.io.predictions import check_output
+from lapwave.jobs import job_for
+from lapwave.jobs.job import Say
+from lapwave.jobs.sources import later_source, named_files
+from lapwave.learn.distributed import cooperating, place_in
+from lapwave.learn.loading import load
+from lapwave.notes import collecting
+from lapwave.tables.writing import write_table
+from lapwave.wording import count
+
+
+def predict_from_run(
+    run: Path,
+    given: Mapping[str, Any],
+    questions: Mapping[str, Any],
+    device: str | None,
+    out: Path,
+    overwrite: bool,
+    say: Say,
+) -> None:
+    """Read what is `given` as the run's tables were read. `questions` are for the task's `Job.later`."""
+    options = {**given, **questions}
+    check_output(out, overwrite, named_files(options).values(), given.get("dataset"))
+    estimator = load(run, device=device)
+    source = later_source(given, estimator, run)
+    kind = job_for(estimator.task)
+    kind.check_options(options)
+    with cooperating(device) as group:
+        job = kind.later(source, estimator, **questions)
+        if is_first := not place_in(group)[0]:
+            say(*map(str, job.data.notes))
+        with collecting() as notes:
+            table = job.predict()
+    if is_first:
+        write_table(table, out, overwrite)
+        say(*map(str, notes), *job.cautions(), f"Wrote {count(len(table), 'row')} of predictions to {out}")

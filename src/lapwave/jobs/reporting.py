@@ -1,0 +1,94 @@
+"""What is said of a trained run: on the terminal, and in its report."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lapwave.data.dataset import Dataset
+from lapwave.data.metrics import format_score, metric_name
+from lapwave.io.predictions import PREDICTIONS_FILE
+from lapwave.io.source import Source
+from lapwave.jobs.job import Job
+from lapwave.learn.evaluation.summary import Summary, judged_part, part_sizes
+from lapwave.report.page import render
+from lapwave.report.run import Run
+
+REPORT_FILE = "report.html"
+
+
+def report_page(job: Job, source: Source, command: Sequence[str], next_command: str) -> bytes:
+    summary: Summary = job.estimator.summary_
+    run = Run(
+        goal=job.goal(),
+        split=_describe_split(job),
+        command=shlex.join(["lapwave", *command]) if command else "",
+        results=f"The predictions are in {PREDICTIONS_FILE}, beside this page.",
+        next_command=next_command,
+        columns=_column_uses(job.data, source),
+    )
+    # The page has a row for each column, in place of the terminal's lists.
+    notes = [str(note) for note in job.data.notes if note.topic != "columns"]
+    try:
+        return render(summary, notes, job.sections(), run)
+    except KeyboardInterrupt:  # Whoever meant to stop the search cannot see that it has just ended.
+        warnings = [*summary["warnings"], "Ctrl-C cut this report short, so it lacks most figures."]
+        return render({**summary, "warnings": warnings}, notes, run=run)
+
+
+def _describe_split(job: Job) -> str:
+    cases = job.data.cases
+    if cases.split is None or job.unit == "edge":
+        method = f"Drawn at random, with seed {job.estimator.seed}"
+    else:
+        method = f"Given by column {cases.split_column!r}" if cases.split_column else "Given by the data set"
+    sizes = "{train:,} for training, {validation:,} for validation and {test:,} for the test"
+    return f"{method}. {job.unit.capitalize()}s: {sizes.format_map(part_sizes(job.estimator.summary_))}."
+
+
+def _column_uses(data: Dataset, source: Source) -> dict[str, str]:
+    if (rules := data.rules) is None:
+        return {}
+    roles = [
+        *((name, "the target") for name in data.cases.target),
+        (rules.graph_id, "the graph's id"),
+        (rules.id, "the node's id"),
+        *((name, "an end of each edge") for name in rules.endpoints or ()),
+        (rules.weight, "the weight of each edge"),
+        (data.cases.split_column, "the split"),
+        *((name, use if use.startswith("left out") else f"used: {use}") for name, use in rules.column_uses.items()),
+        *((name, "left out: named with --ignore") for name in source.ignore),
+    ]
+    # Two tables may each have a column of one name.
+    uses: dict[str, dict[str, None]] = {}
+    for name, use in roles:
+        if name:
+            uses.setdefault(name, {})[use] = None
+    return {name: "; ".join(each) for name, each in uses.items()}
+
+
+def predict_command(source: Source, out: Path) -> str:
+    """The command that predicts from the same files again."""
+    inputs: dict[str, object] = {"dataset": source.dataset}
+    if files := source.files:
+        inputs = {"edges": files.edges, "nodes": files.nodes, "features": files.features, "graphs": source.graphs}
+    options = [word for name, path in inputs.items() if path for word in (f"--{name}", str(path))]
+    return shlex.join(["lapwave", "predict", str(out), *options, "--out", "new-predictions.csv"])
+
+
+def describe_scores(summary: Summary) -> Iterator[str]:
+    """The scores, remarks, baselines, verdict and warnings, a line each."""
+    metric = summary["metric"]
+    assert metric
+    for part, scores in summary["scores"].items():
+        shown = [f"{metric_name(name)} {format_score(name, value)}" for name, value in scores.items()]
+        if part == "test" and summary["interval"]:
+            shown[0] += " (95% interval {} to {})".format(*(format_score(metric, end) for end in summary["interval"]))
+        is_scored = any(value is not None for value in scores.values())
+        yield f"{part.capitalize()}: {', '.join(shown) if is_scored else 'nothing labelled'}"
+    yield from summary["remarks"]
+    judged = judged_part(summary)
+    if baselines := [f"{name} {format_score(metric, each[judged])}" for name, each in summary["baselines"].items()]:
+        yield f"Baselines, {judged} {metric_name(metric)}: {', '.join(baselines)}"
+    if summary["verdict"]:
+        yield summary["verdict"]
+    yield from (f"Warning: {warning}" for warning in summary["warnings"])

@@ -1,0 +1,78 @@
+"""From named data to a saved run, for any task."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lapwave.errors import InputError
+from lapwave.io.datasets import holds_graphs
+from lapwave.io.predictions import PREDICTIONS_FILE, input_files
+from lapwave.io.source import Source
+from lapwave.jobs import job_for
+from lapwave.jobs.job import Say
+from lapwave.jobs.reporting import REPORT_FILE, describe_scores, predict_command, report_page
+from lapwave.jobs.sources import named_files, source_of
+from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
+from lapwave.learn.distributed import cooperating, place_in
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.storage.runs import check_destination
+from lapwave.tables.writing import in_pieces
+
+
+def train_run(
+    given: Mapping[str, Any],
+    task: str | None,
+    settings: Mapping[str, Any],
+    out: Path,
+    overwrite: bool,
+    command: Sequence[str],
+    say: Say,
+) -> dict[str, Any] | None:
+    """Read what is `given`, fit with `settings`, and save. Gives the result as JSON, in the first process alone.
+
+    `command` holds the arguments as they were typed, for the report.
+    """
+    source = source_of(given)
+    task = task or _task_of(source)
+    kind = job_for(task)
+    kind.check_options(given)
+    checkpoint = out / CHECKPOINT_FOLDER
+    if kind.takes_samples:
+        settings = {**settings, "checkpoint": checkpoint}
+    with cooperating(settings.get("device")) as group:
+        if group and not kind.takes_samples:
+            raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
+        if is_first := not place_in(group)[0]:
+            inputs = input_files(named_files(given).values(), source.dataset)
+            check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite, inputs)
+        data = kind.read(source)
+        notes = list(map(str, data.notes))
+        if is_first:
+            say(*notes)
+            if overwrite and not settings.get("resume"):
+                discard_checkpoint(checkpoint)
+        job = kind.fit(data, source, settings)
+    if not is_first:
+        return None
+
+    next_command = predict_command(source, out)
+    page = report_page(job, source, command, next_command)
+    job.estimator.save(
+        out, overwrite=overwrite, reports={PREDICTIONS_FILE: in_pieces(job.predict()), REPORT_FILE: page}
+    )
+    summary: Summary = job.estimator.summary_
+    # A run on the whole graph wrote no checkpoint, so one that is there belongs to another training.
+    if summary["sampling"] and not summary["interrupted"]:
+        discard_checkpoint(checkpoint)
+
+    say(*job.describe(), *describe_scores(summary))
+    if summary["sampling"] and summary["interrupted"]:
+        say("To go on training, run the same command with --resume --overwrite.")
+    say(f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}")
+    say(f"To predict on new data, put its files in: {next_command}")
+    return {**summary, "run": str(out), "notes": notes}
+
+
+def _task_of(source: Source) -> str:
+    is_of_graphs = source.graph_id or source.graphs or (source.dataset and holds_graphs(source.dataset))
+    return "graph" if is_of_graphs else "node"
