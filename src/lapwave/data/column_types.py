@@ -82,7 +82,9 @@ class FeatureReader:
             yield kind, self._read(columns[key], kind).alias(key)
 
     def _read(self, column: str, kind: str) -> pl.Series:
-        table, rules, key = self.table, self.rules, name_key(column)
+        table = self.table
+        rules = self.rules
+        key = name_key(column)
         if kind == "date":
             values = written = parse_dates(table, column, rules.date_orders.get(key, rules.date_order))
         elif kind in ("number", "boolean"):
@@ -99,7 +101,8 @@ class FeatureReader:
         return values
 
     def _infer_all(self) -> Iterator[tuple[str, pl.Series]]:
-        kinds, uses = {}, {}
+        kinds = {}
+        uses = {}
         by_kind: dict[str, list[str]] = {}
         by_reason: dict[str, list[str]] = {}
         for column in self.columns:
@@ -132,7 +135,8 @@ class FeatureReader:
 
     def _infer(self, column: str) -> tuple[str, pl.Series | None]:
         """The column's kind and values, or the reason to leave it out and None."""
-        table, cells = self.table, self.table[column]
+        table = self.table
+        cells = self.table[column]
         if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
             return "neither numbers nor text", None
         if cells.eq_missing(cells.head(1)).all():

@@ -55,7 +55,8 @@ def _step_columns(
         yield Column("number of neighbours", [end], True, lambda _: "")
     elif isinstance(encoder, Terms):
         assert isinstance(block, pl.DataFrame) and step.columns
-        cells, places = block[step.columns[0]], range(start, start + len(encoder.terms))
+        cells = block[step.columns[0]]
+        places = range(start, start + len(encoder.terms))
         if encoder.by_word:
             for j, word in enumerate(encoder.terms):
                 yield Column(cells.name, [start + j], False, partial(_word, word, cells), places)
@@ -63,7 +64,8 @@ def _step_columns(
             yield Column(cells.name, places, False, partial(_cells, cells))
     else:
         assert block is not None
-        width, is_number = len(encoder.scale), isinstance(encoder, Numbers)
+        width = len(encoder.scale)
+        is_number = isinstance(encoder, Numbers)
         flagged = encoder.flagged.tolist() if isinstance(encoder, Numbers) else []
         flags = {j: [start + width + flag] for flag, j in enumerate(flagged)}
         # With several matrices, the names are for the one that they fit.
@@ -73,7 +75,8 @@ def _step_columns(
                 name = (step.columns or block.columns)[j]
                 describe = partial(_cells, block[name])
             else:
-                name, describe = f"feature {features[j]}", partial(_entries, block, j)
+                name = f"feature {features[j]}"
+                describe = partial(_entries, block, j)
             yield Column(name, [start + j, *flags.get(j, ())], is_number, describe)
 
 

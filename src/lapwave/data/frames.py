@@ -19,7 +19,9 @@ def find_spelling(cells: pl.Series) -> tuple[pl.Series, Rules] | None:
     """
     if cells.dtype != pl.String or cells.cast(pl.Int64, strict=False).count() == cells.count():
         return None
-    if 2 * cells.str.contains(r"\d").sum() < cells.count():
+    # Most text is spared the reading: no number or date lacks a digit, or has three words.
+    is_possible = cells.str.contains(r"\d") & ~cells.str.contains(r"(\p{L}{3}\P{L}.*){2}\p{L}{3}")
+    if 2 * is_possible.sum() < cells.count():
         return None
     values, rules = read_spelt(cells, Rules(as_given=True))  # The encoder looks for codes, as in any numbers.
     return None if values.dtype == pl.String else (values, rules)

@@ -138,7 +138,8 @@ class Inputs:
         found = {}
         for step in self.steps:
             if isinstance(step.encoder, Terms) and not step.encoder.by_word and step.columns and step.block is not None:
-                frame, name = blocks[step.block], step.columns[0]
+                frame = blocks[step.block]
+                name = step.columns[0]
                 if isinstance(frame, pl.DataFrame) and name in frame and (unknown := step.encoder.unknown(frame[name])):
                     found[name] = unknown
         return found

@@ -55,6 +55,7 @@ def read_graph(
     The arguments are the options of `lapwave train`, and an estimator fitted to the result is the command's.
     To read new data for a fitted model, pass the `rules` of the data that it was fitted to, or a saved run's
     `tables_`; `scale` then maps columns to the factors that restore their units.
+    With `as_given`, codes such as −999 are numbers and not gaps; give the estimator that option too.
     A pandas index counts as a column, unless it holds numbers and has no name.
 
     >>> edges = pl.DataFrame({"from": ["ann", "bob"], "to": ["bob", "eve"]})
@@ -63,24 +64,4 @@ def read_graph(
     >>> data.graph, data.ids, data.y.tolist()
     (Graph(nodes=3, edges=2, directed=False), ['ann', 'bob', 'eve'], ['free', None, 'pro'])
     """
-    source = Source.of(
-        edges,
-        nodes,
-        features,
-        target=target,
-        target_type=target_type,
-        split=split,
-        ignore=ignore,
-        id=id,
-        endpoints=endpoints,
-        weight=weight,
-        directed=directed,
-        unknown_ids=unknown_ids,
-        encoding=encoding,
-        decimal=decimal,
-        dates=dates,
-        scale=scale,
-        as_given=as_given,
-        rules=rules,
-    )
-    return GraphData(read(source))
+    return GraphData(read(Source.of(**locals())))

@@ -61,10 +61,7 @@ def find_local_id_column(
 
 def check_global_ids(nodes: Table, ends: pl.Series, way_out: str) -> None:
     """Refuse a node table in which the edges' ids are found only in columns that repeat them."""
-    wanted = id_keys(ends.unique())
-    holders = [
-        cells for cells in nodes.cells if not cells.dtype.is_nested() and mostly_among(wanted, id_keys(cells.unique()))
-    ]
+    holders = _holding(nodes, id_keys(ends.unique()))
     if holders and all(cells.n_unique() < 0.9 * nodes.cells.n_unique() for cells in holders):
         raise InputError(f"The node ids in {nodes.file} repeat between graphs. {way_out}")
 
@@ -73,12 +70,15 @@ def find_key_column(graphs: Table, name: str, keys: pl.Series) -> str:
     """The id column of a table of graphs: that named as in the other tables, or the one that holds these `keys`."""
     if column := find_graph_column(graphs, name) or graphs.find("id"):
         return column
-    holders = [
-        cells.name for cells in graphs.cells if not cells.dtype.is_nested() and mostly_among(keys, id_keys(cells))
-    ]
+    holders = _holding(graphs, keys)
     if len(holders) != 1:
         raise InputError(f"{graphs.file} has the columns {listing(graphs.columns)}. Call that of the ids {name!r}.")
-    return holders[0]
+    return holders[0].name
+
+
+def _holding(table: Table, keys: pl.Series) -> list[pl.Series]:
+    plain = (cells for cells in table.cells if not cells.dtype.is_nested())
+    return [cells for cells in plain if mostly_among(keys, id_keys(cells.unique()))]
 
 
 def one_row_per_graph(table: Table, graph_column: str, columns: Sequence[str]) -> Table:
@@ -88,7 +88,7 @@ def one_row_per_graph(table: Table, graph_column: str, columns: Sequence[str]) -
     for column in (graph_column, *columns):
         cells = table[column]
         folded = id_keys(cells).str.to_lowercase() if cells.dtype == pl.String and column != graph_column else cells
-        frame = pl.DataFrame({"key": keys, "cell": folded, "line": table.lines}).with_row_index("row")
+        frame = pl.DataFrame({"key": keys, "cell": folded}).with_row_index("row")
         filled = pl.col("row").filter(pl.col("cell").is_not_null()).first().fill_null(pl.col("row").first())
         first = frame.select(filled.over("key")).to_series()
         if column != graph_column and (differs := cells.is_not_null() & folded.ne_missing(folded.gather(first))).any():

@@ -103,7 +103,8 @@ class _Union:
             return graph_ids.with_header(read_table(path, files.encodings.get(role)), name or rules.graph_id)
 
         check_is_table(files.edges)
-        edges, nodes = read(files.edges, "edges"), None if files.nodes is None else read(files.nodes, "nodes")
+        edges = read(files.edges, "edges")
+        nodes = None if files.nodes is None else read(files.nodes, "nodes")
         main = edges if nodes is None else nodes
         column = main.require(name, "the graph's id") if name else graph_ids.find_graph_column(main, rules.graph_id)
         if column is None:
@@ -133,7 +134,8 @@ class _Union:
         self, files: Files, rules: Rules, taken: Sequence[str], ignore: Sequence[str]
     ) -> tuple[Dataset, pl.DataFrame]:
         """The union of the graphs, and the `id` and the `graph` of each of its nodes."""
-        edges, nodes, column = self.edges, self.nodes, self._given_id(files, rules)
+        edges, nodes = self.edges, self.nodes
+        column = self._given_id(files, rules)
         if self.edge_column and files.features is None:
             column = column or graph_ids.find_local_id_column(
                 nodes, self.column, edges, self.edge_column, self.ends, taken

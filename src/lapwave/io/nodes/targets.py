@@ -63,8 +63,8 @@ def read_node_target(
     labels, kind = read_target(table, columns, kind, rules)
     if kind == "quantity" and isinstance(labels, pl.Series) and labels.count():
         reading = read_numbers(table, columns[0], rules.decimal)
-        profile = learn_profile(labels, reading.unit, find_codes(reading.values, rules.as_given), rules)
-        rules = replace(rules, target_profiles={key: profile})
+        learnt = learn_profile(labels, reading.unit, find_codes(reading.values, rules.as_given), rules)
+        rules = replace(rules, target_profiles={key: learnt})
     return labels, kind, rules
 
 

@@ -20,7 +20,10 @@ class GrowingArray:
     """A `.npy` file to which rows are added. It holds no file open, so there may be thousands."""
 
     def __init__(self, path: Path, dtype: DTypeLike, row_shape: tuple[int, ...] = ()) -> None:
-        self.path, self.dtype, self.row_shape, self.length = path, np.dtype(dtype), row_shape, 0
+        self.path = path
+        self.dtype = np.dtype(dtype)
+        self.row_shape = row_shape
+        self.length = 0
         path.touch()
         self.append(np.empty((0, *row_shape), dtype))
 

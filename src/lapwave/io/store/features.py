@@ -20,7 +20,8 @@ class FeatureColumns:
 
     def __init__(self, rows: pl.Series, width: int, folder: Path) -> None:
         """`rows` has each node's row in the table, which has up to `width` feature columns."""
-        self.rows, self.spool = rows, Spool(folder / "columns")
+        self.rows = rows
+        self.spool = Spool(folder / "columns")
         self.starts = range(0, len(rows), max(PIECE_CELLS // max(width, 32), 1))
         self.kinds: dict[str, str] = {}
         self.places: list[list[Place]] = []
