@@ -16,8 +16,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from lapwave.devices import one_gpu_each
 from lapwave.errors import InputError
-from lapwave.learn.devices import one_gpu_each
 
 Group: TypeAlias = "dist.ProcessGroup | None"
 T = TypeVar("T")

@@ -11,8 +11,8 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from lapwave.data.earlier_profiles import with_profiles
 from lapwave.data.inputs import Inputs
-from lapwave.data.profiles import with_profiles
 from lapwave.errors import InputError
 from lapwave.kernels.clock import working_time
 from lapwave.learn.training import History

@@ -1,18 +1,14 @@
 """The memory that a node estimator will need beyond its data, from sizes alone."""
 
-import contextlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import scipy.sparse
 import torch
 
-from lapwave.capacity import gigabytes, room
-from lapwave.data.inputs import Encoded
-from lapwave.errors import InputError
+from lapwave.data.inputs import features_of
 from lapwave.graph import Graph
 from lapwave.kernels.torch_internals import stored_entries
 from lapwave.nn.lstm import GATE_BYTES
@@ -23,8 +19,6 @@ SEARCHED = {"hidden": 128, "layers": 10}
 LEAST_CHUNK = 1 << 25
 _POSITION_WIDTH = 129
 _ID_BYTES = 200
-# Times the files' size. Columns of numbers take more, but a refusal should be sure.
-_READING = 4
 
 
 @dataclass(frozen=True)
@@ -46,8 +40,8 @@ class Footprint:
     @classmethod
     def of(cls, g: Graph, x: Any, outputs: int) -> Self:
         nodes, entries = g.num_nodes, g.incoming().pattern.num_entries
-        if isinstance(x, Encoded):
-            return cls(nodes, entries, x.matrix.shape[1], outputs, _input_bytes(x.matrix) / max(nodes, 1), 0, 0)
+        if (matrix := features_of(x).matrix) is not None:
+            return cls(nodes, entries, matrix.shape[1], outputs, _input_bytes(matrix) / max(nodes, 1), 0, 0)
         if x is None:
             inputs = 4 * _POSITION_WIDTH * nodes
             return cls(nodes, entries, 0, outputs, 4 * _POSITION_WIDTH, 14 * inputs + 80 * entries, 2 * inputs)
@@ -96,32 +90,6 @@ class Footprint:
         later = [architecture.get("hidden", 0)] * (architecture.get("layers", 1) - 1)
         widths = [self.features or _POSITION_WIDTH, *later]
         return [GATE_BYTES * width * (architecture.get("aggregator") == "lstm") for width in widths]
-
-
-def check_tables(paths: Iterable[Any]) -> None:
-    """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
-    size = 0
-    for path in paths:
-        if isinstance(path, Path):
-            with contextlib.suppress(OSError):
-                size += sum(file.stat().st_size for file in (path.rglob("*.parquet") if path.is_dir() else [path]))
-    way_out = "Put them in a store on disk with lapwave import, and give that as --dataset."
-    check_room({CPU: _READING * size}, "Reading the tables", way_out)
-
-
-def shortfall(needs: Mapping[torch.device, float]) -> str | None:
-    """Such as "about 14.2 GB of memory, and 6.1 GB can be used", or None if there is room."""
-    for device, need in needs.items():
-        if need > (left := room(device)):
-            place = "memory" if device == CPU else f"memory on {device}"
-            return f"about {gigabytes(need)} of {place}, and {gigabytes(left)} can be used"
-    return None
-
-
-def check_room(needs: Mapping[torch.device, float], work: str, way_out: str) -> None:
-    """Refuse work that cannot fit, before it starts."""
-    if lack := shortfall(needs):
-        raise InputError(f"{work} would take {lack}. {way_out}")
 
 
 def _input_bytes(block: Any) -> int:

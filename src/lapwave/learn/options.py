@@ -18,14 +18,14 @@ class Declaration(NamedTuple):
     """How the command shows an option, and the values that it may take. With no `type`, only Python has it."""
 
     help: str
-    type: type | None
+    type: Any
     metavar: str | None
     values: Literal["count", "rate", "seconds", "seed"] | None
 
 
 def declare(
     help: str,
-    type: type | None = None,
+    type: Any = None,
     metavar: str | None = None,
     values: Literal["count", "rate", "seconds", "seed"] | None = None,
     *,

@@ -6,9 +6,9 @@ import lapwave as lw
 from lapwave.data.metrics import roc_auc
 from lapwave.data.splits import Split
 from lapwave.data.targets import Classes
-from lapwave.jobs.job import describe_scores
+from lapwave.jobs.reporting import describe_scores
 from lapwave.learn.evaluation.judging import judge
-from lapwave.report import nodes
+from lapwave.report import held_out
 from lapwave.report.page import render
 from lapwave.report.summary import summary_sections
 
@@ -37,7 +37,7 @@ def test_a_rare_class_has_its_count_its_cutoff_and_its_own_calibration(names):
     np.testing.assert_array_equal(target.decide(predictions) == "yes", chances > summary["cutoff"])
     for text in " ".join(describe_scores(summary)), render(summary).decode():
         assert "cut-off of 11.3%" in text and "18 of the 290" in text and "below the 93.8% of always answering" in text
-    (chart,) = list(nodes.quality(target, predictions, truth))[1].figures
+    (chart,) = list(held_out.quality(target, predictions, truth))[1].figures
     assert "'yes'" in chart.caption and chart.figure.axes[0].lines[0].get_xdata().max() < 0.25
 
 

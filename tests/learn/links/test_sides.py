@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import lapwave as lw
-from lapwave.learn import footprint as node_footprint
 from lapwave.learn.links import footprint
 from lapwave.learn.links.sides import likeliest_sides
 
@@ -77,7 +76,7 @@ def test_a_stray_edge_in_training_is_left_out(directed):
 
 
 def test_too_little_memory_is_said_before_the_work(monkeypatch):
-    monkeypatch.setattr(node_footprint, "room", lambda device: 1e9)
+    monkeypatch.setattr("lapwave.capacity.room", lambda device: 1e9)
     footprint.check_training(graph(), None, {})
     large = lw.Graph.from_edges(*EDGES.T, num_nodes=200_000)
     with pytest.raises(lw.InputError, match=r"Learning the links of 200,000 nodes would take about 1\.\d GB"):

@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import lapwave as lw
+from lapwave.devices import explaining_memory
 from lapwave.errors import InputError
-from lapwave.learn.devices import explaining_memory
 
 NODES = 120
 RNG = np.random.default_rng(0)

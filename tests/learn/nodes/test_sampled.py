@@ -95,7 +95,7 @@ def test_an_lstm_is_estimated_with_its_gates():
 
 def test_tables_too_large_to_read_are_sent_to_the_store(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(footprint, "room", lambda device: 1000)
+    monkeypatch.setattr("lapwave.capacity.room", lambda device: 1000)
     (tmp_path / "edges.csv").write_text("0,1\n" * 100)
     with pytest.raises(SystemExit):
         main(["train", "--edges", "edges.csv", "--nodes", "nodes.csv", "--target", "y", "--out", "run"])

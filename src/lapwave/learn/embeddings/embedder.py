@@ -8,14 +8,14 @@ import torch
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from lapwave.data.inputs import Inputs, Step, frame_warnings
+from lapwave.data.inputs import Inputs, frame_warnings
 from lapwave.data.keys import node_keys
 from lapwave.data.position import Position
+from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import Contrast, unit_rows
 from lapwave.learn.candidates.network import NamedNetwork, seeded
-from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.embeddings.spectral import spectral_coordinates
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.recipes import changed_recipe
@@ -75,7 +75,7 @@ class NodeEmbedder(Estimator):
         self.network_: NamedNetwork | None = None
         if self.method == "spectral":
             position = Position.at(spectral_coordinates(g, dimensions), g.to_scipy(), keys)
-            self.inputs_ = Inputs([Step(position)], 0, False, 1.0)
+            self.inputs_ = Inputs.at(position)
             self.histories_ = {}
         else:
             self._fit_sage(g, x, keys, dimensions)

@@ -8,7 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.data.encoders import Terms, is_prose
-from lapwave.data.inputs import Block, Encoded, as_blocks
+from lapwave.data.inputs import FeatureBlock, as_blocks, features_of
 from lapwave.data.splits import Split
 from lapwave.data.targets import Target
 
@@ -41,7 +41,7 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target, unit: st
     nodes = np.concatenate([train, validation])
     judge, found = _Judge(truth[nodes], len(train), target, unit), []
     for block in blocks:
-        for name, values in _columns(block, nodes, judge, x.names if isinstance(x, Encoded) else None):
+        for name, values in _columns(block, nodes, judge, features_of(x).names):
             if what := judge.determined_by(values):
                 by_gaps = judge.determined_by(np.isnan(values)) == what
                 found.append((f"Whether column {name} is empty" if by_gaps else f"Column {name} alone", what))
@@ -105,7 +105,7 @@ class _Judge:
 
 
 def _columns(
-    block: Block, nodes: np.ndarray, judge: _Judge, names: list[str] | None
+    block: FeatureBlock, nodes: np.ndarray, judge: _Judge, names: list[str] | None
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The name of each column that could be a leak, and its cells at `nodes` as numbers, with NaN for a gap."""
     if isinstance(block, pl.DataFrame):

@@ -1,6 +1,6 @@
 """The result of fitting: plain JSON, with the same keys for every estimator. It is part of the saved run's format."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 Score = float | None
 
@@ -113,3 +113,13 @@ def blank_summary(task: str) -> Summary:
         test_attached=None,
         dimensions=None,
     )
+
+
+def part_sizes(summary: Summary) -> dict[str, int]:
+    """The number of cases in each part of the split, whatever they are."""
+    return summary["nodes"] or summary["graphs"] or summary["edges"] or {}
+
+
+def judged_part(summary: Summary) -> Literal["validation", "test"]:
+    """The part whose score leads."""
+    return "validation" if summary["test"] is None else "test"

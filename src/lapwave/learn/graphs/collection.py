@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lapwave.data.features import Features, join_blocks
-from lapwave.data.inputs import Block, Inputs, as_blocks, checked_blocks, describe_blocks
+from lapwave.data.inputs import FeatureBlock, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.errors import InputError
 from lapwave.graph import GraphBatch
 from lapwave.sparse import SparseMatrix
@@ -21,7 +21,7 @@ _DENSE_WIDTH = 128
 _NODES_AT_ONCE = 8192
 
 
-def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
+def node_blocks(graphs: GraphBatch, xs: Any) -> list[FeatureBlock]:
     """Matrices or frames with a row for each node of all graphs, from those or from a list with one for each graph."""
     # `zip(*cases)` gives a tuple too, whose parts are not each of all nodes.
     if isinstance(xs, tuple) and len(xs) == graphs.num_graphs and _rows(xs[0]) not in (None, graphs.num_nodes):
@@ -47,7 +47,7 @@ def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
     ]
 
 
-def fit_inputs(graphs: GraphBatch, blocks: list[Block], chosen: np.ndarray) -> Inputs:
+def fit_inputs(graphs: GraphBatch, blocks: list[FeatureBlock], chosen: np.ndarray) -> Inputs:
     """The preprocessing of the features and the degrees, from the chosen graphs alone."""
     part, nodes = graphs.select(chosen)
     return Inputs.fit(part, (*(block[nodes.numpy(force=True)] for block in blocks), _degrees(part)), ())
@@ -61,7 +61,7 @@ class Collection:
     inputs: Tensor | sp.csr_array
 
     @classmethod
-    def encode(cls, graphs: GraphBatch, blocks: list[Block], inputs: Inputs, device: torch.device) -> Self:
+    def encode(cls, graphs: GraphBatch, blocks: list[FeatureBlock], inputs: Inputs, device: torch.device) -> Self:
         if len(blocks) + 1 != inputs.blocks:
             raise InputError(
                 f"The model was fitted on {describe_blocks(inputs.blocks - 1)}, but got {describe_blocks(len(blocks))}."

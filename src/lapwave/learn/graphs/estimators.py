@@ -14,12 +14,12 @@ from lapwave.data.inputs import Inputs
 from lapwave.data.labels import Labels
 from lapwave.data.splits import Split, split_nodes
 from lapwave.data.targets import Classes, LabelSets, target_from_state
+from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.graph.batch import as_batch
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.network import seeded
-from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.evaluation.judging import NO_EDGES, blanked, judge, unscored
 from lapwave.learn.graphs.baselines import without_edges

@@ -2,12 +2,13 @@
 
 import polars as pl
 
-from lapwave.data.inputs import Block
+from lapwave.data.inputs import FeatureBlock
 from lapwave.graph import GraphBatch
-from lapwave.tables.frames import check_frame, has_id_name
+from lapwave.data.frames import check_frame
+from lapwave.tables.frames import has_id_name
 
 
-def without_ids(graphs: GraphBatch, blocks: list[Block]) -> tuple[list[Block], list[str]]:
+def without_ids(graphs: GraphBatch, blocks: list[FeatureBlock]) -> tuple[list[FeatureBlock], list[str]]:
     """The blocks with their columns of ids emptied, so that those give no input, and the warnings on the frames.
 
     All rows are looked at, since a row counter has gaps among the training graphs. A graph's id repeats in its nodes,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lapwave.data.inputs import Block
+from lapwave.data.inputs import FeatureBlock
 from lapwave.graph import GraphBatch
 from lapwave.learn.evaluation.judging import tuned_score
 from lapwave.learn.evaluation.leaks import find_leaks
@@ -31,7 +31,7 @@ def describe_members(members: Sequence[Member], chosen: Sequence[Member], proble
     }
 
 
-def leaks(graphs: GraphBatch, blocks: list[Block], problem: Problem) -> list[str]:
+def leaks(graphs: GraphBatch, blocks: list[FeatureBlock], problem: Problem) -> list[str]:
     """Warnings of columns that give the target away. Such a column is the same in all of a graph's nodes."""
     lasts = (graphs.sizes.numpy(force=True).cumsum() - 1).clip(min=0)
     rows = tuple(block[lasts] for block in blocks)

@@ -7,8 +7,9 @@ edges and 400 features.
 from collections.abc import Mapping
 from typing import Any
 
+from lapwave.capacity import check_room
 from lapwave.graph import Graph
-from lapwave.learn.footprint import CPU, Footprint, check_room
+from lapwave.learn.footprint import CPU, Footprint
 
 # The compiler, the optimiser's modules, and the pieces in which pairs are scored.
 _FIXED = 500e6

@@ -15,11 +15,11 @@ from lapwave.data.inputs import Inputs, as_array, frame_warnings
 from lapwave.data.keys import node_keys
 from lapwave.data.metrics import roc_auc
 from lapwave.data.splits import Split
+from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import Contrast, unit_rows
 from lapwave.learn.candidates.network import NamedNetwork, seeded
-from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.links.evidence import Evidence, cosines
 from lapwave.learn.links.footprint import check_training

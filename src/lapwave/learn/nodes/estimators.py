@@ -15,11 +15,11 @@ from lapwave.data.keys import node_keys
 from lapwave.data.labels import Labels, NoLabelsError
 from lapwave.data.splits import Split, split_nodes
 from lapwave.data.targets import Classes, LabelSets, Target, target_from_state
+from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
 from lapwave.learn.candidates.network import seeded
-from lapwave.learn.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.evaluation.judging import blanked, judge, unscored
 from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lapwave.capacity import check_room, shortfall
 from lapwave.data.splits import Split
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
@@ -20,7 +21,7 @@ from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.evaluation.judging import NO_GRAPH
-from lapwave.learn.footprint import SEARCHED, Footprint, check_room, shortfall
+from lapwave.learn.footprint import SEARCHED, Footprint
 from lapwave.learn.nodes.baselines import as_members, fit_baselines
 from lapwave.learn.nodes.by_layers import blended, infer
 from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording, new_member
