@@ -58,6 +58,7 @@ def read_graph(
     With `as_given`, codes such as −999 are numbers and not gaps; give the estimator that option too.
     A pandas index counts as a column, unless it holds numbers and has no name.
 
+    >>> import polars as pl
     >>> edges = pl.DataFrame({"from": ["ann", "bob"], "to": ["bob", "eve"]})
     >>> nodes = pl.DataFrame({"user": ["eve", "ann", "bob"], "age": [31, 45, 22], "plan": ["pro", "free", None]})
     >>> data = read_graph(edges, nodes, target="plan")

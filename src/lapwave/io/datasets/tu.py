@@ -1,7 +1,6 @@
 """Collections of graphs in the text layout of TUDataset (Morris et al. 2020)."""
 
 import io
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -17,30 +16,23 @@ from lapwave.wording import count
 MARK = "_graph_indicator.txt"
 
 
-def read_tu(folder: Folder, prefix: str) -> GraphDataset:
-    """Read the files whose names are `prefix` and an ending such as `MARK`."""
-    return _assemble(_Parts(folder.source, prefix, folder.names, folder.read))
-
-
 @dataclass(frozen=True)
 class _Parts:
     """The files NAME_A.txt, NAME_node_labels.txt and so on, each known by what follows NAME."""
 
-    source: str
+    folder: Folder
     prefix: str
-    names: list[str]
-    read: Callable[[str], bytes]
 
     def __contains__(self, part: str) -> bool:
-        return f"{self.prefix}_{part}.txt" in self.names
+        return f"{self.prefix}_{part}.txt" in self.folder.names
 
     def name(self, part: str) -> str:
-        return f"{PurePosixPath(self.prefix).name}_{part}.txt in {self.source}"
+        return f"{PurePosixPath(self.prefix).name}_{part}.txt in {self.folder.source}"
 
     def numbers(self, part: str, dtype: type, rows: int | None = None, columns: int | None = None) -> np.ndarray:
         if part not in self:
             raise InputError(f"There is no {self.name(part)}.")
-        content = self.read(f"{self.prefix}_{part}.txt")
+        content = self.folder.read(f"{self.prefix}_{part}.txt")
         numbers: np.ndarray = np.empty((0, columns or 1), dtype)
         try:
             if content.strip():
@@ -65,7 +57,9 @@ class _Parts:
         return ids - 1
 
 
-def _assemble(parts: _Parts) -> GraphDataset:
+def read_tu(folder: Folder, prefix: str) -> GraphDataset:
+    """Read the files whose names are `prefix` and an ending such as `MARK`."""
+    parts = _Parts(folder, prefix)
     unused = [part.replace("_", " ") for part in ("edge_labels", "edge_attributes") if part in parts]
     labels = _labels(parts, unused)
     owners = parts.ids("graph_indicator", 1, "graph", None if labels is None else len(labels))[:, 0]
@@ -73,7 +67,7 @@ def _assemble(parts: _Parts) -> GraphDataset:
         raise InputError(f"{parts.name('graph_indicator')} is empty.")
     sizes = np.bincount(owners)
     if labels is not None and len(labels) != len(sizes):
-        raise InputError(f"{parts.source}: the target has {len(labels):,} lines, but there are {len(sizes):,} graphs.")
+        raise InputError(f"{folder.source}: the target has {len(labels):,} lines, but there are {len(sizes):,} graphs.")
     edges = parts.ids("A", 2, "node", len(owners)).T
     if (crossing := owners[edges[0]] != owners[edges[1]]).any():
         first, second = owners[edges[:, crossing.argmax()]] + 1
