@@ -25,11 +25,21 @@ def without_stray_rows(table: Table, column: str | None, ids: pl.Series | None =
     is_header = repeated_headers(table, columns)
     if ids is not None and is_header.any():
         is_header &= ~table[column].is_in(ids.implode()).fill_null(False)
-    table = without_headers(table, columns, is_header)
-    if len(table) and _ends_in_totals(table, column, ids):
-        note(f"{table.where(-1)}: skipped a row of totals.")
-        table = table.take(slice(-1))
-    return table
+    return without_totals(without_headers(table, columns, is_header), column, ids)
+
+
+def without_totals(table: Table, column: str, ids: pl.Series | None = None) -> Table:
+    """Drop a last row that is labelled as totals: in `column`, or in its first filled cell if that one is empty."""
+    if not len(table):
+        return table
+    label = table[column][-1]
+    word = next((cell for cell in table.cells.row(-1) if cell is not None), "") if label is None else label
+    if not _TOTALS.fullmatch(str(word)):
+        return table
+    if label is not None and (label in table[column][:-1] or (ids is not None and label in ids)):
+        return table
+    note(f"{table.where(-1)}: skipped a row of totals.")
+    return table.take(slice(-1))
 
 
 def repeated_headers(table: Table, columns: Sequence[str], synonyms: Sequence[str] = ()) -> pl.Series:
@@ -68,13 +78,6 @@ def skip(table: Table, chosen: pl.Series, kind: str) -> Table:
         return table
     note(f"{table.where(chosen.arg_true()[0])}: skipped {count(chosen.sum(), kind)}.")
     return table.filter(~chosen)
-
-
-def _ends_in_totals(table: Table, column: str, ids: pl.Series | None) -> bool:
-    label = table[column][-1]
-    if label is None:
-        return bool(_TOTALS.fullmatch(next((str(cell) for cell in table.cells.row(-1) if cell is not None), "")))
-    return bool(_TOTALS.fullmatch(str(label))) and label not in table[column][:-1] and (ids is None or label not in ids)
 
 
 def _as_typed(column: str) -> str:

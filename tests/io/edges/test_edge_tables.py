@@ -55,6 +55,9 @@ def graph(text):
 
 
 CASES = [
+    # Totals
+    ("source,target,weight\na,b,2\nb,c,3\nTotal,,5\n", "a>b:2 b>c:3"),
+    ("source,target,weight\na,b,2\nb,c,3\nTotal,a,5\n", "a>b:2 b>c:3 Total>a:5"),
     # Triples
     ("g1\tpp\tg2\ng2\tpp\tg3\ng3\tpd\tg4\n", "g1>g2 g2>g3 g3>g4"),
     ("g1 pd g2\ng2 pp g3 g4 g5\ng6\ng3 pp g1\n", "g1>g2 g2>g3 g2>g4 g2>g5 g3>g1 g6"),

@@ -1,4 +1,4 @@
-"""Rows of an edge table that are no edges: remarks, the headers of joined files, and a first line of counts."""
+"""Rows of an edge table that are no edges: remarks, totals, the headers of joined files, and a first line of counts."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,15 @@ from lapwave.tables.formats.delimited import MARKS
 from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import id_keys
 from lapwave.tables.layout import END_NAMES
-from lapwave.tables.stray_rows import repeated_headers, skip, without_headers
+from lapwave.tables.stray_rows import repeated_headers, skip, without_headers, without_totals
 from lapwave.tables.table import Table
 
 
 def without_stray_edges(table: Table, ends: tuple[str, str], nodes: Table | None) -> Table:
-    """Drop remarks and copies of the header. A row stays if the `nodes`, or else the other rows, bear out its ids."""
+    """Drop remarks, totals and repeated headers. A row stays if the `nodes`, or else the others, bear out its ids."""
+    # A node may be called Total, but then its edge has two ends.
+    if lacking := [column for column in ends if len(table) and table[column][-1] is None]:
+        table = without_totals(table, lacking[0])
     start, end = (table[column] for column in ends)
     if table.unit == "edge" or not start.dtype == end.dtype == pl.String:
         return table
