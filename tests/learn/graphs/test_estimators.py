@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import lapwave as lw
 from lapwave.graph import path, ring
-from lapwave.learn.graphs import fitting
+from lapwave.learn.graphs import networks as fitting
 
 QUICK = {"hidden": 16, "layers": 2, "epochs": 12, "learning_rate": 0.02, "device": "cpu"}
 GRAPHS = [make(size) for size in range(3, 9) for make in (path, ring)] * 10

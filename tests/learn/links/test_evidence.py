@@ -6,7 +6,7 @@ from lapwave import Graph
 from lapwave.learn.links.evidence import Evidence
 from lapwave.learn.links.pairs import PairSpace
 from lapwave.learn.links.paths import HUB_DEGREE, count_paths, walk_ends
-from lapwave.learn.links.scores import hits, hits_interval
+from lapwave.learn.links.task import hits, hits_interval
 
 NODES = 30
 PAIRS = np.argwhere(~np.eye(NODES, dtype=bool))

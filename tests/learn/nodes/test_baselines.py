@@ -12,8 +12,8 @@ from lapwave.learn.candidates import tabular
 from lapwave.learn.evaluation.judging import judge
 from lapwave.learn.nodes import baselines
 from lapwave.learn.nodes.baselines import as_network, fit_baselines
-from lapwave.learn.nodes.fitting import Problem
 from lapwave.learn.nodes.memory import Known, Memory
+from lapwave.learn.nodes.networks import Problem
 from lapwave.learn.nodes.views import Views
 from lapwave.sparse import SparseMatrix
 

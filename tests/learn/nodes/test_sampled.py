@@ -10,7 +10,8 @@ import lapwave as lw
 from lapwave.cli import main
 from lapwave.learn import footprint
 from lapwave.learn.checkpoints import Checkpoint
-from lapwave.learn.nodes import by_layers, sampled
+from lapwave.learn.nodes import layerwise as by_layers
+from lapwave.learn.nodes import sampled
 from lapwave.learn.training import train
 
 RANDOM = np.random.default_rng(0)

@@ -14,8 +14,8 @@ from lapwave.data.splits import Split
 from lapwave.data.targets import Classes
 from lapwave.errors import InputError
 from lapwave.kernels import clock
-from lapwave.learn.nodes import fitting
-from lapwave.learn.nodes.fitting import Problem
+from lapwave.learn.nodes import networks as fitting
+from lapwave.learn.nodes.networks import Problem
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.selection import search
 from lapwave.learn.selection.ensemble import Blend, choose_weights

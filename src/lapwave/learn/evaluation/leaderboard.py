@@ -7,7 +7,7 @@ import numpy as np
 
 from lapwave.data.metrics import Score
 from lapwave.learn.evaluation.judging import tuned_score
-from lapwave.learn.nodes.fitting import Member, Problem
+from lapwave.learn.nodes.networks import Member, Problem
 from lapwave.learn.selection.ensemble import Ensemble
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lapwave.learn.candidates import tabular
-from lapwave.learn.graphs.fitting import Problem, choose_members, fit_members, mean_prediction
+from lapwave.learn.graphs.networks import Problem, choose_members, fit_members, mean_prediction
 from lapwave.learn.recipes import Recipe
 
 _MOST_BOOSTED_OUTPUTS = 200

@@ -24,10 +24,10 @@ from lapwave.learn.estimator import Estimator, deadline_after
 from lapwave.learn.evaluation.judging import NO_EDGES, blanked, judge, unscored
 from lapwave.learn.graphs.baselines import without_edges
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
-from lapwave.learn.graphs.fitting import Plan, Problem, choose_members, fit_members, mean_prediction
 from lapwave.learn.graphs.id_columns import without_ids
+from lapwave.learn.graphs.networks import Plan, Problem, choose_members, fit_members, mean_prediction
 from lapwave.learn.graphs.recipes import NamedGraphNetwork, choose_recipes
-from lapwave.learn.graphs.summary import describe_members, leaks
+from lapwave.learn.graphs.task import describe_members, leaks
 
 _SIZES = ("hidden", "layers", "heads", "degree")
 _STYLES = ("dropout", "readouts", "norm", "residual", "drop_edge", "jumping_knowledge", "aggregator")

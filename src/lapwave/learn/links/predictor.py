@@ -26,9 +26,9 @@ from lapwave.learn.links.footprint import check_training
 from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
 from lapwave.learn.links.pairs import PairSpace, are_edges, checked_nodes, edges_of, unordered
 from lapwave.learn.links.ranker import Ranker
-from lapwave.learn.links.scores import judge_links
 from lapwave.learn.links.sides import KnownSides, across, likeliest_sides, nearly_bipartite
 from lapwave.learn.links.splits import EdgeSplit, Examples, hold_out, split_edges
+from lapwave.learn.links.task import judge_links
 from lapwave.learn.recipes import Recipe, changed_recipe
 from lapwave.learn.training import History, Patience, Until, Validation
 from lapwave.sparse import SparseMatrix

@@ -12,7 +12,7 @@ from lapwave.learn.candidates import tabular
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.candidates.pipeline import Affine, Log, Logit, Pipeline, Propagation, Stage, Surroundings, spread
 from lapwave.learn.candidates.tabular import Fit
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem
+from lapwave.learn.nodes.networks import Candidate, Member, Problem
 from lapwave.learn.recipes import Recipe
 
 PROPAGATION = "label propagation"

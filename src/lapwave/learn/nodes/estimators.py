@@ -25,14 +25,14 @@ from lapwave.learn.evaluation.judging import blanked, judge, unscored
 from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names
 from lapwave.learn.evaluation.leaks import find_leaks
 from lapwave.learn.footprint import CPU, Footprint
-from lapwave.learn.nodes.by_layers import goes_by_layers, predict_by_layers
 from lapwave.learn.nodes.explanation import Explanation, explain_node
-from lapwave.learn.nodes.fitting import Candidate, Problem
 from lapwave.learn.nodes.later import describe_memory, describe_score, encode_later, informed
+from lapwave.learn.nodes.layerwise import goes_by_layers, predict_by_layers
 from lapwave.learn.nodes.memory import Known, Memory
+from lapwave.learn.nodes.networks import Candidate, Problem
 from lapwave.learn.nodes.sampled import plan_sampling
+from lapwave.learn.nodes.task import WholeGraph
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.nodes.whole import WholeGraph
 from lapwave.learn.recipes import changed_recipe
 from lapwave.learn.selection.ensemble import Ensemble
 

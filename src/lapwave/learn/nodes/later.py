@@ -11,8 +11,8 @@ from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.errors import InputError
 from lapwave.learn.nodes.baselines import fit_propagation
-from lapwave.learn.nodes.fitting import Problem
 from lapwave.learn.nodes.memory import Known
+from lapwave.learn.nodes.networks import Problem
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.selection.ensemble import Ensemble, best_blend
 

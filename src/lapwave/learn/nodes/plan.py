@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from lapwave.data.targets import Classes
-from lapwave.learn.nodes.fitting import Candidate, Problem
+from lapwave.learn.nodes.networks import Candidate, Problem
 from lapwave.learn.recipes import RECIPES, Recipe
 
 Ladder = list[Candidate]

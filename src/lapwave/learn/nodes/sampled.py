@@ -23,8 +23,8 @@ from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.evaluation.judging import NO_GRAPH
 from lapwave.learn.footprint import SEARCHED, Footprint
 from lapwave.learn.nodes.baselines import as_members, fit_baselines
-from lapwave.learn.nodes.by_layers import blended, infer
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, Recording, new_member
+from lapwave.learn.nodes.layerwise import blended, infer
+from lapwave.learn.nodes.networks import Candidate, Member, Problem, Recording, new_member
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import RECIPES
 from lapwave.learn.selection.ensemble import Ensemble, combine

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lapwave.learn.candidates.network import NamedNetwork
-from lapwave.learn.nodes.fitting import Member, Problem
+from lapwave.learn.nodes.networks import Member, Problem
 from lapwave.learn.nodes.views import REMEMBERED, Views
 
 _ROUNDS = 8

@@ -6,7 +6,7 @@ import torch
 
 from lapwave.kernels.clock import working_time
 from lapwave.learn.nodes.altered import Altered
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
+from lapwave.learn.nodes.networks import Candidate, Member, Problem, fit_candidate
 from lapwave.learn.nodes.plan import Ladder, cost
 from lapwave.learn.nodes.views import REMEMBERED
 from lapwave.learn.selection.ensemble import choose_weights

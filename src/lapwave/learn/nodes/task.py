@@ -19,7 +19,7 @@ from lapwave.learn.nodes.baselines import (
     as_members,
     fit_baselines,
 )
-from lapwave.learn.nodes.fitting import Candidate, Member, Problem, fit_candidate
+from lapwave.learn.nodes.networks import Candidate, Member, Problem, fit_candidate
 from lapwave.learn.nodes.plan import ladders
 from lapwave.learn.selection.ensemble import Ensemble, best_blend, combine
 from lapwave.learn.selection.search import edges_matter_little, is_short, search

@@ -7,7 +7,7 @@ from lapwave.data.inputs import FeatureBlock
 from lapwave.graph import GraphBatch
 from lapwave.learn.evaluation.judging import tuned_score
 from lapwave.learn.evaluation.leaks import find_leaks
-from lapwave.learn.graphs.fitting import Member, Problem
+from lapwave.learn.graphs.networks import Member, Problem
 
 
 def describe_members(members: Sequence[Member], chosen: Sequence[Member], problem: Problem) -> dict[str, Any]:
