@@ -12,6 +12,8 @@ import torch
 from lapwave.errors import InputError
 from lapwave.kernels.checked import first_line
 
+CPU = torch.device("cpu")
+
 _log = logging.getLogger("lapwave")
 # How many processes on this machine work together, each of which needs a GPU of its own.
 _processes: ContextVar[int] = ContextVar("processes", default=1)
@@ -115,6 +117,16 @@ def one_gpu_each(name: str | torch.device | None, rank: int, processes: int) -> 
             yield has_own
     finally:
         _processes.reset(token)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed PyTorch's generators for the CPU and `device`, and put them back afterwards."""
+    gpus = [torch.empty(0, device=device).device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(int(seed))
+        yield
 
 
 @contextmanager

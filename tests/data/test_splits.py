@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lapwave.data.splits import split_nodes
+from lapwave.data.splits import split_cases
 from lapwave.errors import InputError
 
 LABELS = np.arange(120) % 3
@@ -9,21 +9,21 @@ LABELLED = np.arange(120) < 100
 
 
 def test_the_default_cuts_labelled_nodes_60_20_20_without_reading_test_labels():
-    split = split_nodes(LABELS, LABELLED, None, seed=0)
+    split = split_cases(LABELS, LABELLED, None, seed=0)
     assert sorted(np.concatenate(split)) == list(range(100))
     assert len(split.test) == 20
     assert abs(np.bincount(LABELS[split.train]) - 3 * np.bincount(LABELS[split.validation])).max() <= 2
     changed = LABELS.copy()
     changed[split.test] = 7
-    assert all(map(np.array_equal, split, split_nodes(changed, LABELLED, None, seed=0)))
-    assert not np.array_equal(split.test, split_nodes(LABELS, LABELLED, None, seed=1).test)
+    assert all(map(np.array_equal, split, split_cases(changed, LABELLED, None, seed=0)))
+    assert not np.array_equal(split.test, split_cases(LABELS, LABELLED, None, seed=1).test)
 
 
 def test_names_masks_and_numbers_give_the_same_split():
     names = np.array(["train", "validation", "test", None] * 30)
     masks = tuple((names == part).astype(np.uint8) for part in names[:3])
     for given in (names, masks, tuple(map(np.flatnonzero, masks))):
-        split = split_nodes(LABELS, LABELLED, given, seed=0)
+        split = split_cases(LABELS, LABELLED, given, seed=0)
         assert [part.tolist() for part in split] == [list(range(start, 100, 4)) for start in range(3)]
 
 
@@ -38,4 +38,4 @@ def test_names_masks_and_numbers_give_the_same_split():
 )
 def test_faults_are_named(given, message):
     with pytest.raises(InputError, match=message):
-        split_nodes(LABELS, LABELLED, given, seed=0)
+        split_cases(LABELS, LABELLED, given, seed=0)

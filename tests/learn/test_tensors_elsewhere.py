@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lapwave as lw
-from lapwave.data.splits import split_nodes
+from lapwave.data.splits import split_cases
 
 
 class Elsewhere(torch.Tensor):
@@ -28,7 +28,7 @@ MASKS = [torch.arange(30) % 3 == part for part in range(3)]
 @pytest.mark.parametrize("container", [tuple, list])
 def test_a_split(parts, container):
     given = container(part.as_subclass(Elsewhere) for part in parts)
-    split = split_nodes(np.zeros(30), np.ones(30, bool), given, seed=0)
+    split = split_cases(np.zeros(30), np.ones(30, bool), given, seed=0)
     np.testing.assert_array_equal(split, np.arange(30).reshape(10, 3).T)
 
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
+from lapwave.learn.graphs.recipes import RECIPES
 
 from lapwave import Graph, GraphBatch, InputError, models
 from lapwave.graph import path, ring
-from lapwave.learn.graphs.recipes import RECIPES
 
 GRAPHS = [
     path(3),

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from lapwave.data.features import Features
 from lapwave.data.splits import Split
+from lapwave.graph import GraphBatch
 
 # Equal rows are copies if, were the columns independent, the table would hold fewer such rows than this. Rows that
 # are only alike have many ways to be so, and must be rarer.
@@ -30,11 +31,12 @@ _CELLS_AT_ONCE = 2_000_000
 _MOST_VARIED = 50
 
 
-def find_copies(x: Features, cases: np.ndarray) -> np.ndarray:
+def find_copies(x: Features, cases: np.ndarray, *, exactly: bool = False) -> np.ndarray:
     """For each row of the float32 inputs `x`, the first of the `cases` of which it is a copy, or else itself.
 
-    Rows are copies if they agree where they are too distinctive to do so by chance. Unless the table is large, they
-    may differ in columns that hardly ever repeat, such as a time stamp, and in one more, such as a visit's number.
+    Rows are copies if they agree where they are too distinctive to do so by chance. Unless the table is large or they
+    must agree `exactly`, they may differ in columns that hardly ever repeat, such as a time stamp, and in one more,
+    such as a visit's number.
 
     >>> people = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
     >>> find_copies(np.vstack([people, people[:2]]), np.arange(302))[-3:].tolist()
@@ -42,12 +44,12 @@ def find_copies(x: Features, cases: np.ndarray) -> np.ndarray:
     """
     step = max(_CELLS_AT_ONCE * x.shape[0] // max(x.size, 1), 1)
     sample = _bits(x[cases[:: 1 + len(cases) // step]])
-    salts = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype=np.uint64) | np.uint64(1)
+    salts = _salts(x.shape[1])
     hashes = np.concatenate([_bits(x[part]) @ salts for part in np.split(cases, range(step, len(cases), step))])
     frequencies = _Frequencies(sample, salts)
 
     pairs = []
-    for left_out, chance in _ways_to_agree(frequencies, is_whole=sample.shape[0] == len(cases)):
+    for left_out, chance in _ways_to_agree(frequencies, may_differ=not exactly and sample.shape[0] == len(cases)):
         keys = hashes - sample[:, left_out] @ salts[left_out] if len(left_out) else hashes
         _, firsts, groups, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
         repeated = np.flatnonzero(sizes > 1)
@@ -64,6 +66,25 @@ def find_copies(x: Features, cases: np.ndarray) -> np.ndarray:
     originals = np.arange(x.shape[0])
     originals[cases] = np.where(is_common, cases, cases[firsts[groups]])
     return originals
+
+
+def find_graph_copies(graphs: GraphBatch, x: Features, cases: np.ndarray) -> np.ndarray:
+    """`find_copies` for whole graphs, in any order of their nodes.
+
+    A graph's row counts its nodes by what lies within two hops of each (Weisfeiler and Leman 1968). So a small or
+    regular graph, all of whose parts are common, is not distinctive.
+    """
+    links = sp.csr_array(graphs.to_scipy() != 0).astype(np.uint64)
+    colours = _bits(x) @ _salts(x.shape[1])
+    for salt in _salts(2):
+        colours = (colours ^ (colours >> np.uint64(32))) * salt
+        colours += links @ (colours ^ (colours >> np.uint64(29)))
+    columns = np.unique(colours, return_inverse=True)[1]
+    rows = np.repeat(np.arange(graphs.num_graphs), graphs.sizes.numpy(force=True))
+    shape = graphs.num_graphs, columns.max(initial=0) + 1
+    return find_copies(
+        sp.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape), cases, exactly=True
+    )
 
 
 def without_copies(originals: np.ndarray, split: Split) -> Split:
@@ -84,6 +105,11 @@ def describe_copies(originals: np.ndarray, split: Split, unit: str = "node") -> 
     if copies := np.count_nonzero(originals != np.arange(len(originals))):
         return [f"{copies:,} labelled {unit}s are copies of others. Each is in the same part of the split as those."]
     return []
+
+
+def _salts(count: int) -> np.ndarray:
+    """Odd multipliers, with which a sum of whole numbers is a hash."""
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
 
 
 def _bits(rows: Features) -> sp.csr_array:
@@ -123,12 +149,12 @@ class _Frequencies:
         return rows.data * self.salts[rows.indices]
 
 
-def _ways_to_agree(frequencies: _Frequencies, is_whole: bool) -> Iterator[tuple[np.ndarray, float]]:
+def _ways_to_agree(frequencies: _Frequencies, may_differ: bool) -> Iterator[tuple[np.ndarray, float]]:
     """The columns in which copies may differ, and how rare the rest of their row must be."""
     unique = np.flatnonzero(frequencies.distinct > _NEARLY_UNIQUE * frequencies.rows)
     yield unique[:0], _EQUAL_BY_CHANCE
     full = np.setdiff1d(np.flatnonzero(frequencies.filled > _FULL), unique)
-    if not is_whole or len(unique) > len(full):
+    if not may_differ or len(unique) > len(full):
         return
     if len(unique):
         yield unique, _ALIKE_BY_CHANCE

@@ -94,6 +94,23 @@ class Labels:
         """The groups that a split keeps in proportion: the classes, or else a single one."""
         return self.values if self.kind == Classes.kind else np.zeros(len(self.values))
 
+    def encoded_by(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
+        """The labelled cases, and their truth as a fitted `target` encodes it. A class that is new to it is −1."""
+        cases = np.flatnonzero(self.known)
+        values = self.values[cases]
+        if self.kind != target.kind:
+            raise InputError(f"The model predicts {target.kind}, but y holds {self.kind}. Give it as in training.")
+        if isinstance(target, LabelSets):
+            # Lists give no column to a label that no case has.
+            columns = dict(zip(_folded(self.names), values.T, strict=True))
+            kept = [columns.get(name, np.zeros(len(cases))) for name in _folded(target.names)]
+            return cases, np.column_stack(kept).astype(np.float32)
+        truth = target.encode(values)
+        if isinstance(target, Classes):
+            places = {name: place for place, name in enumerate(_folded(target.names))}
+            truth[truth < 0] = [places.get(name, -1) for name in _folded(values[truth < 0].tolist())]
+        return cases, truth
+
     def absent_from(self, cases: np.ndarray) -> list[Any]:
         """The classes or labels that occur, but in none of these cases."""
         if self.kind == LabelSets.kind:
@@ -116,6 +133,11 @@ class Labels:
                 f"The target has {target.width:,} {self.kind}; the limit is {_MOST_OUTPUTS:,}. Group them."
             )
         return target
+
+
+def _folded(names: list[Any]) -> list[str]:
+    """What spellings of a class have in common. As in tables, single letters keep their case."""
+    return [name.casefold() if len(name) > 1 else name for name in map(str, names)]
 
 
 def _as_array(y: Any, count: int, unit: str) -> np.ndarray:

@@ -19,14 +19,18 @@ class Split(NamedTuple):
     validation: np.ndarray
     test: np.ndarray
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {part: len(cases) for part, cases in self._asdict().items()}
 
-def split_nodes(
+
+def split_cases(
     labels: np.ndarray,
     labelled: np.ndarray,
     given: Any,
     seed: int,
     unit: str = "node",
-    originals: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> Split:
     """Use the `given` split, or cut the nodes in the mask `labelled` 60/20/20.
 
@@ -35,11 +39,11 @@ def split_nodes(
     Validation nodes, if none are given, are a quarter of each class of training nodes: none,
     if no class has two. Errors call a node `unit`.
 
-    `originals` names for each node the one of which it is a copy. Whatever is drawn here, its copies go with it.
+    Nodes with the same number in `groups`, such as copies of one, are drawn together.
     """
     # Synthetic labels are often drawn from `default_rng(seed)` too, and would then line up with the split.
     rng = np.random.default_rng([seed, *b"split"])
-    groups = np.arange(len(labels)) if originals is None else originals
+    groups = np.arange(len(labels)) if groups is None else groups
 
     def draw(nodes: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The nodes that stay, and those of the groups whose first node is chosen."""

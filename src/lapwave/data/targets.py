@@ -1,14 +1,14 @@
 """What is predicted: one class, a set of labels, or a quantity. Each knows its loss, scores and decisions.
 
 `truth` is a target's encoding of the user's labels. `predictions` are `(cases, width)` probabilities, or
-values in the user's unit. A target's fields are part of the saved run's format.
+values in the user's unit.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from lapwave.data.metrics import Score, f1, roc_auc, score_interval, share_interval
 from lapwave.errors import InputError
+from lapwave.storage.records import Record
 
 _TINY = 1e-7
 # Where one class holds this share, always naming it looks accurate.
@@ -25,9 +26,9 @@ _CLEAR_GAIN = 0.02
 
 
 @dataclass(frozen=True)
-class Target(ABC):
+class Target(Record, ABC):
     kind: ClassVar[str]
-    metric: str
+    metric: Annotated[str, "metric"]
 
     @property
     @abstractmethod
@@ -96,7 +97,7 @@ class Target(ABC):
         return self
 
     def state(self) -> dict[str, Any]:
-        return {"kind": self.kind, **vars(self)}
+        return {"kind": self.kind, **super().state()}
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,9 @@ class Classes(Target):
     """One of `names`. The decision is the class with the highest probability / share^`balance`."""
 
     kind = "classes"
-    names: list[Any]
-    shares: list[float]
-    balance: float = 0.0
+    names: Annotated[list[Any], "names"]
+    shares: Annotated[list[float], "shares"]
+    balance: Annotated[float, "balance"] = 0.0
 
     @classmethod
     def fit(cls, labels: np.ndarray) -> Self:
@@ -121,7 +122,7 @@ class Classes(Target):
 
     @property
     def metrics(self) -> list[str]:
-        return ["accuracy", *["roc_auc"] * (self.width == 2), "balanced_accuracy", "macro_f1"]
+        return ["accuracy", *(["roc_auc"] if self.width == 2 else []), "balanced_accuracy", "macro_f1"]
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         """The position of each label in `names`, or −1."""
@@ -178,10 +179,10 @@ class LabelSets(Target):
     """
 
     kind = "labels"
-    names: list[Any]
-    never_empty: bool
-    threshold: float = 0.5
-    left_out: Sequence[int] = ()
+    names: Annotated[list[Any], "names"]
+    never_empty: Annotated[bool, "never_empty"]
+    threshold: Annotated[float, "threshold"] = 0.5
+    left_out: Annotated[Sequence[int], "left_out"] = ()
 
     @classmethod
     def fit(cls, labels: np.ndarray, names: list[Any]) -> Self:
@@ -246,8 +247,8 @@ class Quantity(Target):
     """A number. Networks give (value − `center`) / `scale`. Predictions are float64, so that no digit is lost."""
 
     kind = "quantity"
-    center: float
-    scale: float
+    center: Annotated[float, "center"]
+    scale: Annotated[float, "scale"]
 
     @classmethod
     def fit(cls, labels: np.ndarray) -> Self:
@@ -293,4 +294,4 @@ class Quantity(Target):
 
 def target_from_state(state: Mapping[str, Any]) -> Target:
     fields = dict(state)
-    return {target.kind: target for target in (Classes, LabelSets, Quantity)}[fields.pop("kind")](**fields)
+    return {target.kind: target for target in (Classes, LabelSets, Quantity)}[fields.pop("kind")].from_state(fields)

@@ -1,21 +1,25 @@
-"""What all estimators share: scikit-learn's habits, and the saved run."""
+"""What all estimators share: scikit-learn's habits, the summary, and the saved run."""
 
-import math
 import os
-from collections.abc import Mapping, Sequence
-from numbers import Integral
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lapwave.data.earlier_profiles import with_profiles
+from lapwave.data.dataset import Dataset
 from lapwave.data.inputs import Inputs
+from lapwave.data.profiles import with_profiles
+from lapwave.devices import choose_device, explaining_memory, seeded
 from lapwave.errors import InputError
-from lapwave.kernels.clock import working_time
+from lapwave.learn.evaluation.summary import Summary, blank_summary
+from lapwave.learn.options import NetworkOptions, RunOptions, TrainingOptions, check_values, given
+from lapwave.learn.recipes import OWN, RECIPES, Recipe, changed_recipe, with_own
 from lapwave.learn.training import History
+from lapwave.notes import collecting
 from lapwave.storage.runs import write_run
 from lapwave.storage.switching import Content
 
@@ -23,25 +27,40 @@ from lapwave.storage.switching import Content
 _UNSAVED = ("device", "progress", "checkpoint", "resume")
 
 
-class Estimator(BaseEstimator):
+class Estimator(RunOptions, BaseEstimator):
     """A model that is fitted, saved with `save`, and opened again with `lapwave.load`.
 
-    A subclass names its `task` for the saved run, takes `seed` and `device`, and gives `_state` and `_restore`.
+    Its arguments are the groups of `lapwave.learn.options` that it inherits. A subclass names its `task` for the
+    saved run, and gives `_fit`, `_state` and `_restore`.
 
     Attributes:
-        summary_: the scores on validation and test data, and how they came about. It is plain JSON.
+        summary_: the scores on validation and test data, and how they came about: a `Summary`, which is plain JSON.
         histories_: the curves of training, by the name of each network. They are not saved.
+        inputs_: the preprocessing.
         tables_, source_: the command's rules for reading tables, and where those were; otherwise None.
     """
 
     task: ClassVar[str]
-    seed: int
-    device: str | torch.device | None
+    known_recipes: ClassVar[Mapping[str, Recipe]] = RECIPES
+
     inputs_: Inputs
-    summary_: dict[str, Any]
-    histories_: Mapping[str, History] = {}
-    tables_: Mapping[str, Any] | None = None
-    source_: Mapping[str, Any] | None = None
+    summary_: Summary
+    histories_: Mapping[str, History]
+    tables_: Mapping[str, Any] | None
+    source_: Mapping[str, Any] | None
+
+    def fit_dataset(self, data: Dataset) -> Self:
+        """`fit`, with all the data in one object."""
+        check_values(self)
+        device = choose_device(self.device)
+        summary = blank_summary(self.task)
+        with explaining_memory(device), seeded(self.seed, device), collecting() as notes:
+            self._fit(data, device, summary)
+        summary["warnings"] = [note.text for note in notes if note.is_warning]
+        summary["device"] = str(device)
+        self.summary_ = summary
+        self.tables_ = self.source_ = None
+        return self
 
     def save(
         self,
@@ -51,53 +70,68 @@ class Estimator(BaseEstimator):
         reports: Mapping[str, Content] | None = None,
     ) -> None:
         """Save the model and its preprocessing in the folder `path`, with any `reports` as files of the run."""
-        check_is_fitted(self, "summary_")
+        check_is_fitted(self)
+        parameters = {name: value for name, value in self.get_params(deep=False).items() if name not in _UNSAVED}
+        if not isinstance(parameters.get("model", ""), str):
+            parameters["model"] = OWN
         state = {
             "task": self.task,
-            "parameters": {name: value for name, value in self.get_params().items() if name not in _UNSAVED},
+            "parameters": parameters,
             "summary": self.summary_,
             "tables": self.tables_,
             "source": self.source_,
+            "inputs": self.inputs_.state(),
         }
         write_run(Path(path), state | self._state(), reports or {}, overwrite)
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], device: str | torch.device | None) -> Self:
-        model = cls(**state["parameters"], device=device)
-        model.summary_, model.tables_, model.source_ = state["summary"], state["tables"], state["source"]
-        model._restore(state)
-        model.tables_ = with_profiles(model.tables_, model.inputs_)
-        return model
+    def from_state(cls, state: Mapping[str, Any], device: str | torch.device | None, model: Any = None) -> Self:
+        parameters = {**state["parameters"], "device": device}
+        if parameters.get("model") == OWN:
+            if model is None:
+                raise InputError(
+                    "This run holds the weights of a module of your own, and a run holds no code. In Python, give that "
+                    "module again: `lapwave.load(path, model=...)`."
+                )
+            parameters["model"] = model
+        estimator = cls(**parameters)
+        estimator.inputs_ = Inputs.from_state(state["inputs"])
+        estimator.summary_ = state["summary"]
+        estimator.histories_ = {}
+        estimator.tables_ = with_profiles(state["tables"], estimator.inputs_)
+        estimator.source_ = state["source"]
+        estimator._restore(state)
+        return estimator
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "summary_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False  # The first argument is a graph, or many.
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
+        """Set the fitted attributes, fill in the `summary`, and `warn` of what the user should know."""
+        raise NotImplementedError
 
     def _state(self) -> dict[str, Any]:
-        """What fitting found, as JSON with NumPy arrays in it."""
+        """What fitting found beyond the preprocessing, as JSON with NumPy arrays in it."""
         raise NotImplementedError
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         """Take over what `_state` gave."""
         raise NotImplementedError
 
-    def _given(self, names: Sequence[str]) -> dict[str, Any]:
-        """Those of the named parameters that are not None."""
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+    def _recipes(self) -> Mapping[str, Recipe]:
+        return with_own(getattr(self, "model", ""), self.known_recipes)
 
-    def _check_parameters(self, *positive: str) -> None:
-        """Refuse a bad seed, and a value among the `positive` parameters that is not. All but rates are counts."""
-        if not isinstance(self.seed, Integral) or not 0 <= int(self.seed) < 2**32:
-            raise InputError(f"`seed` must be a whole number from 0 to 2³² − 1, but is {self.seed!r}.")
-        for name, value in self._given(positive).items():
-            if not 0 < value < float("inf"):
-                raise InputError(f"`{name}` must be above 0 and finite, but is {value}.")
-            if not name.endswith("_rate") and not isinstance(value, Integral):
-                raise InputError(f"`{name}` must be a whole number, but is {value}.")
-
-
-def deadline_after(time_limit: float | None) -> float:
-    """The `working_time` at which a limit in seconds runs out."""
-    if time_limit is not None and not time_limit >= 0:
-        raise InputError(f"`time_limit` must be 0 seconds or more, but is {time_limit}.")
-    if time_limit is None:
-        return math.inf
-    # torch loads its compiler with the first optimiser, which takes seconds.
-    torch.optim.SGD([torch.zeros(1)])
-    return working_time() + time_limit
+    def _recipe(self, model: Any, architecture: Mapping[str, Any] | None = None, **training: Any) -> Recipe:
+        """The recipe for a name or a module, with these defaults and then the user's options."""
+        return changed_recipe(
+            model if isinstance(model, str) else OWN,
+            {**(architecture or {}), **given(self, NetworkOptions)},
+            training | given(self, TrainingOptions),
+            self._recipes(),
+        )

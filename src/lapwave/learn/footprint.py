@@ -9,11 +9,11 @@ import scipy.sparse
 import torch
 
 from lapwave.data.inputs import features_of
+from lapwave.devices import CPU
 from lapwave.graph import Graph
 from lapwave.kernels.torch_internals import stored_entries
 from lapwave.nn.lstm import GATE_BYTES
 
-CPU = torch.device("cpu")
 # What the search's larger networks come to.
 SEARCHED = {"hidden": 128, "layers": 10}
 LEAST_CHUNK = 1 << 25

@@ -22,12 +22,15 @@ _ESTIMATORS = {
 }
 
 
-def load(path: str | os.PathLike[str], *, device: str | torch.device | None = None) -> Any:
-    """The estimator that `save` or `lapwave train` saved in the folder `path`, on any device."""
+def load(path: str | os.PathLike[str], *, device: str | torch.device | None = None, model: Any = None) -> Any:
+    """The estimator that `save` or `lapwave train` saved in the folder `path`, on any device.
+
+    A run holds no code, so one of a module of your own needs that `model` again, as it was given to the estimator.
+    """
     folder = Path(path)
     state = read_run(folder)
     with understanding(folder):
         if state["task"] not in _ESTIMATORS:
             raise InputError(f"{folder} holds a model for {state['task']!r}, which is new to this lapwave. Upgrade it.")
         estimator = getattr(import_module("lapwave.learn"), _ESTIMATORS[state["task"]])
-        return estimator.from_state(upgraded(state), device)
+        return estimator.from_state(upgraded(state), device, model)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from lapwave.learn.evaluation.summary import blank_summary
+
 State = dict[str, Any]
 
 
@@ -13,27 +15,39 @@ def upgraded(state: State) -> State:
     return state
 
 
+def _mean_of(networks: list[State]) -> State:
+    blend = {"weights": [1 / len(networks)] * len(networks), "temperatures": [1.0] * len(networks)}
+    return {"networks": networks, "blend": blend, "familiar_blend": None}
+
+
 def _from_format_1(state: State) -> State:
     """Format 1 held only node classifiers, whose networks read the features and counted equally."""
     classes = state["classes"]
     networks = [network | {"inputs": {}} for network in state["networks"]]
-    blend = {"weights": [1 / len(networks)] * len(networks), "temperatures": [1.0] * len(networks)}
     shares = [1 / len(classes)] * len(classes)
     return state | {
         "source": None,
         "target": {"kind": "classes", "metric": "accuracy", "names": classes, "shares": shares},
-        "ensemble": {"networks": networks, "blend": blend, "familiar_blend": None},
+        "ensemble": _mean_of(networks),
         "memory": None,
     }
 
 
 def _from_format_2(state: State) -> State:
-    """Format 2 kept no edges beside a position, nothing of each node's row, and no offset to a network."""
+    """Format 2 kept no edges beside a position, nothing of each node's row, and no offset to a network.
+
+    Its summaries had other keys for each task, and its networks for whole graphs counted equally.
+    """
     encoders = [step["encoder"] for step in state["inputs"]["steps"]]
     positions = [encoder for encoder in encoders if encoder["kind"] == "position"]
     for position in positions:
         position |= {"edges": np.zeros((2, 0), np.int32), "degree_counts": np.zeros(0, np.int64)}
-    for network in [*state.get("ensemble", state).get("networks", ()), *filter(None, [state.get("network")])]:
+    state["summary"] = blank_summary(state["task"]) | state["summary"]
+    state["known_sides"] = None
+    if state["task"].startswith("graph"):
+        state["ensemble"] = _mean_of(state["networks"])
+    networks = state["ensemble"]["networks"] if "ensemble" in state else [state["network"]]
+    for network in filter(None, networks):
         network["offset"] = None
     if memory := state.get("memory"):
         memory["edges"] = memory.pop("witnesses")

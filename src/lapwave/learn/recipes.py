@@ -1,13 +1,20 @@
 """The networks that estimators know by name, and how each is trained by default."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
+from torch import nn
 
 from lapwave import models
 from lapwave.errors import InputError
+from lapwave.wording import option
+
+# The name under which a user's own module is trained and saved.
+OWN = "own module"
 
 
 @dataclass(frozen=True)
@@ -15,60 +22,133 @@ class Recipe:
     """`build(in_features=..., out_features=..., **architecture)` gives a module that is called as `(x, g)`.
 
     A saved run holds the recipe's name and its architecture, so defaults may change but names may not.
-    The architecture lists every option that a user may set.
-    A `weight_decay` of None is 1 / (training nodes): a standard normal prior on the weights, which matters
-    less as labels grow in number.
+
+    Attributes:
+        weight_decay: None is 1 / (training cases): a standard normal prior on the weights, which matters less as
+            labels grow in number. If it `is_decoupled`, the optimiser is AdamW.
+        message_cost, reading_cost: the time for an edge, and for the first layer's features, beside a GCN's.
     """
 
-    build: Callable[..., torch.nn.Module]
+    name: str
+    build: Callable[..., nn.Module]
     architecture: Mapping[str, Any] = field(default_factory=dict)
     learning_rate: float = 0.01
     weight_decay: float | None = None
+    is_decoupled: bool = False
     epochs: int = 300
     patience: int = 30
+    message_cost: float = 1.0
+    reading_cost: float = 1.0
 
-    def optimizer(self, module: torch.nn.Module, training_nodes: int) -> torch.optim.Adam:
-        decay = 1 / training_nodes if self.weight_decay is None else self.weight_decay
-        return torch.optim.Adam(module.parameters(), self.learning_rate, weight_decay=decay, fused=True)
+    def optimizer(self, module: nn.Module, cases: int) -> torch.optim.Optimizer:
+        decay = 1 / cases if self.weight_decay is None else self.weight_decay
+        method = torch.optim.AdamW if self.is_decoupled else torch.optim.Adam
+        return method(module.parameters(), self.learning_rate, weight_decay=decay, fused=True)
+
+    def sketch(self) -> nn.Module:
+        """The module without any weights, to ask what it declares."""
+        with torch.device("meta"):
+            return self.build(in_features=1, out_features=1, **self.architecture)
+
+    def takes(self, name: str, value: Any) -> bool:
+        """Whether the module has an argument of this name. Most pass theirs on, so only a trial can tell."""
+        if name not in self.architecture:
+            try:
+                replace(self, architecture={**self.architecture, name: value}).sketch()
+            except TypeError:
+                return False
+        return True
+
+    def perceptron(self, plain: "Recipe") -> "Recipe":
+        """The `plain` perceptron, made as like this network as it can be, and trained in the same way."""
+        options = self.architecture
+        shared = {name: options[name] for name in sorted(options.keys() & {*plain.architecture, "head"})}
+        # Without residuals or norms, depth that a graph layer bears would keep a perceptron from learning.
+        layers = max(options["layers"], 2) if options.get("residual") or options.get("norm") else 2
+        architecture = {**plain.architecture, **shared, "layers": layers, "drop_edge": 0.0}
+        return replace(self, name=plain.name, build=plain.build, architecture=architecture, message_cost=0.0)
+
+
+def _by_name(*recipes: Recipe) -> dict[str, Recipe]:
+    return {recipe.name: recipe for recipe in recipes}
 
 
 _PLAIN: dict[str, Any] = {"hidden": 64, "layers": 2, "dropout": 0.5, "input_dropout": 0.3}
+_FILTER = _PLAIN | {"degree": 10}
 _STACK = _PLAIN | {"residual": False, "norm": None, "drop_edge": 0.0, "jumping_knowledge": None}
 
-RECIPES = {
-    "gcn": Recipe(models.GCN, _STACK),
-    "sage": Recipe(models.SAGE, _STACK | {"aggregator": "mean"}),
-    "gat": Recipe(models.GAT, _STACK | {"heads": 4}),
-    "gatv2": Recipe(models.GAT, _STACK | {"heads": 4, "v2": True}),
-    "gin": Recipe(models.GIN, _STACK),
-    "gcnii": Recipe(models.GCNII, _PLAIN | {"layers": 16}),
-    "chebnet": Recipe(models.ChebNet, _STACK | {"degree": 2}),
-    "sgc": Recipe(models.SGC, {"degree": 2}, learning_rate=0.05),
-    "mlp": Recipe(models.MLP, _STACK),
-    **{
-        name: Recipe(build, _PLAIN | {"degree": 10})
-        for name, build in [
-            ("appnp", models.APPNP),
-            ("gprgnn", models.GPRGNN),
-            ("chebnet2", models.ChebNetII),
-            ("bernnet", models.BernNet),
-        ]
-    },
-}
+RECIPES = _by_name(
+    Recipe("gcn", models.GCN, _STACK),
+    Recipe("sage", models.SAGE, _STACK | {"aggregator": "mean"}, reading_cost=2.5),
+    Recipe("gat", models.GAT, _STACK | {"heads": 4}, message_cost=8.0),
+    Recipe("gatv2", models.GAT, _STACK | {"heads": 4, "v2": True}, message_cost=8.0),
+    Recipe("gin", models.GIN, _STACK),
+    Recipe("gcnii", models.GCNII, _PLAIN | {"layers": 16}),
+    Recipe("chebnet", models.ChebNet, _STACK | {"degree": 2}),
+    Recipe("sgc", models.SGC, {"degree": 2}, learning_rate=0.05),
+    Recipe("appnp", models.APPNP, _FILTER),
+    Recipe("gprgnn", models.GPRGNN, _FILTER),
+    Recipe("chebnet2", models.ChebNetII, _FILTER),
+    Recipe("bernnet", models.BernNet, _FILTER),
+    Recipe("mlp", models.MLP, _STACK, message_cost=0.0),
+)
 
 
-def find_recipe(name: str, recipes: Mapping[str, Recipe] = RECIPES) -> Recipe:
+def _with_readout(name: str, stack: Callable[..., models.Network], **changes: Any) -> Recipe:
+    architecture = {
+        "hidden": 64,
+        "layers": 4,
+        "dropout": 0.0,
+        "readouts": ["sum", "mean", "max"],
+        "norm": "batch",
+        "residual": False,
+        "drop_edge": 0.0,
+        "jumping_knowledge": None,
+    }
+    build = partial(models.GraphNetwork, stack)
+    return Recipe(name, build, architecture | changes, learning_rate=0.005, weight_decay=0.01, is_decoupled=True)
+
+
+# For whole graphs. Their epochs are planned from the data.
+GRAPH_RECIPES = _by_name(
+    _with_readout("gin", models.GIN, norm=None, readouts=["sum", "mean"]),  # Its layers have a batch norm inside.
+    _with_readout("sage", models.SAGE, layers=3, aggregator="sum"),
+    _with_readout("gcn", models.GCN, residual="identity"),
+    _with_readout("gat", models.GAT, residual="identity", heads=4),
+    _with_readout("gatv2", models.GAT, residual="identity", heads=4, v2=True),
+    _with_readout("chebnet", models.ChebNet, layers=3, degree=2),
+    _with_readout("mlp", models.MLP, layers=2),
+)
+
+
+def with_own(model: Any, recipes: Mapping[str, Recipe]) -> Mapping[str, Recipe]:
+    """The recipes, with one for `model` if that is a module, or makes one from `(in_features, out_features)`."""
+    if isinstance(model, str):
+        return recipes
+    if not callable(model):
+        raise InputError(f"`model` must be a name, a module, or a function that makes one, but is {model!r}.")
+
+    def build(in_features: int, out_features: int) -> nn.Module:
+        return copy.deepcopy(model) if isinstance(model, nn.Module) else model(in_features, out_features)
+
+    return {**recipes, OWN: replace(recipes["gcn"], name=OWN, build=build, architecture={})}
+
+
+def find_recipe(name: str, recipes: Mapping[str, Recipe]) -> Recipe:
     if name not in recipes:
         raise InputError(f"There is no model named {name!r}. The models are: {', '.join(recipes)}.")
     return recipes[name]
 
 
 def changed_recipe(
-    name: str, architecture: Mapping[str, Any], training: Mapping[str, Any], recipes: Mapping[str, Recipe] = RECIPES
+    name: str, architecture: Mapping[str, Any], training: Mapping[str, Any], recipes: Mapping[str, Recipe]
 ) -> Recipe:
     """The named recipe with changes to its architecture and to its other fields. Refuses an option that it lacks."""
     recipe = find_recipe(name, recipes)
-    if foreign := sorted(architecture.keys() - recipe.architecture.keys()):
-        takers = ", ".join(other for other in recipes if foreign[0] in recipes[other].architecture)
-        raise InputError(f"The model {name!r} has no `{foreign[0]}` to set. These have: {takers}.")
+    for key, value in architecture.items():
+        if not recipe.takes(key, value):
+            takers = ", ".join(other.name for other in recipes.values() if other.takes(key, value))
+            raise InputError(
+                f"The model {name!r} has no {option(key)} to set." + (takers and f" These have: {takers}.")
+            )
     return replace(recipe, architecture={**recipe.architecture, **architecture}, **training)

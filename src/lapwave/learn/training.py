@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from torch import Tensor, nn
 
+from lapwave.devices import seeded
 from lapwave.errors import InputError, check_choice
 from lapwave.kernels.clock import working_time
-from lapwave.learn.candidates.network import seeded
 from lapwave.learn.checkpoints import Checkpoint
 from lapwave.learn.distributed import Group, add_up, copy_from_first, from_first, place_in
 from lapwave.storage.runs import understanding
@@ -35,6 +35,8 @@ class History:
     losses: list[float] = field(default_factory=list)
     validations: list[Validation] = field(default_factory=list)
     best_epoch: int = -1
+    is_interrupted: bool = False  # by Ctrl-C
+    is_cut_short: bool = False  # by a time limit
 
 
 class Stopping(Protocol):
@@ -121,12 +123,14 @@ def train(
     progress: bool = False,
     checkpoint: Checkpoint | None = None,
     group: Group = None,
+    history: History | None = None,
 ) -> History:
     """Train `model`, and leave it in evaluation mode with the weights that `stopping` chose.
 
     `batches` is gone through once in each epoch; for a whole graph it is a list of one item. `validate` is
     called after each epoch, in evaluation mode and without gradients, and then the scheduler steps. Without
     `stopping`, all epochs run and the last weights stay. `progress` shows a bar on a terminal's stderr.
+    A `history` that is given is filled in as training goes, so that it outlasts Ctrl-C.
 
     A `checkpoint` is saved after each epoch, and training that resumes from it ends as it would have without the
     break. For that, `batches` that change by epoch must draw on torch's generator or have `set_epoch`.
@@ -134,12 +138,14 @@ def train(
     The processes of a `group` each make this call. Their losses and gradients are added up, so each weighs its
     loss by its share of the batch. The first one's starting weights, validation and stopping rule hold for all.
     """
-    state, rule, is_first = _State(model, optimizer, scheduler), stopping if validate else None, not place_in(group)[0]
+    history = history or History()
+    state = _State(model, optimizer, scheduler, history)
+    rule = stopping if validate else None
+    is_first = not place_in(group)[0]
     copy_from_first(state.live, group)
     if checkpoint is not None and (saved := from_first(checkpoint.load() if is_first else None, group)):
         with understanding(checkpoint.folder):
             state.restore(saved)
-    history = state.history
 
     def is_over() -> bool:
         stops = bool(history.losses) and rule is not None and rule.stops(history)
@@ -223,9 +229,16 @@ class _State:
     """All that training changes."""
 
     def __init__(
-        self, model: nn.Module, optimizer: torch.optim.Optimizer, scheduler: torch.optim.lr_scheduler.LRScheduler | None
+        self,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        scheduler: torch.optim.lr_scheduler.LRScheduler | None,
+        history: History,
     ) -> None:
-        self.model, self.optimizer, self.scheduler, self.history = model, optimizer, scheduler, History()
+        self.model = model
+        self.optimizer = optimizer
+        self.scheduler = scheduler
+        self.history = history
         self.live = list(model.state_dict().values())  # These share memory with the model.
         self.kept = [tensor.clone() for tensor in self.live]
 
@@ -261,8 +274,9 @@ class _State:
             self.scheduler.load_state_dict(saved["scheduler"])
         for generator, position in zip(self._generators(), saved["generators"], strict=False):
             generator.set_state(position)
-        validations = [Validation(*each) for each in saved["validations"].tolist()]
-        self.history = History(saved["losses"], validations, saved["best_epoch"])
+        self.history.losses = saved["losses"]
+        self.history.validations = [Validation(*each) for each in saved["validations"].tolist()]
+        self.history.best_epoch = saved["best_epoch"]
 
     def _generators(self) -> list[torch.Generator]:
         device = _device_of(self.model)

@@ -56,7 +56,7 @@ def run_row(
     row: Row, seeds: int, after_each: Callable[[], object] = lambda: None, device: "torch.device | str" = "cpu"
 ) -> Figure:
     """Score a row on a device, with torch seeded by 0, 1, … in turn. The caller's random state is put back."""
-    from lapwave.learn.candidates.network import seeded
+    from lapwave.devices import seeded
 
     scores = []
     token = _device.set(device)

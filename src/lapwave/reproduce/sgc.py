@@ -5,8 +5,8 @@ import functools
 import numpy as np
 import torch
 
+from lapwave.devices import seeded
 from lapwave.io.datasets import NodeDataset, load_dataset
-from lapwave.learn.candidates.network import seeded
 from lapwave.models import SGC
 from lapwave.reproduce.experiment import Experiment, Row, current_device
 from lapwave.reproduce.node_classification import PaperRecipe

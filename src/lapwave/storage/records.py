@@ -1,6 +1,7 @@
 """Dataclasses that are saved under keys of their own, so that renaming a field does not change a format."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, Self
 
 
@@ -22,11 +23,11 @@ class Record:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """A key that is newer than `state` gets its field's default, and an unknown one is an error."""
-        fields = cls._fields_by_key()
-        if unknown := state.keys() - fields.keys():
+        names = cls._fields_by_key()
+        if unknown := state.keys() - names.keys():
             raise ValueError(f"it has the unknown key {min(unknown)!r}")
-        return cls(**{fields[key]: value for key, value in state.items()})
+        return cls(**{names[key]: value for key, value in state.items()})
 
     @classmethod
     def _fields_by_key(cls) -> dict[str, str]:
-        return {annotation.__metadata__[0]: name for name, annotation in cls.__annotations__.items()}
+        return {each.type.__metadata__[0]: each.name for each in fields(cls)}  # type: ignore[arg-type, union-attr]

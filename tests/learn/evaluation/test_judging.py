@@ -7,12 +7,26 @@ from lapwave.data.metrics import roc_auc
 from lapwave.data.splits import Split
 from lapwave.data.targets import Classes
 from lapwave.jobs.reporting import describe_scores
-from lapwave.learn.evaluation.judging import judge
+from lapwave.learn.evaluation.judging import assess, graph_verdict, obstacle_to_comparing
+from lapwave.learn.evaluation.remarks import describe_decisions
+from lapwave.learn.evaluation.summary import blank_summary
 from lapwave.report import held_out
 from lapwave.report.page import render
 from lapwave.report.summary import summary_sections
 
 SPLIT = Split(np.arange(0), np.arange(290), np.arange(290, 580))
+PARTS = Split(*map(np.sort, np.split(np.random.default_rng(0).permutation(600), [360, 480])))
+ARCS = np.arange(600) // 50 % 3
+
+
+def judge(predictions, baselines, truth, split, target):
+    summary = blank_summary("node_classification") | {"nodes": split.sizes}
+    rows = np.concatenate([split.validation, split.test])
+    obstacle = obstacle_to_comparing(target, predictions[split.test], truth[split.test], "node")
+    held_out = {name: each[rows] for name, each in baselines.items()}
+    assess(summary, predictions[rows], held_out, truth[rows], len(split.test), target, not obstacle)
+    describe_decisions(summary, target, predictions[split.test], truth[split.test], "test nodes")
+    return summary | {"verdict": obstacle or (graph_verdict(summary) if baselines else "")}
 
 
 def two_columns(chances):
@@ -31,7 +45,7 @@ def test_a_rare_class_has_its_count_its_cutoff_and_its_own_calibration(names):
     order = slice(None, None, 1 if names[1] == "yes" else -1)
     predictions, truth = two_columns(chances)[:, order], (is_yes == (names[1] == "yes")).astype(int)
     target = Classes("roc_auc", names, [0.94, 0.06][order], balance=0.75)
-    summary = judge(predictions, {}, truth, SPLIT, target) | {"task": "t", "model": "m", "warnings": []}
+    summary = judge(predictions, {}, truth, SPLIT, target)
 
     assert summary["rare_class"] == {"name": "yes", "cases": 18, "among": 290}
     np.testing.assert_array_equal(target.decide(predictions) == "yes", chances > summary["cutoff"])
@@ -70,3 +84,38 @@ def test_a_model_of_several_labels_has_one_validation_score():
     )
     assert model.summary_["cutoff"] < 0.5
     assert model.summary_["leaderboard"][0]["validation"] == model.summary_["validation"]
+
+
+def right_on(count):
+    guesses = (ARCS + 1) % 3
+    guesses[PARTS.test[:count]] = ARCS[PARTS.test[:count]]
+    return np.eye(3)[guesses]
+
+
+@pytest.mark.parametrize(
+    "model, plain, trees, sentence",
+    [
+        (108, 96, 60, "The graph helped: test accuracy is 90.0% with it and 80.0% without."),
+        (97, 96, 60, "The graph made no clear difference: test accuracy is 80.8% with it and 80.0% without."),
+        (84, 96, 60, "The graph hurt: test accuracy is 70.0% with it and 80.0% without."),
+        (84, 96, 120, "100.0% for boosted trees, 70.0% for this model and 80.0% without the graph."),
+        (108, 96, 120, "without; boosted trees did clearly better at 100.0%."),
+        (108, 96, 109, "without; boosted trees did better, though within noise, at 90.8%."),
+    ],
+)
+def test_the_verdict_compares_node_by_node(model, plain, trees, sentence):
+    rivals = {"no graph": right_on(plain), "boosted trees": right_on(trees)}
+    assert judge(right_on(model), rivals, ARCS, PARTS, Classes.fit(ARCS))["verdict"].endswith(sentence)
+
+
+def test_a_few_test_nodes_give_no_verdict():
+    few = PARTS._replace(test=PARTS.test[:3])
+    assert "this has 3" in judge(right_on(3), {"no graph": right_on(0)}, ARCS, few, Classes.fit(ARCS))["verdict"]
+
+
+def test_one_lucky_node_of_a_rare_class_gives_no_verdict():
+    truth = np.isin(np.arange(len(ARCS)), [PARTS.train[0], PARTS.test[0]]).astype(int)
+    said = judge(np.eye(2)[truth], {"no graph": np.full((len(truth), 2), 0.5)}, truth, PARTS, Classes.fit(truth))[
+        "verdict"
+    ]
+    assert "5 test nodes outside the commonest class" in said and said.endswith("this has 1.")

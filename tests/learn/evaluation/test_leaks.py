@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 
-from lapwave.data.splits import Split, split_nodes
+from lapwave.data.splits import Split, split_cases
 from lapwave.data.targets import Classes, LabelSets, Quantity
 from lapwave.io.datasets import load_dataset
 from lapwave.learn.evaluation.leaks import find_leaks
@@ -72,5 +72,5 @@ def test_test_nodes_are_not_read():
 @pytest.mark.parametrize("name", ["cora", "tolokers", "texas"])
 def test_no_alarm_on_public_data(data_dir, name):
     data = load_dataset(name)
-    split = split_nodes(data.labels, data.labels >= 0, None, 0)
+    split = split_cases(data.labels, data.labels >= 0, None, 0)
     assert find_leaks(data.features, data.labels, split, Classes.fit(data.labels)) == []

@@ -30,7 +30,7 @@ def test_it_learns_from_the_edges_and_says_so(fitted):
     summary = json.loads(json.dumps(fitted.summary_, allow_nan=False))
     assert summary["interval"][0] <= summary["test"] and summary["test"] > 0.95
     assert summary["baselines"]["no edges"]["test"] < 0.8 and summary["verdict"].startswith("The graph helped")
-    assert {row["model"] for row in summary["leaderboard"]} == {"gin", "sage", "gcn"}
+    assert {row["model"] for row in summary["leaderboard"]} == {"gin", "sage", "gcn", "mlp without edges"}
     assert sum(row["weight"] for row in summary["leaderboard"]) == pytest.approx(1)
     assert (summary["graphs"]["test"], sum(summary["graphs"].values())) == (24, 120)
     assert fitted.classes_.tolist() == ["path", "ring"]
@@ -79,14 +79,14 @@ def test_directed_weighted_graphs_with_several_labels_and_no_features():
 
 def test_a_time_limit_or_an_interrupt_leaves_a_model(monkeypatch):
     hurried = quick(model="auto", time_limit=0).fit(GRAPHS, None, SHAPES)
-    assert [(row["model"], row["epochs"]) for row in hurried.summary_["leaderboard"]] == [("gin", 1)]
+    assert [(row["model"], row["epochs"]) for row in hurried.summary_["leaderboard"] if row["epochs"]] == [("gin", 1)]
 
-    def fit_one(name, *arguments, fit=fitting._fit):
-        if name != "gin":
+    def fit_one(candidate, *arguments, fit=fitting.ReadoutNetwork.fit):
+        if candidate.name != "gin":
             raise KeyboardInterrupt
-        return fit(name, *arguments)
+        return fit(candidate, *arguments)
 
-    monkeypatch.setattr(fitting, "_fit", fit_one)
+    monkeypatch.setattr(fitting.ReadoutNetwork, "fit", fit_one)
     assert quick(model="auto").fit(GRAPHS, None, SHAPES).summary_["model"] == "gin"
 
 
@@ -108,6 +108,24 @@ def test_a_time_limit_or_an_interrupt_leaves_a_model(monkeypatch):
 def test_refusals(call, message):
     with pytest.raises(lw.InputError, match=message):
         call()
+
+
+def test_with_no_time_a_baseline_is_the_model(tmp_path):
+    y = np.array([x[:, 0].sum() for x in XS])
+    model = lw.GraphRegressor(**QUICK, time_limit=0, baselines=False).fit(GRAPHS, XS, y)
+    model.save(tmp_path)
+    assert model.summary_["test"] > 0.9 and model.summary_["leaderboard"][0]["model"] == "linear model"
+    np.testing.assert_allclose(lw.load(tmp_path).predict(GRAPHS[:9], XS[:9]), model.predictions_[:9, 0], atol=1e-5)
+
+
+def test_copies_of_a_distinctive_graph_stay_in_one_part_whatever_the_order_of_their_nodes():
+    rng = np.random.default_rng(0)
+    edges = rng.integers(12, size=(60, 2, 16))
+    graphs = [lw.Graph.from_edges(*rng.permutation(12)[ends], num_nodes=12) for ends in np.tile(edges, (3, 1, 1))]
+    model = quick().fit(graphs, None, np.arange(180) % 2)
+    assert sum(len(set(part % 60)) for part in model.split_) == 60
+    assert model.summary_["warnings"][0].startswith("120 labelled graphs are copies")
+    assert not quick().fit(GRAPHS, None, SHAPES).summary_["warnings"]
 
 
 def test_a_tuple_may_hold_the_features_of_each_graph():

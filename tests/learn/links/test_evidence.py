@@ -6,7 +6,7 @@ from lapwave import Graph
 from lapwave.learn.links.evidence import Evidence
 from lapwave.learn.links.pairs import PairSpace
 from lapwave.learn.links.paths import HUB_DEGREE, count_paths, walk_ends
-from lapwave.learn.links.task import hits, hits_interval
+from lapwave.learn.links.scores import hits, hits_interval
 
 NODES = 30
 PAIRS = np.argwhere(~np.eye(NODES, dtype=bool))
@@ -43,7 +43,7 @@ def test_baselines_are_the_dense_formulas_and_a_pair_is_its_reverse(adjacency):
 
 def test_rivals_are_drawn_at_the_stated_rate(adjacency):
     evidence, drawn = evidence_on(adjacency), np.zeros((NODES, NODES))
-    np.add.at(drawn, tuple(evidence.rivals(100_000, np.random.default_rng(0)).T), 1)
+    np.add.at(drawn, tuple(evidence.negatives(100_000, np.random.default_rng(0)).T), 1)
     expected = np.exp(evidence.describe(PAIRS).log_rate) * 100_000 / (adjacency.sum() / 2)
     assert (abs((drawn + drawn.T)[tuple(PAIRS.T)] - expected) < 5 * np.sqrt(expected)).all()
 

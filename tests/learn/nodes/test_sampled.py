@@ -11,7 +11,6 @@ from lapwave.cli import main
 from lapwave.learn import footprint
 from lapwave.learn.checkpoints import Checkpoint
 from lapwave.learn.nodes import layerwise as by_layers
-from lapwave.learn.nodes import sampled
 from lapwave.learn.training import train
 
 RANDOM = np.random.default_rng(0)
@@ -152,7 +151,7 @@ def test_an_interrupt_of_the_baseline_keeps_the_model(monkeypatch):
             raise KeyboardInterrupt
         return train(module, *arguments, **options)
 
-    monkeypatch.setattr(sampled, "train", train_all_but_the_perceptron)
+    monkeypatch.setattr("lapwave.learn.candidates.fitting.train", train_all_but_the_perceptron)
     summary = classifier(batch_size=64, baselines=True).fit(GRAPH, X, Y).summary_
     assert summary["baselines"] == {} and summary["test"] > 0.4
 

@@ -15,10 +15,10 @@ from lapwave.data.targets import Classes
 from lapwave.errors import InputError
 from lapwave.kernels import clock
 from lapwave.learn.nodes import networks as fitting
-from lapwave.learn.nodes.networks import Problem
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.selection import search
-from lapwave.learn.selection.ensemble import Blend, choose_weights
+from lapwave.learn.problem import Problem
+from lapwave.learn.selection.blending import choose_weights
+from lapwave.learn.selection.ensemble import Blend
 
 N = 240
 RNG = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def model():
 def test_known_labels_help_and_survive_saving(model, tmp_path):
     assert model.summary_["test"] > 0.9 and "known labels" in model.summary_["leaderboard"][0]["model"]
     assert sum(row["weight"] for row in model.summary_["leaderboard"]) == pytest.approx(1)
-    assert len(model.history_.losses) == model.summary_["leaderboard"][0]["epochs"]
+    assert all(len(model.histories_[row["model"]].losses) == row["epochs"] for row in model.summary_["leaderboard"])
     model.save(tmp_path)
     assert np.array_equal(lw.load(tmp_path).predict_proba(GRAPH, NOISE), model.predict_proba(GRAPH, NOISE))
 
@@ -89,7 +89,7 @@ def test_ctrl_c_keeps_the_best_so_far(monkeypatch, step, networks):
 
 
 def test_a_time_limit_sizes_the_plan(monkeypatch):
-    monkeypatch.setattr(search, "cost", lambda candidate, problem: 1000.0)
+    monkeypatch.setattr(fitting.NodeNetwork, "cost", lambda candidate, problem, epochs=None: 1000.0)
     boards = [
         lw.NodeClassifier(**QUICK | {"epochs": 2}, time_limit=limit).fit(GRAPH, X, Y).summary_["leaderboard"]
         for limit in (0, 3000, 15_000)

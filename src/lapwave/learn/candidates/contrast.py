@@ -1,5 +1,6 @@
 """Training without labels: nodes that a short walk joins are drawn together, and random pairs apart."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,10 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
+from lapwave.data.identity import undirected
 from lapwave.graph import Graph
 from lapwave.graph.walks import Walker
+from lapwave.learn.candidates.fitting import fit_network
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.recipes import Recipe
-from lapwave.learn.training import History, Stopping, Validation, train
+from lapwave.learn.training import History, Validation
 from lapwave.sparse import Pattern, SparseMatrix, sddmm
 
 
@@ -31,40 +35,40 @@ class Contrast:
 
     def fit(
         self,
-        module: torch.nn.Module,
+        network: NamedNetwork,
         recipe: Recipe,
         g: Graph,
         x: Tensor | SparseMatrix,
         rng: np.random.Generator,
-        *,
         validate: Callable[[], Validation] | None = None,
-        stopping: Stopping | None = None,
-        progress: bool,
+        deadline: float = math.inf,
+        progress: bool = False,
     ) -> History:
-        adjacency = g.to_scipy()
-        adjacency = adjacency.maximum(adjacency.T)
-        walker, nodes = Walker(adjacency), np.arange(g.num_nodes)
+        adjacency = undirected(g.to_scipy())
+        walker = Walker(adjacency)
+        nodes = np.arange(g.num_nodes)
         frequencies = np.diff(adjacency.indptr) ** self.power
 
         def loss(_: None) -> Tensor:
             near = walker.walk(nodes.repeat(self.walks), self.steps, rng).reshape(len(nodes), -1)
             draws = nodes.repeat(rng.multinomial(len(nodes) * self.negatives, frequencies / frequencies.sum()))
             far = rng.permutation(draws).reshape(len(nodes), -1)
-            logits = self.sharpness * _products(normalize(module(x, g)), np.hstack([near, far]))
+            logits = self.sharpness * _products(normalize(network({"features": x}, g)), np.hstack([near, far]))
             positive, negative = logits.split([near.shape[1], far.shape[1]], dim=1)
             moved = torch.from_numpy(near != nodes[:, None]).to(g.device)
             return (softplus(negative.logsumexp(1, keepdim=True) - positive) * moved).sum() / moved.sum().clamp(min=1)
 
-        optimizer = torch.optim.Adam(module.parameters(), recipe.learning_rate, fused=True)
-        return train(
-            module, optimizer, [None], loss, validate, epochs=recipe.epochs, stopping=stopping, progress=progress
+        module = network.module.to(g.device)
+        return fit_network(
+            module, recipe, [None], loss, validate, cases=len(nodes), deadline=deadline, progress=progress
         )
 
 
-def unit_rows(module: torch.nn.Module, g: Graph, x: Tensor | SparseMatrix) -> np.ndarray:
+def unit_rows(network: NamedNetwork, g: Graph, x: Tensor | SparseMatrix) -> np.ndarray:
     """The network's output for each node, scaled to length 1."""
+    network.module.to(g.device)
     with torch.no_grad():
-        return normalize(module.to(g.device)(x, g)).numpy(force=True)
+        return normalize(network({"features": x}, g)).numpy(force=True)
 
 
 def _products(z: Tensor, partners: np.ndarray) -> Tensor:

@@ -1,22 +1,24 @@
-"""One network of an estimator: how it is built and saved."""
+"""One network of an estimator: how it is built, run and saved."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from lapwave.devices import CPU, seeded
+from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.learn.candidates.pipeline import PIPELINE, Pipeline, Stage
-from lapwave.learn.recipes import find_recipe
+from lapwave.learn.recipes import OWN, Recipe, find_recipe
 from lapwave.models import Joined
+from lapwave.nn.features import as_dense
 
 
 @dataclass(frozen=True)
 class NamedNetwork:
-    """A module, with the recipe's name and the arguments from which it can be built again.
+    """A module, with its recipe's name and the arguments from which it can be built again.
 
     `inputs` names what it reads, with the widths: by default the features. Several meet in a `Joined` network.
     An `offset` is added to the module's outputs.
@@ -29,23 +31,22 @@ class NamedNetwork:
     offset: Tensor | None = None
 
     @classmethod
-    def build(cls, model: str, arguments: Mapping[str, Any], inputs: Mapping[str, int] | None = None) -> Self:
-        build = find_recipe(model).build
-        if len(inputs := inputs or {}) < 2:
-            return cls(model, arguments, build(**arguments).float().eval(), inputs)
-        body = build(**{**arguments, "in_features": arguments["hidden"], "input_dropout": 0.0})
-        rates = arguments["dropout"], arguments["input_dropout"]
-        module = Joined([*inputs.values()], arguments["hidden"], body, *rates)
-        return cls(model, arguments, module.float().eval(), inputs)
+    def build(
+        cls, recipe: Recipe, in_features: int, out_features: int, inputs: Mapping[str, int] | None = None
+    ) -> Self:
+        arguments = {"in_features": in_features, "out_features": out_features, **recipe.architecture}
+        return cls._from_arguments(recipe, arguments, inputs or {})
 
     @classmethod
     def of_stages(cls, stages: Sequence[Stage], inputs: Mapping[str, int] | None = None) -> Self:
-        """A baseline that stands in for a network."""
+        """A simple model in the form of a network."""
         return cls(PIPELINE, {"stages": [stage.description() for stage in stages]}, Pipeline(stages), inputs or {})
 
     def __call__(self, inputs: Mapping[str, Any], g: Graph) -> Tensor:
         """The outputs, from inputs by name."""
         given = [inputs[name] for name in self.inputs or ["features"]]
+        if self.model == OWN:
+            return self.shifted(self._run_own(as_dense(given[0], torch.float32), g))
         return self.shifted(self.module(given if len(given) > 1 else given[0], g))
 
     def shifted(self, outputs: Tensor) -> Tensor:
@@ -53,31 +54,42 @@ class NamedNetwork:
         return outputs if self.offset is None else outputs + self.offset.to(outputs.device)
 
     def state(self) -> dict[str, Any]:
-        weights = {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()}
         return {
             "model": self.model,
             "arguments": self.arguments,
             "inputs": self.inputs,
-            "weights": weights,
+            "weights": {name: tensor.numpy(force=True) for name, tensor in self.module.state_dict().items()},
             "offset": None if self.offset is None else self.offset.numpy(force=True),
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
+    def from_state(cls, state: Mapping[str, Any], recipes: Mapping[str, Recipe]) -> Self:
         if state["model"] == PIPELINE:
             network = cls.of_stages([Stage.blank(**stage) for stage in state["arguments"]["stages"]], state["inputs"])
         else:
-            with seeded(0, torch.device("cpu")):
-                network = cls.build(state["model"], state["arguments"], state["inputs"])
+            with seeded(0, CPU):
+                network = cls._from_arguments(find_recipe(state["model"], recipes), state["arguments"], state["inputs"])
         network.module.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
         return network if state["offset"] is None else replace(network, offset=torch.tensor(state["offset"]))
 
+    @classmethod
+    def _from_arguments(cls, recipe: Recipe, arguments: Mapping[str, Any], inputs: Mapping[str, int]) -> Self:
+        if len(inputs) < 2:
+            module = recipe.build(**arguments)
+        else:
+            hidden = arguments["hidden"]
+            body = recipe.build(**{**arguments, "in_features": hidden, "input_dropout": 0.0})
+            module = Joined([*inputs.values()], hidden, body, arguments["dropout"], arguments["input_dropout"])
+        return cls(recipe.name, arguments, module.float().eval(), inputs)
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed PyTorch's generators for the CPU and `device`, and put them back afterwards."""
-    gpus = [torch.empty(0, device=device).device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
-            generator.manual_seed(int(seed))
-        yield
+    def _run_own(self, x: Tensor, g: Graph) -> Tensor:
+        width = self.arguments["out_features"]
+        advice = f"It must map {x.shape[1]} encoded features to {width} outputs"
+        remedy = "To have it built so, give a function of `(in_features, out_features)` in its place."
+        try:
+            outputs = self.module(x, g)
+        except (RuntimeError, InputError) as error:
+            raise InputError(f"The module failed as `module(x, graph)`: {error}\n{advice}. {remedy}") from error
+        if outputs.shape[1:] != (width,):
+            raise InputError(f"The module gave the shape {tuple(outputs.shape)}. {advice}. {remedy}")
+        return outputs

@@ -1,10 +1,7 @@
-"""The usual models for a table of cases, which know no graph: a linear model and boosted trees.
-
-Each learns from the `split.train` rows, is tuned on the `split.validation` rows, and predicts every row.
-"""
+"""A linear model and boosted trees for a table of cases, which know no graph."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +9,11 @@ import scipy.sparse as sp
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.extmath import randomized_svd
+from torch import Tensor
 
 from lapwave.data.features import Features
 from lapwave.data.splits import Split
-from lapwave.data.targets import Quantity, Target
+from lapwave.data.targets import Classes, Quantity, Target
 from lapwave.learn.candidates.forest import Forest
 from lapwave.learn.candidates.pipeline import Affine, Stage
 from lapwave.sparse import SparseMatrix
@@ -26,62 +24,52 @@ _TREES = 400
 _KEPT_COLUMNS = 64
 _COMPONENTS = 32
 _DECOMPOSED_ROWS = 50_000
-MOST_BOOSTED_OUTPUTS = 200
+
+
+class Rows(NamedTuple):
+    """The `truth` of a table's rows. A model learns from those of `split.train`, and is tuned on the validation's."""
+
+    truth: np.ndarray
+    split: Split
+    target: Target
+    prior: np.ndarray
+    seed: int
 
 
 class Fit(NamedTuple):
-    """A model's `predictions` for every row, and the `stages` that give a network's outputs for any other rows."""
+    """A model's `outputs` for every row, as a network would give them, and the `stage` that gives them for others."""
 
-    predictions: np.ndarray
-    stages: list[Stage]
-
-    def after(self, *stages: Stage) -> "Fit":
-        """The same model, reading what these stages make of its input."""
-        return Fit(self.predictions, [*stages, *self.stages])
+    outputs: Tensor
+    stage: Stage
 
 
-def merit(target: Target, predictions: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """A key that is larger for better predictions: the leading score, and then the loss."""
+def merit(target: Target, outputs: Tensor, truth: np.ndarray) -> tuple[float, float]:
+    """A key that is larger for better outputs: the leading score, and then the loss."""
+    predictions = target.activate(outputs).numpy()
     score = target.tuned(predictions, truth).score(predictions, truth)
-    loss = target.loss(target.outputs(torch.from_numpy(predictions)), torch.from_numpy(truth))
-    return -np.inf if score is None else score, -loss.item()
+    return -np.inf if score is None else score, -target.loss(outputs, torch.from_numpy(truth)).item()
 
 
-def best_of(candidates: Iterable[Fit], truth: np.ndarray, split: Split, target: Target) -> Fit:
-    """The candidate that does best on the validation rows."""
-    return max(candidates, key=lambda fit: merit(target, fit.predictions[split.validation], truth[split.validation]))
-
-
-def prior(known: np.ndarray, target: Target) -> np.ndarray:
-    """`(width,)`: the classes' or labels' shares in the `known` truth, or its mean."""
-    counted = np.count_nonzero(~np.isnan(known), axis=0)
-    return target.as_predictions(known).sum(axis=0, dtype=float) / np.maximum(counted, 1)
-
-
-def constant(x: Features, truth: np.ndarray, split: Split, target: Target) -> Fit:
-    """The prior of the training rows, whatever `x` holds."""
-    shares = prior(truth[split.train], target)
-    stage = Affine(weight=torch.zeros(x.shape[1], target.width), bias=target.outputs(torch.from_numpy(shares)))
-    return Fit(np.tile(shares, (len(truth), 1)), [stage])
-
-
-def linear(x: Features, truth: np.ndarray, split: Split, target: Target) -> Fit:
+def linear(x: Features, rows: Rows) -> Fit:
     """Logistic or ridge regression, with the L2 penalty that does best."""
-    return best_of(_linear_path(x, truth, split, target), truth, split, target)
-
-
-def _linear_path(x: Features, truth: np.ndarray, split: Split, target: Target) -> Iterator[Fit]:
-    """Predictions under ever weaker penalties, each fit starting from the last, until validation gets worse."""
-    fitted, every = (
-        SparseMatrix.from_matrix(rows) if sp.issparse(rows) else torch.from_numpy(rows) for rows in (x[split.train], x)
+    validation = rows.split.validation
+    return max(
+        _linear_path(x, rows), key=lambda fit: merit(rows.target, fit.outputs[validation], rows.truth[validation])
     )
-    known, held_out = torch.from_numpy(truth[split.train]), torch.from_numpy(truth[split.validation])
+
+
+def _linear_path(x: Features, rows: Rows) -> Iterator[Fit]:
+    """Fits under ever weaker penalties, each starting from the last, until validation gets worse."""
+    truth, split, target, prior, _ = rows
+    fitted = _as_matrix(x[split.train])
+    every = _as_matrix(x)
+    known = torch.from_numpy(truth[split.train])
     weights = torch.zeros(x.shape[1], target.width, dtype=torch.float32, requires_grad=True)
-    bias = target.outputs(torch.from_numpy(prior(truth[split.train], target))).float().requires_grad_()
+    bias = target.outputs(torch.from_numpy(prior)).float().requires_grad_()
     losses: list[float] = []
     for penalty in _PENALTIES / len(known):
 
-        def objective(penalty: float = penalty) -> torch.Tensor:
+        def objective(penalty: float = penalty) -> Tensor:
             weights.grad = bias.grad = None
             value = target.loss(fitted @ weights + bias, known) + penalty / 2 * weights.square().sum()
             value.backward()
@@ -90,27 +78,32 @@ def _linear_path(x: Features, truth: np.ndarray, split: Split, target: Target) -
         torch.optim.LBFGS(
             [weights, bias], max_iter=_STEPS, tolerance_change=1e-6, history_size=8, line_search_fn="strong_wolfe"
         ).step(objective)
-        outputs = every @ weights.detach() + bias.detach()
         stage = Affine(weight=weights.detach().clone(), bias=bias.detach().clone())
-        yield Fit(target.activate(outputs).numpy(), [stage])
-        losses.append(target.loss(outputs[split.validation], held_out).item())
+        outputs = every @ stage.weight + stage.bias
+        yield Fit(outputs, stage)
+        losses.append(target.loss(outputs[split.validation], torch.from_numpy(truth[split.validation])).item())
         if len(losses) - np.argmin(losses) > 2:
             return
 
 
-def narrowed(x: Features, seed: int) -> tuple[np.ndarray, list[Stage]]:
+def _as_matrix(x: Features) -> Tensor | SparseMatrix:
+    return SparseMatrix.from_matrix(x) if sp.issparse(x) else torch.from_numpy(x)
+
+
+def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[np.ndarray, list[Stage]]:
     """`x` in a width that trees can search, and any stage that does the same to other rows.
 
     That is its 64 fullest columns, and 32 singular vectors of the rest. A column that is zero in nine rows of ten
-    goes with the rest.
+    goes with the rest. The choice rests on the `fitted` rows, by default all.
     """
     if x.shape[1] <= _KEPT_COLUMNS + _COMPONENTS:
         return x if isinstance(x, np.ndarray) else x.toarray(), []
-    filled = (x != 0).mean(axis=0)
+    sample = x if fitted is None else x[fitted]
+    filled = (sample != 0).mean(axis=0)
     fullest = np.argsort(-filled, kind="stable")[:_KEPT_COLUMNS]
     is_kept = np.isin(np.arange(x.shape[1]), fullest[filled[fullest] > 0.1])
     kept = np.flatnonzero(is_kept)
-    rest = x[:: 1 + x.shape[0] // _DECOMPOSED_ROWS][:, ~is_kept]
+    rest = sample[:: 1 + sample.shape[0] // _DECOMPOSED_ROWS][:, ~is_kept]
     directions = randomized_svd(rest, _COMPONENTS, n_iter=4, flip_sign=False, random_state=seed)[2]
     projection = np.zeros((x.shape[1], len(kept) + len(directions)), np.float32)
     projection[kept, np.arange(len(kept))] = 1
@@ -118,10 +111,11 @@ def narrowed(x: Features, seed: int) -> tuple[np.ndarray, list[Stage]]:
     return x @ projection, [Affine(weight=projection, bias=torch.zeros(projection.shape[1]))]
 
 
-def trees(x: np.ndarray, truth: np.ndarray, split: Split, target: Target, seed: int) -> Fit:
+def trees(x: Features, rows: Rows) -> Fit:
     """scikit-learn's histogram boosting, stopped early. Each class or label needs trees of its own, so where there
     are many, each gets fewer and larger steps.
     """
+    truth, split, target, prior, seed = rows
     rounds = int(np.clip(_TREES // target.width, 15, 300))
     options = {
         "max_iter": rounds,
@@ -133,29 +127,21 @@ def trees(x: np.ndarray, truth: np.ndarray, split: Split, target: Target, seed: 
         "max_bins": 63,
         "random_state": seed,
     }
-    predictions = constant(x, truth, split, target).predictions
-    forest = Forest(target.outputs(torch.from_numpy(predictions[0])).numpy().copy())
+    forest = Forest(target.outputs(torch.from_numpy(prior)).numpy(), x)
     if isinstance(target, Quantity):
         scaled = target.outputs(torch.from_numpy(truth)).numpy()
-        model = _boosted(HistGradientBoostingRegressor(**options), x, scaled, split.train, split.validation)
-        forest.add(model, [0])
-        return Fit(target.activate(torch.from_numpy(model.predict(x)[:, None])).numpy(), [forest.stage()])
-    for place, column in enumerate(truth.reshape(len(truth), -1).T):
-        train = split.train[~np.isnan(column[split.train])]
-        if len(seen := np.unique(column[train])) < 2:
-            continue
-        validation = split.validation[np.isin(column[split.validation], seen)]
-        model = _boosted(HistGradientBoostingClassifier(**options), x, column, train, validation)
-        if target.kind == "classes":
-            predictions[:, seen] = model.predict_proba(x)
-            forest.add(model, seen)
-        else:
-            predictions[:, place] = model.predict_proba(x)[:, 1]
-            forest.add(model, [place])
-    return Fit(predictions, [forest.stage()])
+        forest.add(_boosted(HistGradientBoostingRegressor(**options), x, scaled, split.train, split.validation), [0])
+    else:
+        for place, column in enumerate(truth.reshape(len(truth), -1).T):
+            train = split.train[~np.isnan(column[split.train])]
+            if len(seen := np.unique(column[train])) > 1:
+                validation = split.validation[np.isin(column[split.validation], seen)]
+                model = _boosted(HistGradientBoostingClassifier(**options), x, column, train, validation)
+                forest.add(model, seen if isinstance(target, Classes) else [place])
+    return Fit(torch.from_numpy(forest.outputs), forest.stage())
 
 
-def _boosted(model: Any, x: np.ndarray, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:
+def _boosted(model: Any, x: Features, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:
     held_out = {"X_val": x[validation], "y_val": y[validation]} if len(validation) else {}
     with warnings.catch_warnings():
         # scikit-learn takes many small classes for a quantity, in words that fit no option of ours.

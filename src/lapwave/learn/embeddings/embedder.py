@@ -1,34 +1,40 @@
 """Node embeddings with scikit-learn's habits."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.preprocessing import normalize
+from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from lapwave.data.inputs import Inputs, frame_warnings
+from lapwave.data.dataset import Dataset
+from lapwave.data.inputs import Inputs, Step, as_blocks, frame_warnings
 from lapwave.data.keys import node_keys
 from lapwave.data.position import Position
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import Contrast, unit_rows
-from lapwave.learn.candidates.network import NamedNetwork, seeded
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.embeddings.spectral import spectral_coordinates
 from lapwave.learn.estimator import Estimator
-from lapwave.learn.recipes import changed_recipe
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.options import EmbeddingOptions, with_options
+from lapwave.learn.recipes import RECIPES
+from lapwave.notes import warn
 
 MOST_DIMENSIONS = 2048
 _DIMENSIONS = 128
 _CONTRAST = Contrast(walks=1, steps=5, negatives=20, power=0.75, sharpness=8.0)
-_ARCHITECTURE = {"layers": 2, "dropout": 0.0, "input_dropout": 0.5}
-_TRAINING = {"epochs": 50, "learning_rate": 0.003}
-_UNUSED = "The spectral method uses only the edges, and leaves out the features."
+_ARCHITECTURE = {"hidden": _DIMENSIONS, "layers": 2, "dropout": 0.0, "input_dropout": 0.5}
+_RECIPE = replace(RECIPES["sage"], architecture=_ARCHITECTURE, learning_rate=0.003, weight_decay=0.0, epochs=50)
 
 
-class NodeEmbedder(Estimator):
+@with_options
+class NodeEmbedder(EmbeddingOptions, Estimator):
     """Gives each node a vector of length 1, such that nodes close together in the graph get similar ones.
 
     Args:
@@ -47,65 +53,22 @@ class NodeEmbedder(Estimator):
 
     task = "node_embedding"
 
-    def __init__(
-        self,
-        method: str = "sage",
-        *,
-        dimensions: int | None = None,
-        epochs: int | None = None,
-        seed: int = 0,
-        device: str | torch.device | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.method = method
-        self.dimensions = dimensions
-        self.epochs = epochs
-        self.seed = seed
-        self.device = device
-        self.progress = progress
-
     def fit(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> Self:
         """Learn from the edges and the features. `x` and `ids` are as in `NodeClassifier.fit`."""
-        check_choice("method", self.method, ["sage", "spectral"])
-        self._check_parameters("epochs")
-        keys, g = node_keys(g, ids), g.to_undirected()
-        dimensions, (source, target, weight) = self._dimensions(g.num_nodes), g.edges()
-        if not weight[source != target].any():
-            raise InputError("No edge joins two nodes, so there is nothing to learn from. Add edges.")
-        self.network_: NamedNetwork | None = None
-        if self.method == "spectral":
-            position = Position.at(spectral_coordinates(g, dimensions), g.to_scipy(), keys)
-            self.inputs_ = Inputs.at(position)
-            self.histories_ = {}
-        else:
-            self._fit_sage(g, x, keys, dimensions)
-        is_unused = self.method == "spectral" and not (x is None or (isinstance(x, tuple) and not x))
-        self.tables_ = self.source_ = None
-        self.summary_ = {
-            "task": self.task,
-            "model": self.method,
-            **dict.fromkeys(["metric", "validation", "test", "interval"]),
-            "scores": {},
-            "baselines": {},
-            "leaderboard": [],
-            "verdict": "",
-            "warnings": [_UNUSED] if is_unused else frame_warnings(x),
-            "dimensions": dimensions,
-            "inputs_from_graph": self.inputs_.from_graph,
-        }
-        return self
+        return self.fit_dataset(Dataset.of(g, x, ids))
 
     def transform(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
         """`(nodes, dimensions)` in float32. The graph may have new nodes, which are embedded in the same space."""
-        check_is_fitted(self, "summary_")
-        keys, device = node_keys(g, ids), choose_device(self.device)
+        check_is_fitted(self)
+        keys = node_keys(g, ids)
+        device = choose_device(self.device)
         if self.network_ is None:
             position = self.inputs_.steps[0].encoder
             assert isinstance(position, Position)
             # The last column is the degree.
             return normalize(position.transform(g.to_scipy(), keys)[:, :-1]).astype(np.float32)
         with explaining_memory(device):
-            return unit_rows(self.network_.module, *self.inputs_.transform(g, x, keys, device))
+            return unit_rows(self.network_, *self.inputs_.transform(g, x, keys, device))
 
     def fit_transform(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> np.ndarray:
         """`fit`, and then `transform` on the same graph."""
@@ -120,19 +83,40 @@ class NodeEmbedder(Estimator):
             raise InputError(f"`dimensions` must be a whole number from 1 to {most:,}, but is {self.dimensions!r}.")
         return int(self.dimensions)
 
-    def _fit_sage(self, g: Graph, x: Any, keys: list[str], dimensions: int) -> None:
-        recipe = changed_recipe("sage", {}, _TRAINING | self._given(["epochs"]))
-        self.inputs_, device = Inputs.fit(g, x, keys), choose_device(self.device)
-        with explaining_memory(device), seeded(self.seed, device):
-            graph, features = self.inputs_.transform(g, x, keys, device)
-            sizes = {"in_features": features.shape[1], "hidden": _DIMENSIONS, "out_features": dimensions}
-            self.network_ = NamedNetwork.build("sage", {**sizes, **_ARCHITECTURE})
-            module, rng = self.network_.module.to(device), np.random.default_rng(self.seed)
-            self.histories_ = {"sage": _CONTRAST.fit(module, recipe, graph, features, rng, progress=self.progress)}
+    def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
+        check_choice("method", self.method, ["sage", "spectral"])
+        g = data.graph.to_undirected()
+        dimensions = self._dimensions(g.num_nodes)
+        source, target, weight = g.edges()
+        if not weight[source != target].any():
+            raise InputError("No edge joins two nodes, so there is nothing to learn from. Add edges.")
+        if self.method == "spectral":
+            if as_blocks(data.features):
+                warn("The spectral method uses only the edges, and leaves out the features.")
+            position = Position.at(spectral_coordinates(g, dimensions), g.to_scipy(), data.ids)
+            self.inputs_ = Inputs([Step(position)], 0, False, 1.0)
+            self.network_: NamedNetwork | None = None
+            self.histories_ = {}
+        else:
+            warn(*frame_warnings(data.features))
+            self.inputs_ = Inputs.fit(g, data.features, data.ids)
+            graph, features = self.inputs_.transform(g, data.features, data.ids, device)
+            recipe = replace(_RECIPE, epochs=self.epochs or _RECIPE.epochs)
+            self.network_ = NamedNetwork.build(recipe, features.shape[1], dimensions)
+            rng = np.random.default_rng(self.seed)
+            history = _CONTRAST.fit(self.network_, recipe, graph, features, rng, progress=self.progress)
+            self.histories_ = {"sage": history}
+            summary["epochs"] = len(history.losses)
+            summary["interrupted"] = history.is_interrupted
+        summary["model"] = self.method
+        summary["dimensions"] = dimensions
+        summary["inputs_from_graph"] = self.inputs_.from_graph
 
     def _state(self) -> dict[str, Any]:
-        return {"inputs": self.inputs_.state(), "network": self.network_ and self.network_.state()}
+        return {"network": self.network_ and self.network_.state()}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
-        self.inputs_ = Inputs.from_state(state["inputs"])
-        self.network_ = state["network"] and NamedNetwork.from_state(state["network"])
+        self.network_ = state["network"] and NamedNetwork.from_state(state["network"], RECIPES)
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(preserves_dtype=["float32"]))

@@ -1,13 +1,13 @@
-"""The account of the networks that a node estimator tried."""
+"""The account of the candidates that were fitted."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lapwave.data.metrics import Score
-from lapwave.learn.evaluation.judging import tuned_score
-from lapwave.learn.nodes.networks import Member, Problem
+from lapwave.learn.candidates.candidate import Member
+from lapwave.learn.evaluation.summary import Entry, Summary
+from lapwave.learn.problem import Problem
 from lapwave.learn.selection.ensemble import Ensemble
 
 
@@ -18,44 +18,35 @@ def distinct_names(members: Sequence[Member]) -> list[str]:
 
 
 def describe_members(
-    members: Sequence[Member], ensemble: Ensemble, problem: Problem, predictions: np.ndarray
-) -> dict[str, Any]:
-    """What was tried, and what was chosen. `predictions` are the ensemble's, for all nodes.
+    summary: Summary, members: Sequence[Member], ensemble: Ensemble, problem: Problem[Any], predictions: np.ndarray
+) -> None:
+    """Enter what was tried, and what was chosen. `predictions` are the ensemble's, for all cases.
 
-    Each network is scored as the model is, by the rule of decision that suits it. A row's "network" is its place in
-    `ensemble.networks`, or None.
+    Each member is scored as the model is, by the rule of decision that suits it.
     """
-    nodes = problem.split.validation
-    blend = ensemble.familiar_blend or ensemble.blend
-    places = {network.module: place for place, network in enumerate(ensemble.networks)}
+    validation = problem.split.validation
+    truth = problem.truth[validation]
+    blend = ensemble.leading_blend
+    places = {id(predictor): place for place, predictor in enumerate(ensemble.networks)}
     is_blended = np.count_nonzero(blend.weights) > 1
 
-    def score(member: Member, weight: float) -> Score:
-        is_the_model = weight and not is_blended and not blend.smoothing
-        own = predictions[nodes] if is_the_model else problem.target.activate(member.outputs[nodes]).numpy(force=True)
-        return tuned_score(problem.target, own, problem.truth[nodes])
-
-    leaderboard: list[dict[str, Any]] = []
+    entries = []
     for name, member in zip(distinct_names(members), members, strict=True):
-        place = places.get(member.network.module)
+        place = places.get(id(member.predictor))
         weight = 0.0 if place is None else blend.weights[place]
-        leaderboard.append(
-            {
-                "model": name,
-                "validation": score(member, weight),
-                "epochs": len(member.history.losses),
-                "weight": weight,
-                "network": place,
-            }
-        )
-    used = [row for row in leaderboard if row["weight"]]
-    # A baseline that stands in for a network has no epochs.
-    kind = "networks" if all(row["epochs"] for row in used) else "models"
+        if weight and not is_blended and not blend.smoothing:
+            own = predictions[validation]
+        else:
+            own = problem.target.activate(member.outputs[: len(validation)]).numpy(force=True)
+        score = problem.target.tuned(own, truth).score(own, truth)
+        epochs = len(member.history.losses)
+        entries.append(Entry(model=name, validation=score, epochs=epochs, weight=weight, network=place))
+
+    used = [entry for entry in entries if entry["weight"]]
+    kind = "networks" if all(entry["epochs"] for entry in used) else "models"
     model = f"ensemble of {len(used)} {kind}" if is_blended else used[0]["model"]
-    return {
-        "model": f"{model}, smoothed along the edges" if blend.smoothing else model,
-        "leaderboard": sorted(leaderboard, key=lambda row: (row["weight"], row["validation"] or 0), reverse=True),
-        "epochs": sum(row["epochs"] for row in leaderboard),
-        "interrupted": any(member.is_interrupted for member in members),
-        "temperature": blend.temperature,
-    }
+    summary["model"] = f"{model}, smoothed along the edges" if blend.smoothing else model
+    summary["leaderboard"] = sorted(entries, key=lambda row: (row["weight"], row["validation"] or 0), reverse=True)
+    summary["epochs"] = sum(entry["epochs"] for entry in entries)
+    summary["interrupted"] = any(member.history.is_interrupted for member in members)
+    summary["temperature"] = blend.temperature

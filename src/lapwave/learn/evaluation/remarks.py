@@ -1,11 +1,11 @@
 """What a score leaves unsaid: how probabilities become answers, and how few cases a rare class has."""
 
-from typing import Any
-
 import numpy as np
 
+from lapwave.data.labels import Labels
 from lapwave.data.metrics import format_score
 from lapwave.data.targets import Classes, LabelSets, Target
+from lapwave.learn.evaluation.summary import RareClass, Summary
 
 # A class is rare if the commonest has this many times its cases. For two classes, that is a third or less.
 _RARITY = 2
@@ -61,16 +61,15 @@ def decision_rule(target: Target) -> list[str]:
     ]
 
 
-def describe_decisions(target: Target, predictions: np.ndarray, truth: np.ndarray, cases: str) -> dict[str, Any]:
-    """A summary's "cutoff", "rare_class" and "remarks", for held-out `cases` such as "test nodes"."""
-    rare = None
-    remarks = []
+def describe_decisions(
+    summary: Summary, target: Target, predictions: np.ndarray, truth: np.ndarray, cases: str
+) -> None:
+    """Enter the cut-off, the rare class and the remarks, for held-out `cases` such as "test nodes"."""
+    remarks = summary["remarks"]
     if isinstance(target, Classes | LabelSets) and (place := rare_class(target, truth)) is not None:
-        rare = {
-            "name": target.names[place],
-            "cases": int(target.as_predictions(truth)[:, place].sum()),
-            "among": len(truth),
-        }
+        rare = summary["rare_class"] = RareClass(
+            name=target.names[place], cases=int(target.as_predictions(truth)[:, place].sum()), among=len(truth)
+        )
         kind = "class" if isinstance(target, Classes) else "label"
         remarks.append(
             f"The rarest {kind}, {str(rare['name'])!r}, has {rare['cases']:,} of the {len(truth):,} {cases}."
@@ -78,7 +77,17 @@ def describe_decisions(target: Target, predictions: np.ndarray, truth: np.ndarra
     remarks += decision_rule(target)
     if isinstance(target, Classes):
         remarks += _against_commonest(target, predictions, truth)
-    return {"cutoff": cutoff(target), "rare_class": rare, "remarks": remarks}
+    summary["cutoff"] = cutoff(target)
+
+
+def unscored(labels: Labels, target: Target) -> list[str]:
+    """A warning if some of several labels are left out, since a miss on them lowers no score."""
+    if not isinstance(target, LabelSets) or not (places := target.left_out):
+        return []
+    return [
+        f"No training or validation {labels.unit} has {len(places):,} of the {len(labels.names):,} labels, such as "
+        f"{labels.names[places[0]]!r}. Such labels are neither predicted nor scored."
+    ]
 
 
 def _against_commonest(target: Classes, predictions: np.ndarray, truth: np.ndarray) -> list[str]:

@@ -1,27 +1,34 @@
 """A user's graphs and features as the networks read them: packed once, and handed out in batches."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lapwave.data.features import Features, join_blocks
-from lapwave.data.inputs import FeatureBlock, Inputs, as_blocks, checked_blocks, describe_blocks
+from lapwave.data.inputs import Block, Inputs, as_blocks, checked_blocks, describe_blocks
+from lapwave.data.targets import Target
 from lapwave.errors import InputError
-from lapwave.graph import GraphBatch
+from lapwave.graph import Graph, GraphBatch
+from lapwave.learn.candidates.baselines import Columns
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.candidates.pipeline import Pooling
+from lapwave.learn.problem import CaseInputs
 from lapwave.sparse import SparseMatrix
 
+# The input of a network that is run on the graphs without their edges. A saved run holds this name.
+WITHOUT_EDGES = "features_without_edges"
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.
 _DEGREE_CLASSES = 9
 _DENSE_WIDTH = 128
 _NODES_AT_ONCE = 8192
 
 
-def node_blocks(graphs: GraphBatch, xs: Any) -> list[FeatureBlock]:
+def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
     """Matrices or frames with a row for each node of all graphs, from those or from a list with one for each graph."""
     # `zip(*cases)` gives a tuple too, whose parts are not each of all nodes.
     if isinstance(xs, tuple) and len(xs) == graphs.num_graphs and _rows(xs[0]) not in (None, graphs.num_nodes):
@@ -47,54 +54,79 @@ def node_blocks(graphs: GraphBatch, xs: Any) -> list[FeatureBlock]:
     ]
 
 
-def fit_inputs(graphs: GraphBatch, blocks: list[FeatureBlock], chosen: np.ndarray) -> Inputs:
+def fit_inputs(graphs: GraphBatch, blocks: list[Block], chosen: np.ndarray) -> Inputs:
     """The preprocessing of the features and the degrees, from the chosen graphs alone."""
     part, nodes = graphs.select(chosen)
     return Inputs.fit(part, (*(block[nodes.numpy(force=True)] for block in blocks), _degrees(part)), ())
 
 
-@dataclass(frozen=True)
-class Collection:
+class Collection(CaseInputs):
     """Graphs on a device, and their nodes' inputs. Wide, sparse inputs stay in SciPy until a batch needs them."""
 
-    graphs: GraphBatch
-    inputs: Tensor | sp.csr_array
-
-    @classmethod
-    def encode(cls, graphs: GraphBatch, blocks: list[FeatureBlock], inputs: Inputs, device: torch.device) -> Self:
-        if len(blocks) + 1 != inputs.blocks:
+    def __init__(
+        self, graphs: GraphBatch, blocks: list[Block], preprocessing: Inputs, target: Target, device: torch.device
+    ) -> None:
+        if len(blocks) + 1 != preprocessing.blocks:
             raise InputError(
-                f"The model was fitted on {describe_blocks(inputs.blocks - 1)}, but got {describe_blocks(len(blocks))}."
+                f"The model was fitted on {describe_blocks(preprocessing.blocks - 1)}, but got "
+                f"{describe_blocks(len(blocks))}."
             )
-        graphs = graphs if inputs.directed else graphs.to_undirected()
-        scaled, x = inputs.transform(graphs, (*blocks, _degrees(graphs)), (), torch.device("cpu"))
+        self.blocks = blocks
+        self.preprocessing = preprocessing
+        self.target = target
+        graphs = graphs if preprocessing.directed else graphs.to_undirected()
+        scaled, x = preprocessing.transform(graphs, (*blocks, _degrees(graphs)), (), torch.device("cpu"))
         assert isinstance(scaled, GraphBatch)
+        self.graphs = scaled.to(device)
         if isinstance(x, SparseMatrix) and x.shape[1] > _DENSE_WIDTH:
-            return cls(scaled.to(device), x.to_scipy())
-        return cls(scaled.to(device), (x if isinstance(x, Tensor) else x.to_dense()).contiguous().to(device))
+            self.features: Tensor | sp.csr_array = x.to_scipy()
+        else:
+            self.features = (x if isinstance(x, Tensor) else x.to_dense()).contiguous().to(device)
 
-    def outputs(self, module: nn.Module, chosen: np.ndarray) -> Tensor:
+    @property
+    def device(self) -> torch.device:
+        return self.graphs.device
+
+    def as_array(self) -> Features:
+        return self.features.numpy(force=True) if isinstance(self.features, Tensor) else self.features
+
+    def batch_outputs(self, network: NamedNetwork, chosen: np.ndarray) -> Tensor:
         """A network's outputs for the chosen graphs as one batch."""
-        batch, nodes = self.graphs.select(chosen)
-        if isinstance(self.inputs, Tensor):
-            return module(self.inputs.index_select(0, nodes), batch)
-        return module(SparseMatrix.from_matrix(self.inputs[nodes.numpy(force=True)]).to(batch.device), batch)
+        source = self._without_edges if WITHOUT_EDGES in network.inputs else self
+        batch, nodes = source.graphs.select(chosen)
+        if isinstance(source.features, Tensor):
+            x: Tensor | SparseMatrix = source.features.index_select(0, nodes)
+        else:
+            x = SparseMatrix.from_matrix(source.features[nodes.numpy(force=True)]).to(batch.device)
+        return network({"features": x, WITHOUT_EDGES: x}, batch)
 
-    def evaluate(self, module: nn.Module, chosen: np.ndarray) -> Tensor:
-        """The same without gradients, a few thousand nodes at a time, which stay in the processor's cache."""
+    @torch.no_grad()
+    def outputs(self, predictor: NamedNetwork, cases: np.ndarray | None = None) -> Tensor:
+        """A few thousand nodes at a time, which stay in the processor's cache."""
+        predictor.module.to(self.device)
+        chosen = np.arange(self.graphs.num_graphs) if cases is None else cases
         ends = self.graphs.sizes.numpy(force=True)[chosen].cumsum() // _NODES_AT_ONCE
-        with torch.no_grad():
-            return torch.cat(
-                [self.outputs(module, part) for part in np.split(chosen, np.flatnonzero(np.diff(ends)) + 1)]
-            )
+        parts = np.split(chosen, np.flatnonzero(np.diff(ends)) + 1)
+        return torch.cat([self.batch_outputs(predictor, part) for part in parts])
 
-    def without_edges(self) -> Features:
-        """For each graph, what is known without its edges: its size, and the sums and means of its nodes' features."""
-        x = self.inputs.numpy(force=True) if isinstance(self.inputs, Tensor) else self.inputs
-        sums = self.graphs.members().to_scipy() @ x[:, : -_DEGREE_CLASSES - 1]
+    def without_edges(self) -> "Collection":
+        return self._without_edges
+
+    def pooled(self, fitted: np.ndarray) -> Columns:
+        """For each graph, what `Pooling` makes of the user's features, in a unit from the `fitted` graphs."""
+        width = self.features.shape[1] - _DEGREE_CLASSES - 1
+        sums = self.graphs.members().to_scipy() @ self.as_array()[:, :width]
         sizes = self.graphs.sizes.numpy(force=True)[:, None]
+        usual = max(sizes[fitted].mean(), 1.0)
         means = sp.diags_array(1 / np.maximum(sizes[:, 0], 1)) @ sums
-        return join_blocks([np.log1p(sizes), sizes / sizes.mean(), sums / sizes.mean(), means])
+        rows = join_blocks([np.log1p(sizes), sizes / usual, sums / usual, means])
+        return Columns(rows, [Pooling(width=width, usual_size=usual)])
+
+    @cached_property
+    def _without_edges(self) -> "Collection":
+        nodes_alone = Graph.from_edges([], [], num_nodes=self.graphs.num_nodes, directed=self.graphs.directed)
+        graphs = GraphBatch.from_sizes(nodes_alone, self.graphs.sizes.cpu())
+        return Collection(graphs, self.blocks, self.preprocessing, self.target, self.device)
 
 
 def _rows(part: Any) -> int | None:

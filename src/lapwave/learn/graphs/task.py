@@ -1,38 +1,73 @@
-"""The account of an estimator of whole graphs: its networks and its warnings."""
+"""The task of predicting something of each of many graphs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from lapwave.data.inputs import FeatureBlock
-from lapwave.graph import GraphBatch
-from lapwave.learn.evaluation.judging import tuned_score
-from lapwave.learn.evaluation.leaks import find_leaks
-from lapwave.learn.graphs.networks import Member, Problem
+import numpy as np
+import torch
+
+from lapwave.data.copies import find_graph_copies
+from lapwave.data.dataset import Dataset
+from lapwave.data.labels import Labels
+from lapwave.errors import InputError
+from lapwave.graph.batch import as_batch
+from lapwave.learn.candidates.baselines import narrowing, without_edges
+from lapwave.learn.candidates.candidate import Candidate
+from lapwave.learn.evaluation.judging import NO_EDGES
+from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
+from lapwave.learn.graphs.id_columns import without_ids
+from lapwave.learn.graphs.networks import ReadoutNetwork, plan_batches
+from lapwave.learn.problem import Problem
+from lapwave.learn.recipes import Recipe
+from lapwave.learn.selection.search import Plan
+from lapwave.learn.task import LabelledTask
+from lapwave.notes import warn
 
 
-def describe_members(members: Sequence[Member], chosen: Sequence[Member], problem: Problem) -> dict[str, Any]:
-    """What was tried, and what was chosen."""
-    names = [member.network.model for member in chosen]
-    target = problem.target
-    truth = problem.truth[problem.split.validation].numpy(force=True)
-    leaderboard = [
-        {
-            "model": member.network.model,
-            "validation": tuned_score(target, target.activate(member.outputs).numpy(force=True), truth),
-            "epochs": len(member.history.losses),
-            "weight": (member.network.model in names) / len(names),
-        }
-        for member in members
-    ]
-    return {
-        "model": names[0] if len(names) == 1 else f"mean of {', '.join(names[:-1])} and {names[-1]}",
-        "leaderboard": sorted(leaderboard, key=lambda row: (row["weight"], row["validation"] or 0), reverse=True),
-        "batch_size": problem.plan.batch_size,
-    }
+class GraphTask(LabelledTask[Collection]):
+    """It trains a network for each of the `recipes`. Only training graphs have a part in the preprocessing."""
 
+    edge_free_baseline = NO_EDGES
 
-def leaks(graphs: GraphBatch, blocks: list[FeatureBlock], problem: Problem) -> list[str]:
-    """Warnings of columns that give the target away. Such a column is the same in all of a graph's nodes."""
-    lasts = (graphs.sizes.numpy(force=True).cumsum() - 1).clip(min=0)
-    rows = tuple(block[lasts] for block in blocks)
-    return find_leaks(rows, problem.truth.numpy(force=True), problem.split, problem.target, unit="graph")
+    def __init__(
+        self, data: Dataset, labels: Labels, options: Any, device: torch.device, recipes: Sequence[Recipe]
+    ) -> None:
+        super().__init__(data, labels, options)
+        self.recipes = recipes
+        self.graphs = as_batch(data.graph)
+        self.blocks, warnings = without_ids(self.graphs, node_blocks(self.graphs, data.features))
+        warn(*warnings)
+        first = self._encode(device)
+        if self.keep_together(find_graph_copies(first.graphs, first.as_array(), np.flatnonzero(labels.known))):
+            first = self._encode(device)
+        self.inputs = first
+        if len(self.split.train) < 2:
+            raise InputError("Training takes two labelled graphs, and validation one more. Label more graphs.")
+        sizes = self.graphs.sizes.numpy(force=True)[self.split.train]
+        self.batch_size, self.epochs = plan_batches(sizes, options.batch_size, options.epochs)
+
+    def plan(self, problem: Problem[Collection]) -> Plan:
+        has_features = bool(self.blocks)
+        # One without edges follows them, unless there is nothing to compare it with.
+        networks = len(self.recipes) + (has_features and (self.options.baselines or len(self.recipes) > 1))
+        families = []
+        for place, recipe in enumerate(self.recipes):
+            planned = replace(recipe, epochs=self.epochs, patience=self.epochs)
+            share = 1 / (networks - place)
+            families.append([ReadoutNetwork(planned, self.batch_size, has_features, share, self.options.progress)])
+        return Plan(families)
+
+    def baselines(self, problem: Problem[Collection], will_stand_in: bool) -> list[Candidate]:
+        pooled = self.inputs.pooled(self.split.train)
+        seed = self.options.seed
+        return without_edges(pooled, narrowing(pooled, seed, self.split.train), self.target.width, seed)
+
+    def columns_by_case(self) -> Any:
+        """A column that gives a graph's target away is the same in all of its nodes."""
+        lasts = (self.graphs.sizes.numpy(force=True).cumsum() - 1).clip(min=0)
+        return tuple(block[lasts] for block in self.blocks)
+
+    def _encode(self, device: torch.device) -> Collection:
+        preprocessing = fit_inputs(self.graphs, self.blocks, self.split.train)
+        return Collection(self.graphs, self.blocks, preprocessing, self.target, device)

@@ -18,7 +18,7 @@ _PAIRS_AT_ONCE = 8192
 
 
 class Description(NamedTuple):
-    """For each pair: the ranker's `inputs`, the log of how often `Evidence.rivals` draws it, and classic scores."""
+    """For each pair: the ranker's `inputs`, the log of how often `Evidence.negatives` draws it, and classic scores."""
 
     inputs: np.ndarray
     log_rate: np.ndarray
@@ -71,7 +71,7 @@ class Evidence:
         is_linked = self.links[nodes.repeat(count), receivers.ravel()].reshape(receivers.shape)
         return np.hstack([found, np.where(is_linked | (receivers == nodes[:, None]), -1, receivers)])
 
-    def rivals(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def negatives(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Pairs to set against `count` edges. Most lie close together, as those do that compete for the top.
 
         A walk that starts at an end of one of the m edges joins u and v in two steps with the chance

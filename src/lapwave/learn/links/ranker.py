@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from lapwave.learn.candidates.network import seeded
+from lapwave.devices import seeded
 from lapwave.learn.links.evidence import Description
 from lapwave.learn.training import train
 
@@ -21,9 +21,9 @@ _PRIOR = 3.0
 
 
 class Ranker(nn.Module):
-    """log odds = f(evidence) + log rate + offset, where a small network f tells edges from their rivals.
+    """log odds = f(evidence) + log rate + offset, where a small network f tells edges from their negatives.
 
-    Adding the log of the rate at which rivals were drawn turns f's odds into those among all pairs, as in
+    Adding the log of the rate at which negatives were drawn turns f's odds into those among all pairs, as in
     noise-contrastive estimation. With few edges to learn from, f stays flat, and pairs rank by the walks between them.
     """
 

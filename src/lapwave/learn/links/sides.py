@@ -5,7 +5,7 @@ Sides are 1 and −1, and 0 at a node whose side the edges leave open. Edges are
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,7 @@ from lapwave.data.features import normalize_rows
 from lapwave.data.identity import confirmed, find_ids, sample_edges
 from lapwave.graph import Graph
 from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
+from lapwave.storage.records import Record
 
 # Edges are listed by side if this share runs from nodes that mostly send to nodes that mostly receive. In random
 # order, a tree reaches about 0.6.
@@ -26,12 +27,12 @@ _SETTLING_STEPS = 30
 
 
 @dataclass(frozen=True)
-class KnownSides:
+class KnownSides(Record):
     """The `sides` of the training graph's nodes, by their `ids`, and a sample of its `edges` to recognise them by."""
 
-    ids: list[str]
-    sides: np.ndarray
-    edges: np.ndarray
+    ids: Annotated[list[str], "ids"]
+    sides: Annotated[np.ndarray, "sides"]
+    edges: Annotated[np.ndarray, "edges"]
 
     @classmethod
     def of(cls, g: Graph, ids: Sequence[str], sides: np.ndarray) -> Self:

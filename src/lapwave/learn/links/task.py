@@ -1,87 +1,188 @@
-"""How well edges that were held out rank above unlinked pairs, and whether simple counts do as well."""
+"""The task of telling held-out edges from unlinked pairs."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from lapwave.data.metrics import Score, roc_auc, score_interval
+from lapwave.data.dataset import Dataset
+from lapwave.data.inputs import Inputs, as_array, frame_warnings
+from lapwave.data.metrics import roc_auc
 from lapwave.data.splits import Split
-from lapwave.learn.evaluation.judging import FEWEST_COMPARED, MODEL, assess, find_comparison, outcome
+from lapwave.data.targets import Target
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.candidates.contrast import Contrast, unit_rows
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.evaluation.judging import FEWEST_COMPARED, MODEL, find_comparison, outcome
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.links.evidence import Description, Evidence, cosines
+from lapwave.learn.links.model import Encoder, LinkModel
+from lapwave.learn.links.pairs import PairSpace, edges_of, unordered
+from lapwave.learn.links.ranker import Ranker
+from lapwave.learn.links.scores import HITS, Links, hits_interval
+from lapwave.learn.links.sides import nearly_bipartite
+from lapwave.learn.links.splits import Examples, hold_out, split_edges
+from lapwave.learn.problem import CaseInputs, Problem
+from lapwave.learn.recipes import Recipe
+from lapwave.learn.selection.search import Plan
+from lapwave.learn.task import Task
+from lapwave.learn.training import Validation
+from lapwave.notes import warn
 
-_HITS = (10, 50)
-_RESAMPLES = 2000
+_DIMENSIONS = 64
+_CONTRAST = Contrast(walks=2, steps=1, negatives=8, power=0.0, sharpness=3.0)
+# The share of the training edges that the network never sees, and the most of them that the ranker learns from.
+_RANKER_SHARE = 0.1
+_MOST_RANKER_EDGES = 8000
+_MOST_VALIDATED = 10_000
+_FEW_TEST_EDGES = 100
 
 
-def hits(scores: np.ndarray, is_edge: np.ndarray, k: int) -> Score:
-    """Hits@k: the share of edges that score above the k-th best of the other pairs, if there are so many.
+class HeldOutPairs(CaseInputs):
+    """The validation and test pairs, and the training graph by which they are judged.
 
-    >>> hits(np.array([0.9, 0.5, 0.3, 0.2, 0.7, 0.5, 0.1]), np.arange(7) < 4, k=2)
-    0.25
+    The network sees the `smaller` graph, without the `ranker_edges`, so those look to the ranker as missing links will.
     """
-    others = scores[~is_edge]
-    return float(np.mean(scores[is_edge] > np.partition(others, -k)[-k])) if len(others) >= k else None
+
+    device = torch.device("cpu")
+
+    def __init__(self, data: Dataset, seed: int, worker: torch.device, target: Links) -> None:
+        self.target = target
+        self.graph = nearly_bipartite(data.graph)
+        self.edges = split_edges(self.graph, seed=seed)
+        self.space = PairSpace.of(self.graph)
+        self.pairs = np.vstack([self.edges.validation.pairs, self.edges.test.pairs])
+        self.rng = np.random.default_rng([seed, 1])
+        links = len(np.unique(unordered(edges_of(self.edges.train))))
+        smaller, (self.ranker_edges,) = hold_out(self.edges.train, [math.ceil(_RANKER_SHARE * links)], self.rng)
+        self.preprocessing = Inputs.fit(smaller, data.features, data.ids)
+        self.smaller = self.preprocessing.transform(smaller, data.features, data.ids, worker)
+        self._whole = lambda: self.preprocessing.transform(self.edges.train, data.features, data.ids, worker)
+        self._described: tuple[LinkModel, Description] | None = None
+
+    def described(self, model: LinkModel | None = None) -> Description:
+        """The evidence on the pairs, by default from the last model. Its path counts take long, and are kept."""
+        if model is not None and (self._described is None or self._described[0] is not model):
+            self._described = model, model.encoder.evidence(*self._whole(), self.space).describe(self.pairs)
+        assert self._described is not None
+        return self._described[1]
+
+    def outputs(self, predictor: LinkModel, cases: np.ndarray | None = None) -> Tensor:
+        log_odds = torch.from_numpy(predictor.ranker.log_odds(self.described(predictor)))[:, None]
+        return log_odds if cases is None else log_odds[cases]
 
 
-def hits_interval(scores: np.ndarray, is_edge: np.ndarray, k: int) -> list[float] | None:
-    """A 95% bootstrap interval for `hits`, drawn without making the samples.
+@dataclass(frozen=True)
+class NetworkWithRanker(Candidate):
+    recipe: Recipe
+    progress: bool
 
-    Each of the best other pairs enters a sample a Poisson number of times, so the k-th to enter has a Gamma rank.
-    """
-    edges, others = np.sort(scores[is_edge]), np.sort(scores[~is_edge])[::-1]
-    if len(others) < k:
+    @property
+    def name(self) -> str:
+        return f"{self.recipe.name} with path counts"
+
+    def fit(self, problem: Problem[HeldOutPairs], deadline: float) -> Member:
+        pairs = problem.inputs
+        graph, x = pairs.smaller
+        undirected = graph.to_undirected()
+        network = NamedNetwork.build(self.recipe, x.shape[1], _DIMENSIONS)
+        judged = Examples(*(pairs.rng.permutation(part)[:_MOST_VALIDATED] for part in pairs.edges.validation))
+
+        def validate() -> Validation:
+            score = roc_auc(cosines(unit_rows(network, undirected, x), judged.pairs), judged.is_positive) or 0.0
+            return Validation(1 - score, score)
+
+        history = _CONTRAST.fit(network, self.recipe, undirected, x, pairs.rng, validate, deadline, self.progress)
+        encoder = Encoder(network, None if pairs.preprocessing.from_graph else _rarity(as_array(x)))
+        model = LinkModel(encoder, _fit_ranker(encoder.evidence(graph, x, pairs.space), pairs))
+        return Member(self, model, pairs.outputs(model), history)
+
+
+@dataclass(frozen=True)
+class Count(Candidate):
+    """One of the simple counts that the evidence holds."""
+
+    name: str = ""
+
+    def fit(self, problem: Problem[HeldOutPairs], deadline: float) -> Member:
+        counts = problem.inputs.described().baselines[self.name].astype(float)
+        return Member(self, None, torch.from_numpy(np.log1p(counts))[:, None])
+
+
+class LinkTask(Task[HeldOutPairs]):
+    # Half of the held-out pairs are edges, and of all pairs nearly none.
+    is_fair_sample = False
+    takes_stand_ins = False
+
+    def __init__(self, data: Dataset, options: Any, device: torch.device, recipe: Recipe) -> None:
+        self.candidate = NetworkWithRanker(recipe, options.progress)
+        self.inputs = HeldOutPairs(data, options.seed, device, Links("roc_auc", ["link"], False).led_by(options.metric))
+        _, validation, test = self.inputs.edges
+        self.truth = np.concatenate([validation.is_positive, test.is_positive]).astype(np.float32)[:, None]
+        self.split = Split(*np.split(np.arange(len(self.truth)), [0, len(validation.pairs)]))
+
+        warn(*frame_warnings(data.features))
+        if strays := data.graph.num_edges - self.inputs.graph.num_edges:
+            warn(f"All but {strays:,} of the edges join two sides, such as users and items, so those were left out.")
+        if len(test.positive) < _FEW_TEST_EDGES:
+            warn(f"The test has only {len(test.positive)} of the edges, so its scores are rough.")
+        if self.inputs.space.bipartite and (count := int((self.inputs.space.sides == 0).sum())):
+            warn(f"No edge shows the side of {count:,} of the nodes, so they get no new neighbours and are no one's.")
+
+    def plan(self, problem: Problem[HeldOutPairs]) -> Plan:
+        return Plan([[self.candidate]])
+
+    def baselines(self, problem: Problem[HeldOutPairs], will_stand_in: bool) -> list[Candidate]:
+        return [Count(name) for name in self.inputs.described().baselines]
+
+    def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
+        if len(self.split.test) < FEWEST_COMPARED:
+            return f"It takes {FEWEST_COMPARED} test pairs to tell the model from the simple counts."
         return None
-    rng = np.random.default_rng(0)
-    thresholds = others[rng.gamma(k, size=_RESAMPLES).astype(int).clip(max=len(others) - 1)]
-    shares = 1 - np.searchsorted(edges, thresholds, side="right") / len(edges)
-    return np.quantile(rng.binomial(len(edges), shares) / len(edges), [0.025, 0.975]).tolist()
+
+    def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
+        train, validation, test = self.inputs.edges
+        chances = predictions[self.split.test, 0]
+        is_attached = np.isin(test.pairs, edges_of(train)).all(axis=1)
+        if summary["baselines"]:
+            summary["verdict"] = self.obstacle(target, predictions) or _verdict(summary)
+        summary["edges"] = {
+            "train": train.num_edges,
+            "validation": len(validation.positive),
+            "test": len(test.positive),
+        }
+        summary["bipartite"] = self.inputs.space.bipartite
+        summary["hits_intervals"] = {f"hits@{k}": hits_interval(chances, test.is_positive, k) for k in HITS}
+        summary["test_attached"] = roc_auc(chances[is_attached], test.is_positive[is_attached])
+        summary["inputs_from_graph"] = self.inputs.preprocessing.from_graph
 
 
-class Ranking:
-    """The `Scoring` of links. Predictions are any numbers that rise with a link's chance, and the truth is a mask."""
-
-    metric = "roc_auc"
-
-    def score(self, predictions: np.ndarray, truth: np.ndarray) -> Score:
-        return roc_auc(predictions, truth)
-
-    def scores(self, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
-        return {"roc_auc": roc_auc(predictions, truth), **{f"hits@{k}": hits(predictions, truth, k) for k in _HITS}}
-
-    def interval(self, predictions: np.ndarray, truth: np.ndarray) -> list[float] | None:
-        return score_interval(lambda cases: roc_auc(predictions[cases], truth[cases]), len(truth))
-
-    def tuned(self, predictions: np.ndarray, truth: np.ndarray) -> Self:
-        return self
+def _fit_ranker(evidence: Evidence, pairs: HeldOutPairs) -> Ranker:
+    edges = pairs.rng.permutation(pairs.ranker_edges)[:_MOST_RANKER_EDGES]
+    negatives = evidence.negatives(len(edges), pairs.rng)
+    # Held-out edges and held-out negatives are left out alike, so their absence does not tell them apart.
+    taken = np.vstack([edges_of(pairs.edges.train), pairs.pairs])
+    examples = Examples(edges, negatives[~np.isin(unordered(negatives), unordered(taken))])
+    directions = 2 if pairs.graph.directed and not evidence.space.one_way else 1
+    missing = len(pairs.ranker_edges) / (evidence.links.nnz // 2) / directions
+    return Ranker.fit(evidence.describe(examples.pairs), examples.is_positive, missing)
 
 
-def judge_links(
-    predictions: np.ndarray,
-    baselines: Mapping[str, np.ndarray],
-    is_edge: np.ndarray,
-    is_attached: np.ndarray,
-    split: Split,
-) -> dict[str, Any]:
-    """`assess` for held-out pairs, with a verdict. `is_attached` marks those whose nodes both have a training edge."""
-    summary = assess(predictions, baselines, is_edge, split, Ranking(), len(split.test) >= FEWEST_COMPARED)
-    attached = split.test[is_attached[split.test]]
-    return {
-        **summary,
-        "hits_intervals": {f"hits@{k}": hits_interval(predictions[split.test], is_edge[split.test], k) for k in _HITS},
-        "test_attached": roc_auc(predictions[attached], is_edge[attached]),
-        "verdict": _verdict(summary),
-    }
+def _rarity(x: Any) -> np.ndarray:
+    """The inverse document frequency of each column: a rare feature in common says more."""
+    return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
 
 
-def _verdict(summary: Mapping[str, Any]) -> str:
-    if not summary["comparisons"]:
-        return f"It takes {FEWEST_COMPARED} test pairs to tell the model from the simple counts."
+def _verdict(summary: Summary) -> str:
     baselines = summary["baselines"]
-    rival = max(baselines, key=lambda method: baselines[method]["validation"])
-    comparison = find_comparison(summary, MODEL, rival)
+    best = max(baselines, key=lambda method: baselines[method]["validation"] or 0)
+    comparison = find_comparison(summary, MODEL, best)
     finding = {1: "beats", 0: "cannot be told from", -1: "does worse than"}[outcome(comparison)]
-    low, high = comparison["interval"]
+    low, high = comparison["interval"] or (math.nan, math.nan)
     return (
-        f"The model {finding} the best simple count, {rival}: the difference in test ROC AUC is "
+        f"The model {finding} the best simple count, {best}: the difference in test ROC AUC is "
         f"{comparison['difference']:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
     )

@@ -38,7 +38,8 @@ class Altered(Views):
         ids = whole.ids if nodes is None else [whole.ids[node] for node in nodes]
         features = whole.features if features is None else features
         super().__init__(whole.graph if graph is None else graph, features, ids, whole.target, whole.memory)
-        self.whole, self.forgotten = whole, forgotten
+        self.whole = whole
+        self.forgotten = forgotten
         self.nodes = np.arange(len(ids)) if nodes is None else nodes
 
     @classmethod
@@ -48,11 +49,6 @@ class Altered(Views):
         graph = Graph.from_adjacency(g.to_scipy()[nodes][:, nodes], g.directed).to(g.device)
         features = x[nodes] if isinstance(x, Tensor) else SparseMatrix.from_matrix(x.to_scipy()[nodes]).to(g.device)
         return cls(whole, graph=graph, features=features, nodes=nodes)
-
-    @classmethod
-    def without_edges(cls, whole: Views) -> Self:
-        g = whole.graph
-        return cls(whole, graph=Graph.from_edges([], [], num_nodes=g.num_nodes, directed=g.directed).to(g.device))
 
     @cached_property
     def known(self) -> tuple[Tensor, Tensor]:
@@ -69,5 +65,5 @@ class Altered(Views):
         return self.whole.position[self.nodes]
 
     @cached_property
-    def is_familiar(self) -> Tensor:
-        return self.whole.is_familiar[self.nodes]
+    def is_familiar(self) -> Tensor | None:  # type: ignore[override]
+        return None if self.whole.is_familiar is None else self.whole.is_familiar[self.nodes]

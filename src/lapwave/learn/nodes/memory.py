@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,7 @@ from lapwave.data.position import leading_coordinates
 from lapwave.data.targets import Target
 from lapwave.graph import Graph
 from lapwave.sparse import SparseMatrix
+from lapwave.storage.records import Record
 
 _MOST_PLACED = 200_000
 # Inputs are scaled to about 1. Rounding, here or in an export to six digits, moves them by less than this.
@@ -51,7 +52,7 @@ class Recollection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Memory:
+class Memory(Record):
     """The `ids` of the training graph, the `truth` of its training `nodes`, and what recognises them later.
 
     Attributes:
@@ -63,14 +64,14 @@ class Memory:
         center: the mean of dense features.
     """
 
-    ids: list[str]
-    nodes: np.ndarray
-    truth: np.ndarray
-    labelled: int
-    edges: np.ndarray
-    fingerprints: np.ndarray | None
-    coordinates: np.ndarray | None
-    center: np.ndarray | None
+    ids: Annotated[list[str], "ids"]
+    nodes: Annotated[np.ndarray, "nodes"]
+    truth: Annotated[np.ndarray, "truth"]
+    labelled: Annotated[int, "labelled"]
+    edges: Annotated[np.ndarray, "edges"]
+    fingerprints: Annotated[np.ndarray | None, "fingerprints"]
+    coordinates: Annotated[np.ndarray | None, "coordinates"]
+    center: Annotated[np.ndarray | None, "center"]
 
     @classmethod
     def fit(
@@ -123,9 +124,6 @@ class Memory:
         if later is not None:
             known = Known(np.concatenate([known.nodes, later.nodes]), np.concatenate([known.truth, later.truth]))
         return Recollection(found, known, was_there & is_outdated, (is_current | hears_from_current) & ~is_outdated)
-
-    def state(self) -> dict[str, Any]:
-        return vars(self)
 
     def _rows_differ(self, x: Features, found: np.ndarray) -> np.ndarray:
         """For each node that is found, whether its features are other than in training."""

@@ -1,122 +1,53 @@
-"""Fit one network to a whole graph."""
+"""A network as a candidate for nodes, trained on the whole graph at once."""
 
 import math
 from collections import ChainMap
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from lapwave.data.splits import Split
-from lapwave.data.targets import LabelSets, Quantity, Target
-from lapwave.learn.candidates import tabular
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.candidates.fitting import at_the_prior, fit_network
 from lapwave.learn.candidates.network import NamedNetwork
-from lapwave.learn.nodes.views import Views
+from lapwave.learn.nodes.views import REMEMBERED, Views
+from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import RECIPES, Recipe
-from lapwave.learn.training import History, Patience, Until, Validation, train
-from lapwave.models import Network
+from lapwave.learn.training import Validation
 
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
-_HIDDEN_SHARE = 0.3
-# Residuals add up to large first outputs, far from the prior. On BlogCatalog, such networks never recovered.
-_FIRST_HEAD_SCALE = 0.1
-_STRIDE = 5
+HIDDEN_SHARE = 0.3
+_VALIDATED_EVERY = 5
+# The inverse of the temperature of 0.5 in Feng et al. 2020.
 _SHARPENING = 2.0
-_TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A graph with its inputs and a split. `truth` is blank outside the training and validation nodes."""
-
-    views: Views
-    truth: np.ndarray
-    split: Split
-    has_features: bool = True  # or else the inputs come from the graph
-
-    @property
-    def target(self) -> Target:
-        return self.views.target
-
-    @cached_property
-    def training(self) -> tuple[Tensor, Tensor]:
-        """The training nodes and their truth."""
-        return self._part(self.split.train)
-
-    @cached_property
-    def validation(self) -> tuple[Tensor, Tensor]:
-        """The validation nodes and their truth."""
-        return self._part(self.split.validation)
-
-    @cached_property
-    def offset(self) -> Tensor | None:
-        """Outputs at which a network starts: those of the prior (Lin et al. 2017). A quantity is centred already.
-
-        From zero, the way to rare labels' odds is so long that a network can lose all its hidden units on it.
-        """
-        if isinstance(self.target, Quantity):
-            return None
-        known = self.truth[self.split.train]
-        # Half a case either way keeps the odds finite.
-        shares = (tabular.prior(known, self.target) * len(known) + 0.5) / (len(known) + 1)
-        return self.target.outputs(torch.from_numpy(shares)).float().to(self.views.graph.device)
-
-    def score(self, predictions: Tensor) -> float:
-        """The leading score of predictions for the validation nodes; 0 if it is undefined."""
-        return self.target.score(predictions.numpy(force=True), self.truth[self.split.validation]) or 0.0
-
-    def residuals(self, predictions: Tensor) -> Tensor:
-        """Predictions for the validation nodes less the truth. Their mean squared length is the Brier score.
-
-        Choices go by it: it is smoother than accuracy, and unlike the log loss not ruled by a few sure mistakes.
-        """
-        return ((predictions - self._expected) / getattr(self.target, "scale", 1)).nan_to_num().float()
-
-    def calibration(self, outputs: Tensor) -> tuple[float, float]:
-        """The lowest Brier score of outputs for the validation nodes at a few temperatures, and that temperature."""
-        if not outputs.isfinite().all():
-            return math.inf, 1.0
-        tempered = self.target.activate(outputs / outputs.new_tensor(_TEMPERATURES)[:, None, None])
-        error, index = self.residuals(tempered).square().sum(2).mean(1).min(0)
-        return error.item(), _TEMPERATURES[index]
-
-    @cached_property
-    def _expected(self) -> Tensor:
-        truth = self.truth[self.split.validation]
-        values = truth if isinstance(self.target, LabelSets) else self.target.as_predictions(truth)
-        return torch.from_numpy(values).to(self.views.graph.device)
-
-    def _part(self, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
-        device = self.views.graph.device
-        return torch.from_numpy(nodes).to(device), torch.from_numpy(self.truth[nodes]).to(device)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A network to try: the recipe `model` with some changes.
+class NodeNetwork(Candidate):
+    """A network by its `recipe`.
 
     Attributes:
         inputs: the `Views` that it reads. With none it reads the features, and is the model as `lw.models` has it.
+        has_features: whether the features are the user's. Otherwise they come from the edges too.
         is_searched: validate every fifth epoch, warm the learning rate up, and let it fall to zero over the second
             half. That gets the most from a fixed number of epochs.
         consistency: the weight of a pull, on all nodes, towards the network's own sharpened predictions without
             dropout (after Feng et al. 2020). It helps where labels are few.
     """
 
-    model: str
     recipe: Recipe
     inputs: tuple[str, ...] = ()
+    has_features: bool = True
     is_searched: bool = False
     consistency: float = 0.0
+    progress: bool = False
 
     @property
     def name(self) -> str:
         """Such as "sage 4 × 32, batch norm, known labels"."""
         if not self.is_searched:
-            return self.model
+            return self.recipe.name
         options = self.recipe.architecture
         traits = {
             f"{options.get('norm')} norm": options.get("norm"),
@@ -124,124 +55,108 @@ class Candidate:
             "position": "position" in self.inputs,
             "consistency": self.consistency,
         }
-        size = f"{self.model} {options['layers']} × {options['hidden']}"
+        size = f"{self.recipe.name} {options['layers']} × {options['hidden']}"
         return ", ".join([size, *(trait for trait, has in traits.items() if has)])
 
-    def without_edges(self) -> "Candidate":
-        """The perceptron that is most like this network, trained in the same way on the node's own features."""
-        perceptron, options = RECIPES["mlp"], self.recipe.architecture
-        shared = {name: options[name] for name in options.keys() & {*perceptron.architecture, "head"}}
-        # Without residuals, depth that a graph layer bears would keep a perceptron from learning.
-        layers = max(options.get("layers", 2), 2) if options.get("residual") else 2
-        architecture = {**perceptron.architecture, **dict(sorted(shared.items())), "layers": layers, "drop_edge": 0.0}
-        recipe = replace(self.recipe, build=perceptron.build, architecture=architecture)
-        return replace(self, model="mlp", recipe=recipe, inputs=self.inputs[:1])
-
-
-@dataclass
-class Member:
-    """A fitted candidate, with its outputs for all nodes."""
-
-    candidate: Candidate
-    network: NamedNetwork
-    history: History = field(default_factory=History)
-    outputs: Tensor = field(default_factory=Tensor)
-    is_interrupted: bool = False
-
     @property
-    def validation(self) -> Validation:
-        """Of the epoch that was kept."""
-        return self.history.validations[self.history.best_epoch]
+    def sees_edges(self) -> bool:
+        return bool(self.recipe.message_cost) or not self.has_features
 
+    def without_edges(self) -> "NodeNetwork | None":
+        if not self.has_features or not self.sees_edges:
+            return None
+        return replace(self, recipe=self.recipe.perceptron(RECIPES["mlp"]), inputs=self.inputs[:1])
 
-def new_member(candidate: Candidate, problem: Problem) -> Member:
-    """An untrained network, whose predictions are near the prior."""
-    views = problem.views
-    sizes = {"in_features": views.features.shape[1], "out_features": problem.target.width}
-    widths = {name: views[name].shape[1] for name in candidate.inputs}
-    network = NamedNetwork.build(candidate.model, {**sizes, **candidate.recipe.architecture}, widths)
-    for stack in network.module.modules():
-        if isinstance(stack, Network) and stack.head is not None:
-            stack.head.weight.detach().mul_(_FIRST_HEAD_SCALE)
-    return Member(candidate, replace(network, offset=problem.offset))
+    def without_memory(self) -> "NodeNetwork | None":
+        inputs = tuple(name for name in self.inputs if name not in REMEMBERED)
+        return None if inputs == self.inputs else replace(self, inputs=inputs)
 
+    def cost(self, problem: Problem[Views], epochs: int | None = None) -> float:
+        """The constants are nanoseconds, fitted to steps on one core of 2024. Plans use no clock, so they repeat."""
+        if not self.is_searched:
+            return 0.0
+        x = problem.inputs.features
+        nodes = problem.inputs.graph.num_nodes
+        edges = problem.inputs.graph.incoming().pattern.num_entries
+        outputs = max(16, problem.target.width)
+        options = self.recipe.architecture
+        width = options["hidden"]
+        reading = width * (0.08 * x.numel() if isinstance(x, Tensor) else 0.35 * x.pattern.num_entries)
+        if len(self.inputs) == 1:  # Otherwise one linear layer reads them, whatever the recipe.
+            reading *= self.recipe.reading_cost
+        layers = options["layers"] * (1e6 + nodes * width * (3 + 0.06 * width + (6 if options.get("norm") else 0)))
+        if "degree" in options:
+            messages = options["degree"] * (1e5 + 0.15 * (edges + 10 * nodes) * outputs)
+        else:
+            messages = options["layers"] * 0.15 * edges * width * self.recipe.message_cost
+        step = 1e6 + reading + layers + messages + nodes * (10 * outputs + 4 * width * len(self.inputs))
+        return (self.recipe.epochs if epochs is None else epochs) * step * 1e-9
 
-def fit_candidate(candidate: Candidate, problem: Problem, deadline: float, progress: bool) -> Member:
-    """Lower the loss on the training nodes, and keep the epoch that is best on the validation nodes.
-
-    Ctrl-C and the `deadline`, a `working_time`, end training with the best epoch so far.
-    """
-    views, recipe = problem.views, candidate.recipe
-    member = new_member(candidate, problem)
-    module, objective = member.network.module.to(views.graph.device), _Objective(member, problem)
-    optimizer = recipe.optimizer(module, len(problem.split.train))
-
-    def rate(epoch: int) -> float:
-        return min(20 * (epoch + 1) / recipe.epochs, 1, 2 - 2 * epoch / recipe.epochs)
-
-    try:
-        train(
-            module,
-            optimizer,
+    def fit(self, problem: Problem[Views], deadline: float) -> Member:
+        network = self.untrained(problem)
+        objective = _Objective(self, network, problem)
+        history = fit_network(
+            network.module.to(problem.inputs.device),
+            self.recipe,
             [None],
             objective.loss,
             objective.validate,
-            epochs=recipe.epochs,
-            stopping=Recording(Patience(recipe.patience, "loss"), deadline, member),
-            scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, rate) if candidate.is_searched else None,
-            progress=progress,
+            cases=len(problem.split.train),
+            deadline=deadline,
+            rate=self._rate if self.is_searched else None,
+            progress=self.progress,
         )
-    except KeyboardInterrupt:
-        if not member.history.losses:
-            raise
-        member.is_interrupted = True
-    with torch.no_grad():
-        member.outputs = member.network(views, views.graph)
-    return member
+        with torch.no_grad():
+            return Member(self, network, problem.inputs.outputs(network, problem.held_out), history)
+
+    def untrained(self, problem: Problem[Views]) -> NamedNetwork:
+        views = problem.inputs
+        widths = {name: views[name].shape[1] for name in self.inputs}
+        return at_the_prior(
+            NamedNetwork.build(self.recipe, views.features.shape[1], problem.target.width, widths), problem
+        )
+
+    def _rate(self, epoch: int) -> float:
+        return min(20 * (epoch + 1) / self.recipe.epochs, 1, 2 - 2 * epoch / self.recipe.epochs)
 
 
 class _Objective:
-    def __init__(self, member: Member, problem: Problem) -> None:
-        self.network, self.candidate, self.problem = member.network, member.candidate, problem
-        self.epoch, self.latest = 0, Validation(math.inf, 0.0)
+    def __init__(self, candidate: NodeNetwork, network: NamedNetwork, problem: Problem[Views]) -> None:
+        self.candidate = candidate
+        self.network = network
+        self.problem = problem
+        device = problem.inputs.device
+        self.nodes = torch.from_numpy(problem.split.train).to(device)
+        self.truth = torch.from_numpy(problem.truth[problem.split.train]).to(device)
+        self.validation = torch.from_numpy(problem.split.validation).to(device)
+        self.epoch = 0
+        self.latest = Validation(math.inf, 0.0)
         self.guesses: Tensor | None = None
 
     def loss(self, _: None) -> Tensor:
-        views, target, (nodes, truth) = self.problem.views, self.problem.target, self.problem.training
+        views = self.problem.inputs
+        nodes = self.nodes
+        truth = self.truth
         changed: dict[str, Any] = {}
         if "labels" in self.network.inputs:
-            hidden = torch.randperm(len(nodes), device=nodes.device)[: math.ceil(_HIDDEN_SHARE * len(nodes))]
-            nodes, truth = nodes[hidden], truth[hidden]
-            changed["labels"] = (views.labels / (1 - _HIDDEN_SHARE)).index_fill_(0, nodes, 0)
+            hidden = torch.randperm(len(nodes), device=nodes.device)[: math.ceil(HIDDEN_SHARE * len(nodes))]
+            nodes = nodes[hidden]
+            truth = truth[hidden]
+            changed["labels"] = (views.labels / (1 - HIDDEN_SHARE)).index_fill_(0, nodes, 0)
         outputs = self.network(ChainMap(changed, views), views.graph)  # type: ignore[arg-type]
-        loss = target.loss(outputs.index_select(0, nodes), truth)
+        loss = views.target.loss(outputs.index_select(0, nodes), truth)
         if self.guesses is None:
             return loss
         weight = self.candidate.consistency * min(1, 3 * self.epoch / self.candidate.recipe.epochs)
-        return loss + weight * (target.activate(outputs) - self.guesses).square().sum(1).mean()
+        return loss + weight * (views.target.activate(outputs) - self.guesses).square().sum(1).mean()
 
     def validate(self) -> Validation:
         self.epoch += 1
-        if (
-            not self.candidate.is_searched
-            or self.epoch % _STRIDE == 0
-            or self.epoch in (1, self.candidate.recipe.epochs)
-        ):
-            problem = self.problem
-            outputs = self.network(problem.views, problem.views.graph)
+        is_due = self.epoch % _VALIDATED_EVERY == 0 or self.epoch in (1, self.candidate.recipe.epochs)
+        if is_due or not self.candidate.is_searched:
+            views = self.problem.inputs
+            outputs = self.network(views, views.graph)
             if self.candidate.consistency:
-                self.guesses = problem.target.activate(outputs * _SHARPENING)
-            held_out = outputs[problem.validation[0]]
-            self.latest = Validation(problem.calibration(held_out)[0], problem.score(problem.target.activate(held_out)))
+                self.guesses = views.target.activate(outputs * _SHARPENING)
+            self.latest = self.problem.validate(outputs[self.validation])
         return self.latest
-
-
-@dataclass(frozen=True)
-class Recording(Until):
-    """Also hands the history to `member`, so that an interrupt loses none."""
-
-    member: Member
-
-    def stops(self, history: History) -> bool:
-        self.member.history = history
-        return super().stops(history)

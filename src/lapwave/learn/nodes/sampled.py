@@ -1,8 +1,7 @@
-"""Fit one network to sampled neighbourhoods: in bounded memory, and in several processes."""
+"""A network as a candidate that is trained on sampled neighbourhoods: in bounded memory, and in several processes."""
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,213 +10,165 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lapwave.capacity import check_room, shortfall
-from lapwave.data.splits import Split
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
 from lapwave.kernels.clock import working_time
+from lapwave.learn.candidates.candidate import Member
+from lapwave.learn.candidates.fitting import fit_network
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
-from lapwave.learn.evaluation.judging import NO_GRAPH
-from lapwave.learn.footprint import SEARCHED, Footprint
-from lapwave.learn.nodes.baselines import as_members, fit_baselines
-from lapwave.learn.nodes.layerwise import blended, infer
-from lapwave.learn.nodes.networks import Candidate, Member, Problem, Recording, new_member
+from lapwave.learn.evaluation.summary import Sampled
+from lapwave.learn.footprint import SEARCHED, Footprint, check_room, shortfall
+from lapwave.learn.nodes.networks import NodeNetwork
 from lapwave.learn.nodes.views import Views
-from lapwave.learn.recipes import RECIPES
-from lapwave.learn.selection.ensemble import Ensemble, combine
-from lapwave.learn.training import Patience, Validation, train
+from lapwave.learn.problem import Problem
+from lapwave.learn.recipes import OWN, RECIPES, Recipe
 from lapwave.models.layerwise import works_by_blocks
+from lapwave.wording import option
 
 BATCH_SIZE = 1024
 _DEFAULT = replace(RECIPES["sage"], architecture={**RECIPES["sage"].architecture, "hidden": 128})
 # Unless epochs are given, there are enough for this many steps.
-_STEPS, _FEWEST_EPOCHS = 600, 10
+_STEPS = 600
+_FEWEST_EPOCHS = 10
 # By default a node's sample has at most about this many paths, whatever the depth.
-_PATHS, _MOST_FANOUT = 1000, 15
+_PATHS = 1000
+_MOST_FANOUT = 15
 # Of a time limit. The rest is for inference and the baseline.
 _TRAINING_SHARE = 0.7
 _MOST_VALIDATED = 50_000
 
 
-def plan_sampling(
-    parameters: Mapping[str, Any], named: Candidate | None, size: Footprint, device: torch.device
-) -> "Sampling | None":
-    """How an estimator with these parameters is to sample, or None for the whole graph. Refuses what cannot fit."""
-    candidate, group = named or Candidate("sage", _DEFAULT), current_group()
-    architecture, folder = candidate.recipe.architecture, parameters["checkpoint"] and Path(parameters["checkpoint"])
-    if parameters["resume"] and not folder:
+def plan_sampling(options: Any, named: Recipe | None, size: Footprint, device: torch.device) -> "SampledNetwork | None":
+    """How an estimator with these options is to sample, or None for the whole graph. Refuses what cannot fit."""
+    recipe = named or _DEFAULT
+    folder = options.checkpoint and Path(options.checkpoint)
+    if options.resume and not folder:
         raise InputError("`resume` needs `checkpoint`, the folder to resume from.")
-    lack = shortfall(size.whole(architecture if named else SEARCHED, device, training=True))
-    is_asked = parameters["batch_size"] or parameters["fanout"] or (parameters["resume"] and folder.exists())
-    if not (lack or is_asked or group):
+    lack = shortfall(size.whole(recipe.architecture if named else SEARCHED, device, training=True))
+    is_asked = options.batch_size or options.fanout or (options.resume and folder.exists()) or current_group()
+    if not lack and not is_asked:
         return None
-    why = "" if is_asked or group else f"The whole graph at once would take {lack}. "
-    with torch.device("meta"):
-        module = candidate.recipe.build(in_features=1, out_features=1, **architecture)
-    if not works_by_blocks(module):
+    why = "" if is_asked else f"The whole graph at once would take {lack}. "
+    if recipe.name == OWN or not works_by_blocks(recipe.sketch()):
+        norm = " with pair norm" if recipe.architecture.get("norm") == "pair" else ""
         raise InputError(
-            f"{why}The model {candidate.model!r}{' with pair norm' * (architecture.get('norm') == 'pair')} cannot "
-            "train on sampled neighbourhoods, as batches and torchrun need. Choose gcn, sage, gat, gatv2 or gin."
+            f"{why}The model {recipe.name!r}{norm} cannot train on sampled neighbourhoods, as batches and torchrun "
+            "need. Choose gcn, sage, gat, gatv2 or gin."
         )
-    fanout = parameters["fanout"] or min(max(round(_PATHS ** (1 / architecture["layers"])), 2), _MOST_FANOUT)
-    batch_size = parameters["batch_size"] or BATCH_SIZE
-    check_room(size.sampled(architecture, device, batch_size, fanout), "Even by batches, training", size.way_out)
-    settings = {name: parameters[name] for name in ("epochs", "seed", "resume", "progress")}
-    sampling = Sampling(candidate, batch_size, fanout, device, folder, why, not lack, **settings)
+    fanout = options.fanout or min(max(round(_PATHS ** (1 / recipe.architecture["layers"])), 2), _MOST_FANOUT)
+    batch_size = options.batch_size or BATCH_SIZE
+    check_room(size.sampled(recipe.architecture, device, batch_size, fanout), "Even by batches, training", size.way_out)
+    candidate = SampledNetwork(
+        recipe,
+        has_features=bool(size.features),
+        progress=options.progress,
+        batch_size=batch_size,
+        fanout=fanout,
+        epochs=options.epochs,
+        seed=options.seed,
+        device=device,
+        folder=folder,
+        resume=options.resume,
+        why=why,
+        fits_whole=not lack,
+    )
     if why:
-        logging.getLogger(__name__).warning(sampling.summary()["note"])
-    return sampling
+        logging.getLogger(__name__).warning(candidate.summary()["note"])
+    return candidate
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """A plan for training `candidate` by batches. `why` gives the estimate, if memory forced it."""
+@dataclass(frozen=True, kw_only=True)
+class SampledNetwork(NodeNetwork):
+    """It keeps checkpoints in any `folder`. `why` gives the estimate, if memory forced the sampling."""
 
-    candidate: Candidate
     batch_size: int
     fanout: int
-    device: torch.device
-    folder: Path | None
-    why: str
-    fits_whole: bool
     epochs: int | None
     seed: int
+    device: torch.device
+    folder: Path | None
     resume: bool
-    progress: bool
+    why: str
+    fits_whole: bool
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Sampled:
         processes = place_in(current_group())[1]
+        shared = f", in {processes} processes" if processes > 1 else ""
         note = (
             f"{self.why}Training is by batches of {self.batch_size:,} nodes, with up to {self.fanout} neighbours of "
-            f"each drawn in each layer{f', in {processes} processes' * (processes > 1)}. Predictions use every edge."
+            f"each drawn in each layer{shared}. Predictions use every edge."
         )
-        return {"batch_size": self.batch_size, "fanout": self.fanout, "processes": processes, "note": note}
+        return Sampled(batch_size=self.batch_size, fanout=self.fanout, processes=processes, note=note)
 
-    def fit(self, problem: Problem, deadline: float) -> tuple[Sequence[Member], Ensemble, np.ndarray]:
-        """The network at its best epoch on the validation nodes, calibrated, and its predictions from all edges.
+    def without_edges(self) -> NodeNetwork | None:
+        perceptron = super().without_edges()
+        return perceptron and replace(self, recipe=perceptron.recipe, fanout=0, folder=None)
 
-        Ctrl-C and the `deadline`, a `working_time`, end training early. If the deadline does, and the whole graph fits
-        in memory, the baselines compete with the network.
-        """
-        views, architecture, nodes = problem.views, self.candidate.recipe.architecture, problem.split.validation
-        member = new_member(self.candidate, problem)
-        sampler = NeighborSampler(views.graph, [self.fanout] * architecture["layers"], weighted=True)
-        now = working_time()
-        deadline = now + _TRAINING_SHARE * (deadline - now)
-        try:
-            self._train(member, problem, sampler, deadline, self._checkpoint(problem))
-        except KeyboardInterrupt:
-            # Processes are interrupted at different steps, and could not go on together.
-            if current_group() or not member.history.losses:
-                raise
-            member.is_interrupted = True
-        is_cut_short = working_time() >= deadline
-        outputs = infer(member.network, views, self.device)
-        if is_cut_short and self.fits_whole and not current_group():
-            members = [replace(member, outputs=outputs), *as_members(fit_baselines(problem, self.seed), problem)]
-            ensemble = combine(members, problem)
-            with torch.no_grad():
-                return members, ensemble, ensemble.predict(views).numpy()
-        held_out = Problem(views, problem.truth[nodes], Split(nodes[:0], np.arange(len(nodes)), nodes[:0]))
-        ensemble = combine([replace(member, outputs=outputs[nodes])], held_out)
-        return [member], ensemble, blended(ensemble.blend, outputs, views)
-
-    def baselines(self, problem: Problem, deadline: float) -> dict[str, np.ndarray]:
-        """A like perceptron's predictions for the held-out nodes; without features, the mean of the training labels."""
-        views, target, split = problem.views, problem.target, problem.split
-        if not problem.has_features:
-            prior = target.as_predictions(problem.truth[split.train]).mean(axis=0)
-            return {NO_GRAPH: np.broadcast_to(prior, (views.graph.num_nodes, target.width))}
-        member = new_member(self.candidate.without_edges(), problem)
-        sampler = NeighborSampler(views.graph, [0] * member.network.arguments["layers"])
-        held_out = np.concatenate([split.validation, split.test])
-        try:
-            self._train(member, problem, sampler, deadline, None)
-            rows = target.activate(
-                self._outputs(member.network, self._loader(sampler, held_out, views, shuffle=False))
-            ).numpy()
-        except KeyboardInterrupt:  # The model is ready, and worth more than its comparison.
-            if current_group():
-                raise
-            return {}
-        predictions = np.zeros((views.graph.num_nodes, target.width), rows.dtype)
-        predictions[held_out] = rows
-        return {NO_GRAPH: predictions}
-
-    def _train(
-        self, member: Member, problem: Problem, sampler: NeighborSampler, deadline: float, checkpoint: Checkpoint | None
-    ) -> None:
-        views, target, split, recipe = problem.views, problem.target, problem.split, member.candidate.recipe
-        module, truth = member.network.module.to(self.device), torch.from_numpy(problem.truth)
+    def fit(self, problem: Problem[Views], deadline: float) -> Member:
+        split = problem.split
+        network = self.untrained(problem)
+        module = network.module.to(self.device)
         # Batch norm cannot take a single row, to which a last batch may shrink.
         has_norm = any(isinstance(part, nn.BatchNorm1d) for part in module.modules())
         if has_norm and min(self.batch_size, len(split.train)) < (least := 2 * place_in(current_group())[1]):
             raise InputError(
                 f"This network has batch norm, which needs {least} training nodes in a batch: two for each process. "
-                "Raise --batch-size, label more nodes, or choose another network."
+                f"Raise {option('batch_size')}, label more nodes, or choose another network."
             )
-        batches = self._loader(sampler, split.train, views, drop_last=has_norm and len(split.train) > self.batch_size)
+        fanouts = [self.fanout] * self.recipe.architecture["layers"]
+        sampler = NeighborSampler(problem.inputs.graph, fanouts, weighted=bool(self.fanout))
+        batches = self._loader(sampler, split.train, problem, drop_last=has_norm and len(split.train) > self.batch_size)
         judged = np.sort(np.random.default_rng(self.seed).permutation(split.validation)[:_MOST_VALIDATED])
-        validation = self._loader(sampler, judged, views, shuffle=False)
-        held_out = replace(problem, split=split._replace(validation=judged))
+        validation = self._loader(sampler, judged, problem, shuffle=False)
+        smaller = replace(problem, split=split._replace(validation=judged))
+        truth = torch.from_numpy(problem.truth)
 
         def loss(batch: Batch) -> Tensor:
-            outputs = member.network.shifted(module(batch.features, batch.blocks))
-            return batch.share * target.loss(outputs, truth[batch.receivers].to(self.device))
+            outputs = network.shifted(module(batch.features, batch.blocks))
+            return batch.share * problem.target.loss(outputs, truth[batch.receivers].to(self.device))
 
-        def validate() -> Validation:
-            outputs = self._outputs(member.network, validation)
-            return Validation(held_out.calibration(outputs)[0], held_out.score(target.activate(outputs)))
-
-        epochs = self.epochs or min(max(math.ceil(_STEPS / len(batches)), _FEWEST_EPOCHS), recipe.epochs)
-        optimizer = recipe.optimizer(module, len(split.train))
-        train(
+        epochs = self.epochs or min(max(math.ceil(_STEPS / len(batches)), _FEWEST_EPOCHS), self.recipe.epochs)
+        now = working_time()
+        history = fit_network(
             module,
-            optimizer,
+            replace(self.recipe, epochs=epochs),
             batches,
             loss,
-            validate,
-            epochs=epochs,
-            stopping=Recording(Patience(recipe.patience, "loss"), deadline, member),
+            lambda: smaller.validate(_outputs(network, validation)),
+            cases=len(split.train),
+            deadline=now + _TRAINING_SHARE * (deadline - now),
             # The noise of batches and samples averages out only as the rate falls.
-            scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs),
+            rate=lambda epoch: 1 - epoch / epochs,
             progress=self.progress,
-            checkpoint=checkpoint,
+            checkpoint=self._checkpoint(problem),
             group=current_group(),
         )
+        return Member(self, network, problem.inputs.outputs(network, problem.held_out), history)
 
-    def _loader(self, sampler: NeighborSampler, nodes: np.ndarray, views: Views, **options: Any) -> NeighborLoader:
+    def _loader(
+        self, sampler: NeighborSampler, nodes: np.ndarray, problem: Problem[Views], **options: Any
+    ) -> NeighborLoader:
         rank, processes = place_in(current_group())
         options |= {"seed": self.seed, "device": self.device, "rank": rank, "world_size": processes}
-        return NeighborLoader(sampler, nodes, self.batch_size, features=views.features, **options)
+        return NeighborLoader(sampler, nodes, self.batch_size, features=problem.inputs.features, **options)
 
-    @torch.no_grad()
-    def _outputs(self, network: NamedNetwork, loader: NeighborLoader) -> Tensor:
-        """On the CPU, for the loader's nodes in order. Each process fills in its own, and leaves zeros elsewhere."""
-        own = [(batch.receivers, network.module(batch.features, batch.blocks) * bool(batch.share)) for batch in loader]
-        receivers, rows = (torch.cat(parts) for parts in zip(*own, strict=True))
-        nodes, places = loader.nodes.long().sort()
-        places = places[torch.searchsorted(nodes, receivers)].to(rows.device)
-        outputs = rows.new_zeros(len(nodes), rows.shape[1]).index_add_(0, places, rows)
-        add_up([outputs], current_group())
-        return network.shifted(outputs.cpu())
-
-    def _checkpoint(self, problem: Problem) -> Checkpoint | None:
+    def _checkpoint(self, problem: Problem[Views]) -> Checkpoint | None:
         """The checkpoint to keep, if any. Processes that were given different data or settings are refused."""
-        if not self.folder and not current_group():
+        if not self.folder and not (current_group() and self.sees_edges):
             return None
-        matrix, x, recipe = problem.views.graph.incoming(), problem.views.features, self.candidate.recipe
+        matrix = problem.inputs.graph.incoming()
+        x = problem.inputs.features
         identity = {
             "edges": checksum([*matrix.pattern.csr, matrix.values]),
             "features": checksum([x] if isinstance(x, Tensor) else [*x.pattern.csr, x.values]),
             "labels": [checksum([torch.from_numpy(problem.truth)]), problem.target.width],
             "split": [checksum([torch.from_numpy(nodes)]) for nodes in problem.split],
-            "model": self.candidate.model,
-            **recipe.architecture,
-            **{name: getattr(recipe, name) for name in ("learning_rate", "weight_decay")},
+            "model": self.recipe.name,
+            **self.recipe.architecture,
+            **{name: getattr(self.recipe, name) for name in ("learning_rate", "weight_decay")},
             **{name: getattr(self, name) for name in ("epochs", "batch_size", "fanout", "seed")},
         }
         first, *others = from_each(identity, current_group())
@@ -225,3 +176,14 @@ class Sampling:
             if names := differences(first, other):
                 raise InputError(f"Processes 0 and {rank} differ in: {', '.join(names)}. Give all the same.")
         return Checkpoint(self.folder, identity, self.resume) if self.folder else None
+
+
+def _outputs(network: NamedNetwork, loader: NeighborLoader) -> Tensor:
+    """On the CPU, for the loader's nodes in order. Each process fills in its own, and leaves zeros elsewhere."""
+    own = [(batch.receivers, network.module(batch.features, batch.blocks) * bool(batch.share)) for batch in loader]
+    receivers, rows = (torch.cat(parts) for parts in zip(*own, strict=True))
+    nodes, places = loader.nodes.long().sort()
+    places = places[torch.searchsorted(nodes, receivers)].to(rows.device)
+    outputs = rows.new_zeros(len(nodes), rows.shape[1]).index_add_(0, places, rows)
+    add_up([outputs], current_group())
+    return network.shifted(outputs.cpu())

@@ -1,94 +1,78 @@
-"""Train on the whole graph at once. `Sampling` has the same two methods, for graphs that are too large."""
+"""The task of predicting something of each node."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 
-from lapwave.kernels.clock import working_time
-from lapwave.learn.candidates.tabular import Fit
+from lapwave.data.copies import find_copies
+from lapwave.data.dataset import Dataset
+from lapwave.data.inputs import Inputs, as_array, frame_warnings
+from lapwave.data.labels import Labels
+from lapwave.devices import CPU
+from lapwave.learn.candidates.baselines import Constant
+from lapwave.learn.candidates.candidate import Candidate
+from lapwave.learn.distributed import current_group
 from lapwave.learn.evaluation.judging import NO_GRAPH
-from lapwave.learn.nodes.altered import Altered
-from lapwave.learn.nodes.baselines import (
-    LINEAR,
-    OWN_TREES,
-    PROPAGATION,
-    TREES,
-    WITHOUT_EDGES,
-    as_members,
-    fit_baselines,
-)
-from lapwave.learn.nodes.networks import Candidate, Member, Problem, fit_candidate
-from lapwave.learn.nodes.plan import ladders
-from lapwave.learn.selection.ensemble import Ensemble, best_blend, combine
-from lapwave.learn.selection.search import edges_matter_little, is_short, search
+from lapwave.learn.footprint import Footprint
+from lapwave.learn.nodes.baselines import node_baselines
+from lapwave.learn.nodes.layerwise import LayerwiseViews
+from lapwave.learn.nodes.memory import Known, Memory
+from lapwave.learn.nodes.networks import NodeNetwork
+from lapwave.learn.nodes.plan import plan_search
+from lapwave.learn.nodes.sampled import plan_sampling
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.problem import Problem
+from lapwave.learn.recipes import Recipe
+from lapwave.learn.selection.search import Plan
+from lapwave.learn.task import LabelledTask
+from lapwave.notes import warn
 
 
-@dataclass
-class WholeGraph:
-    """Trains the `named` network or, without one, searches."""
+class NodeTask(LabelledTask[Views]):
+    """It trains the `named` network or, without one, searches. If memory or the options require it, it samples."""
 
-    named: Candidate | None
-    epochs: int | None
-    time_limit: float | None
-    seed: int
-    progress: bool
-    _members: list[Member] = field(default_factory=list)
-    _fits: dict[str, Fit] = field(default_factory=dict)
+    edge_free_baseline = NO_GRAPH
 
-    def fit(self, problem: Problem, deadline: float) -> tuple[Sequence[Member], Ensemble, np.ndarray]:
-        """What was tried, its blend, and the blend's predictions for all nodes.
+    def __init__(self, data: Dataset, labels: Labels, options: Any, device: torch.device, named: Recipe | None) -> None:
+        super().__init__(data, labels, options)
+        self.named = named
+        self.sampled = plan_sampling(options, named, Footprint.of(data.graph, data.features, self.target.width), device)
+        self.takes_stand_ins = self.sampled is None or (self.sampled.fits_whole and not current_group())
+        self.preprocessing = Inputs.fit(data.graph, data.features, data.ids)
+        self.has_features = not self.preprocessing.from_graph
+        warn(*frame_warnings(data.features))
+        graph, features = self.preprocessing.transform(
+            data.graph, data.features, data.ids, CPU if self.sampled else device
+        )
+        if self.has_features:
+            self.keep_together(find_copies(as_array(features), np.flatnonzero(labels.known)))
 
-        Networks that time has cut short may have learnt little, so then the baselines compete with them. Where the
-        search finds the edges of little use, those that see none do, so the model lacks nothing that "no graph" has.
-        """
+        if self.sampled:
+            self.inputs = LayerwiseViews(graph, features, data.ids, self.target, None, worker=device)
+            return
+        memory = None
+        # Under a time limit, label propagation may have to stand in for a named network.
+        if named is None or options.time_limit is not None:
+            training = Known(self.split.train, self.truth[self.split.train])
+            labelled = int(labels.known.sum())
+            memory = Memory.fit(
+                graph, features, data.ids, training, labelled, has_features=self.has_features, with_position=not named
+            )
+        self.inputs = Views(graph, features, data.ids, self.target, memory)
+
+    def plan(self, problem: Problem[Views]) -> Plan:
+        if self.sampled:
+            return Plan([[self.sampled]])
+        settings = {"has_features": self.has_features, "progress": self.options.progress}
         if self.named:
-            members = [fit_candidate(self.named, problem, deadline, self.progress)]
-            is_hurried = False
-        else:
-            plan = ladders(problem, self.epochs)
-            members = search(plan, problem, self.time_limit, deadline, self.progress)
-            is_hurried = is_short(self.time_limit, plan, problem)
-        if is_hurried or working_time() >= deadline:
-            members += as_members(self._fitted(problem), problem)
-        elif not self.named and problem.has_features and edges_matter_little(members, problem):
-            fits = {name: fit for name, fit in self._fitted(problem).items() if name in (LINEAR, OWN_TREES)}
-            members += as_members(fits, problem)
-        self._members = members
-        self._ensemble = combine(members, problem)
-        with torch.no_grad():
-            return members, self._ensemble, self._ensemble.predict(problem.views).numpy(force=True)
+            return Plan([[NodeNetwork(self.named, **settings)]])
+        return plan_search(problem, self.options.epochs, **settings)
 
-    def baselines(self, problem: Problem, deadline: float) -> dict[str, np.ndarray]:
-        """The simpler methods' predictions for the held-out nodes. They come on top of the `deadline`."""
-        try:
-            fits = self._fitted(problem)
-            with_edges = {name: fits[name].predictions for name in (PROPAGATION, TREES) if name in fits}
-            return {NO_GRAPH: self._without_edges(problem, deadline), **with_edges}
-        except KeyboardInterrupt:  # The model is ready, and worth more than its comparison.
-            return {}
+    def baselines(self, problem: Problem[Views], will_stand_in: bool) -> list[Candidate]:
+        if self.sampled and not will_stand_in:
+            return [Constant(self.inputs.features.shape[1])]
+        return node_baselines(self.inputs, self.has_features, self.options.seed)
 
-    def _fitted(self, problem: Problem) -> dict[str, Fit]:
-        self._fits = self._fits or fit_baselines(problem, self.seed)
-        return self._fits
-
-    def _without_edges(self, problem: Problem, deadline: float) -> np.ndarray:
-        """A blend, chosen as the model's is, of all that sees no edge: the simple models, perceptrons that are like
-        the networks, and the model itself with the edges taken away.
-        """
-        views, target = problem.views, problem.target
-        fits = [fit for name, fit in self._fitted(problem).items() if name in WITHOUT_EDGES]
-        if not problem.has_features:
-            return fits[0].predictions
-        perceptrons = [member for member in self._members if member.candidate.model == "mlp"]
-        if self.named and not perceptrons:
-            perceptrons.append(fit_candidate(self.named.without_edges(), problem, deadline, self.progress))
-        with torch.no_grad():
-            bare = Ensemble(self._ensemble.networks, self._ensemble.blend).predict(Altered.without_edges(views))
-        outputs = [
-            *(target.outputs(torch.from_numpy(fit.predictions).to(bare)) for fit in fits),
-            *(member.outputs for member in perceptrons),
-            target.outputs(bare),
-        ]
-        return best_blend(outputs, problem, may_smooth=False).apply(outputs.__getitem__, views).numpy(force=True)
+    def columns_by_case(self) -> Any:
+        return self.data.features

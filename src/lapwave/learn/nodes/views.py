@@ -12,16 +12,19 @@ from lapwave.data.identity import undirected
 from lapwave.data.position import placed
 from lapwave.data.targets import Quantity, Target
 from lapwave.graph import Graph
+from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.nodes.memory import Known, Memory, Recollection
+from lapwave.learn.problem import CaseInputs
 from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix
 
 _NAMES = ("features", "centered_features", "unit_features", "degree", "labels", "labels_or_gaps", "position")
 # These describe a node by what training saw under its id, so they say nothing in another graph.
 REMEMBERED = frozenset({"labels", "labels_or_gaps", "position"})
+_SMOOTHING_STEPS = 10
 
 
-class Views(Mapping[str, Any]):
+class Views(CaseInputs, Mapping[str, Any]):
     """A graph and its nodes' inputs by name. Each is made on first use. The names are part of the saved format.
 
     `later` labels came with this graph. Neither they nor remembered ones are an input at the `hidden` nodes.
@@ -47,6 +50,28 @@ class Views(Mapping[str, Any]):
 
     def with_labels(self, later: Known, hidden: np.ndarray | None = None) -> "Views":
         return Views(self.graph, self.features, self.ids, self.target, self.memory, later, hidden)
+
+    @property
+    def device(self) -> torch.device:
+        return self.graph.device
+
+    def outputs(self, predictor: NamedNetwork, cases: np.ndarray | None = None) -> Tensor:
+        predictor.module.to(self.device)
+        outputs = predictor(self, self.graph)
+        return outputs if cases is None else outputs[cases]
+
+    def without_edges(self) -> "Views | None":
+        nodes_alone = Graph.from_edges([], [], num_nodes=self.graph.num_nodes, directed=self.graph.directed)
+        return Views(nodes_alone.to(self.device), self.features, self.ids, self.target, self.memory)
+
+    def diffused(self, predictions: Tensor, spread: float) -> Tensor:
+        nodes, values = self.known
+        start = result = predictions.index_copy(0, nodes, values.to(predictions.dtype))
+        # A node with no senders keeps its prediction.
+        is_alone = (self.graph.degrees == 0)[:, None]
+        for _ in range(_SMOOTHING_STEPS):
+            result = start.lerp(torch.where(is_alone, start, self.graph.mean_operator() @ result), spread)
+        return result
 
     def __getitem__(self, name: str) -> Any:
         if name not in _NAMES:
@@ -110,11 +135,13 @@ class Views(Mapping[str, Any]):
         return self._tensor(placed(self.memory.coordinates, self.recollection.found, adjacency)).float()
 
     @cached_property
-    def is_familiar(self) -> Tensor:
+    def is_familiar(self) -> Tensor | None:  # type: ignore[override]
         """Whether what is remembered can help each node.
 
         Nodes with a known label are left out, since no network has learnt what to make of a node's own.
         """
+        if self.memory is None:
+            return None
         return self._tensor(self.recollection.is_familiar).index_fill(0, self.known[0], False)
 
     @cached_property

@@ -1,0 +1,95 @@
+"""The usual models for a table as candidates: a constant, a linear model and boosted trees."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from lapwave.data.features import Features
+from lapwave.data.splits import Split
+from lapwave.learn.candidates import tabular
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.candidates.pipeline import Affine, Stage
+from lapwave.learn.problem import Problem
+
+# More rows add little to a baseline's score, and much to its time.
+_MOST_TRAINING = 50_000
+_MOST_VALIDATION = 20_000
+# Each class or label needs trees of its own.
+MOST_BOOSTED_OUTPUTS = 200
+
+
+class Columns(NamedTuple):
+    """A row for each case, and the stages that make such rows from a network's inputs."""
+
+    rows: Features
+    stages: Sequence[Stage] = ()
+
+
+@dataclass(frozen=True)
+class Constant(Candidate):
+    """The classes' shares in training, or the mean. `stages` lead to `width` columns, which it ignores."""
+
+    width: int
+    stages: Sequence[Stage] = ()
+    name = "constant"
+    sees_edges = False
+
+    def fit(self, problem: Problem[Any], deadline: float) -> Member:
+        bias = problem.target.outputs(torch.from_numpy(problem.prior)).float()
+        network = NamedNetwork.of_stages([*self.stages, Affine(weight=torch.zeros(self.width, len(bias)), bias=bias)])
+        return Member(self, network, bias.to(problem.inputs.device).expand(len(problem.held_out), -1))
+
+
+@dataclass(frozen=True)
+class TableModel(Candidate):
+    """A `method` of `tabular` on some `columns`. It is quick, and takes no deadline."""
+
+    method: Callable[[Features, tabular.Rows], tabular.Fit]
+    columns: Callable[[], Columns]
+    seed: int
+    name: str = ""
+    sees_edges: bool = False
+
+    def fit(self, problem: Problem[Any], deadline: float) -> Member:
+        rng = np.random.default_rng(self.seed)
+        split = problem.split
+        cases = np.concatenate([_at_most(split.train, _MOST_TRAINING, rng), problem.held_out])
+        first_held_out = len(cases) - len(problem.held_out)
+        train, validation, test = np.split(np.arange(len(cases)), [first_held_out, len(cases) - len(split.test)])
+        parts = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test)
+        columns = self.columns()
+        rows = tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, self.seed)
+        fit = self.method(columns.rows[cases], rows)
+        network = NamedNetwork.of_stages([*columns.stages, fit.stage])
+        return Member(self, network, fit.outputs[first_held_out:].to(problem.inputs.device))
+
+
+def narrowing(columns: Columns, seed: int, fitted: np.ndarray | None = None) -> Callable[[], Columns]:
+    """The same in a width that trees can search, worked out on first use."""
+
+    @cache
+    def narrow() -> Columns:
+        rows, stages = tabular.narrowed(columns.rows, seed, fitted)
+        return Columns(rows, [*columns.stages, *stages])
+
+    return narrow
+
+
+def without_edges(columns: Columns, narrow: Callable[[], Columns], outputs: int, seed: int) -> list[Candidate]:
+    """The baselines on columns that say nothing of the edges."""
+    candidates = [
+        Constant(columns.rows.shape[1], columns.stages),
+        TableModel(tabular.linear, lambda: columns, seed, "linear model"),
+    ]
+    if outputs <= MOST_BOOSTED_OUTPUTS:
+        candidates.append(TableModel(tabular.trees, narrow, seed, "boosted trees without edges"))
+    return candidates
+
+
+def _at_most(cases: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return cases if len(cases) <= most else np.sort(rng.choice(cases, most, replace=False))

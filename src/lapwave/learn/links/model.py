@@ -1,0 +1,51 @@
+"""The model of links: a network gives each node a vector, and a ranker weighs the evidence on a pair."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.preprocessing import normalize
+
+from lapwave.data.inputs import as_array
+from lapwave.graph import Graph
+from lapwave.learn.candidates.contrast import unit_rows
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.links.evidence import Evidence
+from lapwave.learn.links.pairs import PairSpace
+from lapwave.learn.links.ranker import Ranker
+from lapwave.learn.recipes import Recipe
+from lapwave.sparse import SparseMatrix
+
+_PAIRS_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """From a graph to the evidence on its pairs. `rarity` weighs each feature, if there are any."""
+
+    network: NamedNetwork
+    rarity: np.ndarray | None
+
+    def evidence(self, g: Graph, x: torch.Tensor | SparseMatrix, space: PairSpace) -> Evidence:
+        learnt = unit_rows(self.network, g.to_undirected(), x)
+        return Evidence(g, space, [learnt] if self.rarity is None else [learnt, normalize(as_array(x) * self.rarity)])
+
+
+@dataclass(frozen=True)
+class LinkModel:
+    encoder: Encoder
+    ranker: Ranker
+
+    def log_odds(self, evidence: Evidence, pairs: np.ndarray) -> np.ndarray:
+        pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
+        return np.concatenate([self.ranker.log_odds(evidence.describe(piece)) for piece in pieces])
+
+    def state(self) -> dict[str, Any]:
+        return {"network": self.encoder.network.state(), "rarity": self.encoder.rarity, "ranker": self.ranker.state()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], recipes: Mapping[str, Recipe]) -> Self:
+        encoder = Encoder(NamedNetwork.from_state(state["network"], recipes), state["rarity"])
+        return cls(encoder, Ranker.from_state(state["ranker"]))

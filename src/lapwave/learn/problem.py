@@ -1,0 +1,112 @@
+"""What a candidate is given: the inputs of all cases, a split, and the labels that it may see."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lapwave.data.splits import Split
+from lapwave.data.targets import LabelSets, Quantity, Target
+from lapwave.learn.training import Validation
+
+# Enough to keep a network's overconfidence from deciding between epochs, and few enough to try after each.
+_TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
+_CELLS_AT_ONCE = 1 << 22
+
+
+class CaseInputs(ABC):
+    """The encoded inputs of a task's cases, on which any of its fitted predictors can be run."""
+
+    target: Target
+    # Inputs that remember labels mark the cases that this can help, and can smooth predictions with them.
+    is_familiar: Tensor | None = None
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device:
+        """Where outputs are."""
+
+    @abstractmethod
+    def outputs(self, predictor: Any, cases: np.ndarray | None = None) -> Tensor:
+        """`(cases, target.width)` for these cases, by default all."""
+
+    def predict(self, ensemble: Any) -> np.ndarray:
+        """An `Ensemble`'s predictions for all cases."""
+        with torch.no_grad():
+            return ensemble.predict(self).numpy(force=True)
+
+    def without_edges(self) -> "CaseInputs | None":
+        """The same cases with all edges taken away, if that can be had."""
+        return None
+
+    def diffused(self, predictions: Tensor, spread: float) -> Tensor:
+        """The predictions for all cases, after each has taken the share `spread` from its neighbours many times."""
+        raise NotImplementedError
+
+
+Inputs = TypeVar("Inputs", bound=CaseInputs, covariant=True)
+
+
+@dataclass(frozen=True)
+class Problem(Generic[Inputs]):
+    """`truth` is blank outside the training and validation cases."""
+
+    inputs: Inputs
+    truth: np.ndarray
+    split: Split
+
+    @property
+    def target(self) -> Target:
+        return self.inputs.target
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """The validation cases, and then the test cases."""
+        return np.concatenate([self.split.validation, self.split.test])
+
+    @cached_property
+    def prior(self) -> np.ndarray:
+        """`(width,)`: the classes' or labels' shares in training, or the mean."""
+        known = self.truth[self.split.train]
+        counted = np.count_nonzero(~np.isnan(known), axis=0)
+        return self.target.as_predictions(known).sum(axis=0, dtype=float) / np.maximum(counted, 1)
+
+    def validate(self, outputs: Tensor) -> Validation:
+        """The Brier score at the best of a few temperatures, and the leading score.
+
+        Like the methods below, this reads the first rows, which are those of the validation cases.
+        """
+        predictions = self.target.activate(outputs[: len(self.split.validation)]).numpy(force=True)
+        score = self.target.score(predictions, self.truth[self.split.validation])
+        return Validation(self.calibrate(outputs)[0].mean().item(), score or 0.0)
+
+    def residuals(self, predictions: Tensor) -> Tensor:
+        """Predictions less the truth. Their mean squared length is the Brier score.
+
+        Choices go by it: it is smoother than accuracy, and unlike the log loss not ruled by a few sure mistakes.
+        """
+        errors = predictions[..., : len(self._expected), :] - self._expected
+        return (errors / (self.target.scale if isinstance(self.target, Quantity) else 1)).nan_to_num().float()
+
+    def calibrate(self, outputs: Tensor, temperatures: tuple[float, ...] = _TEMPERATURES) -> tuple[Tensor, float]:
+        """Each case's Brier score at the best of these temperatures (Guo et al. 2017), and that temperature."""
+        outputs = outputs[: len(self._expected)]
+        if not outputs.isfinite().all():
+            return torch.full((len(outputs),), math.inf), 1.0
+        groups = outputs.new_tensor(temperatures)[:, None, None].split(1 + _CELLS_AT_ONCE // outputs.numel())
+        scores = torch.cat([self.residuals(self.target.activate(outputs / each)).square().sum(2) for each in groups])
+        # n cases can vouch for no less than one mistake among them, which is a total of 2 / n.
+        totals = scores.sum(1).clamp(min=2 / len(outputs)).tolist()
+        best = min(range(len(temperatures)), key=lambda place: (totals[place], abs(math.log(temperatures[place]))))
+        return scores[best], temperatures[best]
+
+    @cached_property
+    def _expected(self) -> Tensor:
+        truth = self.truth[self.split.validation]
+        values = truth if isinstance(self.target, LabelSets) else self.target.as_predictions(truth)
+        return torch.from_numpy(values).to(self.inputs.device)

@@ -1,0 +1,124 @@
+"""The one way from a task's split to its verdict: fit candidates, blend and calibrate them, and judge the result."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from lapwave.data.splits import Split
+from lapwave.data.targets import Target
+from lapwave.kernels.clock import working_time
+from lapwave.learn.candidates.candidate import Member
+from lapwave.learn.distributed import current_group
+from lapwave.learn.evaluation.judging import assess
+from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.options import SearchOptions
+from lapwave.learn.problem import Problem
+from lapwave.learn.selection.blending import best_blend, combine
+from lapwave.learn.selection.ensemble import Blend, Ensemble
+from lapwave.learn.selection.search import edges_matter_little, search
+from lapwave.learn.task import Task
+from lapwave.learn.training import History
+
+
+class Solution(NamedTuple):
+    """The model, its `predictions` for all cases, the `target` with its tuned decisions, and each member's curves."""
+
+    ensemble: Ensemble
+    predictions: np.ndarray
+    target: Target
+    histories: dict[str, History]
+
+
+def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution:
+    """Fit a model, and enter in the `summary` how it came about and how good it is."""
+    deadline = _deadline_after(options.time_limit)
+    problem = Problem(task.inputs, _without_test_labels(task.truth, task.split), task.split)
+    plan = task.plan(problem)
+    members = search(plan, problem, options.time_limit, deadline)
+
+    # Networks that time has cut short may have learnt little. Where edges matter little, the model must lack nothing
+    # that the baseline without them has.
+    is_cut_short = plan.is_shortened_by(options.time_limit) or any(member.history.is_cut_short for member in members)
+    is_hurried = task.takes_stand_ins and is_cut_short
+    needs_no_edges = plan.is_search and edges_matter_little(members, problem)
+    simple = _fit_baselines(task, problem, is_hurried) if options.baselines or is_hurried or needs_no_edges else []
+    stand_ins = [each for each in simple if is_hurried or (needs_no_edges and not each.candidate.sees_edges)]
+    competing = members + [each for each in stand_ins if each.predictor is not None]
+    if task.is_fair_sample:
+        ensemble = combine(competing, problem)
+    else:
+        ensemble = Ensemble([members[0].predictor], Blend([1.0], [1.0]))
+    predictions = problem.inputs.predict(ensemble)
+    target = problem.target.tuned(predictions[task.split.validation], task.truth[task.split.validation])
+
+    baselines = _compared(task, problem, members, simple, ensemble, deadline) if options.baselines and simple else {}
+    describe_members(summary, competing, ensemble, problem, predictions)
+    can_compare = not task.obstacle(target, predictions)
+    held_out = problem.held_out
+    assess(summary, predictions[held_out], baselines, task.truth[held_out], len(task.split.test), target, can_compare)
+    task.conclude(summary, target, predictions)
+    histories = {name: member.history for name, member in zip(distinct_names(competing), competing, strict=True)}
+    return Solution(ensemble, predictions, target, histories)
+
+
+def _deadline_after(time_limit: float | None) -> float:
+    if time_limit is None:
+        return math.inf
+    # torch loads its compiler with the first optimiser, which takes seconds.
+    torch.optim.SGD([torch.zeros(1)])
+    return working_time() + time_limit
+
+
+def _without_test_labels(truth: np.ndarray, split: Split) -> np.ndarray:
+    """The truth of the training and validation cases, and zeros elsewhere: what is never handed on cannot leak."""
+    seen = np.concatenate([split.train, split.validation])
+    kept = np.zeros_like(truth)
+    kept[seen] = truth[seen]
+    return kept
+
+
+def _fit_baselines(task: Task[Any], problem: Problem[Any], will_stand_in: bool) -> list[Member]:
+    """They are quick, and come on top of any time limit."""
+    try:
+        return [candidate.fit(problem, math.inf) for candidate in task.baselines(problem, will_stand_in)]
+    except KeyboardInterrupt:  # The networks are ready, and worth more than their comparison.
+        if current_group():
+            raise
+        return []
+
+
+def _compared(
+    task: Task[Any],
+    problem: Problem[Any],
+    members: Sequence[Member],
+    simple: Sequence[Member],
+    ensemble: Ensemble,
+    deadline: float,
+) -> dict[str, np.ndarray]:
+    """The held-out predictions of each baseline. One is a blend, chosen as the model's is, of all that sees no edge:
+    the simple models, the networks' likes, and the model itself with the edges taken away.
+    """
+    target = problem.target
+    with_edges = [member for member in simple if member.candidate.sees_edges]
+    baselines = {member.candidate.name: target.activate(member.outputs).numpy(force=True) for member in with_edges}
+    if task.edge_free_baseline is None:
+        return baselines
+    edge_free = [member for member in members if not member.candidate.sees_edges]
+    if not edge_free and (like := members[0].candidate.without_edges()):
+        try:
+            edge_free.append(like.fit(problem, deadline))
+        except KeyboardInterrupt:
+            if current_group():
+                raise
+            return {}
+    outputs = [member.outputs for member in (*simple, *edge_free) if not member.candidate.sees_edges]
+    with torch.no_grad():
+        if edge_free and (bare := problem.inputs.without_edges()) is not None:
+            predictions = Ensemble(ensemble.networks, ensemble.blend).predict(bare)
+            outputs.append(target.outputs(predictions[problem.held_out]))
+        blended = best_blend(outputs, problem).apply(outputs.__getitem__, problem.inputs)
+    return {task.edge_free_baseline: blended.numpy(force=True), **baselines}

@@ -1,0 +1,101 @@
+"""Choose the weights, the smoothing and the temperature of a blend on the validation cases."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lapwave.learn.candidates.candidate import Member
+from lapwave.learn.problem import Problem
+from lapwave.learn.selection.ensemble import Blend, Ensemble
+
+_ROUNDS = 8
+_RESAMPLES = 30
+# A lighter member is not worth its time at every prediction.
+_SMALLEST_WEIGHT = 0.03
+_SPREADS = (0.5, 0.8)
+_SMOOTHINGS = (0.0, 0.3, 0.6, 1.0)
+_LAST_TEMPERATURES = tuple(2 ** (step / 8) for step in range(-16, 17))
+
+
+@torch.no_grad()
+def combine(members: Sequence[Member], problem: Problem[Any]) -> Ensemble:
+    """The ensemble that suits the validation cases, without the members that get no weight."""
+    blends = [best_blend([None if member.candidate.remembers else member.outputs for member in members], problem)]
+    if len(members) > 1 and problem.inputs.is_familiar is not None and problem.inputs.is_familiar.any():
+        for_all = cache(lambda place: problem.inputs.outputs(members[place].predictor))
+        blends.append(best_blend([member.outputs for member in members], problem, for_all))
+    used = [place for place in range(len(members)) if any(blend.weights[place] for blend in blends)]
+    kept = [
+        replace(blend, weights=[blend.weights[i] for i in used], temperatures=[blend.temperatures[i] for i in used])
+        for blend in blends
+    ]
+    return Ensemble([members[place].predictor for place in used], *kept)
+
+
+def choose_weights(outputs: Sequence[Tensor], problem: Problem[Any]) -> tuple[list[float], list[float]]:
+    """The weight and the temperature for each of these held-out outputs.
+
+    They are added greedily, with replacement, by the Brier score on the validation cases. That is done on
+    several resamples of those cases, so that a few lucky ones do not decide (Caruana et al. 2004).
+    """
+    if len(outputs) == 1:
+        return [1.0], [1.0]
+    cases = len(problem.split.validation)
+    temperatures = [problem.calibrate(each)[1] for each in outputs]
+    tempered = (each[:cases] / temperature for each, temperature in zip(outputs, temperatures, strict=True))
+    residuals = torch.stack([problem.residuals(problem.target.activate(each)) for each in tempered], 1)
+    products = (residuals @ residuals.mT).numpy(force=True)
+    rng = np.random.default_rng(0)
+    counts = np.zeros(len(outputs))
+    for _ in range(_RESAMPLES):
+        # A blend's score is a quadratic form in its weights.
+        form = products[rng.integers(cases, size=cases)].mean(0, np.float64)
+        chosen = np.zeros(len(outputs))
+        for _ in range(_ROUNDS):
+            chosen[np.argmin(2 * form @ chosen + form.diagonal())] += 1
+        counts += chosen
+    counts[counts < min(_SMALLEST_WEIGHT * counts.sum(), counts.max())] = 0
+    return (counts / counts.sum()).tolist(), temperatures
+
+
+def best_blend(
+    outputs: Sequence[Tensor | None], problem: Problem[Any], for_all: Callable[[int], Tensor] | None = None
+) -> Blend:
+    """The blend of these held-out outputs, of which None gets no weight. Given their outputs `for_all` cases, it may
+    be smoothed.
+    """
+    allowed = {place: each for place, each in enumerate(outputs) if each is not None}
+    weights = np.zeros(len(outputs))
+    temperatures = np.ones(len(outputs))
+    weights[list(allowed)], temperatures[list(allowed)] = choose_weights(list(allowed.values()), problem)
+    blend = Blend(weights.tolist(), temperatures.tolist())
+    validation = problem.split.validation
+    if for_all is None:
+        predictions = blend.apply(lambda place: allowed[place][: len(validation)], problem.inputs)
+    else:
+        blend = _smoothed(blend, blend.apply(for_all, problem.inputs), problem)
+        predictions = blend.apply(for_all, problem.inputs)[validation]
+
+    blended = problem.target.outputs(predictions)
+    scores, temperature = problem.calibrate(blended, _LAST_TEMPERATURES)
+    # One free number always lowers the score a little. It must do so by more than chance.
+    gains = problem.calibrate(blended, (1.0,))[0] - scores
+    is_clear = len(gains) > 1 and gains.mean() > gains.std() / len(gains) ** 0.5
+    return replace(blend, temperature=temperature) if is_clear else blend
+
+
+def _smoothed(blend: Blend, predictions: Tensor, problem: Problem[Any]) -> Blend:
+    validation = problem.split.validation
+    scores = {}
+    for spread in _SPREADS:
+        diffused = problem.inputs.diffused(predictions, spread)[validation]
+        for share in _SMOOTHINGS:
+            outputs = problem.target.outputs(predictions[validation].lerp(diffused, share))
+            scores[share, spread] = problem.calibrate(outputs)[0].mean().item()
+    share, spread = min(scores, key=scores.__getitem__)
+    return replace(blend, smoothing=share, spread=spread)

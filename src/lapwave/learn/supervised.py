@@ -1,0 +1,127 @@
+"""Estimators that learn from labels: what those for nodes and for whole graphs share, and their two kinds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
+from sklearn.utils.validation import check_is_fitted
+
+from lapwave.data.dataset import Dataset
+from lapwave.data.labels import Labels, NoLabelsError
+from lapwave.data.splits import Split
+from lapwave.data.targets import Classes, LabelSets, Target, target_from_state
+from lapwave.devices import choose_device, explaining_memory
+from lapwave.learn.estimator import Estimator
+from lapwave.learn.evaluation.later import describe_score
+from lapwave.learn.evaluation.remarks import decision_rule
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.options import NetworkOptions, SearchOptions, TrainingOptions
+from lapwave.learn.procedure import solve
+from lapwave.learn.selection.ensemble import Ensemble
+from lapwave.learn.task import LabelledTask
+from lapwave.notes import note
+
+
+class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
+    """Trains on some cases, chooses on others, and scores on the rest. Ctrl-C keeps the best so far.
+
+    `model` is "auto", which searches and blends; a name in `lapwave.learn.recipes`; or a network of your own that is
+    called as `module(x, graph)`. Give that as a function of `(in_features, out_features)`, since encoding can change
+    the number of features, or as a module, of which a copy is trained.
+
+    Attributes:
+        target_, ensemble_: the target with its rule of decision, and the blend of networks.
+        split_, truth_, predictions_: the cases of each part, and the encoded labels and the `estimate` of all cases.
+            They are not saved.
+    """
+
+    unit: ClassVar[str] = "node"
+    read_labels: ClassVar[Callable[[Any, int, str], Labels]]
+
+    target_: Target
+    ensemble_: Ensemble
+    split_: Split
+    truth_: np.ndarray
+    predictions_: np.ndarray
+
+    def estimate_dataset(self, data: Dataset) -> np.ndarray:
+        """`(cases, width)`: the probabilities of the classes, or the values of a quantity.
+
+        It makes notes on what the model could not use, and on the score for any labels of the data.
+        """
+        check_is_fitted(self)
+        device = choose_device(self.device)
+        note(*decision_rule(self.target_))
+        with explaining_memory(device), torch.no_grad():
+            return self._estimate(data, device)
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), target_tags=TargetTags(required=True))
+
+    def _solve(self, task: LabelledTask[Any], summary: Summary) -> None:
+        self.ensemble_, self.predictions_, self.target_, self.histories_ = solve(task, self, summary)
+        self.split_ = task.split
+        self.truth_ = task.truth
+
+    def _estimate(self, data: Dataset, device: torch.device) -> np.ndarray:
+        raise NotImplementedError
+
+    def _labels(self, y: Any, count: int) -> Labels:
+        return type(self).read_labels(y, count, self.unit)
+
+    def _labels_if_any(self, y: Any, count: int) -> Labels | None:
+        try:
+            return None if y is None else self._labels(y, count)
+        except NoLabelsError:
+            return None
+
+    def _note_score(self, predictions: np.ndarray, labels: Labels, trained_on: np.ndarray | None) -> None:
+        note(*describe_score(self.target_, predictions, labels, trained_on))
+
+    def _score(self, predictions: np.ndarray, y: Any) -> float:
+        """As in scikit-learn: R², or the share of cases that get their class, or all their labels, right."""
+        cases, truth = self._labels(y, len(predictions)).encoded_by(self.target_)
+        if isinstance(self.target_, LabelSets):
+            return float(((self.target_.decide(predictions[cases]) == truth) | np.isnan(truth)).all(axis=1).mean())
+        score = self.target_.score(predictions[cases], truth, self.target_.metrics[0])
+        return np.nan if score is None else score
+
+    def _state(self) -> dict[str, Any]:
+        return {"target": self.target_.state(), "ensemble": self.ensemble_.state()}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self.target_ = target_from_state(state["target"])
+        self.ensemble_ = Ensemble.from_state(state["ensemble"], self._recipes())
+
+
+class Classifier(SupervisedEstimator):
+    """Predicts a class for each case, or a set of labels.
+
+    `y` holds a class for each case: None, NaN, "" and the number −1 mean unlabelled, except that labels of only −1
+    and 1 are two classes. For several labels a case, it is an array or a frame with a 0/1 column for each label.
+    A frame's column that is 1 in no training or validation case is left out; `classes_` names the others.
+    """
+
+    read_labels = Labels.of_classes
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The sorted classes, or the labels: the columns of `predict_proba`."""
+        assert isinstance(self.target_, Classes | LabelSets)
+        return np.array(self.target_.names)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = ClassifierTags(multi_label=True)
+        return replace(super().__sklearn_tags__(), estimator_type="classifier", classifier_tags=tags)
+
+
+class Regressor(SupervisedEstimator):
+    """Predicts a number for each case. `y` is NaN where it is unknown."""
+
+    read_labels = Labels.of_quantity
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), estimator_type="regressor", regressor_tags=RegressorTags())

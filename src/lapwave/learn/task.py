@@ -1,0 +1,108 @@
+"""What a task supplies to the procedure: its cases, its candidates and its baselines."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic
+
+import numpy as np
+
+from lapwave.data.copies import describe_copies, without_copies
+from lapwave.data.dataset import Dataset
+from lapwave.data.labels import Labels
+from lapwave.data.splits import Split, split_cases
+from lapwave.data.targets import Target
+from lapwave.errors import InputError
+from lapwave.learn.candidates.candidate import Candidate
+from lapwave.learn.evaluation.judging import graph_verdict, obstacle_to_comparing
+from lapwave.learn.evaluation.leaks import find_leaks
+from lapwave.learn.evaluation.remarks import describe_decisions, unscored
+from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.problem import Inputs, Problem
+from lapwave.learn.selection.search import Plan
+from lapwave.notes import warn
+
+
+class Task(ABC, Generic[Inputs]):
+    """The cases with their `inputs`, their `truth` and their `split`. Candidates are never shown the task itself."""
+
+    # The name of the baseline that blends all that sees no edge, if the task has one.
+    edge_free_baseline: ClassVar[str | None] = None
+    # Whether the validation cases are a fair sample of those to come, so that a blend can be calibrated on them.
+    is_fair_sample: ClassVar[bool] = True
+
+    # Whether a baseline may be part of the model.
+    takes_stand_ins: bool = True
+
+    inputs: Inputs
+    truth: np.ndarray
+    split: Split
+
+    @abstractmethod
+    def plan(self, problem: Problem[Inputs]) -> Plan: ...
+
+    @abstractmethod
+    def baselines(self, problem: Problem[Inputs], will_stand_in: bool) -> list[Candidate]:
+        """The simple methods. If they `will_stand_in` for networks, they are worth more time and memory."""
+
+    @abstractmethod
+    def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
+        """Why the test cases cannot tell two methods apart, if they cannot."""
+
+    @abstractmethod
+    def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
+        """Add the verdict, and what else is the task's own, to a summary that has the scores."""
+
+
+class LabelledTask(Task[Inputs]):
+    """Cases of which the user has labelled some. A subclass encodes them, and says which are copies of others."""
+
+    def __init__(self, data: Dataset, labels: Labels, options: Any) -> None:
+        self.data = data
+        self.labels = labels
+        self.options = options
+        self.originals = np.arange(len(labels.known))
+        self._divide(data.cases.groups)
+
+    def keep_together(self, originals: np.ndarray) -> bool:
+        """Draw the split again if some cases are copies, which show only once the inputs are encoded."""
+        is_new = self.data.cases.groups is None and not np.array_equal(originals, self.originals)
+        self.originals = originals
+        if is_new:
+            self._divide(originals)
+        return is_new
+
+    @abstractmethod
+    def columns_by_case(self) -> Any:
+        """The user's features with a row for each case, in which to look for a leak."""
+
+    def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
+        return obstacle_to_comparing(
+            target, predictions[self.split.test], self.truth[self.split.test], self.labels.unit
+        )
+
+    def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
+        unit = self.labels.unit
+        if summary["baselines"]:
+            summary["verdict"] = self.obstacle(target, predictions) or graph_verdict(summary)
+        part = "test" if len(self.split.test) else "validation"
+        judged = getattr(self.split, part)
+        describe_decisions(summary, target, predictions[judged], self.truth[judged], f"{part} {unit}s")
+        summary["classes"] = getattr(target, "names", [])
+        summary["untrained_classes"] = self.labels.absent_from(self.split.train)
+        warn(*self.labels.warnings)
+        warn(*find_leaks(self.columns_by_case(), self.truth, without_copies(self.originals, self.split), target, unit))
+        warn(*describe_copies(self.originals, self.split, unit))
+        warn(*unscored(self.labels, target))
+
+    def _divide(self, groups: np.ndarray | None) -> None:
+        labels = self.labels
+        given = self.data.cases.split
+        self.split = split_cases(labels.strata, labels.known, given, self.options.seed, labels.unit, groups)
+        too_few = InputError(f"No class has two labelled {labels.unit}s to learn from. Label more {labels.unit}s.")
+        seen = np.concatenate([self.split.train, self.split.validation])
+        if len(seen) < 2:
+            raise too_few
+        # A target of all different values has no two of a class either, and its own message says more.
+        self.target = labels.target(seen).led_by(self.options.metric)
+        if not len(self.split.validation):
+            raise too_few
+        self.truth = self.target.encode(labels.values)
