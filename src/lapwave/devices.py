@@ -11,6 +11,7 @@ import torch
 
 from lapwave.errors import InputError
 from lapwave.kernels.checked import first_line
+from lapwave.wording import option
 
 CPU = torch.device("cpu")
 
@@ -52,7 +53,7 @@ def _named_gpu(name: str, gpus: int, fault: str | None) -> torch.device:
     if fault:
         raise InputError(
             f"PyTorch {torch.__version__} cannot compute on {name} ({fault}). Install a build of PyTorch that suits "
-            "the GPU and its driver, or use the CPU (--device cpu)."
+            f"the GPU and its driver, or use the CPU ({option('device', 'cpu')})."
         )
     return torch.device(name)
 
@@ -138,5 +139,6 @@ def explaining_memory(device: torch.device) -> Iterator[None]:
         # The CPU allocator raises a plain RuntimeError.
         if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
             raise
-        way_out = "Use fewer features or a smaller graph" if device.type == "cpu" else "Use the CPU (--device cpu)"
+        on_cpu = f"Use the CPU ({option('device', 'cpu')})"
+        way_out = "Use fewer features or a smaller graph" if device.type == "cpu" else on_cpu
         raise MemoryError(f"The graph and the network do not fit in the memory of {device}. {way_out}.") from None

@@ -7,9 +7,9 @@ from lapwave.data.column_types import node_features
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.nodes.targets import read_labels
-from lapwave.tables.cells.parts import read_parts
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers
+from lapwave.tables.cells.parts import read_parts
 from lapwave.tables.table import Table
 
 pytestmark = pytest.mark.usefixtures("command_words")

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 
 import lapwave as lw
 from lapwave.data.dataset import Dataset
-from lapwave.learn.nodes.fitting import Candidate
+from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.selection import ensemble
 from lapwave.report import nodes, probes
 from lapwave.report.page import render

@@ -14,6 +14,7 @@ from lapwave.data.target_type import FEW_CLASSES, is_signed_scale, is_too_fine
 from lapwave.data.targets import Classes, LabelSets, Quantity, Target
 from lapwave.errors import InputError
 from lapwave.tables.cells.sentinels import sentinel_codes
+from lapwave.wording import either
 
 _MOST_OUTPUTS = 5000
 _LARGEST = 1e100  # Sums of squares must not overflow.
@@ -65,8 +66,8 @@ class Labels:
         return cls(values, known, Classes.kind, unit, [])
 
     @classmethod
-    def of_quantity(cls, y: Any, count: int, unit: str = "node") -> Self:
-        """A number for each case. None, NaN and codes such as −999 that cannot be real are unknown."""
+    def of_quantity(cls, y: Any, count: int, unit: str = "node", as_given: bool = False) -> Self:
+        """A number for each case. None and NaN are unknown, as are codes such as −999 unless taken `as_given`."""
         values = _as_numbers(_as_array(y, count, unit), "A quantity is a number, or NaN for unknown")
         if values.ndim == 2:
             raise InputError(f"y has {values.shape[1]} columns, and a model predicts one quantity. Fit one for each.")
@@ -76,7 +77,7 @@ class Labels:
                 "If that stands for unknown, leave it empty or NaN."
             )
         warnings = []
-        for code in sentinel_codes(values):
+        for code in () if as_given else sentinel_codes(values):
             is_code = values == code
             values[is_code] = np.nan
             warnings.append(
@@ -181,7 +182,7 @@ def _check_classes(classes: list[Any], labels: np.ndarray, unit: str) -> None:
     )
     if is_quantity or len(classes) > max(FEW_CLASSES, len(labels) / 2):
         kind, way_out = (
-            ("a quantity", f"Predict it with `{unit.title()}Regressor` or --target-type quantity")
+            ("a quantity", "Predict it with " + either("--target-type quantity", f"`{unit.title()}Regressor`"))
             if is_quantity
             else ("a name or an id", "Choose another target")
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import binomtest
+import scipy  # It loads `stats` on first use, which takes half a second.
 
 Score = float | None  # None where the data leave a score undefined
 
@@ -103,4 +103,4 @@ def share_interval(share: float, count: int) -> list[float]:
     >>> [round(end, 3) for end in share_interval(1.0, 10)]
     [0.722, 1.0]
     """
-    return [float(end) for end in binomtest(round(share * count), count).proportion_ci(method="wilson")]
+    return [float(end) for end in scipy.stats.binomtest(round(share * count), count).proportion_ci(method="wilson")]

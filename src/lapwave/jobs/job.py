@@ -61,10 +61,10 @@ class Job(ABC):
         kind = cls.estimator_for(data, source)
         foreign = sorted(settings.keys() - declarations(kind).keys())
         _refuse(f"no_{name}" if settings[name] is False else name for name in foreign)
-        if data.rules and data.rules.as_given and "as_given" in declarations(kind):
+        if data.rules and data.rules.as_given:
             settings = {**settings, "as_given": True}
         estimator = kind(**settings).fit_dataset(data)
-        estimator.tables_ = data.rules and data.rules.state()
+        estimator.tables_ = data.rules.state() if data.rules else None
         estimator.source_ = source.state(data)
         return cls(data, estimator)
 

@@ -13,7 +13,8 @@ from lapwave import report
 from lapwave.data.dataset import Dataset
 from lapwave.data.metrics import format_score
 from lapwave.errors import InputError
-from lapwave.io.edges.edge_list import EdgeList, kinds_of
+from lapwave.io.edges.edge_list import EdgeList
+from lapwave.io.edges.ends import kinds_of
 from lapwave.io.pairs import read_pairs, with_known_kinds
 from lapwave.io.source import Source
 from lapwave.jobs.job import Job, describe_parts

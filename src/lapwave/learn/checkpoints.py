@@ -15,6 +15,7 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.kernels.torch_internals import tree_map_only
 from lapwave.storage.runs import MANIFEST, check_destination, delete_run, read_run, understanding, write_run
+from lapwave.wording import either, option
 
 CHECKPOINT_FOLDER = "checkpoint"
 _PIECE = 1 << 20
@@ -45,16 +46,16 @@ class Checkpoint:
         saved = read_run(self.folder)
         if "training" not in saved:
             raise InputError(f"{self.folder} holds a finished run. Choose another folder for checkpoints.")
+        afresh = "start again " + either("with --overwrite", "in an empty folder")
         if not self.resume:
             raise InputError(
-                f"{self.folder} holds a checkpoint. Go on from it with --resume, or start again with --overwrite. "
-                "In Python, pass `resume=True` or delete the folder."
+                f"{self.folder} holds a checkpoint. Go on from it with {option('resume', True)}, or {afresh}."
             )
         with understanding(self.folder):
             if names := differences(saved["identity"], json.loads(json.dumps(self.identity))):
                 raise InputError(
                     f"The checkpoint in {self.folder} is from another training, which differs in: {', '.join(names)}. "
-                    "Resume with the same data and settings, or start again with --overwrite and without --resume."
+                    f"Resume with the same data and settings, or {afresh} and without {option('resume')}."
                 )
             _log.warning("Going on from the checkpoint in %s.", self.folder)
             return tree_map_only(np.ndarray, torch.tensor, saved["training"])

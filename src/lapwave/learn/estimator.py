@@ -11,12 +11,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import Dataset
+from lapwave.data.earlier_profiles import with_profiles
 from lapwave.data.inputs import Inputs
-from lapwave.data.profiles import with_profiles
 from lapwave.devices import choose_device, explaining_memory, seeded
 from lapwave.errors import InputError
 from lapwave.learn.evaluation.summary import Summary, blank_summary
-from lapwave.learn.options import NetworkOptions, RunOptions, TrainingOptions, check_values, given
+from lapwave.learn.options import (
+    InputOptions,
+    NetworkOptions,
+    RunOptions,
+    TrainingOptions,
+    check_values,
+    given,
+)
 from lapwave.learn.recipes import OWN, RECIPES, Recipe, changed_recipe, with_own
 from lapwave.learn.training import History
 from lapwave.notes import collecting
@@ -27,7 +34,7 @@ from lapwave.storage.switching import Content
 _UNSAVED = ("device", "progress", "checkpoint", "resume")
 
 
-class Estimator(RunOptions, BaseEstimator):
+class Estimator(InputOptions, RunOptions, BaseEstimator):
     """A model that is fitted, saved with `save`, and opened again with `lapwave.load`.
 
     Its arguments are the groups of `lapwave.learn.options` that it inherits. A subclass names its `task` for the

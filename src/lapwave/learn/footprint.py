@@ -13,6 +13,7 @@ from lapwave.devices import CPU
 from lapwave.graph import Graph
 from lapwave.kernels.torch_internals import stored_entries
 from lapwave.nn.lstm import GATE_BYTES
+from lapwave.wording import option
 
 # What the search's larger networks come to.
 SEARCHED = {"hidden": 128, "layers": 10}
@@ -54,7 +55,10 @@ class Footprint:
         """What to do if even batches and layers do not fit."""
         if not self.features:
             return "With no features, inputs are computed from the whole graph. Add some, or find a larger machine."
-        return "Use a smaller network or --batch-size, put the data on disk with lapwave import, or find more memory."
+        return (
+            f"Use a smaller network or {option('batch_size')}, put the data on disk with lapwave import, "
+            "or find more memory."
+        )
 
     def whole(self, architecture: Mapping[str, Any], device: torch.device, training: bool) -> dict[torch.device, float]:
         """By device, the bytes to work on the whole graph at once."""

@@ -106,6 +106,11 @@ class SearchOptions:
 
 
 @with_options
+class InputOptions:
+    as_given: bool = declare("Take codes such as -999 for numbers, and not for gaps.", default=False)
+
+
+@with_options
 class RunOptions:
     seed: int = declare("Seeds the split and the training.", int, "N", "seed", default=0)
     device: Any = declare("cpu, cuda or cuda:N. By default a GPU, if one works.", str, "NAME", default=None)

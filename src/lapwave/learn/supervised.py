@@ -1,6 +1,6 @@
 """Estimators that learn from labels: what those for nodes and for whole graphs share, and their two kinds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -39,7 +39,6 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
     """
 
     unit: ClassVar[str] = "node"
-    read_labels: ClassVar[Callable[[Any, int, str], Labels]]
 
     target_: Target
     ensemble_: Ensemble
@@ -70,7 +69,7 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
         raise NotImplementedError
 
     def _labels(self, y: Any, count: int) -> Labels:
-        return type(self).read_labels(y, count, self.unit)
+        raise NotImplementedError
 
     def _labels_if_any(self, y: Any, count: int) -> Labels | None:
         try:
@@ -105,8 +104,6 @@ class Classifier(SupervisedEstimator):
     A frame's column that is 1 in no training or validation case is left out; `classes_` names the others.
     """
 
-    read_labels = Labels.of_classes
-
     @property
     def classes_(self) -> np.ndarray:
         """The sorted classes, or the labels: the columns of `predict_proba`."""
@@ -117,11 +114,15 @@ class Classifier(SupervisedEstimator):
         tags = ClassifierTags(multi_label=True)
         return replace(super().__sklearn_tags__(), estimator_type="classifier", classifier_tags=tags)
 
+    def _labels(self, y: Any, count: int) -> Labels:
+        return Labels.of_classes(y, count, self.unit)
+
 
 class Regressor(SupervisedEstimator):
     """Predicts a number for each case. `y` is NaN where it is unknown."""
 
-    read_labels = Labels.of_quantity
-
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), estimator_type="regressor", regressor_tags=RegressorTags())
+
+    def _labels(self, y: Any, count: int) -> Labels:
+        return Labels.of_quantity(y, count, self.unit, self.as_given)

@@ -33,7 +33,9 @@ def _networks(estimator: NodeEstimator, data: Dataset) -> Iterator[Section]:
     g = data.graph
     summary = estimator.summary_
     # A baseline in the ensemble has no epochs, and no layers to look into.
-    places = {row["model"]: row["network"] for row in summary["leaderboard"] if row["weight"] and row["epochs"]}
+    places = {
+        row["model"]: row["network"] for row in summary["leaderboard"] if row["network"] is not None and row["epochs"]
+    }
     networks = {name: estimator.ensemble_.networks[places[name]] for name in islice(places, _PROBED_NETWORKS)}
     if not networks or (summary["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED):
         return

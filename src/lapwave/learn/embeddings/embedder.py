@@ -11,7 +11,7 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import Dataset
-from lapwave.data.inputs import Inputs, Step, as_blocks, frame_warnings
+from lapwave.data.inputs import Inputs, as_blocks, frame_warnings
 from lapwave.data.keys import node_keys
 from lapwave.data.position import Position
 from lapwave.devices import choose_device, explaining_memory
@@ -63,8 +63,8 @@ class NodeEmbedder(EmbeddingOptions, Estimator):
         keys = node_keys(g, ids)
         device = choose_device(self.device)
         if self.network_ is None:
-            position = self.inputs_.steps[0].encoder
-            assert isinstance(position, Position)
+            position = self.inputs_.position
+            assert position
             # The last column is the degree.
             return normalize(position.transform(g.to_scipy(), keys)[:, :-1]).astype(np.float32)
         with explaining_memory(device):
@@ -94,12 +94,12 @@ class NodeEmbedder(EmbeddingOptions, Estimator):
             if as_blocks(data.features):
                 warn("The spectral method uses only the edges, and leaves out the features.")
             position = Position.at(spectral_coordinates(g, dimensions), g.to_scipy(), data.ids)
-            self.inputs_ = Inputs([Step(position)], 0, False, 1.0)
+            self.inputs_ = Inputs.at(position)
             self.network_: NamedNetwork | None = None
             self.histories_ = {}
         else:
             warn(*frame_warnings(data.features))
-            self.inputs_ = Inputs.fit(g, data.features, data.ids)
+            self.inputs_ = Inputs.fit(g, data.features, data.ids, self.as_given)
             graph, features = self.inputs_.transform(g, data.features, data.ids, device)
             recipe = replace(_RECIPE, epochs=self.epochs or _RECIPE.epochs)
             self.network_ = NamedNetwork.build(recipe, features.shape[1], dimensions)

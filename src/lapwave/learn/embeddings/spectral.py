@@ -15,6 +15,7 @@ from lapwave.sparse import SparseMatrix
 from lapwave.spectral import fourier_basis
 from lapwave.spectral.lanczos import lanczos
 from lapwave.spectral.subspace import nearly_lowest_vectors
+from lapwave.wording import option
 
 # Up to here, the exact modes take seconds. Their cost then grows much faster than the graph.
 _MOST_EXACT_NODES = 16_384
@@ -58,7 +59,7 @@ def _approximate_modes(adjacency: sp.csr_array, degrees: np.ndarray, count: int)
     if needed > (free := room(torch.device("cpu"))):
         raise InputError(
             f"{count - 1:,} dimensions for {len(degrees):,} nodes would take about {gigabytes(needed)} of memory, "
-            f"and {gigabytes(free)} can be used. Ask for fewer with --dimensions, or `dimensions` in Python."
+            f"and {gigabytes(free)} can be used. Ask for fewer with {option('dimensions')}."
         )
     scaling = sp.diags_array((degrees + degrees.mean()) ** -0.5)
     matrix = (scaling @ adjacency @ scaling).astype(np.float64)

@@ -8,6 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.data.encoders import Terms, is_prose
+from lapwave.data.frames import holds_ids
 from lapwave.data.inputs import FeatureBlock, as_blocks, features_of
 from lapwave.data.splits import Split
 from lapwave.data.targets import Target
@@ -109,7 +110,8 @@ def _columns(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The name of each column that could be a leak, and its cells at `nodes` as numbers, with NaN for a gap."""
     if isinstance(block, pl.DataFrame):
-        for cells in block[nodes]:
+        ids = [cells.name for cells in block if holds_ids(cells)]  # They are no input.
+        for cells in block.drop(pl.selectors.by_name(ids))[nodes]:
             if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
                 yield repr(cells.name), _codes(cells.alias("").cast(pl.String), judge)
             elif not cells.dtype.is_nested():

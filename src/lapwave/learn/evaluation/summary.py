@@ -50,7 +50,7 @@ class Summary(Scores):
 
     task: str
     model: str
-    metric: str | None
+    metric: str
     interval: list[float] | None  # 95%, for the leading test score
     baselines: dict[str, Scores]
     comparisons: list[Comparison]
@@ -83,7 +83,7 @@ def blank_summary(task: str) -> Summary:
     return Summary(
         task=task,
         model="",
-        metric=None,
+        metric="",
         validation=None,
         test=None,
         interval=None,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lapwave.data.features import Features, join_blocks
-from lapwave.data.inputs import Block, Inputs, as_blocks, checked_blocks, describe_blocks
+from lapwave.data.inputs import FeatureBlock, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.data.targets import Target
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
@@ -28,7 +28,7 @@ _DENSE_WIDTH = 128
 _NODES_AT_ONCE = 8192
 
 
-def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
+def node_blocks(graphs: GraphBatch, xs: Any) -> list[FeatureBlock]:
     """Matrices or frames with a row for each node of all graphs, from those or from a list with one for each graph."""
     # `zip(*cases)` gives a tuple too, whose parts are not each of all nodes.
     if isinstance(xs, tuple) and len(xs) == graphs.num_graphs and _rows(xs[0]) not in (None, graphs.num_nodes):
@@ -54,17 +54,22 @@ def node_blocks(graphs: GraphBatch, xs: Any) -> list[Block]:
     ]
 
 
-def fit_inputs(graphs: GraphBatch, blocks: list[Block], chosen: np.ndarray) -> Inputs:
+def fit_inputs(graphs: GraphBatch, blocks: list[FeatureBlock], chosen: np.ndarray, as_given: bool) -> Inputs:
     """The preprocessing of the features and the degrees, from the chosen graphs alone."""
     part, nodes = graphs.select(chosen)
-    return Inputs.fit(part, (*(block[nodes.numpy(force=True)] for block in blocks), _degrees(part)), ())
+    return Inputs.fit(part, (*(block[nodes.numpy(force=True)] for block in blocks), _degrees(part)), (), as_given)
 
 
 class Collection(CaseInputs):
     """Graphs on a device, and their nodes' inputs. Wide, sparse inputs stay in SciPy until a batch needs them."""
 
     def __init__(
-        self, graphs: GraphBatch, blocks: list[Block], preprocessing: Inputs, target: Target, device: torch.device
+        self,
+        graphs: GraphBatch,
+        blocks: list[FeatureBlock],
+        preprocessing: Inputs,
+        target: Target,
+        device: torch.device,
     ) -> None:
         if len(blocks) + 1 != preprocessing.blocks:
             raise InputError(

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from lapwave.data.frames import check_frame
 from lapwave.data.inputs import FeatureBlock
 from lapwave.graph import GraphBatch
-from lapwave.data.frames import check_frame
 from lapwave.tables.frames import has_id_name
 
 

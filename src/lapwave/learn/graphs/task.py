@@ -69,5 +69,5 @@ class GraphTask(LabelledTask[Collection]):
         return tuple(block[lasts] for block in self.blocks)
 
     def _encode(self, device: torch.device) -> Collection:
-        preprocessing = fit_inputs(self.graphs, self.blocks, self.split.train)
+        preprocessing = fit_inputs(self.graphs, self.blocks, self.split.train, self.options.as_given)
         return Collection(self.graphs, self.blocks, preprocessing, self.target, device)

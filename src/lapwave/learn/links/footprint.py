@@ -7,9 +7,10 @@ edges and 400 features.
 from collections.abc import Mapping
 from typing import Any
 
+from lapwave.capacity import check_room
 from lapwave.devices import CPU
 from lapwave.graph import Graph
-from lapwave.learn.footprint import Footprint, check_room
+from lapwave.learn.footprint import Footprint
 
 # The compiler, the optimiser's modules, and the pieces in which pairs are scored.
 _FIXED = 500e6

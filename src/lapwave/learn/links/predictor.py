@@ -126,7 +126,9 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
 
     def _network_recipe(self) -> Recipe:
         recipe = (
-            self._recipe("appnp", _AUTO, **_TRAINING) if self.model == "auto" else self._recipe(self.model, **_TRAINING)
+            self._recipe("appnp", _AUTO, **_TRAINING)
+            if self.model == "auto"
+            else self._recipe(self.model, {}, **_TRAINING)
         )
         if recipe.architecture.get("layers") == 1 and (
             idle := given(self, NetworkOptions).keys() & {"hidden", "dropout"}

@@ -49,7 +49,8 @@ class HeldOutPairs(CaseInputs):
 
     device = torch.device("cpu")
 
-    def __init__(self, data: Dataset, seed: int, worker: torch.device, target: Links) -> None:
+    def __init__(self, data: Dataset, options: Any, worker: torch.device, target: Links) -> None:
+        seed = options.seed
         self.target = target
         self.graph = nearly_bipartite(data.graph)
         self.edges = split_edges(self.graph, seed=seed)
@@ -58,7 +59,7 @@ class HeldOutPairs(CaseInputs):
         self.rng = np.random.default_rng([seed, 1])
         links = len(np.unique(unordered(edges_of(self.edges.train))))
         smaller, (self.ranker_edges,) = hold_out(self.edges.train, [math.ceil(_RANKER_SHARE * links)], self.rng)
-        self.preprocessing = Inputs.fit(smaller, data.features, data.ids)
+        self.preprocessing = Inputs.fit(smaller, data.features, data.ids, options.as_given)
         self.smaller = self.preprocessing.transform(smaller, data.features, data.ids, worker)
         self._whole = lambda: self.preprocessing.transform(self.edges.train, data.features, data.ids, worker)
         self._described: tuple[LinkModel, Description] | None = None
@@ -119,7 +120,7 @@ class LinkTask(Task[HeldOutPairs]):
 
     def __init__(self, data: Dataset, options: Any, device: torch.device, recipe: Recipe) -> None:
         self.candidate = NetworkWithRanker(recipe, options.progress)
-        self.inputs = HeldOutPairs(data, options.seed, device, Links("roc_auc", ["link"], False).led_by(options.metric))
+        self.inputs = HeldOutPairs(data, options, device, Links("roc_auc", ["link"], False).led_by(options.metric))
         _, validation, test = self.inputs.edges
         self.truth = np.concatenate([validation.is_positive, test.is_positive]).astype(np.float32)[:, None]
         self.split = Split(*np.split(np.arange(len(self.truth)), [0, len(validation.pairs)]))

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lapwave.capacity import room
+from lapwave.capacity import check_room, room, shortfall
 from lapwave.devices import CPU
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.distributed import current_group, from_each
-from lapwave.learn.footprint import LEAST_CHUNK, Footprint, check_room, shortfall
+from lapwave.learn.footprint import LEAST_CHUNK, Footprint
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import OWN
 from lapwave.learn.selection.ensemble import Ensemble

@@ -131,15 +131,16 @@ class Memory(Record):
         if self.fingerprints is None:
             return np.zeros(len(nodes), bool)
         if not self.fingerprints.size:
-            can_tell = self.center is not None and len(nodes) == len(found)
-            has_moved = can_tell and not np.allclose(x[nodes].mean(axis=0, dtype=float), self.center, 0, _ROUNDING)
-            return np.full(len(nodes), has_moved)
+            if self.center is None or len(nodes) < len(found):
+                return np.zeros(len(nodes), bool)
+            return np.full(len(nodes), not np.allclose(x[nodes].mean(axis=0, dtype=float), self.center, 0, _ROUNDING))
         return ~np.isclose(_fingerprints(x)[nodes], self.fingerprints[found >= 0], _ROUNDING, _ROUNDING)
 
 
 def _fingerprints(x: Features) -> np.ndarray:
     """A random projection, which unlike a hash survives rounding. NumPy has frozen this generator's stream."""
-    return (x @ np.random.RandomState(0).standard_normal(x.shape[1]).astype(np.float32)).astype(np.float32)
+    direction = np.random.RandomState(0).standard_normal(int(x.shape[1])).astype(np.float32)
+    return (x @ direction).astype(np.float32)
 
 
 def _labels_differ(target: Target, before: np.ndarray, now: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lapwave.capacity import check_room, shortfall
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
@@ -20,7 +21,7 @@ from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.checkpoints import Checkpoint, checksum, differences
 from lapwave.learn.distributed import add_up, current_group, from_each, place_in
 from lapwave.learn.evaluation.summary import Sampled
-from lapwave.learn.footprint import SEARCHED, Footprint, check_room, shortfall
+from lapwave.learn.footprint import SEARCHED, Footprint
 from lapwave.learn.nodes.networks import NodeNetwork
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem

@@ -39,7 +39,7 @@ class NodeTask(LabelledTask[Views]):
         self.named = named
         self.sampled = plan_sampling(options, named, Footprint.of(data.graph, data.features, self.target.width), device)
         self.takes_stand_ins = self.sampled is None or (self.sampled.fits_whole and not current_group())
-        self.preprocessing = Inputs.fit(data.graph, data.features, data.ids)
+        self.preprocessing = Inputs.fit(data.graph, data.features, data.ids, options.as_given)
         self.has_features = not self.preprocessing.from_graph
         warn(*frame_warnings(data.features))
         graph, features = self.preprocessing.transform(

@@ -154,7 +154,7 @@ class Views(CaseInputs, Mapping[str, Any]):
         """Whether the later labels are other than those that training had, and held out in part."""
         assert self.memory is not None and self.later is not None
         found, _, is_changed, _ = self.recollection
-        return len(self.later.nodes) != self.memory.labelled or is_changed.any() or (found < 0).any()
+        return len(self.later.nodes) != self.memory.labelled or bool(is_changed.any() or (found < 0).any())
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.graph.device)
