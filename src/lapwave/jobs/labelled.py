@@ -61,7 +61,3 @@ class LabelledJob(Job):
             yield f"Tried {count(tried, 'network')} {effort} in all. The model: {summary['model']}."
         if summary["interrupted"]:
             yield "Training was interrupted, so this is the best so far."
-
-    def cautions(self) -> tuple[()]:
-        """The estimator's notes say it all."""
-        return ()

@@ -155,8 +155,8 @@ class LinkJob(Job):
         """A row for each of the user's rows."""
         data = self.data
         ends = [pairs.table[column].cast(pl.String) for column in pairs.ends]
-        kinds = list(kinds_of(pairs.ends).values() or data.kinds) if data.kinds else []
-        numbers = np.column_stack(list(map(data.locate, ends, kinds or [None, None])))
+        kinds: list[str | None] = list(kinds_of(pairs.ends).values() or data.kinds) if data.kinds else [None, None]
+        numbers = np.column_stack(list(map(data.locate, ends, kinds)))
         if not (is_known := (numbers >= 0).all(axis=1)).any():
             raise InputError(
                 f"No row of {pairs.table.file} names two nodes of the graph: the first names {ends[0][0]!r} and "

@@ -29,7 +29,7 @@ def tracing(
 
     def record(module: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any], output: Any) -> None:
         nonlocal last
-        if innermost and last is not module and last in module.modules():
+        if innermost and last is not None and last is not module and last in module.modules():
             return
         if (result := measure([*arguments, *keywords.values()])) is not None:
             results.append(result)
