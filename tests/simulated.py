@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from lapwave.learn.recipes import Recipe
 from lapwave.sparse import backends
 
 DEVICE = torch.device("meta")
@@ -111,6 +112,8 @@ def simulated_device(float64=True):
     with (
         patch.object(backends, "WITHOUT_FLOAT64", lacking),
         patch("lapwave.devices._named_gpu", lambda *_: DEVICE),
+        # A sketch on the real `meta` draws no random numbers.
+        patch.object(Recipe, "sketch", torch.random.fork_rng([])(Recipe.sketch)),
         patch("lapwave.graph.loader.ThreadPoolExecutor", lambda _: _Inline()),
         patch.object(import_module("torch.optim.adam"), "_device_dtype_check_for_fused"),
         patch.object(import_module("torch.optim.sgd"), "_device_dtype_check_for_fused"),

@@ -61,7 +61,7 @@ def test_a_gpu_that_cannot_run_gives_way_unless_it_is_named(gpus, monkeypatch, c
     assert choose_device(None).type == choose_device(None).type == "cpu"
     (line,) = caplog.messages
     assert cause in line and "Using the CPU" in line and "\n" not in line
-    with pytest.raises(lw.InputError, match=f"cannot compute on cuda .*{cause}.*--device cpu"):
+    with pytest.raises(lw.InputError, match=f"cannot compute on cuda .*{cause}.*`device=.cpu.`"):
         choose_device("cuda")
 
 

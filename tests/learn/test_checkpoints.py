@@ -78,7 +78,7 @@ def test_a_crash_while_saving_leaves_a_whole_checkpoint(checkpoint, monkeypatch,
 
 def test_a_checkpoint_is_neither_replaced_unasked_nor_taken_for_another(checkpoint):
     checkpoint.save({"weights": [torch.ones(3)]})
-    with pytest.raises(lw.InputError, match=r"holds a checkpoint\. Go on from it with --resume"):
+    with pytest.raises(lw.InputError, match=r"holds a checkpoint\. Go on from it with `resume=True`"):
         replace(checkpoint, resume=False).load()
     with pytest.raises(lw.InputError, match=r"differs in: data, seed\."):
         replace(checkpoint, identity={"data": 2, "fanouts": [2, 2], "seed": 0}).load()

@@ -1,9 +1,9 @@
 import pytest
 import torch
-from lapwave.learn.graphs.recipes import RECIPES
 
 from lapwave import Graph, GraphBatch, InputError, models
 from lapwave.graph import path, ring
+from lapwave.learn.recipes import GRAPH_RECIPES
 
 GRAPHS = [
     path(3),
@@ -20,9 +20,9 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "changes"), [*((name, {}) for name in RECIPES), *VARIANTS])
+@pytest.mark.parametrize(("name", "changes"), [*((name, {}) for name in GRAPH_RECIPES), *VARIANTS])
 def test_a_graphs_output_does_not_depend_on_its_batch(name, changes):
-    recipe, whole = RECIPES[name], GraphBatch.from_graphs(GRAPHS)
+    recipe, whole = GRAPH_RECIPES[name], GraphBatch.from_graphs(GRAPHS)
     network = recipe.build(in_features=4, out_features=2, **{**recipe.architecture, "hidden": 8, **changes}).double()
     x = torch.randn(whole.num_nodes, 4, dtype=torch.float64)
     network(x, whole).square().sum().backward()  # The batch norms now hold statistics.

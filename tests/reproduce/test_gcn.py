@@ -24,10 +24,10 @@ def test_test_labels_are_only_scored():
     labels = nodes % 2
     masks = Masks(nodes < 10, (nodes >= 10) & (nodes < 20), nodes >= 20)
     features = scipy.sparse.csr_array(np.eye(2, dtype=np.float32)[labels])
-    dataset = NodeDataset.of(Graph.from_edges(nodes, (nodes + 2) % 40), features, labels, masks)
+    graph = Graph.from_edges(nodes, (nodes + 2) % 40)
     recipe = replace(KIPF, epochs=40)
-    assert recipe.test_score(dataset) == 1
-    assert recipe.test_score(replace(dataset, labels=np.where(masks.test, 1 - labels, labels))) == 0
+    assert recipe.test_score(NodeDataset.of(graph, features, labels, masks)) == 1
+    assert recipe.test_score(NodeDataset.of(graph, features, np.where(masks.test, 1 - labels, labels), masks)) == 0
 
 
 def test_one_seed_on_cora(data_dir):

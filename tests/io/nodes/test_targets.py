@@ -145,7 +145,7 @@ def test_whole_numbers_are_told_by_how_they_are_spread(values, kind):
 def test_a_classifier_refuses_signed_amounts_unless_they_are_text():
     values = np.arange(-30, 30).repeat(20)
     labels = Labels.of_classes(values, len(values))
-    with pytest.raises(InputError, match="NodeRegressor"):
+    with pytest.raises(InputError, match="looks like a quantity"):
         labels.target(np.flatnonzero(labels.known))
     assert Labels.of_classes(values.astype(str), len(values)).target(np.arange(len(values))).width == 60
 

@@ -170,7 +170,7 @@ def test_an_edited_run_is_reported_as_damaged(model, tmp_path):
 
 
 def test_a_full_gpu_gives_the_way_out():
-    with pytest.raises(MemoryError, match="--device cpu"), explaining_memory(torch.device("cuda")):
+    with pytest.raises(MemoryError, match='`device="cpu"`'), explaining_memory(torch.device("cuda")):
         raise torch.OutOfMemoryError
 
 

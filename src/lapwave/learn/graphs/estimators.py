@@ -71,6 +71,7 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
         task = GraphTask(data, self._labels(data.cases.labels, as_batch(data.graph).num_graphs), self, device, recipes)
         self._solve(task, summary)
         self.inputs_ = task.inputs.preprocessing
+        summary["inputs_from_graph"] = not task.blocks
         summary["graphs"] = task.split.sizes
         summary["batch_size"] = task.batch_size
 
