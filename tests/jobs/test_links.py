@@ -62,6 +62,13 @@ def test_pairs_are_scored_in_their_own_order(header, capsys):
     assert f"not in the graph. The first is at pairs.csv, line {2 + bool(header)}." in capsys.readouterr().out
 
 
+def test_pairs_keep_their_direction():
+    run(*TRAIN, "--directed", "--no-baselines", "--out", "directed")
+    run("predict", "directed", *TABLES, "--pairs", "directed/predictions.csv", "--out", "directed.csv")
+    suggested, scored = (pl.read_csv(path)["probability"] for path in ("directed/predictions.csv", "directed.csv"))
+    np.testing.assert_allclose(scored, suggested, rtol=1e-3)
+
+
 def test_users_and_items_may_be_numbered_separately():
     users, movies = np.nonzero(np.random.default_rng(0).random((60, 40)) < 0.4 * np.tile(np.eye(2), (30, 20)))
     pl.DataFrame({"movieId": movies, "userId": users, "rating": users % 5}).write_csv("ratings.csv")
@@ -115,8 +122,8 @@ def test_embeddings_are_written_by_id_and_a_saved_run_embeds_a_new_node(method):
         ([*TRAIN, "--target", "club", "--out", "other"], "--target does not apply to this task."),
         (["predict", "run", *TABLES, "--pairs", "edges.csv", "--top", 3, "--out", "x.csv"], "Give only one of them."),
         (["predict", "run", *TABLES, "--pairs", "nodes.csv", "--out", "x.csv"], "No row of nodes.csv names two nodes"),
-        ([*TRAIN, "--no-baselines", "--out", "other"], "--no-baselines does not apply to this task."),
-        ([*TRAIN, "--hidden", 8, "--out", "other"], "no hidden layer for `hidden` to change"),
+        ([*TRAIN, "--resume", "--out", "other"], "--resume does not apply to this task."),
+        ([*TRAIN, "--hidden", 8, "--out", "other"], "no hidden layer for --hidden to change"),
         (["predict", "run", *TABLES, "--graphs", "nodes.csv", "--out", "x.csv"], "--graphs does not apply"),
         (["embed", *TABLES, "--method", "spectral", "--epochs", 3, "--out", "x.csv"], "Leave out --epochs."),
         (["embed", *TABLES, "--out", "x.csv", "--save", "x.csv"], "Choose two names."),

@@ -4,8 +4,8 @@ import scipy.sparse as sp
 
 import lapwave as lw
 from lapwave.data.dataset import Dataset
-from lapwave.learn.candidates.candidate import Candidate
-from lapwave.learn.selection import ensemble
+from lapwave.learn.nodes.networks import NodeNetwork
+from lapwave.learn.selection import blending
 from lapwave.report import nodes, probes
 from lapwave.report.page import render
 
@@ -60,9 +60,9 @@ def test_a_tiny_graph_without_test_nodes_or_features(edges):
 
 
 def test_similar_networks_keep_the_leaderboards_names(monkeypatch):
-    monkeypatch.setattr(Candidate, "name", "alike")
+    monkeypatch.setattr(NodeNetwork, "name", "alike")
     monkeypatch.setattr(
-        ensemble, "choose_weights", lambda members, _: ([1 / len(members)] * len(members), [1] * len(members))
+        blending, "choose_weights", lambda members, _: ([1 / len(members)] * len(members), [1] * len(members))
     )
     model = lw.NodeClassifier(epochs=2, baselines=False)
     legend = by_title(model, *ring_problem())["Labels and model by frequency"].figures[1].legend

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import polars as pl
-import torch
 
 from lapwave.data.column_types import describe_unlearnt
 from lapwave.data.dataset import Dataset, Unit
-from lapwave.devices import explaining_memory
+from lapwave.devices import CPU, explaining_memory
 from lapwave.errors import InputError
 from lapwave.io.reading import read
 from lapwave.io.source import Source
@@ -47,7 +46,7 @@ class Job(ABC):
 
     @classmethod
     def read(cls, source: Source) -> Dataset:
-        with explaining_memory(torch.device("cpu")):
+        with explaining_memory(CPU):
             return read(source, cls.unit)
 
     @classmethod

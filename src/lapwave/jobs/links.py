@@ -163,7 +163,8 @@ class LinkJob(Job):
                 f"{ends[1][0]!r}. Write the ids as the edges do."
             )
         # An edge runs from its first column's kind to its second's, whichever the pairs name first.
-        numbers = numbers if kinds == data.kinds else numbers[:, ::-1]
+        if kinds[::-1] == data.kinds:
+            numbers = numbers[:, ::-1]
         chances = np.full(len(numbers), np.nan, np.float32)
         chances[is_known] = self.estimator.predict_proba(data.graph, data.features, numbers[is_known], ids=data.ids)
         header = pairs.ends if pairs.table.has_names and "probability" not in pairs.ends else ("source", "target")

@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lapwave.data.dataset import Dataset
+from lapwave.data.dataset import Cases
 from lapwave.data.metrics import format_score, metric_name
+from lapwave.data.rules import Rules
 from lapwave.io.predictions import PREDICTIONS_FILE
 from lapwave.io.source import Source
 from lapwave.jobs.job import Job
@@ -18,13 +19,15 @@ REPORT_FILE = "report.html"
 
 def report_page(job: Job, source: Source, command: Sequence[str], next_command: str) -> bytes:
     summary: Summary = job.estimator.summary_
+    # A store or a data set may bring the target and the split of another task.
+    cases = job.data.cases if job.data.cases.unit == job.unit else Cases()
     run = Run(
         goal=job.goal(),
-        split=_describe_split(job),
+        split=_describe_split(job, cases),
         command=shlex.join(["lapwave", *command]) if command else "",
         results=f"The predictions are in {PREDICTIONS_FILE}, beside this page.",
         next_command=next_command,
-        columns=_column_uses(job.data, source),
+        columns=_column_uses(job.data.rules, cases, source) if job.data.rules else {},
     )
     # The page has a row for each column, in place of the terminal's lists.
     notes = [str(note) for note in job.data.notes if note.topic != "columns"]
@@ -35,9 +38,8 @@ def report_page(job: Job, source: Source, command: Sequence[str], next_command: 
         return render({**summary, "warnings": warnings}, notes, run=run)
 
 
-def _describe_split(job: Job) -> str:
-    cases = job.data.cases
-    if cases.split is None or job.unit == "edge":
+def _describe_split(job: Job, cases: Cases) -> str:
+    if cases.split is None:
         method = f"Drawn at random, with seed {job.estimator.seed}"
     else:
         method = f"Given by column {cases.split_column!r}" if cases.split_column else "Given by the data set"
@@ -45,16 +47,14 @@ def _describe_split(job: Job) -> str:
     return f"{method}. {job.unit.capitalize()}s: {sizes.format_map(part_sizes(job.estimator.summary_))}."
 
 
-def _column_uses(data: Dataset, source: Source) -> dict[str, str]:
-    if (rules := data.rules) is None:
-        return {}
+def _column_uses(rules: Rules, cases: Cases, source: Source) -> dict[str, str]:
     roles = [
-        *((name, "the target") for name in data.cases.target),
+        *((name, "the target") for name in cases.target),
         (rules.graph_id, "the graph's id"),
         (rules.id, "the node's id"),
         *((name, "an end of each edge") for name in rules.endpoints or ()),
         (rules.weight, "the weight of each edge"),
-        (data.cases.split_column, "the split"),
+        (cases.split_column, "the split"),
         *((name, use if use.startswith("left out") else f"used: {use}") for name, use in rules.column_uses.items()),
         *((name, "left out: named with --ignore") for name in source.ignore),
     ]
@@ -78,7 +78,6 @@ def predict_command(source: Source, out: Path) -> str:
 def describe_scores(summary: Summary) -> Iterator[str]:
     """The scores, remarks, baselines, verdict and warnings, a line each."""
     metric = summary["metric"]
-    assert metric
     for part, scores in summary["scores"].items():
         shown = [f"{metric_name(name)} {format_score(name, value)}" for name, value in scores.items()]
         if part == "test" and summary["interval"]:

@@ -121,7 +121,7 @@ class RunOptions:
 class EmbeddingOptions:
     method: str = declare(
         "sage: GraphSAGE on edges and features. spectral: the Fourier modes of the edges.",
-        str,
+        Literal["sage", "spectral"],
         "NAME",
         default="sage",
         kw_only=False,

@@ -38,6 +38,13 @@ _BASELINES = {
     "paths of three edges": "The ways from one node to the other in three steps, such as user, item, user, item.",
     "degree product": "The two nodes' numbers of links, multiplied: the popular are matched with the popular.",
 }
+# By words in a name on the leaderboard.
+_CANDIDATES = {
+    "without edges": "The same kind of model, given each node's inputs but no links.",
+    "constant": "One answer for every case: the classes' shares in training, or the mean.",
+    "linear model": "Logistic or ridge regression: a weighted sum of the columns, with no links.",
+    "own module": "The network that was passed to the estimator in Python.",
+}
 _GENERAL = {
     "node, edge, graph": "A thing, such as a customer or an atom; a link between two things; and all of them together.",
     "training, validation, test": (
@@ -58,8 +65,10 @@ def explain_metric(metric: str) -> str:
 def terms(summary: Summary) -> list[tuple[str, str]]:
     """The terms that this summary's report uses, each with its meaning."""
     metrics = dict.fromkeys(metric for scores in summary["scores"].values() for metric in scores)
+    tried = [entry["model"] for entry in summary["leaderboard"]]
     return [
         *_GENERAL.items(),
+        *((words, meaning) for words, meaning in _CANDIDATES.items() if any(words in name for name in tried)),
         *((metric_name(metric), _METRICS[metric]) for metric in metrics if metric in _METRICS),
         *((name, _BASELINES[name]) for name in summary["baselines"] if name in _BASELINES),
     ]

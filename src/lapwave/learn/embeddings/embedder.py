@@ -25,6 +25,7 @@ from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.options import EmbeddingOptions, with_options
 from lapwave.learn.recipes import RECIPES
 from lapwave.notes import warn
+from lapwave.wording import option
 
 MOST_DIMENSIONS = 2048
 _DIMENSIONS = 128
@@ -80,7 +81,9 @@ class NodeEmbedder(EmbeddingOptions, Estimator):
             return min(_DIMENSIONS, max(2, nodes // 8))
         most = min(MOST_DIMENSIONS, nodes) if self.method == "spectral" else MOST_DIMENSIONS
         if not isinstance(self.dimensions, int | np.integer) or not 0 < self.dimensions <= most:
-            raise InputError(f"`dimensions` must be a whole number from 1 to {most:,}, but is {self.dimensions!r}.")
+            raise InputError(
+                f"{option('dimensions')} must be a whole number from 1 to {most:,}, but is {self.dimensions!r}."
+            )
         return int(self.dimensions)
 
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
