@@ -119,3 +119,17 @@ def test_one_lucky_node_of_a_rare_class_gives_no_verdict():
         "verdict"
     ]
     assert "5 test nodes outside the commonest class" in said and said.endswith("this has 1.")
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_graph_that_hardly_reaches_the_test_nodes_gets_no_credit(directed):
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    split = np.arange(100), np.arange(100, 200), np.arange(200, 300)
+
+    def summary(senders):
+        g = lw.Graph.from_edges(senders, senders - 200, num_nodes=300, directed=directed)
+        return lw.NodeClassifier("sage", epochs=3).fit(g, x, x[:, 0] > 0, split=split).summary_
+
+    few = summary(np.arange(200, 203))
+    assert few["verdict"] == "The graph made no clear difference: its edges reach 3 of the 100 test nodes."
+    assert not few["comparisons"] and summary(np.arange(200, 230))["comparisons"]

@@ -9,11 +9,13 @@ from lapwave.data.copies import find_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.inputs import Inputs, as_array, frame_warnings
 from lapwave.data.labels import Labels
+from lapwave.data.targets import Target
 from lapwave.devices import CPU
+from lapwave.graph import Graph
 from lapwave.learn.candidates.baselines import Constant
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.distributed import current_group
-from lapwave.learn.evaluation.judging import NO_GRAPH
+from lapwave.learn.evaluation.judging import FEWEST_COMPARED, NO_GRAPH
 from lapwave.learn.footprint import Footprint
 from lapwave.learn.nodes.baselines import node_baselines
 from lapwave.learn.nodes.layerwise import LayerwiseViews
@@ -74,5 +76,23 @@ class NodeTask(LabelledTask[Views]):
             return [Constant(self.inputs.features.shape[1])]
         return node_baselines(self.inputs, self.has_features, self.options.seed)
 
+    def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
+        """Where hardly a test node has an edge, any difference from "no graph" is the luck of training."""
+        test = self.split.test
+        fewest = min(FEWEST_COMPARED, len(test) / 2)
+        if obstacle := super().obstacle(target, predictions):
+            return obstacle
+        # Forgetting the directions is costly, and seldom needed.
+        if _linked(self.inputs.graph, test) >= fewest:
+            return None
+        if (linked := _linked(self.inputs.graph.to_undirected(), test)) >= fewest:
+            return None
+        return f"The graph made no clear difference: its edges reach {linked} of the {len(test):,} test nodes."
+
     def columns_by_case(self) -> Any:
         return self.data.features
+
+
+def _linked(graph: Graph, nodes: np.ndarray) -> int:
+    """How many of the nodes receive an edge."""
+    return int(np.count_nonzero(graph.degrees.numpy(force=True)[nodes]))
