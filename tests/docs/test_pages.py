@@ -47,6 +47,13 @@ def test_every_link_leads_to_a_page_and_a_heading():
     assert not broken
 
 
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert paths and not [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "src/lapwave"))
+    ]
+
+
 def test_the_reference_names_all_that_is_public():
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`(.+?)`", (ROOT / "docs/api.md").read_text("utf-8")))))
     packages = [lw, lw.graph, lw.spectral, lw.filters, lw.signal, lw.nn, lw.models, lw.sparse, lw.learn]
