@@ -39,3 +39,11 @@ def test_names_masks_and_numbers_give_the_same_split():
 def test_faults_are_named(given, message):
     with pytest.raises(InputError, match=message):
         split_cases(LABELS, LABELLED, given, seed=0)
+
+
+def test_dated_cases_are_cut_by_time_and_no_day_is_divided():
+    days = np.datetime64("2024-01-01") + np.random.default_rng(0).permutation(120) // 7
+    train, validation, test = split = split_cases(LABELS, LABELLED, None, seed=0, times=days)
+    assert sorted(np.concatenate(split)) == list(range(100))
+    assert days[train].max() < days[validation].min() and days[validation].max() < days[test].min()
+    assert 20 <= len(test) < 27 and 18 <= len(validation) < 27

@@ -31,6 +31,7 @@ def split_cases(
     seed: int,
     unit: str = "node",
     groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
 ) -> Split:
     """Use the `given` split, or cut the nodes in the mask `labelled` 60/20/20.
 
@@ -39,7 +40,8 @@ def split_cases(
     Validation nodes, if none are given, are a quarter of each class of training nodes: none,
     if no class has two. Errors call a node `unit`.
 
-    Nodes with the same number in `groups`, such as copies of one, are drawn together.
+    Nodes with the same number in `groups`, such as copies of one, are drawn together. With `times`, nothing is drawn:
+    the latest nodes are the test's, and those before them validate.
     """
     # Synthetic labels are often drawn from `default_rng(seed)` too, and would then line up with the split.
     rng = np.random.default_rng([seed, *b"split"])
@@ -51,17 +53,27 @@ def split_cases(
         is_drawn = np.isin(groups[nodes], groups[choose(firsts)])
         return nodes[~is_drawn], nodes[is_drawn]
 
-    if given is None:
-        nodes = np.flatnonzero(labelled)
-        train, test = draw(nodes, lambda firsts: rng.permutation(firsts)[int(len(firsts) * (1 - _TEST_SHARE)) :])
-        validation = nodes[:0]
-    else:
+    nodes = np.flatnonzero(labelled)
+    validation = nodes[:0]
+    if given is not None:
         train, validation, test = (np.flatnonzero(mask & labelled) for mask in _as_masks(given, len(labels), unit))
+    elif times is not None:
+        train, test = _cut_by_time(nodes, times, _TEST_SHARE)
+    else:
+        train, test = draw(nodes, lambda firsts: rng.permutation(firsts)[int(len(firsts) * (1 - _TEST_SHARE)) :])
     if not len(train):
         raise InputError(f"No training {unit} has a label. Label some {unit}s, or put labelled ones in `train`.")
-    if not len(validation):
+    if not len(validation) and times is not None:
+        train, validation = _cut_by_time(train, times, _VALIDATION_SHARE)
+    elif not len(validation):
         train, validation = draw(train, lambda firsts: _stratified_sample(firsts, labels[firsts], rng))
     return Split(train, validation, test)
+
+
+def _cut_by_time(nodes: np.ndarray, times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The earlier nodes, and at least the latest `share`. Nodes of one time stay together."""
+    is_late = times[nodes] >= np.sort(times[nodes])[int(len(nodes) * (1 - share))]
+    return nodes[~is_late], nodes[is_late]
 
 
 def _stratified_sample(nodes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -95,8 +95,9 @@ class LabelledTask(Task[Inputs]):
 
     def _divide(self, groups: np.ndarray | None) -> None:
         labels = self.labels
-        given = self.data.cases.split
-        self.split = split_cases(labels.strata, labels.known, given, self.options.seed, labels.unit, groups)
+        cases = self.data.cases
+        seed = self.options.seed
+        self.split = split_cases(labels.strata, labels.known, cases.split, seed, labels.unit, groups, cases.times)
         too_few = InputError(f"No class has two labelled {labels.unit}s to learn from. Label more {labels.unit}s.")
         seen = np.concatenate([self.split.train, self.split.validation])
         if len(seen) < 2:
