@@ -6,6 +6,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from lapwave import load
+from lapwave.learn.evaluation.summary import Entry, Summary
+
 STORED = Path(__file__).parent / "stored_runs"
 TABLES = {"--edges": "edges.csv", "--nodes": "nodes.csv"}
 
@@ -27,3 +30,10 @@ def test_stored_runs_still_predict_the_same(lapwave, version, run, tables):
     options = [part for option, file in tables.items() for part in (option, folder / file)]
     lapwave("predict", folder / run, *options, "--out", "p.csv")
     assert_frame_equal(pl.read_csv("p.csv"), pl.read_csv(folder / f"expected-{run}.csv"), rel_tol=1e-6, abs_tol=1e-5)
+
+
+@pytest.mark.parametrize(("run", "epochs"), [("searched", 75), ("graphs", 90), ("links", 10)])
+def test_stored_summaries_have_todays_fields(run, epochs):
+    summary = load(STORED / "v2" / run).summary_
+    assert summary.keys() == Summary.__annotations__.keys() and summary["epochs"] == epochs
+    assert all(entry.keys() == Entry.__annotations__.keys() for entry in summary["leaderboard"])

@@ -210,3 +210,85 @@ def test_a_module_is_copied_and_one_of_another_width_is_named():
         lw.NodeClassifier(Own(3, 2)).fit(ONE, X, GROUP)
     with pytest.raises(lw.InputError, match="cannot train on sampled"):
         CASES[0].fit(model=module, batch_size=16)
+
+
+def test_a_module_that_a_function_hands_out_is_copied_too():
+    module = Own(2, 2)
+    before = module.first.weight.clone()
+    estimator = lw.NodeClassifier(lambda *_: module, epochs=3, baselines=False)
+    first = estimator.fit(ONE, X, GROUP).predictions_
+    assert np.array_equal(estimator.fit(ONE, X, GROUP).predictions_, first)
+    assert torch.equal(module.first.weight, before)
+
+
+@pytest.mark.parametrize(
+    ("case", "model", "message"),
+    [
+        (CASES[0], lambda *_: None, "makes one, but gave None"),
+        (CASES[0], 3, "makes one, but gave 3"),
+        (CASES[0], torch.nn.LazyLinear(2), "lazy layers"),
+        (CASES[0], torch.nn.Linear, r"failed as `module\(x, graph\)`"),
+        (CASES[3], Own, "a row for each graph"),
+    ],
+)
+def test_an_unfit_module_is_named(case, model, message):
+    with pytest.raises(lw.InputError, match=message):
+        case.fit(model=model)
+
+
+def test_loading_with_another_module_does_not_blame_the_run(tmp_path):
+    CASES[0].fit(model=Own, baselines=False).save(tmp_path)
+    with pytest.raises(lw.InputError, match="not the module that this run was trained with"):
+        lw.load(tmp_path, model=lw.nn.GCNConv)
+
+
+def test_a_second_fit_that_fails_leaves_the_first(case, fitted, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    estimator = pickle.loads(pickle.dumps(fitted))
+    monkeypatch.setattr(training, "_run_epoch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit(case.graph, X * 2, *([] if case.y is None else [case.y]))
+    np.testing.assert_array_equal(case.results(estimator), case.results(fitted))
+
+
+@pytest.mark.parametrize("case", [CASES[0], CASES[2]], ids=lambda case: case.kind.__name__)
+def test_numpys_numbers_and_an_endless_time_limit_are_saved(case, tmp_path):
+    estimator = case.fit(model="gcn", batch_size=np.int64(16), time_limit=np.inf, baselines=False)
+    estimator.save(tmp_path)
+    assert lw.load(tmp_path).summary_ == json.loads(json.dumps(estimator.summary_))
+
+
+def test_a_baseline_that_ctrl_c_cut_short_gives_no_verdict(monkeypatch):
+    epochs, run_epoch = itertools.count(), training._run_epoch
+
+    def interrupted(*arguments):
+        if next(epochs) == 8:  # The network has had its six.
+            raise KeyboardInterrupt
+        return run_epoch(*arguments)
+
+    monkeypatch.setattr(training, "_run_epoch", interrupted)
+    summary = CASES[0].fit(model="gcn").summary_
+    assert (summary["verdict"], summary["baselines"]) == ("", {})
+    assert any("Ctrl-C stopped the baselines" in warning for warning in summary["warnings"])
+
+
+def test_several_labels_are_scored_by_name_or_else_by_place():
+    y = pl.DataFrame({"Low": 1 - GROUP, "never": 0 * GROUP, "LOW": GROUP})
+    estimator = CASES[0].fit(y=y, model="gcn", epochs=30, baselines=False)
+    kept = y.drop("never").to_numpy()
+    expected = accuracy_score(kept, estimator.predict(ONE, X))
+    assert expected > 0.8
+    assert {estimator.score(ONE, X, each) for each in (y, y[:, ::-1], y.to_numpy(), kept)} == {expected}
+    with pytest.raises(lw.InputError, match="y has 4 columns, but the model has 2 labels"):
+        estimator.score(ONE, X, np.tile(kept, 2))
+
+
+def test_links_are_scored_on_any_marks():
+    estimator = CASES[4].fit(baselines=False)
+    train, _, test = estimator.split_
+    for y in test.is_positive, 2 * test.is_positive - 1:
+        assert estimator.score(train, X, test.pairs, y) == pytest.approx(estimator.summary_["test"])
+    with pytest.raises(lw.InputError, match="a value for each of the"):
+        estimator.score(train, X, test.pairs, [0, 1])

@@ -102,15 +102,26 @@ class Labels:
         if self.kind != target.kind:
             raise InputError(f"The model predicts {target.kind}, but y holds {self.kind}. Give it as in training.")
         if isinstance(target, LabelSets):
-            # Lists give no column to a label that no case has.
-            columns = dict(zip(_folded(self.names), values.T, strict=True))
-            kept = [columns.get(name, np.zeros(len(cases))) for name in _folded(target.names)]
-            return cases, np.column_stack(kept).astype(np.float32)
+            return cases, self._columns_for(target, values)
         truth = target.encode(values)
         if isinstance(target, Classes):
             places = {name: place for place, name in enumerate(_folded(target.names))}
             truth[truth < 0] = [places.get(name, -1) for name in _folded(values[truth < 0].tolist())]
         return cases, truth
+
+    def _columns_for(self, target: LabelSets, values: np.ndarray) -> np.ndarray:
+        """Columns go by their names where both sides have names, and otherwise by their places."""
+        if isinstance(self.names[0], str) and isinstance(target.names[0], str):
+            columns = dict(zip([*_folded(self.names), *self.names], [*values.T, *values.T], strict=True))
+            # Lists give no column to a label that no case has.
+            absent = np.zeros(len(values))
+            kept = [columns.get(name, columns.get(_folded([name])[0], absent)) for name in target.names]
+            return np.column_stack(kept).astype(np.float32)
+        if len(self.names) == target.width:
+            return values.astype(np.float32)
+        if len(self.names) != target.width + len(target.left_out):
+            raise InputError(f"y has {len(self.names):,} columns, but the model has {target.width:,} labels.")
+        return target.encode(values)
 
     def absent_from(self, cases: np.ndarray) -> list[Any]:
         """The classes or labels that occur, but in none of these cases."""

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.kernels.torch_internals import tree_map_only
-from lapwave.storage.runs import MANIFEST, check_destination, delete_run, read_run, understanding, write_run
+from lapwave.storage.runs import MANIFEST, RUN, delete_run, read_run, understanding, write_run
 from lapwave.wording import either, option
 
 CHECKPOINT_FOLDER = "checkpoint"
@@ -38,7 +38,7 @@ class Checkpoint:
 
     def load(self) -> dict[str, Any] | None:
         """What `save` was last given, or None to start from the beginning."""
-        check_destination(self.folder, (), overwrite=True)
+        RUN.check_destination(self.folder, overwrite=True)
         if not (self.folder / MANIFEST).exists():
             if self.resume:
                 _log.warning("%s holds no checkpoint, so training starts from the beginning.", self.folder)

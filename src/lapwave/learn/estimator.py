@@ -1,10 +1,13 @@
 """What all estimators share: scikit-learn's habits, the summary, and the saved run."""
 
+import copy
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
@@ -57,12 +60,16 @@ class Estimator(InputOptions, RunOptions, BaseEstimator):
     source_: Mapping[str, Any] | None
 
     def fit_dataset(self, data: Dataset) -> Self:
-        """`fit`, with all the data in one object."""
+        """`fit`, with all the data in one object. A fit that fails leaves the estimator as it was."""
         check_values(self)
         device = choose_device(self.device)
         summary = blank_summary(self.task)
+        draft = copy.copy(self)
+        # A grid of options holds NumPy's numbers, which are no JSON.
+        vars(draft).update({name: value.item() for name, value in vars(self).items() if isinstance(value, np.generic)})
         with explaining_memory(device), seeded(self.seed, device), collecting() as notes:
-            self._fit(data, device, summary)
+            draft._fit(data, device, summary)
+        vars(self).update({name: value for name, value in vars(draft).items() if name.endswith("_")})
         summary["warnings"] = [note.text for note in notes if note.is_warning]
         summary["device"] = str(device)
         self.summary_ = summary
@@ -81,6 +88,8 @@ class Estimator(InputOptions, RunOptions, BaseEstimator):
         parameters = {name: value for name, value in self.get_params(deep=False).items() if name not in _UNSAVED}
         if not isinstance(parameters.get("model", ""), str):
             parameters["model"] = OWN
+        if parameters.get("time_limit") == math.inf:  # JSON has no such number.
+            parameters["time_limit"] = None
         state = {
             "task": self.task,
             "parameters": parameters,

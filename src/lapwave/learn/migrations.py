@@ -42,7 +42,11 @@ def _from_format_2(state: State) -> State:
     positions = [encoder for encoder in encoders if encoder["kind"] == "position"]
     for position in positions:
         position |= {"edges": np.zeros((2, 0), np.int32), "degree_counts": np.zeros(0, np.int64)}
-    state["summary"] = blank_summary(state["task"]) | state["summary"]
+    summary = state["summary"] = blank_summary(state["task"]) | state["summary"]
+    summary["leaderboard"] = [entry | {"network": None} for entry in summary["leaderboard"]]
+    # A link run listed its one network twice: with the path counts, and alone.
+    trained = summary["leaderboard"][:1] if summary["edges"] else summary["leaderboard"]
+    summary["epochs"] = summary["epochs"] or sum(entry["epochs"] for entry in trained)
     state["known_sides"] = None
     if state["task"].startswith("graph"):
         state["ensemble"] = _mean_of(state["networks"])
@@ -52,5 +56,5 @@ def _from_format_2(state: State) -> State:
     if memory := state.get("memory"):
         memory["edges"] = memory.pop("witnesses")
         memory["fingerprints"] = None if positions else np.zeros(0, np.float32)
-        memory["labelled"] = sum(state["summary"]["nodes"].values())
+        memory["labelled"] = sum(summary["nodes"].values())
     return state

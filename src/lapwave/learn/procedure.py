@@ -1,7 +1,8 @@
 """The one way from a task's split to its verdict: fit candidates, blend and calibrate them, and judge the result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from lapwave.learn.selection.ensemble import Blend, Ensemble
 from lapwave.learn.selection.search import edges_matter_little, search
 from lapwave.learn.task import Task
 from lapwave.learn.training import History
+from lapwave.notes import warn
 
 
 class Solution(NamedTuple):
@@ -45,7 +47,10 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
     is_cut_short = plan.is_shortened_by(options.time_limit) or any(member.history.is_cut_short for member in members)
     is_hurried = task.takes_stand_ins and is_cut_short
     needs_no_edges = plan.is_search and edges_matter_little(members, problem)
-    simple = _fit_baselines(task, problem, is_hurried) if options.baselines or is_hurried or needs_no_edges else []
+    simple: list[Member] = []
+    if options.baselines or is_hurried or needs_no_edges:
+        with _skipped_on_ctrl_c():  # They are quick, and come on top of any time limit.
+            simple = [candidate.fit(problem, math.inf) for candidate in task.baselines(problem, is_hurried)]
     stand_ins = [each for each in simple if is_hurried or (needs_no_edges and not each.candidate.sees_edges)]
     competing = members + [each for each in stand_ins if each.predictor is not None]
     if task.is_fair_sample:
@@ -55,7 +60,10 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
     predictions = problem.inputs.predict(ensemble)
     target = problem.target.tuned(predictions[task.split.validation], task.truth[task.split.validation])
 
-    baselines = _compared(task, problem, members, simple, ensemble, deadline) if options.baselines and simple else {}
+    baselines: dict[str, np.ndarray] = {}
+    if options.baselines and simple:
+        with _skipped_on_ctrl_c():
+            baselines = _compared(task, problem, members, simple, ensemble, deadline)
     describe_members(summary, competing, ensemble, problem, predictions)
     can_compare = not task.obstacle(target, predictions)
     held_out = problem.held_out
@@ -81,14 +89,15 @@ def _without_test_labels(truth: np.ndarray, split: Split) -> np.ndarray:
     return kept
 
 
-def _fit_baselines(task: Task[Any], problem: Problem[Any], will_stand_in: bool) -> list[Member]:
-    """They are quick, and come on top of any time limit."""
+@contextmanager
+def _skipped_on_ctrl_c() -> Iterator[None]:
+    """The networks are ready, and worth more than their comparison."""
     try:
-        return [candidate.fit(problem, math.inf) for candidate in task.baselines(problem, will_stand_in)]
-    except KeyboardInterrupt:  # The networks are ready, and worth more than their comparison.
+        yield
+    except KeyboardInterrupt:
         if current_group():
             raise
-        return []
+        warn("Ctrl-C stopped the baselines, so the model is not compared with them.")
 
 
 def _compared(
@@ -109,12 +118,9 @@ def _compared(
         return baselines
     edge_free = [member for member in members if not member.candidate.sees_edges]
     if not edge_free and (like := members[0].candidate.without_edges()):
-        try:
-            edge_free.append(like.fit(problem, deadline))
-        except KeyboardInterrupt:
-            if current_group():
-                raise
-            return {}
+        edge_free.append(like.fit(problem, deadline))
+        if edge_free[0].history.is_interrupted:  # Half trained, it would flatter the graph.
+            raise KeyboardInterrupt
     outputs = [member.outputs for member in (*simple, *edge_free) if not member.candidate.sees_edges]
     with torch.no_grad():
         if edge_free and (bare := problem.inputs.without_edges()) is not None:

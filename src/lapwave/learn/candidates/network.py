@@ -69,7 +69,12 @@ class NamedNetwork:
         else:
             with seeded(0, CPU):
                 network = cls._from_arguments(find_recipe(state["model"], recipes), state["arguments"], state["inputs"])
-        network.module.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
+        try:
+            network.module.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
+        except RuntimeError as error:
+            if network.model != OWN:
+                raise
+            raise InputError(f"`model` is not the module that this run was trained with. {error}") from None
         return network if state["offset"] is None else replace(network, offset=torch.tensor(state["offset"]))
 
     @classmethod
@@ -88,7 +93,7 @@ class NamedNetwork:
         remedy = "To have it built so, give a function of `(in_features, out_features)` in its place."
         try:
             outputs = self.module(x, g)
-        except (RuntimeError, InputError) as error:
+        except (RuntimeError, TypeError, InputError) as error:
             raise InputError(f"The module failed as `module(x, graph)`: {error}\n{advice}. {remedy}") from error
         if outputs.shape[1:] != (width,):
             raise InputError(f"The module gave the shape {tuple(outputs.shape)}. {advice}. {remedy}")

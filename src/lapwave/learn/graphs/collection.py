@@ -103,7 +103,10 @@ class Collection(CaseInputs):
             x: Tensor | SparseMatrix = source.features.index_select(0, nodes)
         else:
             x = SparseMatrix.from_matrix(source.features[nodes.numpy(force=True)]).to(batch.device)
-        return network({"features": x, WITHOUT_EDGES: x}, batch)
+        outputs = network({"features": x, WITHOUT_EDGES: x}, batch)
+        if len(outputs) != len(chosen):
+            raise InputError("The module must give a row for each graph. End it with `lapwave.nn.readout`.")
+        return outputs
 
     @torch.no_grad()
     def outputs(self, predictor: NamedNetwork, cases: np.ndarray | None = None) -> Tensor:

@@ -97,7 +97,10 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
 
     def score(self, g: Graph, x: Any, pairs: Any, y: Any, *, ids: Iterable[Any] | None = None) -> float:
         """The ROC AUC on `pairs`, of which `y` marks those that are links although `g` lacks them."""
-        score = roc_auc(self.predict_proba(g, x, pairs, ids=ids), np.asarray(y, bool))
+        chances = self.predict_proba(g, x, pairs, ids=ids)
+        if np.shape(y) != chances.shape:
+            raise InputError(f"y has shape {np.shape(y)}, but needs a value for each of the {len(chances):,} pairs.")
+        score = roc_auc(chances, np.asarray(y) > 0)
         return np.nan if score is None else score
 
     def sides(self, g: Graph, *, ids: Iterable[Any] | None = None) -> np.ndarray:
