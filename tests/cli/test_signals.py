@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import lapwave as lw
+from lapwave.data.rules import Rules
+from lapwave.io.sensors.sensor_tables import SensorFiles, read_sensor_tables
 
 FILL = ["fill", "--signals", "signals.csv", "--coordinates", "sites.csv", "--out", "out.csv"]
 RNG = np.random.default_rng(0)
@@ -324,3 +326,43 @@ def test_a_device_is_checked_and_a_gpu_is_not_used(lapwave, monkeypatch):
     assert "CPU" not in lapwave(*FILL, "--device", "cpu")
     monkeypatch.setattr("lapwave.devices.choose_device", torch.device)
     assert "run on the CPU, so cuda is not used" in lapwave("denoise", *FILL[1:], "--overwrite", "--device", "cuda")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["0 1 2 3", "1 2 4 5", "2 5"],
+        ["id,neighbours", "0,1;2;3", "1,2;4;5", "2,5"],
+        [f"{a} {b} {{'weight': 1}}" for a, b in ("01", "02", "03", "12", "14", "15", "25")],
+        ["% sym unweighted", "0 1", "0\t2", "0 3", "1\t2", "1\t4", "1\t5", "2\t5"],
+        ["6 7", "0 1", "0 2", "0 3", "1 2", "1 4", "1 5", "2 5"],
+    ],
+)
+def test_edges_come_in_the_forms_that_training_reads(lapwave, lines):
+    write("signals.csv", [["time", *range(6)], *([time, *row[:6]] for time, row in zip(TIMES, TRUTH, strict=True))])
+    Path("edges.txt").write_text("\n".join(lines) + "\n")
+    tables = read_sensor_tables(SensorFiles(Path("signals.csv"), Path("edges.txt")), Rules())
+    pairs = np.argwhere(np.triu(tables.geometry.to_scipy().toarray()))
+    assert tables.ids == list("012345")
+    assert pairs.tolist() == [[0, 1], [0, 2], [0, 3], [1, 2], [1, 4], [1, 5], [2, 5]]
+
+
+@pytest.mark.parametrize("name", ["id", "sensor_id"])
+def test_a_counter_before_the_ids_does_not_place_the_sensors(lapwave, name):
+    write("signals.csv", [["time", 1, 2, 3], *([time, *row[:3]] for time, row in zip(TIMES, TRUTH, strict=True))])
+    write("sites.csv", [["no", name, "x", "y"], [1, 3, 30, 0], [2, 1, 10, 0], [3, 2, 20, 0]])
+    tables = read_sensor_tables(SensorFiles(Path("signals.csv"), coordinates=Path("sites.csv")), Rules())
+    assert tables.geometry.points[:, 0].tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("folder", ["parts", "parts.parquet"])
+def test_a_folder_of_parquet_files_keeps_its_types(lapwave, folder):
+    frame = pl.read_csv("signals.csv", null_values="NA", try_parse_dates=True).cast({pl.Float64: pl.Float32})
+    Path(folder).mkdir()
+    frame[:30].write_parquet(f"{folder}/part-0.parquet")
+    frame[30:].write_parquet(f"{folder}/part-1.parquet")
+    Path(folder, ".part-0.parquet.crc").write_text("Spark's checksum")
+    lapwave("fill", "--signals", folder, "--coordinates", "sites.csv", "--out", "out.parquet")
+    filled = pl.read_parquet("out.parquet")
+    assert filled.schema == frame.schema
+    assert abs(filled[:, 1:].to_numpy() - TRUTH).max() < 0.3

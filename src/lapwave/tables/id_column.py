@@ -1,12 +1,12 @@
 """Find and check the id column of a node table."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.tables.ids import count_among, id_keys, mostly_among
+from lapwave.tables.ids import count_among, id_keys
 from lapwave.tables.stray_rows import skip, without_stray_rows
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import listing, option
@@ -30,12 +30,10 @@ def _starts_with_fractions(cells: pl.Series) -> bool:
     return 2 * sum(bool(_FRACTION.match(str(cell))) for cell in cells.head(_FIRST_CELLS).to_list()) > _FIRST_CELLS
 
 
-def holds_ids(cells: pl.Series, ids: Iterable[pl.Series]) -> bool:
-    """Whether nearly all that the column names is in one of these columns of keys."""
-    if cells.dtype.is_nested() or cells.has_nulls():
-        return False
-    named = id_keys(cells.unique())
-    return any(mostly_among(named, keys) for keys in ids)
+def id_rank(table: Table, column: str) -> tuple[bool, ...]:
+    """Of columns that match the ids equally well, the least is the likeliest: `id`, `sensor_id`, then any name."""
+    key = name_key(column)
+    return key not in _ID_NAMES, table.is_unnamed(column), not key.endswith("_id")
 
 
 def find_id_column(table: Table, ends: pl.Series, taken: Collection[str | None]) -> str:
@@ -62,7 +60,7 @@ def find_id_column(table: Table, ends: pl.Series, taken: Collection[str | None])
         tied = [column for column in overlaps if column in tied or (column in distinct and 2 * overlaps[column] > best)]
     # Two copies of the ids are no dilemma. A row counter beside ids in another order is one.
     if all(id_keys(table[column]).equals(id_keys(table[tied[0]])) for column in tied[1:]):
-        return min(tied, key=lambda column: (name_key(column) not in _ID_NAMES, table.is_unnamed(column)))
+        return min(tied, key=lambda column: id_rank(table, column))
     named = [column for column in tied if name_key(column) in _ID_NAMES]
     # A feature with repeated values can hold all the ids of a few edges by chance.
     serious = [column for column in tied if column in named or (column in distinct and not table.is_unnamed(column))]
@@ -77,9 +75,7 @@ def find_id_column(table: Table, ends: pl.Series, taken: Collection[str | None])
 def one_row_per_node(table: Table, column: str, ends: pl.Series) -> Table:
     """Drop totals, copies of the header and copies of rows; refuse a missing id or two rows for one id."""
     table = without_stray_rows(table, column, ends)
-    if table[column].has_nulls():
-        where = table.first(column, table[column].is_null())
-        raise InputError(f"{where}, but each node needs an id. Fill the cell or remove the row.")
+    table.check_filled(column, "each node needs an id")
     if id_keys(table[column]).is_unique().all():
         return table
     table = skip(table, ~table.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series(), "repeated row")

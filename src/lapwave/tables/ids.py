@@ -25,9 +25,8 @@ def id_keys(ids: pl.Series) -> pl.Series:
 
 def caseless_keys(names: Iterable[str] | pl.Series) -> pl.Series:
     """The text by which a column's name is matched with an id. As for any column, letter case does not count."""
-    return id_keys(
-        names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
-    ).str.to_lowercase()
+    names = names if isinstance(names, pl.Series) else pl.Series(list(names), dtype=pl.String)
+    return id_keys(names).str.to_lowercase()
 
 
 def occurs(cell: str, columns: Iterable[pl.Series]) -> bool:

@@ -42,9 +42,7 @@ def read_table(path: Path | Table, encoding: str | None) -> Table:
         table = _read_json(path, read_text(path, encoding))
     else:
         table = read_delimited(str(path), read_text(path, encoding))
-    if not len(table):
-        raise InputError(f"{path} has no rows of data.")
-    return table
+    return table.nonempty()
 
 
 def is_delimited(path: Path) -> bool:

@@ -94,6 +94,18 @@ class Table:
         shown = "is empty" if value is None else f"holds {str(value)[:60]!r}"
         return f"{self.where(row)}: column {column!r} {shown}"
 
+    def check_filled(self, column: str, need: str) -> None:
+        """Refuse an empty cell in the column, where there is this `need`, such as "an edge needs two ends"."""
+        if self[column].has_nulls():
+            where = self.first(column, self[column].is_null())
+            raise InputError(f"{where}, but {need}. Fill the cell or remove the row.")
+
+    def nonempty(self) -> "Table":
+        """The table itself. One with no rows is an error."""
+        if not len(self):
+            raise InputError(f"{self.file} has no rows of data.")
+        return self
+
     def filter(self, keep: pl.Series) -> "Table":
         return replace(self, cells=self.cells.filter(keep), lines=self.lines.filter(keep))
 
@@ -108,6 +120,10 @@ class Table:
         columns = list(columns)
         cells = pl.concat(columns, rechunk=True).to_frame(name)
         return replace(self, cells=cells, lines=pl.concat([self.lines] * len(columns)))
+
+    def doubtful_cells(self, columns: Iterable[str]) -> list[str]:
+        """What a doubtful header has above these columns, or nothing if there is no doubt."""
+        return [self.doubtful_header[0][self.columns.index(name)] for name in columns] if self.doubtful_header else []
 
     def with_header_as_data(self) -> "Table":
         """The table as it reads if a doubtful header is its first row of data."""
@@ -126,9 +142,7 @@ class Table:
 
         With `fold`, the ids are caseless keys.
         """
-        if self.doubtful_header is None:
-            return self
-        cells = [self.doubtful_header[0][self.columns.index(column)] for column in columns]
+        cells = self.doubtful_cells(columns)
         is_data = any(occurs(cell, ids) for cell in (caseless_keys(cells) if fold else cells))
         return self.with_header_as_data() if is_data else self
 

@@ -169,3 +169,8 @@ def test_published_files(data_dir, path, target, nodes, rows):
     tables = read_graph_tables(Source(Files(data_dir / path), Rules(), target=[target] if target else []))
     assert (len(tables.ids), tables.relations[EDGE].ends.shape[1]) == (nodes, rows)
     assert tables.cases.target_type == (target and ("labels" if target == "group" else "classes"))
+
+
+def test_a_rank_before_the_ids_is_not_taken_for_them(read, tmp_path):
+    nx.write_graphml(nx.path_graph([1, 2, 3, 4]), tmp_path / "g.graphml")
+    assert read("g.graphml", "rank,id,size\n1,3,7\n2,1,7\n3,4,8\n4,2,8\n").rules.id == "id"

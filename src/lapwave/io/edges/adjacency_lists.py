@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lapwave.io.edges.stray_rows import stated_edges
+from lapwave.io.edges.stray_rows import stated_above
 from lapwave.tables.layout import is_figure, is_unlike_ids
 from lapwave.tables.table import Table
 
@@ -34,10 +34,8 @@ def could_be_list(rows: Rows) -> bool:
     """Whether these first rows leave it open: no node has two, and the first is not a line of counts."""
     if len({row[0] for row in rows}) < len(rows):
         return False
-    if len({len(row) for row in rows[1:]}) == 1 and len(rows[1]) > 1:
-        ends = (pl.Series([row[at] for row in rows[1:]]) for at in (0, 1))
-        return not any(edges >= len(rows) - 1 for edges in stated_edges(rows[0], *ends))
-    return True
+    has_one_width = len({len(row) for row in rows[1:]}) == 1 and len(rows[1]) > 1
+    return not has_one_width or stated_above(rows) < len(rows) - 1
 
 
 def is_list(rows: Rows) -> bool:
@@ -69,10 +67,9 @@ def is_list(rows: Rows) -> bool:
         return share >= 0.5 or max(widths) - min(widths) > 1
     # Each node has as many neighbours, as in a ring or among nearest neighbours. So has each edge one weight.
     pairs = {(row[0], cell) for row in rows for cell in row[1:]}
-    is_varied = len(rows) >= _TELLING_LINES and all(
-        2 * len(set(cells)) > len(rows) for cells in zip(*rows, strict=True)
-    )
-    return share == 1 and (is_varied or all((end, start) in pairs for start, end in pairs))
+    is_varied = all(2 * len(set(cells)) > len(rows) for cells in zip(*rows, strict=True))
+    are_mutual = all((end, start) in pairs for start, end in pairs)
+    return share == 1 and (are_mutual or (is_varied and len(rows) >= _TELLING_LINES))
 
 
 def split_neighbors(rows: Rows) -> list[list[str]] | None:

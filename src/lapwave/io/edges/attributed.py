@@ -1,29 +1,46 @@
 """Read the line formats that give each edge named attributes: NetworkX's two, and LGL with its weights."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 
 import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
-from lapwave.tables.formats.delimited import is_remark
+from lapwave.tables.formats.delimited import MARKS, is_remark
 from lapwave.tables.layout import NUMBER
 from lapwave.tables.table import named_frame
 
 # The command, the time and the graph's name.
 NETWORKX_TOP = re.compile(r"#.*\n# GMT .*\n#.*\n")
-ATTRIBUTES = r"""^(.*?[^\s,;|])([\s,;|]+)(\{(?:\s*['"].*)?\})\s*$"""
+_ATTRIBUTES = r"""^(.*?[^\s,;|])([\s,;|]+)(\{(?:\s*['"].*)?\})\s*$"""
 # A key and its value in a dictionary as Python prints it. NumPy prints a number as `np.float64(3.0)`.
 _ITEM = r"""['"]([^'"]*)['"]:\s*(?:np\.\w+\(([^)]*)\)|'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|(\{[^}]*\}|[^,}]*))"""
+_SCHEMA = {"line": pl.Int64, "source": pl.String, "target": pl.String, "attributes": pl.String}
+
+
+def find_attributed_reader(
+    lines: Sequence[str], data: Sequence[str], extension: str
+) -> Callable[[str, str], EdgeTable] | None:
+    """The reader for a file that starts with these filled `lines`, of which `data` are no remarks."""
+    matches = [re.match(_ATTRIBUTES, line) for line in data]
+    if first := next(filter(None, matches), None):
+        separator = first[2].strip(" ")[:1] or " "
+        are_edges = all(match or line.startswith(MARKS) for match, line in zip(matches, data, strict=True))
+        if are_edges and separator in first[1]:
+            return partial(_read_edge_list, separator)
+        if re.fullmatch(r".*\S[\s,;|]\d+\s*", data[0]):
+            return partial(_read_multiline, separator)
+    return _read_lgl if _is_lgl(lines, extension) else None
 
 
 def without_top(text: str) -> str:
     return NETWORKX_TOP.sub("\n\n\n", text, count=1) if NETWORKX_TOP.match(text) else text
 
 
-def is_lgl(lines: Sequence[str], extension: str) -> bool:
+def _is_lgl(lines: Sequence[str], extension: str) -> bool:
     """Whether lines such as `# ann` each stand above that node's neighbours, which may have weights."""
     rows = [line.split() for line in lines]
     heads = [row[1] for row in rows if len(row) == 2 and row[0] == "#"]
@@ -36,7 +53,7 @@ def is_lgl(lines: Sequence[str], extension: str) -> bool:
     return extension == ".lgl" or are_lone or (len(heads) > 1 and bool(set(heads) & {row[0] for row in others}))
 
 
-def read_lgl(file: str, text: str) -> EdgeTable:
+def _read_lgl(file: str, text: str) -> EdgeTable:
     edges: list[tuple[int, str, str, str]] = []
     heads: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -48,13 +65,11 @@ def read_lgl(file: str, text: str) -> EdgeTable:
             case [name, weight]:
                 edges.append((number, heads[-1], name, f"{{'weight': {weight}}}"))
             case [_, *_]:
-                raise InputError(
-                    f"{file}, line {number} is neither `# node` nor a neighbour and its weight, as in LGL."
-                )
-    return _with_attributes(file, _frame(edges), heads, "LGL")
+                raise InputError(f"{file}, line {number} is neither `# node` nor a neighbour and its weight (LGL).")
+    return _with_attributes(file, pl.DataFrame(edges, _SCHEMA, orient="row"), heads, "LGL")
 
 
-def read_multiline(separator: str, file: str, text: str) -> EdgeTable:
+def _read_multiline(separator: str, file: str, text: str) -> EdgeTable:
     edges: list[tuple[int, str, str, str]] = []
     heads: list[str] = []
     lines = ((number, line) for number, line in enumerate(without_top(text).split("\n"), 1) if line.strip())
@@ -63,22 +78,18 @@ def read_multiline(separator: str, file: str, text: str) -> EdgeTable:
             continue
         head, _, degree = line.rstrip().rpartition(separator)
         neighbors = list(islice(lines, int(degree))) if degree.isdecimal() else []
-        matches = [(at, match) for at, neighbor in neighbors if (match := re.match(ATTRIBUTES, neighbor))]
+        matches = [(at, match) for at, neighbor in neighbors if (match := re.match(_ATTRIBUTES, neighbor))]
         if not head or degree != str(len(matches)):
             raise InputError(f"{file}, line {number} does not give a node and the number of its lines that follow.")
         heads.append(head.strip())
         edges += [(at, heads[-1], match[1].strip(), match[3]) for at, match in matches]
-    return _with_attributes(file, _frame(edges), heads, "NetworkX's adjacency list of several lines")
+    frame = pl.DataFrame(edges, _SCHEMA, orient="row")
+    return _with_attributes(file, frame, heads, "NetworkX's adjacency list of several lines")
 
 
-def _frame(edges: Iterable[tuple[int, str, str, str]]) -> pl.DataFrame:
-    schema = {"line": pl.Int64, "source": pl.String, "target": pl.String, "attributes": pl.String}
-    return pl.DataFrame(list(edges), schema, orient="row")
-
-
-def read_attributed(separator: str, file: str, text: str) -> EdgeTable:
+def _read_edge_list(separator: str, file: str, text: str) -> EdgeTable:
     lines = pl.Series("text", [text]).str.split("\n").explode().to_frame().with_row_index("line", 1)
-    parts = pl.col("text").str.extract_groups(ATTRIBUTES)
+    parts = pl.col("text").str.extract_groups(_ATTRIBUTES)
     ends = parts.struct[0].str.extract_all(r"\S+") if separator == " " else parts.struct[0].str.split(separator)
     edges = lines.with_columns(ends=ends, attributes=parts.struct[2])
     is_skipped = pl.col("text").str.contains(r"^\s*$|^[#%]") & pl.col("attributes").is_null()

@@ -77,10 +77,7 @@ def read_edges(
     if weight is None and not rules.settled and usual_weight not in ignored:
         weight = usual_weight
     if endpoints:
-        ends = (
-            table.require(endpoints[0], "the start of an edge"),
-            table.require(endpoints[1], "the end of an edge"),
-        )
+        ends = table.require(endpoints[0], "the start of an edge"), table.require(endpoints[1], "the end of an edge")
     else:
         ends = find_ends(table, nodes, [column for column in table.columns if column not in (weight, *ignored)], rules)
     table = without_stray_edges(table, ends, nodes)
@@ -89,9 +86,7 @@ def read_edges(
         if (nodes is None or rules.unknown_ids == "add") and ends != tuple(rules.endpoints or ()):
             warn_of_doubtful_header(table, ends)
     for column in ends:
-        if table[column].has_nulls():
-            where = table.first(column, table[column].is_null())
-            raise InputError(f"{where}, but an edge needs two ends. Fill the cell or remove the row.")
+        table.check_filled(column, "an edge needs two ends")
         if table[column].dtype.is_nested():
             raise InputError(f"{table.file}: column {column!r} holds lists. Give each edge a row of its own.")
     if ends[0] == ends[1]:

@@ -12,7 +12,7 @@ from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable, is_list, list_edges, split_neighbors
 from lapwave.io.edges.ends import ends_by_contents, kinds_of
 from lapwave.io.edges.lines import KONECT, find_reader
-from lapwave.io.edges.stray_rows import stated_edges
+from lapwave.io.edges.stray_rows import stated_above, stated_edges
 from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_numbers
 from lapwave.tables.formats.delimited import MARKS, find_separator, read_delimited, sample_lines
@@ -31,21 +31,24 @@ _TIMES = ((1900, 2100), (19000101, 21001231), *((1e8 * unit, 4.1e9 * unit) for u
 
 def read_edge_table(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Table:
     """A user who names the columns of the ends has a row for each edge already."""
+    table = open_edges(source, encoding, rules, has_endpoints)
+    return table if table.is_piece else reshaped(table, rules, has_endpoints)
+
+
+def open_edges(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Table:
+    """The edges of a format that its text shows, or else a table that is yet to be `reshaped`."""
     if isinstance(source, Path) and is_delimited(source):
-        return edges_of_text(source, read_text(source, encoding), rules, has_endpoints)
-    table = read_table(source, encoding)
-    return table if table.is_piece or isinstance(table, EdgeTable) else reshaped(table, rules, has_endpoints)
+        return open_text(source, read_text(source, encoding), rules, has_endpoints)
+    return read_table(source, encoding)
 
 
-def edges_of_text(path: Path, text: str, rules: Rules, has_endpoints: bool) -> Table:
+def open_text(path: Path, text: str, rules: Rules, has_endpoints: bool) -> Table:
     reader = find_reader(text, extension(path), has_endpoints)
     if reader and (edges := reader(str(path), text)) is not None:
         return _described(edges, rules)
     text = text.replace("\t", " ") if is_konect(text) else without_wide_counts(str(path), text)
-    table = read_delimited(str(path), text)
-    if not len(table):
-        raise InputError(f"{path} has no rows of data.")
-    return as_konect(table, text) or reshaped(table, rules, has_endpoints)
+    table = read_delimited(str(path), text).nonempty()
+    return as_konect(table, text) or table
 
 
 def is_konect(text: str) -> bool:
@@ -62,8 +65,15 @@ def as_konect(table: Table, text: str) -> EdgeTable | None:
 
 def reshaped(table: Table, rules: Rules, has_endpoints: bool) -> Table:
     """The edges of a whole table, which may be a matrix or an adjacency list, or start with a row of counts."""
-    if not has_endpoints and (matrix := find_matrix(table, rules.decimal)):
+    if not has_endpoints and not isinstance(table, EdgeTable) and (matrix := find_matrix(table, rules.decimal)):
         return _described(_matrix_edges(table, matrix, rules), rules)
+    return listed_edges(table, rules, has_endpoints)
+
+
+def listed_edges(table: Table, rules: Rules, has_endpoints: bool) -> Table:
+    """As `reshaped`, for a table that is no matrix."""
+    if isinstance(table, EdgeTable):
+        return table
     if len(table) - 1 in counts_in(table):
         note(describe_counts(table.where(0)))
         return table.take(slice(1, None))
@@ -84,7 +94,7 @@ def may_be_list(table: Table) -> bool:
     nodes = table.cells.to_series()
     sample = table.head
     if len(table.columns) == 2:
-        cells = [*sample.to_series(1), *(table.doubtful_header[0][1:] if table.doubtful_header else ())]
+        cells = [*sample.to_series(1), *table.doubtful_cells(table.columns[1:])]
         if not any(isinstance(cell, str) and re.search("[;|, ]", cell) for cell in cells):
             return False
     elif len(table.columns) < 3 or (table.has_names and not table.doubtful_header):
@@ -119,8 +129,7 @@ def without_wide_counts(file: str, text: str) -> str:
     pairs = [row for row in rows.values() if row]
     if len(first) != 3 or not all(map(str.isdecimal, first)) or {len(row) for row in pairs} != {2}:
         return text
-    stated = stated_edges(first, *(pl.Series(cells).str.strip_chars() for cells in zip(*pairs, strict=True)))
-    if first[0] != first[1] and max(stated, default=0) < len(pairs):
+    if first[0] != first[1] and stated_above([first, *pairs]) < len(pairs):
         return text
     note(describe_counts(f"{file}, line {top + 1}"))
     start = sum(len(line) + 1 for line in sample[:top])

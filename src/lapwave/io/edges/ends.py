@@ -9,18 +9,15 @@ import polars as pl
 
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.tables.id_column import holds_ids, id_candidates
-from lapwave.tables.ids import are_numbers, count_among, id_keys, jaccard
+from lapwave.tables.id_column import id_candidates
+from lapwave.tables.ids import are_numbers, count_among, id_keys, jaccard, mostly_among
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import either, listing
 
 # Patterns for the names of the two ends, the most telling first.
 _END_NAMES = (
     (r".*:start_id(\(.*\))?", r".*:end_id(\(.*\))?"),  # Neo4j's, with any space of ids in brackets
-    (
-        r"(source|src|from|sender|origin)(_?(node|id))*",
-        r"(target|dst|dest|destination|to|receiver)(_?(node|id))*",
-    ),
+    (r"(source|src|from|sender|origin)(_?(node|id))*", r"(target|dst|dest|destination|to|receiver)(_?(node|id))*"),
     (r"(source|src|from)_.*|.*_(source|src|from)", r"(target|dst|to)_.*|.*_(target|dst|to)"),
     (r"(?!column)\D+1|(.*_)?[au]", r"(?!column)\D+2|(.*_)?[bv]"),
 )
@@ -78,27 +75,34 @@ def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rule
             f"{table.file} is square, but does not hold the weights of an adjacency matrix. Correct its cells, "
             f"or name two columns of ids with {way_out}."
         )
-    if len(columns) > 2 and not table.has_names:
-        found = ends_by_contents(table, columns) or (columns[0], columns[1])
-        if nodes is None or list(found) == columns[:2]:
-            return found
-        keys = [id_keys(cells) for cells in id_candidates(nodes)]
-        return found if all(holds_ids(table[end], keys) for end in found) else (columns[0], columns[1])
-    if len(columns) > 2:
-        by_contents = list(ends_by_contents(table, [c for c in columns if c != table.index_column]) or ())
-        user_and_item = list(kinds_of(columns))
-        if nodes is not None:
-            keys = [id_keys(cells) for cells in id_candidates(nodes)]
-            columns = [column for column in columns if holds_ids(table[column], keys)]
-            columns = [column for column in columns if not re.fullmatch(_MEASURE, name_key(column))]
-        if len(columns) == 3 and table.index_column in columns:
-            columns.remove(table.index_column)
-        if len(columns := columns if len(columns) == 2 else user_and_item or by_contents) != 2:
-            raise InputError(
-                f"{table.file} has the columns {listing(table.columns)}. "
-                f"Name the two that hold node ids with {way_out}."
-            )
-    return columns[0], columns[1]
+    first_two = columns[0], columns[1]
+    if len(columns) == 2:
+        return first_two
+    if not table.has_names:
+        found = ends_by_contents(table, columns) or first_two
+        return found if nodes is None or found == first_two or len(_naming(nodes, table, found)) == 2 else first_two
+    possible = columns
+    if nodes is not None:
+        possible = [name for name in _naming(nodes, table, columns) if not re.fullmatch(_MEASURE, name_key(name))]
+    if len(possible) == 3:
+        possible = [name for name in possible if name != table.index_column]
+    if len(possible) == 2:
+        return possible[0], possible[1]
+    if user_and_item := list(kinds_of(columns)):
+        return user_and_item[0], user_and_item[1]
+    if by_contents := ends_by_contents(table, [name for name in columns if name != table.index_column]):
+        return by_contents
+    raise InputError(
+        f"{table.file} has the columns {listing(table.columns)}. Name the two that hold node ids with {way_out}."
+    )
+
+
+def _naming(nodes: Table, table: Table, columns: Sequence[str]) -> list[str]:
+    """Those of the columns of `table` that name little but the ids in some column of `nodes`."""
+    ids = [id_keys(cells) for cells in id_candidates(nodes)]
+    filled = [name for name in columns if not table[name].dtype.is_nested() and not table[name].has_nulls()]
+    named = {name: id_keys(table[name].unique()) for name in filled}
+    return [name for name in filled if any(mostly_among(named[name], keys) for keys in ids)]
 
 
 def check_ends(table: Table, ends: tuple[str, str]) -> None:
@@ -107,10 +111,9 @@ def check_ends(table: Table, ends: tuple[str, str]) -> None:
     start, end = (table[column].head(_CHECKED_ROWS) for column in ends)
     if start.dtype.is_nested() or end.dtype.is_nested():
         return
-    are_flags = all(
-        cells.cast(pl.Float64, strict=False).is_in([0.0, 1.0]).fill_null(False).all() for cells in (start, end)
-    )
-    are_zero = (start.cast(pl.Float64, strict=False) == 0) & (end.cast(pl.Float64, strict=False) == 0)
+    start, end = (cells.cast(pl.Float64, strict=False) for cells in (start, end))
+    are_flags = pl.concat([start, end]).is_in([0.0, 1.0]).fill_null(False).all()
+    are_zero = (start == 0) & (end == 0)
     if len(table.columns) > 4 and len(table) > 4 and (are_flags or 2 * are_zero.sum() > len(start)):
         raise InputError(
             f"{table.file} looks like a matrix, but not an adjacency matrix: its rows and columns differ. "
@@ -120,17 +123,15 @@ def check_ends(table: Table, ends: tuple[str, str]) -> None:
     if len(set(spaces)) == 2 and table[ends[0]].is_in(table[ends[1]].implode()).any():
         raise InputError(
             f"In {table.file}, {spaces[0]!r} and {spaces[1]!r} have ids of their own, and some are alike. "
-            "Give them prefixes in all tables, "
-            f"or read each id as one node with {way_out}."
+            f"Give them prefixes in all tables, or read each id as one node with {way_out}."
         )
 
 
 def ends_by_contents(table: Table, columns: Sequence[str]) -> tuple[str, str] | None:
     """The two of these columns that draw on one set of ids, or else those on either side of a relation's name."""
     sample = replace(table, cells=table.cells.head(_SAMPLE_ROWS))
-    values = {
-        name: distinct for name in columns[:_MOST_COLUMNS] if (distinct := _distinct_ids(sample[name])) is not None
-    }
+    distinct = {name: _distinct_ids(sample[name]) for name in columns[:_MOST_COLUMNS]}
+    values = {name: ids for name, ids in distinct.items() if ids is not None}
     if len(values) < 2:
         return None
     return _sharing_ids(sample, values) or _around_relation(sample, values, columns[:3])
@@ -145,9 +146,7 @@ def _sharing_ids(sample: Table, values: Values) -> tuple[str, str] | None:
         return None
     size = max(len(values[start]), len(values[end]))
     # The cities of both ends share values too, but are fewer than the ends, which recur unlike a row's own id.
-    if size < 3 or any(
-        size < len(distinct) < len(sample) and not are_numbers(distinct) for distinct in values.values()
-    ):
+    if size < 3 or any(size < len(ids) < len(sample) and not are_numbers(ids) for ids in values.values()):
         return None
     if not are_numbers(values[start]) and not are_numbers(values[end]):
         return best
@@ -180,7 +179,5 @@ def _distinct_ids(cells: pl.Series) -> pl.Series | None:
     if cells.dtype.is_nested() or cells.has_nulls():
         return None
     distinct = id_keys(cells.unique())
-    are_measures = (distinct.cast(pl.Float64, strict=False) % 1 > 0).fill_null(False) | distinct.str.contains(
-        _DATE_OR_TIME
-    )
-    return None if 2 * are_measures.sum() > len(distinct) else distinct
+    are_fractions = (distinct.cast(pl.Float64, strict=False) % 1 > 0).fill_null(False)
+    return None if 2 * (are_fractions | distinct.str.contains(_DATE_OR_TIME)).sum() > len(distinct) else distinct

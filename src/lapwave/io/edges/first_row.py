@@ -20,7 +20,7 @@ def with_first_edge(edges: Table, nodes: Table | None) -> Table:
     """The edges with a doubtful header as their first row, if its ends are ids."""
     if edges.doubtful_header is None:
         return edges
-    cells = [edges.doubtful_header[0][edges.columns.index(name)] for name in _likely_ends(edges)]
+    cells = edges.doubtful_cells(_likely_ends(edges))
     ids = named_ids(edges)
     if nodes is None:
         is_edge = any(occurs(cell, ids) or _is_formed_like(cell, ids) for cell in cells)
@@ -35,7 +35,7 @@ def named_ids(edges: Table) -> list[pl.Series]:
     """The likely ends, without the copies of a doubtful header that joining files leaves, and any listed nodes."""
     ends = [edges[name] for name in _likely_ends(edges)]
     if edges.doubtful_header and len(ends) == 2:
-        first, second = (edges.doubtful_header[0][edges.columns.index(cells.name)] for cells in ends)
+        first, second = edges.doubtful_cells(cells.name for cells in ends)
         is_other = ends[0].ne_missing(first) | ends[1].ne_missing(second)
         # Among a few rows, a copy is as likely a repeated edge.
         if is_other.sum() > 2:

@@ -11,16 +11,8 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable, Line, could_be_list, is_list, list_edges, spread
-from lapwave.io.edges.attributed import (
-    ATTRIBUTES,
-    NETWORKX_TOP,
-    is_lgl,
-    read_attributed,
-    read_lgl,
-    read_multiline,
-    without_top,
-)
-from lapwave.io.edges.stray_rows import stated_edges
+from lapwave.io.edges.attributed import NETWORKX_TOP, find_attributed_reader, without_top
+from lapwave.io.edges.stray_rows import stated_above
 from lapwave.tables.formats.delimited import (
     MARKS,
     SAMPLE_CHARACTERS,
@@ -60,15 +52,8 @@ def find_reader(text: str, extension: str, has_endpoints: bool) -> Reader | None
     data = [line for line in lines if not is_remark(line)]
     if not data:
         return None
-    attributed = [match for line in data if (match := re.match(ATTRIBUTES, line))]
-    if attributed and all(line.startswith(MARKS) or re.match(ATTRIBUTES, line) for line in data):
-        separator = attributed[0][2].strip(" ")[:1] or " "
-        if separator in attributed[0][1]:
-            return partial(read_attributed, separator)
-    if attributed and re.fullmatch(r".*\S[\s,;|]\d+\s*", data[0]):
-        return partial(read_multiline, attributed[0][2].strip(" ")[:1] or " ")
-    if is_lgl(lines, extension):
-        return read_lgl
+    if reader := find_attributed_reader(lines, data, extension):
+        return reader
     if top:
         return partial(_read_list, _list_separator(data), True)
     if has_endpoints or KONECT.match(text):
@@ -133,12 +118,9 @@ def _has_some_weights(rows: Sequence[list[str]]) -> bool:
     weights = [row[2] for row in rows if len(row) == 3]
     if set(map(len, rows)) != {2, 3} or not all(map(NUMBER.fullmatch, weights)):
         return False
-    if len(rows[0]) == 2 and len(weights) == len(rows) - 1:
-        starts, ends = (pl.Series([row[at] for row in rows[1:]]) for at in (0, 1))
-        if is_unlike_ids(rows[0], [starts, ends]) or max(stated_edges(rows[0], starts, ends), default=0) >= len(
-            weights
-        ):
-            return False
+    is_first_apart = len(rows[0]) == 2 and len(weights) == len(rows) - 1
+    if is_first_apart and (is_unlike_ids(rows[0], (row[:2] for row in rows[1:])) or stated_above(rows) >= len(weights)):
+        return False
     # One whole number too many is a slip, or a line of counts.
     return len(weights) > 1 or not weights[0].isdecimal()
 

@@ -52,6 +52,12 @@ def _has_figures(table: Table, ends: tuple[str, str]) -> pl.Series:
     return found
 
 
+def stated_above(rows: Sequence[Sequence[str]]) -> int:
+    """The most edges that the first of these rows could state, as `stated_edges` finds them, or −1."""
+    starts, ends = (pl.Series([row[at].strip() for row in rows[1:]]) for at in (0, 1))
+    return max(stated_edges(rows[0], starts, ends), default=-1)
+
+
 def stated_edges(row: Sequence[str | None], starts: pl.Series, ends: pl.Series) -> set[int]:
     """The numbers of edges that a first row would state if it held counts, as `n m` or `n n m`, above these ends.
 

@@ -80,9 +80,8 @@ class GraphFile:
             rows = np.concatenate([rows, reverses])
         cells = [ids.gather(pairs[0]), ids.gather(pairs[1]), *(values.gather(rows) for values in self.attributes)]
         frame = named_frame(["source", "target", *self.attributes.columns], cells)
-        return EdgeTable(
-            **vars(typed_table(self.nodes.file, frame, pl.Series(rows + 1), "edge")), numbering=(ids, pairs)
-        )
+        table = typed_table(self.nodes.file, frame, pl.Series(rows + 1), "edge")
+        return EdgeTable(**vars(table), numbering=(ids, pairs))
 
     def features_at(self, positions: np.ndarray) -> pl.DataFrame | sp.csr_array:
         """These nodes' rows of the feature matrix, with gaps at the position −1."""
@@ -241,6 +240,5 @@ def _column(values: np.ndarray) -> pl.Series:
         return pl.Series([cell if isinstance(cell, str) else None for cell in values.tolist()], dtype=pl.String)
     cells = pl.Series(values.astype(values.dtype.newbyteorder("=")))
     # In arrays of classes, −1 marks a node that has none.
-    return (
-        cells.set(cells == -1, None) if values.dtype.kind == "i" and values.min() == -1 and values.max() > 1 else cells
-    )
+    has_gaps = values.dtype.kind == "i" and values.min() == -1 and values.max() > 1
+    return cells.set(cells == -1, None) if has_gaps else cells

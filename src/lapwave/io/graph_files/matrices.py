@@ -14,7 +14,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from lapwave.errors import InputError
-from lapwave.io.graph_files.pickles import checked_csr, read_pickle
+from lapwave.io.graph_files.pickles import checked, read_pickle
 from lapwave.wording import listing
 
 # A matrix states its size in a few bytes, and each of its rows becomes a node with an id.
@@ -83,7 +83,7 @@ def read_npz(path: Path) -> Arrays:
     """SciPy's one matrix, or named arrays among which the graph is a square matrix or a list of edges."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
         if "format" in stored and "shape" in stored:
-            return Arrays.from_adjacency(_checked(sp.load_npz(path)))
+            return Arrays.from_adjacency(checked(sp.load_npz(path)))
         variables = _npz_variables(stored)
     if name := _named(_EDGES_NAME, variables):
         graph = _from_edge_list(variables, name)
@@ -111,7 +111,8 @@ def _npz_variables(stored: Any) -> dict[str, Any]:
     names = list(stored.files)
     for start in [name.removesuffix("indptr") for name in names if name.endswith(("_indptr", ".indptr"))]:
         parts = [start + part for part in _CSR_PARTS]
-        variables[start[:-1]] = checked_csr(*(stored[part] for part in parts))
+        data, indices, indptr, shape = (stored[part] for part in parts)
+        variables[start[:-1]] = checked(sp.csr_array((data, indices, indptr), tuple(shape)))
         names = [name for name in names if name not in parts]
     for name in names:
         try:
@@ -164,7 +165,7 @@ def read_mat(path: Path) -> Arrays:
     # The SuiteSparse collection, and many people, keep their variables in a struct.
     for struct in [value for value in stored.values() if isinstance(value, dict)]:
         stored = struct | stored
-    variables = {name: _checked(value) for name, value in stored.items() if getattr(value, "ndim", 0) in (1, 2)}
+    variables = {name: checked(value) for name, value in stored.items() if getattr(value, "ndim", 0) in (1, 2)}
     return _with_node_arrays(_take_adjacency(variables), variables, features_name=re.compile(".*"))
 
 
@@ -187,28 +188,18 @@ def _with_node_arrays(graph: Arrays, variables: dict[str, Any], features_name: r
         train = by_node[mask_names[0]]
         parts = [by_node.pop(name) if name else np.zeros_like(train) for name in mask_names]
         masks = np.stack([np.atleast_2d(part.T) != 0 for part in parts], axis=1)
-    columns = {}
-    blocks = []
-    unused = []
+    columns = {name: cells for name, value in by_node.items() if (cells := _as_column(name, value)) is not None}
+    blocks = {}
     for name, value in by_node.items():
-        if value is None:
-            unused.append(name)
-        elif value.ndim == 1:
-            columns[name] = value
-        elif _LABELS_NAME.fullmatch(name):
-            if (labels := _from_flags(value.toarray() if sp.issparse(value) else value)) is None:
-                unused.append(name)
-            else:
-                columns[name] = labels
-        elif features_name.fullmatch(name) and value.dtype.kind in "biuf":
-            blocks.append(value)
-        else:
-            unused.append(name)
+        is_numeric_matrix = value is not None and value.ndim == 2 and value.dtype.kind in "biuf"
+        if is_numeric_matrix and features_name.fullmatch(name) and not _LABELS_NAME.fullmatch(name):
+            blocks[name] = value
     features = None
-    if blocks:
-        features = (
-            sp.hstack(list(map(sp.csr_array, blocks)), "csr") if any(map(sp.issparse, blocks)) else np.hstack(blocks)
-        )
+    if any(map(sp.issparse, blocks.values())):
+        features = sp.hstack(list(map(sp.csr_array, blocks.values())), "csr")
+    elif blocks:
+        features = np.hstack(list(blocks.values()))
+    unused = [name for name in by_node if name not in columns and name not in blocks]
     target = _named(_LABELS_NAME, columns)
     return replace(graph, features=features, columns=columns, labels=target, masks=masks, unused=unused)
 
@@ -220,11 +211,16 @@ def _by_node(value: Any, num_nodes: int) -> Any:
     return value if value.shape[0] == num_nodes else value.T
 
 
-def _from_flags(flags: np.ndarray) -> np.ndarray | None:
-    """Classes, with NaN for none, unless some node has several labels. Measurements are neither."""
+def _as_column(name: str, value: Any) -> np.ndarray | None:
+    """A vector as it is, and flags of labels as classes, with NaN for none, unless some node has several labels."""
+    if value is None or value.ndim == 1:
+        return value
+    if not _LABELS_NAME.fullmatch(name):
+        return None
+    flags = value.toarray() if sp.issparse(value) else value
     if flags.shape[1] == 1:
         return flags[:, 0]
-    if (flags % 1 > 0).any():
+    if (flags % 1 > 0).any():  # These are measurements.
         return None
     flags = flags > 0
     if (flags.sum(axis=1) > 1).any():
@@ -244,10 +240,3 @@ def _is_square(value: Any) -> bool:
 def check_size(num_nodes: int) -> None:
     if num_nodes > MOST_NODES:
         raise InputError(f"its {num_nodes:,} nodes are more than the limit of {MOST_NODES:,}")
-
-
-def _checked(matrix: Any) -> Any:
-    """SciPy trusts the indices of a compressed matrix, and would read out of bounds."""
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-    return matrix

@@ -9,7 +9,7 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.io.graph_files.graph_file import GraphFile, are_names
 from lapwave.notes import note
-from lapwave.tables.id_column import id_candidates
+from lapwave.tables.id_column import id_candidates, id_rank
 from lapwave.tables.ids import are_numbers, count_among, id_keys, locate
 from lapwave.tables.table import Table, column_names, name_key
 from lapwave.wording import count, listing
@@ -77,9 +77,8 @@ def match_nodes(
     positions = pl.Series(locate(table[best], id_keys(ids)))
     positions = positions.set(positions < 0, None)
     names = graph.id_column({graph.nodes.find(name) for name in (*named, *kept)})
-    added = [
-        cells for cells in graph.nodes.cells.get_columns()[1:] if cells.name != names and not table.find(cells.name)
-    ]
+    attributes = graph.nodes.cells.get_columns()[1:]
+    added = [cells for cells in attributes if cells.name != names and not table.find(cells.name)]
     return Nodes(replace(table, cells=table.cells.hstack([cells.gather(positions) for cells in added])), best, ids)
 
 
@@ -88,7 +87,7 @@ def _best_match(graph: GraphFile, table: Table, candidates: list[pl.Series]) -> 
     ways = namings(graph)
     keys = {cells.name: id_keys(cells) for cells in candidates}
     matches = [_Match(count_among(id_keys(ids), keys[name]), name, ids) for ids in ways for name in keys]
-    matches.sort(key=lambda match: (-match.found, match.column == table.index_column))
+    matches.sort(key=lambda match: (-match.found, id_rank(table, match.column)))
     if not matches:
         return _Match(0, "", ways[0])
     best = matches[0]

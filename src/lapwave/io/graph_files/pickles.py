@@ -55,17 +55,17 @@ def read_pickle(file: IO[bytes]) -> Any:
     return _built(_Unpickler(file, encoding="latin1").load())
 
 
-def checked_csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> scipy.sparse.csr_array:
-    """A CSR matrix from a file's arrays. By default SciPy trusts indices, and would read out of bounds."""
-    matrix = scipy.sparse.csr_array((data, indices, indptr), shape=tuple(shape))
-    matrix.check_format(full_check=True)
+def checked(matrix: Any) -> Any:
+    """Any array from a file. SciPy trusts the indices of a compressed matrix, and would read out of bounds."""
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
     return matrix
 
 
 def _built(value: Any) -> Any:
     if isinstance(value, _Matrix):
         data, indices, indptr = (_built(value.state[key]) for key in ("data", "indices", "indptr"))
-        return checked_csr(data, indices, indptr, value.state["_shape"])
+        return checked(scipy.sparse.csr_array((data, indices, indptr), tuple(value.state["_shape"])))
     if not isinstance(value, _Array):
         return value
     _, shape, dtype, fortran, content = value.state

@@ -60,8 +60,7 @@ def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ig
     if not timing and keys.is_duplicated().any():
         timing = [_shared_time(table, others, sensor)]
     reading = _reading_column(table, [name for name in others if name not in timing], sensor)
-    if keys.has_nulls():
-        raise InputError(f"{table.first(sensor, keys.is_null())}, but a reading needs a sensor. Fill or remove it.")
+    table.check_filled(sensor, "a reading needs a sensor")
     if size and (canonical_order(keys.unique(maintain_order=True)) != np.arange(size)).any():
         raise InputError(
             f"The sensors in column {sensor!r} of {table.file} do not first appear in the order of their ids, so it is "
@@ -112,11 +111,8 @@ def _reading_column(table: Table, columns: list[str], sensor: str) -> str:
     changing = [name for name in numeric if table.cells.n_unique([sensor, name]) > table[sensor].n_unique()]
     if len(found := changing or numeric) == 1:
         return found[0]
-    advice = (
-        f"Clean one of {listing(found)} at a time: pass the others to {option('ignore')}."
-        if found
-        else "None has numbers."
-    )
+    choice = f"Clean one of {listing(found)} at a time: pass the others to {option('ignore')}."
+    advice = choice if found else "None has numbers."
     raise InputError(f"{table.file} names a sensor in each row, so one column must hold the readings. {advice}")
 
 

@@ -1,6 +1,5 @@
 """Read a table with a column for each sensor and a row for each time."""
 
-import contextlib
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +13,9 @@ from lapwave.notes import note
 from lapwave.signal.cleaning.limits import check_size
 from lapwave.tables.cells.numbers import read_numbers, without_gaps
 from lapwave.tables.formats.delimited import find_dialect, split_all
-from lapwave.tables.formats.parquet import PARQUET
+from lapwave.tables.formats.parquet import is_parquet, parquet_shape
 from lapwave.tables.layout import FIGURE_START, has_header_above_figures, holds_figures_or_ids
-from lapwave.tables.readers import extension, is_delimited, read_table, read_text
+from lapwave.tables.readers import is_delimited, read_table, read_text
 from lapwave.tables.table import Table
 from lapwave.wording import count, listing, option
 
@@ -45,8 +44,7 @@ def read_sheet(path: Path, encoding: str | None, ids: pl.Series) -> Sheet:
         table = table.with_first_row_as_header()
     else:
         table = table.renamed([""] * len(table.columns))
-    if not len(table):
-        raise InputError(f"{path} has no rows of data.")
+    table = table.nonempty()
     if header is None:
         return Sheet(table, None)
     # A separator at the end of each row makes a column of nothing.
@@ -68,28 +66,17 @@ def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series) -> Table:
 
 def _read_other(path: Path, encoding: str | None) -> Table:
     """Any other format, with the empty rows that `read_table` drops put back."""
-    if extension(path) in PARQUET and path.is_file():
-        # A damaged file is for `read_table` to report.
-        with contextlib.suppress(pl.exceptions.PolarsError, OSError):
-            _check_room(path, _parquet_rows(path), len(pl.read_parquet_schema(path)))
+    if shape := is_parquet(path) and parquet_shape(path):
+        _check_room(path, *shape)
     table = read_table(path, encoding)
     if nested := [cells.name for cells in table.cells if cells.dtype.is_nested()]:
         raise InputError(f"{path}: column {nested[0]!r} holds lists. Give each sensor a column of its own.")
-    first = table.lines[0]
-    last = table.lines[-1]
-    if extension(path) in PARQUET:
-        first = 1
-        last = _parquet_rows(path)
+    first, last = (1, shape[0]) if shape else table.lines[[0, -1]]
     lines = pl.int_range(first, last + 1, eager=True) if table.unit == "row" else table.lines
-    rows = pl.repeat(None, len(lines), dtype=pl.Int64, eager=True).scatter(
-        lines.search_sorted(table.lines), range(len(table))
-    )
+    rows = pl.repeat(None, len(lines), dtype=pl.Int64, eager=True)
+    rows.scatter(lines.search_sorted(table.lines), range(len(table)))
     cells = table.cells.select(pl.all().gather(rows))
     return replace(table, cells=cells.cast({pl.Float32: pl.Float64}).cast(pl.String), lines=lines)
-
-
-def _parquet_rows(path: Path) -> int:
-    return int(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item())
 
 
 def _check_room(path: Path, rows: int, columns: int) -> None:

@@ -11,11 +11,12 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import read_edges
+from lapwave.io.edges.edge_tables import listed_edges
 from lapwave.notes import collecting, keep, note
 from lapwave.signal import Locations
 from lapwave.signal.cleaning.weights import from_distances
 from lapwave.tables.cells.numbers import parse_numbers, possible_readings
-from lapwave.tables.id_column import one_row_per_node
+from lapwave.tables.id_column import id_rank, one_row_per_node
 from lapwave.tables.ids import caseless_keys, count_among, id_keys, locate
 from lapwave.tables.square import Matrix, find_matrix
 from lapwave.tables.table import Table, name_key
@@ -45,14 +46,9 @@ class Coordinates:
         _, axes = _find_axes(table)
         columns = [name for name in table.columns if name not in axes]
         if not columns:
-            raise InputError(
-                f"{table.file} has no column of ids. Add one that holds the names of the signals' columns."
-            )
-
-        def fitness(name: str) -> tuple[int, bool]:
-            return count_among(header, caseless_keys(table[name])), name != table.index_column
-
-        column = max(columns, key=fitness)
+            raise InputError(f"{table.file} has no column of ids. Add one with the names of the signals' columns.")
+        found = {name: count_among(header, caseless_keys(table[name])) for name in columns}
+        column = min(columns, key=lambda name: (-found[name], id_rank(table, name)))
         table = one_row_per_node(table, column, header)
         return Coordinates(table, table[column].cast(pl.String), decimal)
 
@@ -116,11 +112,10 @@ class Connections:
     def read(table: Table, header: pl.Series, endpoints: tuple[str, str] | None, rules: Rules) -> "Connections":
         if not endpoints and is_square(table) and (matrix := find_matrix(_finite(table), rules.decimal, header)):
             return _of_matrix(table, matrix)
+        table = listed_edges(table, rules, bool(endpoints))
         table = table.with_header_settled([header], table.columns[:2], fold=True)
         distance = None if rules.weight or table.find("weight") else _named(table, _DISTANCE)
-        nodes = (
-            Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header)))) if len(header) else None
-        )
+        nodes = Table("the signals' header", header.to_frame("id"), pl.Series(range(len(header)))) or None
         with collecting() as said:
             edges = read_edges(table, nodes, endpoints, replace(rules, weight=distance or rules.weight), ())
             # Numbers that turn out to mean nothing are dropped again, by the held-out error.

@@ -8,9 +8,8 @@ import polars as pl
 
 from lapwave.io.sensors.long_rows import LongRows
 from lapwave.io.sensors.sensor_tables import SensorTables
-from lapwave.tables.formats.parquet import PARQUET
+from lapwave.tables.formats.parquet import is_parquet, read_stored
 from lapwave.tables.layout import NUMBER
-from lapwave.tables.readers import extension
 from lapwave.tables.table import column_names, named_frame
 
 # With a sign in front, a spreadsheet would take it for a formula.
@@ -32,8 +31,8 @@ def rewritten(tables: SensorTables, values: np.ndarray, as_text: bool) -> pl.Dat
         lines = long.sheet.table.lines
         numeric = [long.reading]
         header = long.sheet.header
-    if not as_text and extension(path := Path(tables.table.file)) in PARQUET:
-        original = pl.read_parquet(path, glob=False)[lines - 1]
+    if not as_text and is_parquet(path := Path(tables.table.file)):
+        original = read_stored(path)[lines - 1]
         frame = _with_types_of(frame, _lengthened(long, original, frame) if long else original, numeric)
     if header and len(set(header)) == len(header):
         frame.columns = header

@@ -10,6 +10,7 @@ import polars as pl
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.io.edges.edge_tables import open_edges
 from lapwave.io.sensors.long_rows import LongRows, find_long_rows
 from lapwave.io.sensors.readings import Sheet, holds_words, read_readings, read_sheet
 from lapwave.io.sensors.relations import Connections, Coordinates, bare_matrix_size, is_square, possible_ids
@@ -77,7 +78,10 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
             f"{option('endpoints')} and {option('weight')} name columns of {option('edges')}. "
             f"With {option('coordinates')}, leave them out."
         )
-    relations = read_table(source, files.encoding)
+    if files.edges:
+        relations = open_edges(source, files.encoding, rules, bool(files.endpoints))
+    else:
+        relations = read_table(source, files.encoding)
     keys = possible_ids(relations)
     sheet = read_sheet(files.signals, files.encoding, keys)
     if files.coordinates or not is_square(relations):
@@ -201,6 +205,4 @@ def _only_times(table: Table, timing: Sequence[str], sensors: Sequence[str]) -> 
     if timing and 0 < (is_timeless := ~has_digits(table[timing[0]])).sum() < len(table):
         has_figure = table.cells.filter(is_timeless).select(pl.any_horizontal(pl.all().str.contains(FIGURE_START)))
         table = table.filter((~is_timeless).scatter(is_timeless.arg_true(), has_figure.to_series().fill_null(False)))
-    if not len(table):
-        raise InputError(f"{table.file} has no rows of data.")
-    return table
+    return table.nonempty()

@@ -12,9 +12,9 @@ from lapwave.io.edges.edge_tables import (
     as_konect,
     counts_in,
     describe_counts,
-    edges_of_text,
     is_konect,
     may_be_list,
+    open_text,
     reshaped,
     without_wide_counts,
 )
@@ -35,8 +35,8 @@ def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, h
         while head.count("\n") <= HEAD_ROWS and (block := next(blocks, None)) is not None:
             head += block
         if find_reader(head, extension(source), has_endpoints):
-            whole = edges_of_text(source, "".join([head, *blocks]), rules, has_endpoints)
-            return iter([replace(whole, is_piece=True)])
+            whole = open_text(source, "".join([head, *blocks]), rules, has_endpoints)
+            return iter([replace(reshaped(whole, rules, has_endpoints), is_piece=True)])
         if is_konect(head):
             blocks = (block.replace("\t", " ") for block in chain([head], blocks))
         else:

@@ -32,9 +32,8 @@ def parse_dates(table: Table, column: str, order: str | None) -> pl.Series:
 def date_order(table: Table, column: str, order: str | None) -> str | None:
     """The order in which `parse_dates` reads the column, or None if both give the same dates."""
     readings = _read_days(table[column].cast(pl.String))
-    return (
-        None if readings["day-first"].equals(readings["month-first"]) else _find_order(table, column, readings, order)
-    )
+    are_alike = readings["day-first"].equals(readings["month-first"])
+    return None if are_alike else _find_order(table, column, readings, order)
 
 
 def _read_days(cells: pl.Series) -> dict[str, pl.Series]:
@@ -52,9 +51,8 @@ def _read_days(cells: pl.Series) -> dict[str, pl.Series]:
 def _days(long: pl.Series, short: pl.Series, formats: tuple[str, ...]) -> pl.Series:
     year_first = long.str.contains(r"^\d{4}").fill_null(False)
     by_year = {"%Y-": long.set(~year_first, None), "-%Y": long.set(year_first, None), "-%y": short}
-    readings = (
-        pl.lit(by_year.get(form[:3], by_year.get(form[-3:]))).str.to_date(form, strict=False) for form in formats
-    )
+    texts = {form: by_year.get(form[:3], by_year.get(form[-3:])) for form in formats}
+    readings = (pl.lit(text).str.to_date(form, strict=False) for form, text in texts.items())
     return pl.select(pl.coalesce(readings)).to_series()
 
 

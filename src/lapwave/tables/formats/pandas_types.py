@@ -11,13 +11,10 @@ _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 _CLOCK_UNITS = {"h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s", "ms": "ms", "us": "us", "ns": "ns"}
 
 
-def is_extension(cells: pl.Series) -> bool:
-    return isinstance(cells.dtype, pl.BaseExtension)
-
-
 def from_extension(cells: pl.Series) -> pl.Series:
     """A period as its first moment, an interval as pandas prints it, and any other type as it is stored."""
-    assert isinstance(cells.dtype, pl.BaseExtension)
+    if not isinstance(cells.dtype, pl.BaseExtension):
+        return cells
     name = cells.dtype.ext_name()
     stored = cells.ext.storage()
     if name == "pandas.period":

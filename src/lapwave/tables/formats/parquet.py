@@ -28,14 +28,25 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_parquet(path: Path) -> Table:
-    with _opening(path):
-        return typed_table(str(path), _scan(path).collect())
+    with _opening(path) as frame:
+        return typed_table(str(path), frame.collect())
+
+
+def parquet_shape(path: Path) -> tuple[int, int]:
+    """The numbers of rows, empty ones too, and of columns. No cell is read."""
+    with _opening(path) as frame:
+        return frame.select(pl.len()).collect().item(), frame.collect_schema().len()
+
+
+def read_stored(path: Path) -> pl.DataFrame:
+    """The cells in the types that they were stored in."""
+    with _opening(path) as frame:
+        return frame.collect() if path.is_dir() else pl.read_parquet(path, glob=False)
 
 
 def parquet_pieces(path: Path, size: int) -> Iterator[Table]:
     """The rows of `read_parquet`, in pieces of about `size` bytes."""
-    with _opening(path):
-        frame = _scan(path)
+    with _opening(path) as frame:
         # A cell takes about 16 bytes in memory.
         rows = max(size // (16 * max(frame.collect_schema().len(), 1)), 1)
         start = 1
@@ -45,11 +56,11 @@ def parquet_pieces(path: Path, size: int) -> Iterator[Table]:
 
 
 @contextmanager
-def _opening(path: Path) -> Iterator[None]:
+def _opening(path: Path) -> Iterator[pl.LazyFrame]:
     # It stays set, since several tables are read in turns.
     os.environ[_ANY_TIME_ZONE] = "1"
     with reading(path, "Parquet", pl.exceptions.PolarsError):
-        yield
+        yield _scan(path)
 
 
 def _parts(folder: Path) -> list[Path]:

@@ -40,16 +40,11 @@ def read_gexf(text: str) -> Records:
 def _read_graph(graph: Element) -> Records:
     keys = _keys(graph, "edge")
     default = graph.get("defaultedgetype", "undirected")
-    edges = [
+    edges = []
+    for edge in graph.iter("edge"):
         # A mutual edge runs both ways, as an undirected one does.
-        Edge(
-            edge.get("source", ""),
-            edge.get("target", ""),
-            edge.get("type", default) == "directed",
-            _attributes(edge, keys),
-        )
-        for edge in graph.iter("edge")
-    ]
+        is_directed = edge.get("type", default) == "directed"
+        edges.append(Edge(edge.get("source", ""), edge.get("target", ""), is_directed, _attributes(edge, keys)))
     return Records(list(_nodes(graph, _keys(graph, "node"))), edges)
 
 

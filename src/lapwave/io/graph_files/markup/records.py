@@ -3,8 +3,7 @@
 import html
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lapwave.errors import InputError
@@ -63,12 +62,8 @@ def union(graphs: Sequence[Records]) -> Records:
     elif len({node.id for node in nodes}) < len(nodes):
         text += ", in which an id that recurs is the same node"
     note(f"{text}.")
-    return Records(
-        list(chain.from_iterable(graph.nodes for graph in graphs)),
-        list(chain.from_iterable(graph.edges for graph in graphs)),
-        graphs[0].names,
-        graphs[0].weight,
-    )
+    nodes = [node for graph in graphs for node in graph.nodes]
+    return replace(graphs[0], nodes=nodes, edges=[edge for graph in graphs for edge in graph.edges])
 
 
 def disputed_node(nodes: Iterable[Node]) -> str | None:
@@ -85,4 +80,4 @@ def disputed_node(nodes: Iterable[Node]) -> str | None:
 def _with_suffix(graph: Records, suffix: str) -> Records:
     nodes = [node._replace(id=node.id + suffix) for node in graph.nodes]
     edges = [edge._replace(source=edge.source + suffix, target=edge.target + suffix) for edge in graph.edges]
-    return Records(nodes, edges, graph.names, graph.weight)
+    return replace(graph, nodes=nodes, edges=edges)
