@@ -30,10 +30,10 @@ def run_files(out, writer):
 
 
 def save_store(out, writer, overwrite):
-    stores.check_destination(out, overwrite)
-    with stores.drafting(out, overwrite) as draft:
+    stores.STORE.check_destination(out, overwrite)
+    with stores.writing_store(out, overwrite) as (draft, contents):
         (draft / "file").write_bytes(bytes([writer]))
-        stores.publish(draft, {"writer": writer})
+        contents["writer"] = writer
 
 
 def load_store(out):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from lapwave.errors import InputError
-from lapwave.storage.runs import FORMAT_VERSION, read_run, write_run
+from lapwave.storage.runs import RUN, read_run, write_run
 
 
 def save(folder, value, overwrite=False):
@@ -169,7 +169,7 @@ def test_a_truncated_run_is_named_and_can_be_replaced(tmp_path, pattern):
     with pytest.raises(InputError, match=f"{path.name} is truncated or damaged"):
         read_run(tmp_path)
     save(tmp_path, 1, overwrite=True)
-    assert read_run(tmp_path)["version"] == FORMAT_VERSION
+    assert read_run(tmp_path)["version"] == RUN.version
 
 
 def test_a_missing_run_and_a_newer_format_are_named(tmp_path):

@@ -14,7 +14,7 @@ from lapwave.errors import InputError
 from lapwave.storage.destinations import check_writable, writing
 from lapwave.storage.locks import holding, lock_file
 from lapwave.storage.runs import MANIFEST
-from lapwave.storage.switching import replace_files
+from lapwave.storage.switching import replacing, write_files
 from lapwave.tables.writing import to_bytes
 from lapwave.wording import option
 
@@ -54,7 +54,8 @@ def _check_own(folder: Path, overwrite: bool) -> None:
 def _write(folder: Path, files: dict[str, bytes]) -> None:
     """Write `files` and, at the same stroke, the checksums of all the demo's files."""
     record = b"\n".join(map(_checksum, (_present(folder) | files).values()))
-    replace_files(folder / _RECORD, files | {_RECORD: record})
+    with replacing(folder / _RECORD) as new:
+        write_files(new, files | {_RECORD: record})
 
 
 def _present(folder: Path) -> dict[str, bytes]:

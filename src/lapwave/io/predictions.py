@@ -11,7 +11,6 @@ import polars as pl
 from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.errors import InputError
 from lapwave.storage.files import check_file
-from lapwave.storage.stores import data_files
 from lapwave.tables.ids import canonical_order
 
 PREDICTIONS_FILE = "predictions.csv"
@@ -51,5 +50,5 @@ def input_files(tables: Iterable[Path | None], dataset: str | None = None) -> li
     files += [part for path in filter(os.path.isdir, files) for part in path.rglob("*.parquet")]
     if dataset and os.path.isdir(dataset):  # noqa: PTH112 (never raises)
         # Of the data sets, only stores and those in OGB's layout have files that an output could be named like.
-        files += [*data_files(Path(dataset)), *Path(dataset).glob("raw/*"), *Path(dataset).glob("split/*/*")]
+        files += [file for place in ("data-*/*", "raw/*", "split/*/*") for file in Path(dataset).glob(place)]
     return files

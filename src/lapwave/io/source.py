@@ -38,9 +38,13 @@ class Files:
         """With a sheet named for each role, if the edges and the nodes are in one workbook of several."""
         return replace(self, **find_sheets(self.edges, self.nodes, self.features))
 
+    @property
+    def paths(self) -> dict[str, Path]:
+        """By role, the tables that are files."""
+        return {role: path for role in ROLES if isinstance(path := getattr(self, role), Path)}
+
     def state(self) -> dict[str, Any]:
-        tables = dict(zip(ROLES, (self.edges, self.nodes, self.features), strict=True))
-        paths = {role: str(path.absolute()) if isinstance(path, Path) else None for role, path in tables.items()}
+        paths = dict.fromkeys(ROLES) | {role: str(path.absolute()) for role, path in self.paths.items()}
         return paths | {"id": self.id, "endpoints": self.endpoints, "encodings": self.encodings}
 
     @classmethod

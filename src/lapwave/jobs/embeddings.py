@@ -15,7 +15,7 @@ from lapwave.jobs.job import FROM_POSITION, Job, Say
 from lapwave.jobs.sources import named_files, source_of
 from lapwave.learn.embeddings.embedder import NodeEmbedder
 from lapwave.learn.evaluation.summary import Summary
-from lapwave.storage.runs import check_destination
+from lapwave.storage.runs import RUN
 from lapwave.tables.writing import write_table
 from lapwave.wording import count
 
@@ -50,7 +50,7 @@ def embed_nodes(
     files = named_files(given).values()
     check_output(out, overwrite, files, source.dataset)
     if run:
-        check_destination(run, [], overwrite, input_files(files, source.dataset))
+        RUN.check_destination(run, overwrite, [], input_files(files, source.dataset))
         if run.resolve().is_relative_to(out.resolve()):
             raise InputError(f"--out and --save both name {out}. Choose two names.")
     data = EmbeddingJob.read(source)

@@ -15,7 +15,7 @@ from lapwave.jobs.sources import named_files, source_of
 from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
 from lapwave.learn.distributed import cooperating, place_in
 from lapwave.learn.evaluation.summary import Summary
-from lapwave.storage.runs import check_destination
+from lapwave.storage.runs import RUN
 from lapwave.tables.writing import in_pieces
 
 
@@ -44,7 +44,7 @@ def train_run(
             raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
         if is_first := not place_in(group)[0]:
             inputs = input_files(named_files(given).values(), source.dataset)
-            check_destination(out, [PREDICTIONS_FILE, REPORT_FILE], overwrite, inputs)
+            RUN.check_destination(out, overwrite, [PREDICTIONS_FILE, REPORT_FILE], inputs)
         data = kind.read(source)
         notes = list(map(str, data.notes))
         if is_first:

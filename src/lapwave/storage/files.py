@@ -7,7 +7,7 @@ from pathlib import Path
 from lapwave.errors import InputError
 from lapwave.storage.destinations import check_replaceable, check_writable, writing
 from lapwave.storage.locks import holding, lock_file
-from lapwave.storage.switching import Content, replace_files
+from lapwave.storage.switching import Content, replacing, write_files
 from lapwave.wording import option
 
 
@@ -23,4 +23,5 @@ def write_file(path: Path, content: Content, overwrite: bool) -> None:
     with writing(path.parent), holding(lock_file(path)):
         # Another process may have written it since the work began.
         check_file(path, overwrite)
-        replace_files(path, {path.name: content})
+        with replacing(path) as new:
+            write_files(new, {path.name: content})

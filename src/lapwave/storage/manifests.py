@@ -3,13 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lapwave.errors import InputError
-from lapwave.storage.locks import holding, lock_file
 
 Result = TypeVar("Result")
 
@@ -20,7 +19,7 @@ _SIGNS_OF_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, Arithmet
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of saved folder. Its manifest is `NOUN.json`, and starts with the format's name and version."""
+    """`NOUN.json`, which starts with the name and the version of the folder's format."""
 
     noun: str
     version: int
@@ -30,9 +29,6 @@ class Format:
     @property
     def manifest(self) -> str:
         return f"{self.noun}.json"
-
-    def locked(self, folder: Path, wait: bool = True) -> AbstractContextManager[None]:
-        return holding(lock_file(folder / self.manifest), wait)
 
     def encode(self, fields: Mapping[str, Any], allow_nan: bool = False) -> bytes:
         header = {"format": f"lapwave-{self.noun}", "version": self.version}

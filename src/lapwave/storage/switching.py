@@ -7,11 +7,10 @@ and one rename turns `current` to the new. Then the files themselves take the li
 import errno
 import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lapwave.storage.access import copy_access
 from lapwave.storage.locks import holding, lock_file
 
 _STAGES = ".lapwave-" + "[0-9a-f]" * 16 + ".partial"
@@ -20,55 +19,99 @@ _STAGES = ".lapwave-" + "[0-9a-f]" * 16 + ".partial"
 Content = bytes | Iterable[bytes]
 
 
-def replace_files(
-    locked: Path, files: Mapping[str, Content], removed: Collection[str] = (), like: Mapping[str, str] | None = None
-) -> None:
-    """Write `files` and delete `removed`, beside the path whose lock the caller holds.
+@contextmanager
+def replacing(locked: Path, earlier: Collection[str] = (), like: Callable[[str], str] = str) -> Iterator[Path]:
+    """A private folder in which to write. What it holds at the end takes the place of the `earlier` names.
 
-    A file is open to whom the one that it replaces was: that of its name, or the one that `like` gives for its name.
-    Where there are no links, the files are renamed one by one, in order.
+    They lie beside the path whose lock the caller holds. A new file is open to whom the one that it replaces was,
+    whose name `like` gives, or else as `locked` is. A new folder must have a name that was never used.
     """
-    folder = locked.parent
-    stage = _stage(locked)
-    names = [*files, *removed]
+    stage = stage_of(locked)
+    new = stage / "new"
     settle_interrupted(locked)
     try:
-        (stage / "new").mkdir(parents=True)
-        for name, content in files.items():
-            with (stage / "new" / name).open("xb") as stream:
-                copy_access(folder / (like or {}).get(name, name), stage / "new" / name)
-                stream.writelines([content] if isinstance(content, bytes) else content)
-                stream.flush()
-                os.fsync(stream.fileno())
-        if len(names) > 1 and os.name == "posix" and _make_links(stage, names):
-            for name in names:
-                (stage / "links" / name).replace(folder / name)
-            (stage / "next").replace(stage / "current")
-        else:
-            for name in files:
-                (stage / "new" / name).replace(folder / name)
-            for name in removed:
-                (folder / name).unlink(missing_ok=True)
+        new.mkdir(mode=0o700, parents=True)
+        yield new
+        for path in new.iterdir():
+            _finish(path, locked.with_name(like(path.name)), locked)
+        _switch(locked, earlier)
     finally:
-        _settle(stage)
+        with suppress(OSError):  # Then the next save tidies up.
+            _settle(stage)
+
+
+def write_files(folder: Path, files: Mapping[str, Content]) -> None:
+    for name, content in files.items():
+        with (folder / name).open("xb") as stream:
+            stream.writelines([content] if isinstance(content, bytes) else content)
 
 
 def settle_interrupted(locked: Path) -> None:
-    """Tidy up after any `replace_files` that was killed beside this locked path. No name changes its content."""
-    _settle(_stage(locked))
+    """Tidy up after any `replacing` that was killed beside this locked path. No name changes its content."""
+    _settle(stage_of(locked))
     for stage in list(locked.parent.glob(_STAGES)):
         # Its lock is taken if it is still being written, and it may be another user's.
         with suppress(OSError), holding(stage.with_suffix(".lock"), wait=False):
             _settle(stage)
 
 
-def _stage(locked: Path) -> Path:
+def stage_of(locked: Path) -> Path:
     return lock_file(locked).with_suffix(".partial")
+
+
+def _finish(new: Path, earlier: Path, locked: Path) -> None:
+    """Sync a file or a folder of files, and give it its access."""
+    if new.is_dir():
+        for path in new.iterdir():
+            _finish(path, earlier / path.name, locked)
+    else:
+        with new.open("ab") as stream:
+            os.fsync(stream.fileno())
+    _copy_access(earlier if earlier.exists() or new.is_dir() else locked, new)
+
+
+def _copy_access(earlier: Path, new: Path) -> None:
+    """Give `new` the mode, access list, group and owner of `earlier`, if that exists and as far as we may."""
+    with suppress(FileNotFoundError):
+        status = earlier.stat()
+        if os.name == "posix":
+            # Any member may hand a file to a group, but only root to another owner.
+            with suppress(OSError):
+                os.chown(new, -1, status.st_gid)
+                os.chown(new, status.st_uid, -1)
+        # File systems without modes refuse this.
+        with suppress(PermissionError):
+            shutil.copystat(earlier, new)
+            os.utime(new)
+
+
+def _switch(locked: Path, earlier: Collection[str]) -> None:
+    folder = locked.parent
+    stage = stage_of(locked)
+    # No reader knows of a new folder until a file names it, so folders come before the switch and go after it.
+    for path in list((stage / "new").glob("*/")):
+        path.replace(folder / path.name)
+    old_folders = {name for name in earlier if (folder / name).is_dir()}
+    files = sorted((path.name for path in (stage / "new").iterdir()), key=lambda name: name == locked.name)
+    removed = sorted(set(earlier) - old_folders - set(files))
+    if len(names := files + removed) > 1 and os.name == "posix" and _make_links(stage, names):
+        for name in names:
+            (stage / "links" / name).replace(folder / name)
+        (stage / "next").replace(stage / "current")
+    else:
+        for name in files:  # The manifest comes last.
+            (stage / "new" / name).replace(folder / name)
+        for name in removed:
+            (folder / name).unlink(missing_ok=True)
+    for name in old_folders:
+        # On Windows, what a reader has mapped stays until the next save.
+        shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def _make_links(stage: Path, names: list[str]) -> bool:
     """Prepare all that needs space on the disk. Returns whether the file system has links."""
     try:
+        shutil.copymode(stage, stage / "new")  # Readers will pass through it.
         (stage / "old").mkdir()
         (stage / "links").mkdir()
         (stage / "current").symlink_to("old")

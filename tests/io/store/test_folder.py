@@ -55,14 +55,16 @@ def test_every_damaged_file_is_named(data):
 def test_right_checksums_do_not_vouch_for_the_arrays(data, name, change, message):
     contents = json.loads((STORE / "store.json").read_text())["store"]
     np.save(data / f"{name}.npy", change(np.load(data / f"{name}.npy")))
-    stores.publish(data, {key: value for key, value in contents.items() if key != "files"})
+    with stores.writing_store(STORE, overwrite=True) as (draft, new):
+        shutil.copytree(data, draft, dirs_exist_ok=True)
+        new |= {key: value for key, value in contents.items() if key not in ("data", "files")}
     with pytest.raises(InputError, match=f"is damaged .*{message}"):
         open_store(STORE)
 
 
 def test_what_is_no_store_or_a_newer_one(data):
     manifest = STORE / "store.json"
-    manifest.write_text(manifest.read_text().replace(f'"version": {stores.FORMAT_VERSION}', '"version": 99'))
+    manifest.write_text(manifest.read_text().replace(f'"version": {stores.STORE.version}', '"version": 99'))
     with pytest.raises(InputError, match=r"format 99, .* Upgrade"):
         open_store(STORE)
     with pytest.raises(InputError, match=r"it has no store\.json"):
@@ -75,8 +77,44 @@ def test_nothing_is_replaced_unasked(data):
     with pytest.raises(InputError, match="is a file"):
         import_tables(Source(CSV), CSV.edges, overwrite=True)
     Path("store.json").write_text("{}")
-    with pytest.raises(InputError, match="not part of a store"):
+    with pytest.raises(InputError, match="not part of a saved store"):
         import_tables(Source(CSV), Path(), overwrite=True)
+
+
+def test_a_table_among_the_stores_own_files_is_not_replaced(data):
+    with pytest.raises(InputError, match=r"ids\.parquet is one of the input tables"):
+        import_tables(Source(Files(CSV.edges, data / "ids.parquet", id="id")), STORE, overwrite=True)
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_a_kill_at_any_step_of_saving_leaves_one_whole_store_and_the_next_save_tidies_up(monkeypatch, has_store):
+    def save(folder, number):
+        with stores.writing_store(folder, overwrite=True) as (draft, contents):
+            (draft / "file").write_bytes(bytes([number]))
+            contents["number"] = number
+
+    def number_in(folder):
+        if not (folder / "store.json").exists():
+            with pytest.raises(InputError, match="its import did not finish"):
+                open_store(folder)
+            return None
+        return stores.read_contents(folder)[0]["number"]
+
+    def copying(*paths, replace=os.replace):
+        killed.append(shutil.copytree(STORE, Path(f"before-{len(killed)}")))
+        replace(*paths)
+        killed.append(shutil.copytree(STORE, Path(f"after-{len(killed)}")))
+
+    killed = []
+    if has_store:
+        save(STORE, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", copying)
+        save(STORE, 2)
+    assert list(map(number_in, killed)) == [1 if has_store else None] * 3 + [2]
+    for folder in killed:
+        save(folder, 3)
+        assert number_in(folder) == 3 and len(list(folder.iterdir())) == 2
 
 
 def test_a_full_disk_leaves_the_earlier_store(data, monkeypatch):

@@ -24,6 +24,7 @@ from lapwave.io.edges.stray_rows import without_stray_edges
 from lapwave.io.graph_tables import Roles, at_rows, find_roles, number_nodes, read_cases
 from lapwave.io.nodes.sparse_features import check_features_file, sparse_features
 from lapwave.io.opened_tables import OpenedTables, open_tables
+from lapwave.io.predictions import input_files
 from lapwave.io.source import Source
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
@@ -31,7 +32,7 @@ from lapwave.io.store.edge_pieces import read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
 from lapwave.io.store.spilled import SpilledTable, spill
 from lapwave.notes import collecting, keep, note
-from lapwave.storage.stores import check_destination, drafting, publish
+from lapwave.storage.stores import STORE, writing_store
 from lapwave.tables.cells.numbers import decimal_mark
 from lapwave.tables.ids import locate
 from lapwave.tables.pieces import at_least, named_like, read_pieces
@@ -54,11 +55,11 @@ def import_tables(
 
     `report` is told of each stage as it begins.
     """
-    check_destination(out, overwrite)
     check_features_file(source)
     files = source.files
     if files is None or files.nodes is None:
         raise InputError(f"A store needs a node table. Name one with {option('nodes')}.")
+    STORE.check_destination(out, overwrite, inputs=input_files(files.paths.values()))
 
     def opened(edges: Table, nodes: Table) -> OpenedTables:
         return open_tables(replace(source, files=replace(files, edges=edges, nodes=nodes)))
@@ -71,7 +72,7 @@ def import_tables(
         for name in source.named:  # A slip of the pen should not cost the wait for a large file.
             heads.nodes.require(name, "the split" if name == source.split else "the target")
 
-        with drafting(out, overwrite) as folder:
+        with writing_store(out, overwrite) as (folder, contents):
             (folder / _SCRATCH).mkdir()
             report("Reading the nodes")
             spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, folder / _SCRATCH)
@@ -80,12 +81,11 @@ def import_tables(
             with collecting() as of_first_piece:
                 roles = find_roles(tables, source, SpilledTable.one_row_per_node)
             keep(*(each for each in of_first_piece if each.topic != "edge rows"))
-            contents = _write(source, roles, named_like(tables.edges, edge_pieces), inputs, folder, report)
+            contents |= _write(source, roles, named_like(tables.edges, edge_pieces), inputs, folder, report)
 
             report("Writing to the disk")
             shutil.rmtree(folder / _SCRATCH)
-            saved = [{"text": each.text, "warning": each.is_warning, "topic": each.topic} for each in notes]
-            publish(folder, contents | {"notes": saved})
+            contents["notes"] = [{"text": each.text, "warning": each.is_warning, "topic": each.topic} for each in notes]
 
 
 def _write(
