@@ -4,7 +4,7 @@ import torch
 from sklearn import metrics
 
 from lapwave.data.labels import Labels
-from lapwave.data.metrics import interval, roc_auc
+from lapwave.data.metrics import roc_auc, score_interval
 from lapwave.data.targets import Classes, LabelSets, Quantity, target_from_state
 from lapwave.errors import InputError
 
@@ -71,10 +71,12 @@ def test_the_interval_covers_the_truth_95_times_in_100():
     rng, ends = np.random.default_rng(1), []
     for _ in range(60):
         cases = rng.normal(size=100)
-        ends.append(interval(lambda drawn, cases=cases: cases[drawn].mean(), 100))
+        ends.append(score_interval(lambda drawn, cases=cases: cases[drawn].mean(), 100))
     assert 0.88 < np.mean([low < 0 < high for low, high in ends]) < 1
     many = rng.normal(size=80_000)
-    assert np.ptp(interval(lambda drawn: many[drawn].mean(), len(many))) == pytest.approx(3.92 / 80_000**0.5, rel=0.15)
+    assert np.ptp(score_interval(lambda drawn: many[drawn].mean(), len(many))) == pytest.approx(
+        3.92 / 80_000**0.5, rel=0.15
+    )
     assert roc_auc(np.ones(3), np.ones(3, bool)) is None
 
 

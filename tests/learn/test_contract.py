@@ -225,7 +225,8 @@ def test_a_module_that_a_function_hands_out_is_copied_too():
     ("case", "model", "message"),
     [
         (CASES[0], lambda *_: None, "makes one, but gave None"),
-        (CASES[0], 3, "makes one, but gave 3"),
+        (CASES[0], 3, "a function that makes one"),
+        (CASES[0], lw.models.GCN, r"failed as `model\(in_features, out_features\)`"),
         (CASES[0], torch.nn.LazyLinear(2), "lazy layers"),
         (CASES[0], torch.nn.Linear, r"failed as `module\(x, graph\)`"),
         (CASES[3], Own, "a row for each graph"),

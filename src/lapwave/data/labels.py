@@ -112,10 +112,11 @@ class Labels:
     def _columns_for(self, target: LabelSets, values: np.ndarray) -> np.ndarray:
         """Columns go by their names where both sides have names, and otherwise by their places."""
         if isinstance(self.names[0], str) and isinstance(target.names[0], str):
-            columns = dict(zip([*_folded(self.names), *self.names], [*values.T, *values.T], strict=True))
+            exact = dict(zip(self.names, values.T, strict=True))
+            folded = dict(zip(_folded(self.names), values.T, strict=True))
             # Lists give no column to a label that no case has.
-            absent = np.zeros(len(values))
-            kept = [columns.get(name, columns.get(_folded([name])[0], absent)) for name in target.names]
+            alike = [folded.get(name, np.zeros(len(values))) for name in _folded(target.names)]
+            kept = [exact.get(name, column) for name, column in zip(target.names, alike, strict=True)]
             return np.column_stack(kept).astype(np.float32)
         if len(self.names) == target.width:
             return values.astype(np.float32)

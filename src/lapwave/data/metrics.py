@@ -83,18 +83,13 @@ def middle(resampled: np.ndarray) -> list[float] | None:
     return None if np.isnan(resampled).all() else np.nanquantile(resampled, [0.025, 0.975]).tolist()
 
 
-def interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
-    """A 95% bootstrap interval for a score over `count` cases."""
-    return middle(bootstrap(score, count))
-
-
 def score_interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
-    """`interval` for a score of up to 1. With no mistake all resamples agree, and Wilson's interval stands in.
+    """A 95% bootstrap interval for a score of up to 1. With no mistake all resamples agree, and Wilson's stands in.
 
     >>> [round(end, 3) for end in score_interval(lambda cases: 1.0, 10)]
     [0.722, 1.0]
     """
-    return share_interval(1.0, count) if (found := interval(score, count)) == [1, 1] else found
+    return share_interval(1.0, count) if (found := middle(bootstrap(score, count))) == [1, 1] else found
 
 
 def share_interval(share: float, count: int) -> list[float]:

@@ -49,8 +49,8 @@ class Target(Record, ABC):
         """The predictions of one who knows the truth."""
 
     @abstractmethod
-    def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        """The loss of each case, from a network's outputs."""
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """The mean loss, from a network's outputs."""
 
     @abstractmethod
     def activate(self, outputs: Tensor) -> Tensor:
@@ -66,9 +66,6 @@ class Target(Record, ABC):
 
     @abstractmethod
     def _score(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score: ...
-
-    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        return self.losses(outputs, truth).mean()
 
     def score(self, predictions: np.ndarray, truth: np.ndarray, metric: str | None = None) -> Score:
         """The leading score, or the one named."""
@@ -135,8 +132,8 @@ class Classes(Target):
     def as_predictions(self, truth: np.ndarray) -> np.ndarray:
         return (truth[:, None] == np.arange(self.width)).astype(np.float32)
 
-    def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        return functional.cross_entropy(outputs, truth, reduction="none")
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        return functional.cross_entropy(outputs, truth, reduction="none").mean()
 
     def activate(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1)
@@ -210,9 +207,9 @@ class LabelSets(Target):
     def as_predictions(self, truth: np.ndarray) -> np.ndarray:
         return np.nan_to_num(truth)
 
-    def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
         each = functional.binary_cross_entropy_with_logits(outputs, truth.nan_to_num(), reduction="none")
-        return (each * ~truth.isnan()).sum(-1)
+        return (each * ~truth.isnan()).sum(-1).mean()
 
     def activate(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
@@ -270,8 +267,8 @@ class Quantity(Target):
     def as_predictions(self, truth: np.ndarray) -> np.ndarray:
         return truth[:, None]
 
-    def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        return (outputs[:, 0] - self.outputs(truth).to(outputs.dtype)).square()
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        return (outputs[:, 0] - self.outputs(truth).to(outputs.dtype)).square().mean()
 
     def activate(self, outputs: Tensor) -> Tensor:
         return outputs.to(torch.float64) * self.scale + self.center

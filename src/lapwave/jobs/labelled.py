@@ -58,6 +58,7 @@ class LabelledJob(Job):
         if (tried := len(summary["leaderboard"])) == 1:
             yield f"Trained {summary['model']} {effort}, and kept the best."
         else:
-            yield f"Tried {count(tried, 'network')} {effort} in all. The model: {summary['model']}."
+            kind = "network" if all(entry["epochs"] for entry in summary["leaderboard"]) else "model"
+            yield f"Tried {count(tried, kind)} {effort} in all. The model: {summary['model']}."
         if summary["interrupted"]:
             yield "Training was interrupted, so this is the best so far."

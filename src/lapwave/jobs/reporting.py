@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from lapwave import __version__
 from lapwave.data.dataset import Cases
 from lapwave.data.metrics import format_score, metric_name
 from lapwave.data.rules import Rules
@@ -12,7 +13,7 @@ from lapwave.io.source import Source
 from lapwave.jobs.job import Job
 from lapwave.learn.evaluation.summary import Summary, judged_part, part_sizes
 from lapwave.report.page import render
-from lapwave.report.run import Run
+from lapwave.report.section import Section, Table
 
 REPORT_FILE = "report.html"
 
@@ -21,21 +22,22 @@ def report_page(job: Job, source: Source, command: Sequence[str], next_command: 
     summary: Summary = job.estimator.summary_
     # A store or a data set may bring the target and the split of another task.
     cases = job.data.cases if job.data.cases.unit == job.unit else Cases()
-    run = Run(
-        goal=job.goal(),
-        split=_describe_split(job, cases),
-        command=shlex.join(["lapwave", *command]) if command else "",
-        results=f"The predictions are in {PREDICTIONS_FILE}, beside this page.",
-        next_command=next_command,
-        columns=_column_uses(job.data.rules, cases, source) if job.data.rules else {},
-    )
+    facts = [
+        ("Split", _describe_split(job, cases)),
+        ("Results", f"The predictions are in {PREDICTIONS_FILE}, beside this page."),
+        ("Version", f"lapwave {__version__}"),
+    ]
+    commands = [("Command", shlex.join(["lapwave", *command]))] if command else []
+    commands.append(("Next step: predict on new data", next_command))
+    opening = [Section("This run", facts=facts, commands=commands)]
+    columns = _column_sections(job.data.rules, cases, source) if job.data.rules else []
     # The page has a row for each column, in place of the terminal's lists.
     notes = [str(note) for note in job.data.notes if note.topic != "columns"]
     try:
-        return render(summary, notes, job.sections(), run)
+        return render(summary, notes, [*job.sections(), *columns], job.goal(), opening)
     except KeyboardInterrupt:  # Whoever meant to stop the search cannot see that it has just ended.
         warnings = [*summary["warnings"], "Ctrl-C cut this report short, so it lacks most figures."]
-        return render({**summary, "warnings": warnings}, notes, run=run)
+        return render({**summary, "warnings": warnings}, notes, columns, job.goal(), opening)
 
 
 def _describe_split(job: Job, cases: Cases) -> str:
@@ -47,7 +49,7 @@ def _describe_split(job: Job, cases: Cases) -> str:
     return f"{method}. {job.unit.capitalize()}s: {sizes.format_map(part_sizes(job.estimator.summary_))}."
 
 
-def _column_uses(rules: Rules, cases: Cases, source: Source) -> dict[str, str]:
+def _column_sections(rules: Rules, cases: Cases, source: Source) -> list[Section]:
     roles = [
         *((name, "the target") for name in cases.target),
         (rules.graph_id, "the graph's id"),
@@ -63,7 +65,9 @@ def _column_uses(rules: Rules, cases: Cases, source: Source) -> dict[str, str]:
     for name, use in roles:
         if name:
             uses.setdefault(name, {})[use] = None
-    return {name: "; ".join(each) for name, each in uses.items()}
+    table = Table(["Column", "Use"], [(name, "; ".join(each)) for name, each in uses.items()], layout="words")
+    text = "How each column was read. To leave one out, train again with --ignore and its name."
+    return [Section("Columns", text, tables=[table])] if uses else []
 
 
 def predict_command(source: Source, out: Path) -> str:

@@ -64,12 +64,12 @@ class Estimator(InputOptions, RunOptions, BaseEstimator):
         check_values(self)
         device = choose_device(self.device)
         summary = blank_summary(self.task)
-        draft = copy.copy(self)
         # A grid of options holds NumPy's numbers, which are no JSON.
-        vars(draft).update({name: value.item() for name, value in vars(self).items() if isinstance(value, np.generic)})
+        numbers = {name: value.item() for name, value in self.get_params().items() if isinstance(value, np.generic)}
+        draft = copy.copy(self).set_params(**numbers)
         with explaining_memory(device), seeded(self.seed, device), collecting() as notes:
             draft._fit(data, device, summary)
-        vars(self).update({name: value for name, value in vars(draft).items() if name.endswith("_")})
+        self.__dict__.update({name: value for name, value in vars(draft).items() if name.endswith("_")})
         summary["warnings"] = [note.text for note in notes if note.is_warning]
         summary["device"] = str(device)
         self.summary_ = summary

@@ -83,7 +83,10 @@ class Problem(Generic[Inputs]):
         """
         predictions = self.target.activate(outputs[: len(self.split.validation)]).numpy(force=True)
         score = self.target.score(predictions, self.truth[self.split.validation])
-        return Validation(self.calibrate(outputs)[0].mean().item(), score or 0.0)
+        return Validation(self.brier_score(outputs), score or 0.0)
+
+    def brier_score(self, outputs: Tensor) -> float:
+        return self.calibrate(outputs)[0].mean().item()
 
     def residuals(self, predictions: Tensor) -> Tensor:
         """Predictions less the truth. Their mean squared length is the Brier score.

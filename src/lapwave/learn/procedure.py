@@ -65,9 +65,11 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
         with _skipped_on_ctrl_c():
             baselines = _compared(task, problem, members, simple, ensemble, deadline)
     describe_members(summary, competing, ensemble, problem, predictions)
-    can_compare = not task.obstacle(target, predictions)
+    obstacle = task.obstacle(target, predictions)
     held_out = problem.held_out
-    assess(summary, predictions[held_out], baselines, task.truth[held_out], len(task.split.test), target, can_compare)
+    assess(summary, predictions[held_out], baselines, task.truth[held_out], len(task.split.test), target, not obstacle)
+    if baselines:
+        summary["verdict"] = obstacle or task.verdict(summary)
     task.conclude(summary, target, predictions)
     histories = {name: member.history for name, member in zip(distinct_names(competing), competing, strict=True)}
     return Solution(ensemble, predictions, target, histories)

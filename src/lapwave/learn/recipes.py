@@ -125,11 +125,15 @@ def with_own(model: Any, recipes: Mapping[str, Recipe]) -> Mapping[str, Recipe]:
     """The recipes, with one for `model` if that is a module, or makes one from `(in_features, out_features)`."""
     if isinstance(model, str):
         return recipes
+    rule = "`model` must be a name, a module, or a function that makes one"
 
     def build(in_features: int, out_features: int) -> nn.Module:
-        module = model(in_features, out_features) if callable(model) and not isinstance(model, nn.Module) else model
+        try:
+            module = model if isinstance(model, nn.Module) else model(in_features, out_features)
+        except TypeError as error:
+            raise InputError(f"{rule}, but failed as `model(in_features, out_features)`: {error}") from error
         if not isinstance(module, nn.Module):
-            raise InputError(f"`model` must be a name, a module, or a function that makes one, but gave {module!r}.")
+            raise InputError(f"{rule}, but gave {module!r}.")
         if any(map(nn.parameter.is_lazy, module.parameters())):
             raise InputError("The module has lazy layers. Build them in a function of `(in_features, out_features)`.")
         # A function too may hand out the user's own layers, which would carry what they learn into the next fit.

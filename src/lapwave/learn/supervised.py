@@ -15,7 +15,6 @@ from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, LabelSets, Target, target_from_state
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.learn.estimator import Estimator
-from lapwave.learn.evaluation.later import describe_score
 from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.options import NetworkOptions, SearchOptions, TrainingOptions
@@ -76,9 +75,6 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
             return None if y is None else self._labels(y, count)
         except NoLabelsError:
             return None
-
-    def _note_score(self, predictions: np.ndarray, labels: Labels, trained_on: np.ndarray | None) -> None:
-        note(*describe_score(self.target_, predictions, labels, trained_on))
 
     def _score(self, predictions: np.ndarray, y: Any) -> float:
         """As in scikit-learn: R², or the share of cases that get their class, or all their labels, right."""

@@ -47,9 +47,13 @@ class Task(ABC, Generic[Inputs]):
     def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
         """Why the test cases cannot tell two methods apart, if they cannot."""
 
+    def verdict(self, summary: Summary) -> str:
+        """One sentence on how the model compares with the baselines."""
+        return graph_verdict(summary)
+
     @abstractmethod
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
-        """Add the verdict, and what else is the task's own, to a summary that has the scores."""
+        """Add what is the task's own to a summary that has the scores."""
 
 
 class LabelledTask(Task[Inputs]):
@@ -81,8 +85,6 @@ class LabelledTask(Task[Inputs]):
 
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         unit = self.labels.unit
-        if summary["baselines"]:
-            summary["verdict"] = self.obstacle(target, predictions) or graph_verdict(summary)
         part = "test" if len(self.split.test) else "validation"
         judged = getattr(self.split, part)
         describe_decisions(summary, target, predictions[judged], self.truth[judged], f"{part} {unit}s")

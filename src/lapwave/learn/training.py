@@ -80,20 +80,6 @@ class Patience:
 
 
 @dataclass(frozen=True)
-class Until:
-    """Another rule, cut short at `deadline`, a `working_time`."""
-
-    rule: Stopping
-    deadline: float
-
-    def keeps(self, history: History) -> bool:
-        return self.rule.keeps(history)
-
-    def stops(self, history: History) -> bool:
-        return self.rule.stops(history) or working_time() >= self.deadline
-
-
-@dataclass(frozen=True)
 class RisingLoss:
     """Stop when the loss exceeds its mean over the `window` epochs before, and keep the last weights.
 
@@ -119,6 +105,7 @@ def train(
     *,
     epochs: int,
     stopping: Stopping | None = None,
+    deadline: float = math.inf,
     scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
     progress: bool = False,
     checkpoint: Checkpoint | None = None,
@@ -130,7 +117,8 @@ def train(
     `batches` is gone through once in each epoch; for a whole graph it is a list of one item. `validate` is
     called after each epoch, in evaluation mode and without gradients, and then the scheduler steps. Without
     `stopping`, all epochs run and the last weights stay. `progress` shows a bar on a terminal's stderr.
-    A `history` that is given is filled in as training goes, so that it outlasts Ctrl-C.
+    A `history` that is given is filled in as training goes, so that it outlasts Ctrl-C. No epoch but the first
+    starts after the `deadline`, a `working_time`.
 
     A `checkpoint` is saved after each epoch, and training that resumes from it ends as it would have without the
     break. For that, `batches` that change by epoch must draw on torch's generator or have `set_epoch`.
@@ -148,7 +136,7 @@ def train(
             state.restore(saved)
 
     def is_over() -> bool:
-        stops = bool(history.losses) and rule is not None and rule.stops(history)
+        stops = bool(history.losses) and ((rule is not None and rule.stops(history)) or working_time() >= deadline)
         return from_first(stops, group) or len(history.losses) >= epochs
 
     with _progress_bar(progress and is_first) as bar, state.ending_with_the_kept():
@@ -225,21 +213,17 @@ def _device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
 
+@dataclass
 class _State:
     """All that training changes."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        optimizer: torch.optim.Optimizer,
-        scheduler: torch.optim.lr_scheduler.LRScheduler | None,
-        history: History,
-    ) -> None:
-        self.model = model
-        self.optimizer = optimizer
-        self.scheduler = scheduler
-        self.history = history
-        self.live = list(model.state_dict().values())  # These share memory with the model.
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    scheduler: torch.optim.lr_scheduler.LRScheduler | None
+    history: History
+
+    def __post_init__(self) -> None:
+        self.live = list(self.model.state_dict().values())  # These share memory with the model.
         self.kept = [tensor.clone() for tensor in self.live]
 
     @contextmanager

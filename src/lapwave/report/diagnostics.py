@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
-from scipy.stats import binomtest
 from sklearn.decomposition import PCA
 
+from lapwave.data.metrics import share_interval
 from lapwave.learn.training import History
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.section import Chart, Section, Shaded, Table
@@ -121,7 +121,7 @@ def _reliability(stated: np.ndarray, truth: np.ndarray, caption: str) -> tuple[C
     members = np.unique(np.searchsorted(edges, stated), return_inverse=True)[1]
     sizes, hits = np.bincount(members), np.bincount(members, happened).astype(int)
     means, shares = np.bincount(members, stated) / sizes, hits / sizes
-    ranges = [binomtest(*each).proportion_ci(method="wilson") for each in zip(hits, sizes, strict=True)]
+    ranges = list(map(share_interval, shares, sizes))
 
     figure, ax = new_axes("stated probability", "share that came true", height=3.4)
     ax.vlines(means, *zip(*ranges, strict=True), color=ACCENT, linewidth=1)
@@ -148,7 +148,7 @@ def predicted_against_true(predicted: np.ndarray, truth: np.ndarray) -> Section:
         f"Perfect predictions would lie on the dashed line. Half are within {_rounded(near)} of the truth, and nine "
         f"in ten within {_rounded(far)}."
     )
-    return Section("Predicted against true", text, [dots, spread])
+    return Section("Predicted against true", text, [Chart(dots), Chart(spread)])
 
 
 def embedding_map(vectors: np.ndarray, truth: np.ndarray, classes: Sequence[Any] | None = None) -> Section:

@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.report.drawing import to_svg
-from lapwave.report.run import Run
-from lapwave.report.section import Cell, Chart, Section, Shaded
+from lapwave.report.section import Cell, Section, Shaded
 from lapwave.report.summary import headline, summary_sections
 from lapwave.report.terms import terms
 
@@ -17,13 +16,17 @@ _LONGEST_CELL = 120
 
 
 def render(
-    summary: Summary, notes: Iterable[str] = (), sections: Iterable[Section] = (), run: Run | None = None
+    summary: Summary,
+    notes: Iterable[str] = (),
+    sections: Iterable[Section] = (),
+    goal: str = "",
+    opening: Iterable[Section] = (),
 ) -> bytes:
     """The page, in UTF-8, for an estimator's `summary_`, the `notes` on what was read, and a task's own `sections`.
 
     It shows the summary's score, interval, verdict, warnings, baselines and leaderboard by itself, and leaves out
-    whichever is empty. `lapwave.report.diagnostics` has sections that suit any task. `run` is what only the
-    command knows.
+    whichever is empty. `lapwave.report.diagnostics` has sections that suit any task. The `goal` and the `opening`
+    sections say what only the command knows.
 
     >>> from lapwave.learn.evaluation.summary import blank_summary
     >>> b"91.0%" in render(blank_summary("node_classification") | {"metric": "accuracy", "test": 0.91})
@@ -36,27 +39,17 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(chart=_as_chart, address=_address, cell=_cell_text)
+    templates.filters.update(address=_address, cell=_cell_text)
     templates.tests["shaded"] = lambda cell: isinstance(cell, Shaded)
     page = templates.get_template("page.html").render(
         headline=headline(summary),
-        goal=run.goal if run else "",
-        warnings=summary["warnings"],
+        goal=goal,
+        summary=summary,
         notes=list(notes),
-        sections=[
-            *([run.facts()] if run else []),
-            *summary_sections(summary),
-            *sections,
-            *(run.column_sections() if run else []),
-            Section("Terms", facts=terms(summary)),
-        ],
+        sections=[*opening, *summary_sections(summary), *sections, Section("Terms", facts=terms(summary))],
     )
     # A file's name may hold bytes that are not UTF-8.
     return page.encode(errors="backslashreplace")
-
-
-def _as_chart(figure: Chart | Figure) -> Chart:
-    return figure if isinstance(figure, Chart) else Chart(figure)
 
 
 def _address(figure: Figure) -> str:

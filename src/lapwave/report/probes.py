@@ -1,6 +1,6 @@
 """Measurements of a fitted network: what it holds on its way from inputs to outputs, and its gain by frequency."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -66,16 +66,9 @@ def response(network: NamedNetwork, views: Views, y: np.ndarray, bands: Bands) -
     return bands.gains(respond, len(probed))
 
 
-class Trace(NamedTuple):
-    """`stages` is what enters each graph layer, and then the output. `embedding` is the last hidden features."""
-
-    stages: list[Features]
-    embedding: Features | None
-
-
 @torch.no_grad()
-def trace(network: NamedNetwork, views: Views, nodes: np.ndarray) -> Trace:
-    """Run the network once, and keep only the rows of `nodes`."""
+def trace(network: NamedNetwork, views: Views, nodes: np.ndarray) -> tuple[list[Features], Features | None]:
+    """The rows of `nodes` as they enter each graph layer and then leave the network; and in its last hidden layer."""
 
     def entering(arguments: list[Any]) -> Features | None:
         return as_array(arguments[0])[nodes] if any(isinstance(each, Graph) for each in arguments) else None
@@ -89,7 +82,7 @@ def trace(network: NamedNetwork, views: Views, nodes: np.ndarray) -> Trace:
     graph_layers = [module for module in modules if hops_of(module) > 0]
     with tracing(graph_layers, entering) as stages, tracing(modules, hidden) as features:
         output = network(views, views.graph)
-    return Trace([*stages, as_array(output)[nodes]], features[-1] if features else None)
+    return [*stages, as_array(output)[nodes]], features[-1] if features else None
 
 
 def cosine_distance(a: Features, b: Features) -> float:

@@ -55,7 +55,7 @@ class Section:
 
     title: str
     text: str = ""
-    figures: "Sequence[Chart | Figure]" = ()
+    figures: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
     facts: Sequence[tuple[str, str]] = ()
     commands: Sequence[tuple[str, str]] = ()

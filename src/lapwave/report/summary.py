@@ -1,7 +1,6 @@
 """The parts of a report that follow from any estimator's `summary_`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from lapwave.data.metrics import format_score, metric_name
 from lapwave.learn.evaluation.judging import MODEL, NO_EDGES, NO_GRAPH, outcome
@@ -14,20 +13,8 @@ from lapwave.report.terms import explain_metric
 _OUTCOMES = {1: ("clearly better", ACCENT), 0: ("no clear difference", GREY), -1: ("clearly worse", COLOURS[5])}
 
 
-class Headline(NamedTuple):
-    """The top of the page."""
-
-    task: str
-    score: str
-    meaning: str
-    cases: str
-    detail: str
-    verdict: str
-    verdict_terms: str
-    remarks: Sequence[str]
-
-
-def headline(summary: Summary) -> Headline:
+def headline(summary: Summary) -> dict[str, str]:
+    """The words at the top of the page, by their names in its template."""
     metric = summary["metric"]
     part = judged_part(summary)
     if part != "test":
@@ -37,16 +24,14 @@ def headline(summary: Summary) -> Headline:
         if interval := summary["interval"]:
             low, high = (format_score(metric, end) for end in interval)
             detail = f"95% interval: {low} to {high}. {detail}"
-    return Headline(
-        task=summary["task"].replace("_", " ").capitalize(),
-        score=format_score(metric, summary[part]),
-        meaning=f"{part} {metric_name(metric)}",
-        cases=_cases(summary, part),
-        detail=f"{explain_metric(metric)} {detail}",
-        verdict=summary["verdict"],
-        verdict_terms=_verdict_terms(summary),
-        remarks=summary["remarks"],
-    )
+    return {
+        "task": summary["task"].replace("_", " ").capitalize(),
+        "score": format_score(metric, summary[part]),
+        "meaning": f"{part} {metric_name(metric)}",
+        "cases": _cases(summary, part),
+        "detail": f"{explain_metric(metric)} {detail}",
+        "verdict_terms": _verdict_terms(summary),
+    }
 
 
 def _cases(summary: Summary, part: str) -> str:

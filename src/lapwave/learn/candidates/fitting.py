@@ -13,7 +13,7 @@ from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.distributed import current_group
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
-from lapwave.learn.training import History, Patience, Stopping, Until, Validation, train
+from lapwave.learn.training import History, Patience, Validation, train
 from lapwave.models import Network
 
 # Residuals add up to large first outputs, far from the prior. On BlogCatalog, such networks never recovered.
@@ -47,12 +47,11 @@ def fit_network(
     cases: int,
     deadline: float,
     rate: Callable[[int], float] | None = None,
-    stopping: Stopping | None = None,
     **options: Any,
 ) -> History:
     """`train` by a recipe on so many `cases`. `rate` gives each epoch's share of the learning rate.
 
-    By default the epoch with the lowest validation loss is kept.
+    The epoch with the lowest validation loss is kept.
     """
     history = History()
     optimizer = recipe.optimizer(module, cases)
@@ -64,7 +63,8 @@ def fit_network(
             loss,
             validate,
             epochs=recipe.epochs,
-            stopping=Until(stopping or Patience(recipe.patience, "loss"), deadline),
+            stopping=Patience(recipe.patience, "loss"),
+            deadline=deadline,
             scheduler=rate and torch.optim.lr_scheduler.LambdaLR(optimizer, rate),
             history=history,
             **options,

@@ -1,11 +1,14 @@
-"""What a score leaves unsaid: how probabilities become answers, and how few cases a rare class has."""
+"""What a score leaves unsaid: how probabilities become answers, and which of its cases are rare or were trained on."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from lapwave.data.labels import Labels
-from lapwave.data.metrics import format_score
+from lapwave.data.metrics import format_score, metric_name
 from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.learn.evaluation.summary import RareClass, Summary
+from lapwave.wording import count
 
 # A class is rare if the commonest has this many times its cases. For two classes, that is a third or less.
 _RARITY = 2
@@ -88,6 +91,27 @@ def unscored(labels: Labels, target: Target) -> list[str]:
         f"No training or validation {labels.unit} has {len(places):,} of the {len(labels.names):,} labels, such as "
         f"{labels.names[places[0]]!r}. Such labels are neither predicted nor scored."
     ]
+
+
+def describe_score(
+    target: Target, predictions: np.ndarray, labels: Labels, trained_on: np.ndarray | None
+) -> Iterator[str]:
+    """The score on all labelled cases and, if those that the model was `trained_on` are known, on the others."""
+    cases, truth = labels.encoded_by(target)
+
+    def scores(rows: np.ndarray | slice) -> str:
+        found = target.scores(predictions[cases[rows]], truth[rows])
+        return ", ".join(f"{metric_name(name)} {format_score(name, value)}" for name, value in found.items())
+
+    labelled = count(len(cases), f"labelled {labels.unit}")
+    yield f"Score on the {labelled}, predicted without this table's labels: {scores(slice(None))}."
+    if isinstance(target, Classes) and (unknown := np.count_nonzero(truth < 0)):
+        yield f"The class of {unknown:,} of them is new to the run, which cannot predict it."
+    if trained_on is None:
+        yield "Any of them that the run was trained on make that score too good."
+    elif (is_fitted := np.isin(cases, trained_on)).any():
+        rest = "" if is_fitted.all() else f" On the others: {scores(~is_fitted)}."
+        yield f"The run was trained on {is_fitted.sum():,} of them, which makes that score too good.{rest}"
 
 
 def _against_commonest(target: Classes, predictions: np.ndarray, truth: np.ndarray) -> list[str]:

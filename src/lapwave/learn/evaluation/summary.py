@@ -1,8 +1,9 @@
 """The result of fitting: plain JSON, with the same keys for every estimator. It is part of the saved run's format."""
 
-from typing import Any, Literal, TypedDict
+from types import NoneType
+from typing import Any, Literal, TypedDict, cast, get_args
 
-Score = float | None
+from lapwave.data.metrics import Score
 
 
 class Scores(TypedDict):
@@ -80,39 +81,9 @@ class Summary(Scores):
 
 
 def blank_summary(task: str) -> Summary:
-    return Summary(
-        task=task,
-        model="",
-        metric="",
-        validation=None,
-        test=None,
-        interval=None,
-        scores={},
-        baselines={},
-        comparisons=[],
-        verdict="",
-        remarks=[],
-        warnings=[],
-        leaderboard=[],
-        epochs=0,
-        interrupted=False,
-        temperature=1.0,
-        device="cpu",
-        inputs_from_graph=False,
-        nodes=None,
-        graphs=None,
-        edges=None,
-        classes=[],
-        untrained_classes=[],
-        cutoff=None,
-        rare_class=None,
-        batch_size=None,
-        sampling=None,
-        bipartite=None,
-        hits_intervals={},
-        test_attached=None,
-        dimensions=None,
-    )
+    """Each key is None where it may be, and otherwise the empty value of its type."""
+    empty = {key: None if NoneType in get_args(kind) else kind() for key, kind in Summary.__annotations__.items()}
+    return cast(Summary, empty | {"task": task, "temperature": 1.0, "device": "cpu"})
 
 
 def part_sizes(summary: Summary) -> dict[str, int]:

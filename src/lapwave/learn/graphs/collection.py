@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lapwave.data.features import Features, join_blocks
+from lapwave.data.frames import check_frame
 from lapwave.data.inputs import FeatureBlock, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.data.targets import Target
 from lapwave.errors import InputError
@@ -18,7 +19,9 @@ from lapwave.learn.candidates.baselines import Columns
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.candidates.pipeline import Pooling
 from lapwave.learn.problem import CaseInputs
+from lapwave.notes import warn
 from lapwave.sparse import SparseMatrix
+from lapwave.tables.frames import has_id_name
 
 # The input of a network that is run on the graphs without their edges. A saved run holds this name.
 WITHOUT_EDGES = "features_without_edges"
@@ -52,6 +55,27 @@ def node_blocks(graphs: GraphBatch, xs: Any) -> list[FeatureBlock]:
     return [
         sp.csr_array(sp.vstack(list(map(sp.csr_array, parts)))) if any(map(sp.issparse, parts)) else np.vstack(parts)
     ]
+
+
+def without_ids(graphs: GraphBatch, blocks: list[FeatureBlock]) -> list[FeatureBlock]:
+    """The blocks with their columns of ids emptied, so that those give no input. It warns of what the frames hold.
+
+    All rows are looked at, since a row counter has gaps among the training graphs. A graph's id repeats in its nodes,
+    so it shows only in a table with one row for each graph.
+    """
+    sizes = graphs.sizes.numpy(force=True)
+    lasts = sizes.cumsum()[sizes > 0] - 1
+    kept = []
+    warnings: list[str] = []
+    for block in blocks:
+        if isinstance(block, pl.DataFrame):
+            named = [cells[lasts] for cells in block if has_id_name(cells.name)]
+            for ids, said in (check_frame(block), check_frame(pl.DataFrame(named))):
+                block = block.with_columns(pl.lit(None, pl.String).alias(name) for name in ids)
+                warnings += said
+        kept.append(block)
+    warn(*dict.fromkeys(warnings))
+    return kept
 
 
 def fit_inputs(graphs: GraphBatch, blocks: list[FeatureBlock], chosen: np.ndarray, as_given: bool) -> Inputs:

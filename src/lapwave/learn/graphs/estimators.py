@@ -9,12 +9,14 @@ import torch
 from lapwave.data.dataset import Cases, Dataset
 from lapwave.graph import Graph
 from lapwave.graph.batch import as_batch
+from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.graphs.collection import Collection, node_blocks
 from lapwave.learn.graphs.task import GraphTask
 from lapwave.learn.options import BatchOptions, with_options
 from lapwave.learn.recipes import GRAPH_RECIPES
 from lapwave.learn.supervised import Classifier, Regressor, SupervisedEstimator
+from lapwave.notes import note
 
 Graphs = Graph | Iterable[Graph] | Iterable[tuple[Graph, Any]]
 
@@ -80,7 +82,7 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
         collection = Collection(graphs, node_blocks(graphs, data.features), self.inputs_, self.target_, device)
         predictions = collection.predict(self.ensemble_)
         if labels := self._labels_if_any(data.cases.labels, len(predictions)):
-            self._note_score(predictions, labels, None)
+            note(*describe_score(self.target_, predictions, labels, None))
         return predictions
 
 

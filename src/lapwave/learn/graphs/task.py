@@ -15,14 +15,12 @@ from lapwave.graph.batch import as_batch
 from lapwave.learn.candidates.baselines import narrowing, without_edges
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.evaluation.judging import NO_EDGES
-from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks
-from lapwave.learn.graphs.id_columns import without_ids
+from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks, without_ids
 from lapwave.learn.graphs.networks import ReadoutNetwork, plan_batches
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.selection.search import Plan
 from lapwave.learn.task import LabelledTask
-from lapwave.notes import warn
 
 
 class GraphTask(LabelledTask[Collection]):
@@ -36,8 +34,7 @@ class GraphTask(LabelledTask[Collection]):
         super().__init__(data, labels, options)
         self.recipes = recipes
         self.graphs = as_batch(data.graph)
-        self.blocks, warnings = without_ids(self.graphs, node_blocks(self.graphs, data.features))
-        warn(*warnings)
+        self.blocks = without_ids(self.graphs, node_blocks(self.graphs, data.features))
         first = self._encode(device)
         if self.keep_together(find_graph_copies(first.graphs, first.as_array(), np.flatnonzero(labels.known))):
             first = self._encode(device)

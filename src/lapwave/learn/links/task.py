@@ -144,12 +144,21 @@ class LinkTask(Task[HeldOutPairs]):
             return f"It takes {FEWEST_COMPARED} test pairs to tell the model from the simple counts."
         return None
 
+    def verdict(self, summary: Summary) -> str:
+        baselines = summary["baselines"]
+        best = max(baselines, key=lambda method: baselines[method]["validation"] or 0)
+        comparison = find_comparison(summary, MODEL, best)
+        finding = {1: "beats", 0: "cannot be told from", -1: "does worse than"}[outcome(comparison)]
+        low, high = comparison["interval"] or (math.nan, math.nan)
+        return (
+            f"The model {finding} the best simple count, {best}: the difference in test ROC AUC is "
+            f"{comparison['difference']:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
+        )
+
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         train, validation, test = self.inputs.edges
         chances = predictions[self.split.test, 0]
         is_attached = np.isin(test.pairs, edges_of(train)).all(axis=1)
-        if summary["baselines"]:
-            summary["verdict"] = self.obstacle(target, predictions) or _verdict(summary)
         summary["edges"] = {
             "train": train.num_edges,
             "validation": len(validation.positive),
@@ -175,15 +184,3 @@ def _fit_ranker(evidence: Evidence, pairs: HeldOutPairs) -> Ranker:
 def _rarity(x: Any) -> np.ndarray:
     """The inverse document frequency of each column: a rare feature in common says more."""
     return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)
-
-
-def _verdict(summary: Summary) -> str:
-    baselines = summary["baselines"]
-    best = max(baselines, key=lambda method: baselines[method]["validation"] or 0)
-    comparison = find_comparison(summary, MODEL, best)
-    finding = {1: "beats", 0: "cannot be told from", -1: "does worse than"}[outcome(comparison)]
-    low, high = comparison["interval"] or (math.nan, math.nan)
-    return (
-        f"The model {finding} the best simple count, {best}: the difference in test ROC AUC is "
-        f"{comparison['difference']:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
-    )

@@ -11,6 +11,7 @@ from lapwave.data.columns import user_columns
 from lapwave.data.dataset import Cases, Dataset
 from lapwave.devices import CPU, choose_device, explaining_memory
 from lapwave.graph import Graph
+from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.footprint import Footprint
 from lapwave.learn.nodes.explanation import Explanation, explain_node
@@ -128,7 +129,8 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
             if served := informed(self.ensemble_, views, labels):
                 ensemble, labelled = served
                 predictions[~labels.known] = labelled.predict(ensemble)[~labels.known]
-            self._note_score(predictions, labels, views.recollection.known.nodes if self.memory_ else None)
+            trained_on = views.recollection.known.nodes if self.memory_ else None
+            note(*describe_score(self.target_, predictions, labels, trained_on))
         return predictions
 
     def _named_recipe(self) -> Recipe | None:

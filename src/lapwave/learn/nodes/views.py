@@ -1,6 +1,7 @@
 """The inputs that networks can be given for the nodes of one graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -24,29 +25,20 @@ REMEMBERED = frozenset({"labels", "labels_or_gaps", "position"})
 _SMOOTHING_STEPS = 10
 
 
+@dataclass(eq=False, repr=False)
 class Views(CaseInputs, Mapping[str, Any]):
     """A graph and its nodes' inputs by name. Each is made on first use. The names are part of the saved format.
 
     `later` labels came with this graph. Neither they nor remembered ones are an input at the `hidden` nodes.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        features: Tensor | SparseMatrix,
-        ids: Sequence[str],
-        target: Target,
-        memory: Memory | None,
-        later: Known | None = None,
-        hidden: np.ndarray | None = None,
-    ) -> None:
-        self.graph = graph
-        self.features = features
-        self.ids = ids
-        self.target = target
-        self.memory = memory
-        self.later = later
-        self.hidden = hidden
+    graph: Graph
+    features: Tensor | SparseMatrix
+    ids: Sequence[str]
+    target: Target
+    memory: Memory | None
+    later: Known | None = None
+    hidden: np.ndarray | None = None
 
     def with_labels(self, later: Known, hidden: np.ndarray | None = None) -> "Views":
         return Views(self.graph, self.features, self.ids, self.target, self.memory, later, hidden)

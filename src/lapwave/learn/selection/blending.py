@@ -96,6 +96,6 @@ def _smoothed(blend: Blend, predictions: Tensor, problem: Problem[Any]) -> Blend
         diffused = problem.inputs.diffused(predictions, spread)[validation]
         for share in _SMOOTHINGS:
             outputs = problem.target.outputs(predictions[validation].lerp(diffused, share))
-            scores[share, spread] = problem.calibrate(outputs)[0].mean().item()
+            scores[share, spread] = problem.brier_score(outputs)
     share, spread = min(scores, key=scores.__getitem__)
     return replace(blend, smoothing=share, spread=spread)

@@ -54,10 +54,6 @@ class Ensemble:
         """The one that is scored."""
         return self.familiar_blend or self.blend
 
-    @property
-    def weights(self) -> Sequence[float]:
-        return self.leading_blend.weights
-
     def predict(self, inputs: CaseInputs) -> Tensor:
         """`(cases, width)` probabilities or values. Gradients flow to the inputs unless they are turned off."""
         outputs = cache(lambda place: inputs.outputs(self.networks[place]))

@@ -66,14 +66,10 @@ def edges_matter_little(members: Sequence[Member], problem: Problem[Any]) -> boo
     """Whether a member that sees no edges, or the best one with the edges taken away, comes near the best."""
     if not (outputs := [member.outputs for member in members if not member.candidate.sees_edges]):
         return False
-    best = min(members, key=lambda member: _loss(member.outputs, problem))
+    best = min(members, key=lambda member: problem.brier_score(member.outputs))
     if (bare := problem.inputs.without_edges()) is not None:
         outputs.append(bare.outputs(best.predictor, problem.split.validation))
-    return min(_loss(each, problem) for each in outputs) <= _NEAR * _loss(best.outputs, problem)
-
-
-def _loss(outputs: torch.Tensor, problem: Problem[Any]) -> float:
-    return problem.calibrate(outputs)[0].mean().item()
+    return min(map(problem.brier_score, outputs)) <= _NEAR * problem.brier_score(best.outputs)
 
 
 class _Search:
@@ -143,7 +139,7 @@ class _Search:
         """The next larger candidate, if the largest so far did best or the next is cheap. Otherwise the best, again."""
         candidates = self.plan.families[family]
         tried = self.tried(family)
-        best = min(tried, key=lambda member: _loss(member.outputs, self.problem)).candidate
+        best = min(tried, key=lambda member: self.problem.brier_score(member.outputs)).candidate
         largest = max(candidates.index(member.candidate) for member in tried)
         if largest + 1 == len(candidates):
             return best
