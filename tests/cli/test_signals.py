@@ -366,3 +366,13 @@ def test_a_folder_of_parquet_files_keeps_its_types(lapwave, folder):
     filled = pl.read_parquet("out.parquet")
     assert filled.schema == frame.schema
     assert abs(filled[:, 1:].to_numpy() - TRUTH).max() < 0.3
+
+
+@pytest.mark.parametrize("name", ["parts/0.parquet", "t.json", "t.jsonl"])
+def test_empty_rows_keep_their_place_in_every_format(lapwave, name):
+    frame = pl.DataFrame(np.where(np.isin(np.arange(60), [0, 30, 59])[:, None], np.nan, TRUTH), IDS).fill_nan(None)
+    Path("parts").mkdir()
+    {".parquet": frame.write_parquet, ".json": frame.write_json, ".jsonl": frame.write_ndjson}[Path(name).suffix](name)
+    lapwave("fill", "--signals", Path(name).parts[0], *FILL[3:])
+    np.testing.assert_array_equal(numbers(left=0)[[1, 58]], TRUTH[[1, 58]])
+    assert len(numbers()) == 60

@@ -25,3 +25,10 @@ def test_nothing_is_replaced_unasked(tmp_path):
         check_output(path, True, [path])
     with pytest.raises(InputError, match=r"Name a \.csv"):
         check_output(tmp_path / "p.xlsx", True, [])
+
+
+@pytest.mark.parametrize("name", ["part.parquet", "part.PARQUET"])
+def test_a_part_of_an_input_folder_is_not_replaced(tmp_path, name):
+    (tmp_path / name).touch()
+    with pytest.raises(InputError, match="one of the input tables"):
+        check_output(tmp_path / name, True, [tmp_path])

@@ -11,6 +11,7 @@ import polars as pl
 from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.errors import InputError
 from lapwave.storage.files import check_file
+from lapwave.tables.formats.parquet import parquet_parts
 from lapwave.tables.ids import canonical_order
 
 PREDICTIONS_FILE = "predictions.csv"
@@ -47,7 +48,7 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path | None], dat
 def input_files(tables: Iterable[Path | None], dataset: str | None = None) -> list[Path]:
     """The files behind what the user named, of which a table may be a folder of Parquet files."""
     files = list(filter(None, tables))
-    files += [part for path in filter(os.path.isdir, files) for part in path.rglob("*.parquet")]
+    files += [part for path in filter(os.path.isdir, files) for part in parquet_parts(path)]
     if dataset and os.path.isdir(dataset):  # noqa: PTH112 (never raises)
         # Of the data sets, only stores and those in OGB's layout have files that an output could be named like.
         files += [file for place in ("data-*/*", "raw/*", "split/*/*") for file in Path(dataset).glob(place)]

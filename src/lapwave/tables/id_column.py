@@ -51,7 +51,7 @@ def find_id_column(table: Table, ends: pl.Series, taken: Collection[str | None])
     if not (best := max(overlaps.values(), default=0)):
         raise InputError(
             f"No column of {table.file} holds the ids that the edges use, such as "
-            f"{listing(ends.head(3).to_list())}. Check that the two files belong together."
+            f"{', '.join(map(table.quote, ends.head(3)))}. Check that the two files belong together."
         )
     tied = [column for column in overlaps if overlaps[column] == best]
     distinct = {column for column in overlaps if table[column].n_unique() > 0.9 * len(table)}

@@ -3,50 +3,51 @@
 import codecs
 import gzip
 import io
-import json
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import webencodings
 
 from lapwave.errors import InputError
 from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.delimited import read_delimited
-from lapwave.tables.formats.json_tables import json_table, records_table
+from lapwave.tables.formats.json_tables import read_json
 from lapwave.tables.formats.parquet import is_parquet, read_parquet
 from lapwave.tables.formats.workbooks import is_workbook, read_workbook, split_sheet
 from lapwave.tables.table import Table
 from lapwave.wording import either, option
 
-_FORMATS = "CSV or other delimited text, gzip, Parquet, JSON or xlsx"
-_JSON_LINES = (".jsonl", ".ndjson")
+Reader = Callable[[Path, str | None], Table]  # takes the path and the encoding
+
 _UNSUPPORTED = {".zip", ".npz", ".mat", ".mtx", ".graphml", ".gml", ".gexf"}
+# How to know each format, and how to read it. Any other file is delimited text.
+_FORMATS: dict[str, tuple[Callable[[Path], bool], Reader]] = {
+    "Parquet": (is_parquet, lambda path, _: read_parquet(path)),
+    "xlsx": (is_workbook, lambda path, _: read_workbook(path)),
+    "JSON": (
+        lambda path: extension(path) in (".json", ".jsonl", ".ndjson"),
+        lambda path, encoding: read_json(path, read_text(path, encoding), has_lines=extension(path) != ".json"),
+    ),
+}
 
 
 def read_table(path: Path | Table, encoding: str | None) -> Table:
     """Read the table at `path`, by its extension, with notes on what was skipped or repaired."""
     if isinstance(path, Table):
         return path
-    kind = extension(path)
-    if is_parquet(path):
-        table = read_parquet(path)
-    elif is_workbook(path):
-        table = read_workbook(path)
-    elif kind in _UNSUPPORTED:
-        raise InputError(f"{path}: {kind} files are not read as tables. Save it as {_FORMATS}.")
-    elif kind in _JSON_LINES:
-        table = _read_json_lines(path, read_text(path, encoding))
-    elif kind == ".json":
-        table = _read_json(path, read_text(path, encoding))
-    else:
-        table = read_delimited(str(path), read_text(path, encoding))
-    return table.nonempty()
+    if read := _reader(path):
+        return read(path, encoding).nonempty()
+    if (kind := extension(path)) in _UNSUPPORTED:
+        raise InputError(f"{path}: {kind} files are not read as tables. Save it as {', '.join(_FORMATS)} or CSV.")
+    return read_delimited(str(path), read_text(path, encoding)).nonempty()
 
 
 def is_delimited(path: Path) -> bool:
-    return not (is_parquet(path) or is_workbook(path) or extension(path) in {*_JSON_LINES, ".json", *_UNSUPPORTED})
+    return _reader(path) is None and extension(path) not in _UNSUPPORTED
+
+
+def _reader(path: Path) -> Reader | None:
+    return next((read for has_format, read in _FORMATS.values() if has_format(path)), None)
 
 
 def is_there(path: Path) -> bool:
@@ -85,25 +86,3 @@ def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[str]:
         except (LookupError, TypeError, ValueError):
             raise InputError(f"{encoding!r} is not a text encoding. Try utf-8, cp1252, utf-16 or gbk.") from None
     yield newlines.decode("", final=True)
-
-
-def parse_json(path: Path, text: str, first_line: int = 1) -> Any:
-    """Parse JSON, keeping numbers as they were typed. NaN and Infinity become None."""
-    try:
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{path}, line {line} is not valid JSON: {error.msg} at character {error.colno}.") from None
-
-
-def _read_json(path: Path, text: str) -> Table:
-    # pandas and Spark write JSON Lines under this extension too. One document never has `}` before `{`.
-    if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
-        return _read_json_lines(path, text)
-    return json_table(path, parse_json(path, text))
-
-
-def _read_json_lines(path: Path, text: str) -> Table:
-    lines = enumerate(text.split("\n"), 1)
-    records = {number: parse_json(path, line, number) for number, line in lines if line.strip()}
-    return records_table(path, records, "line")

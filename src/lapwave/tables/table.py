@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,6 +35,8 @@ class Table:
     # The cells and line of a header that might be the first row of data.
     doubtful_header: tuple[Sequence[str], int] | None = None
     is_piece: bool = False  # whether the file may have more rows
+    all_lines: pl.Series | None = None  # with those of the empty rows that were dropped, where the format has such rows
+    quote: Callable[[str], str] = repr  # how a message shows a cell
 
     @property
     def columns(self) -> list[str]:
@@ -91,7 +93,7 @@ class Table:
         """Describe the first chosen cell of a column, for a message."""
         row = chosen.arg_true()[0]
         value = self[column][row]
-        shown = "is empty" if value is None else f"holds {str(value)[:60]!r}"
+        shown = "is empty" if value is None else f"holds {self.quote(str(value)[:60])}"
         return f"{self.where(row)}: column {column!r} {shown}"
 
     def check_filled(self, column: str, need: str) -> None:

@@ -13,6 +13,7 @@ import pytest
 
 from lapwave import InputError, open_store, read_graph
 from lapwave.data.rules import Rules
+from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.source import Files, Source
 from lapwave.io.store import import_tables
 from lapwave.tables import pieces
@@ -339,3 +340,12 @@ def test_a_header_that_could_be_an_edge_is_named(top, is_doubtful):
 def test_a_first_row_of_addresses_is_an_edge():
     ids, _ = read(written("dan@x.org,eve@y.org\nann@x.org,bob@z.org\nbob@z.org,cy@x.org\n"))
     assert "dan@x.org" in ids
+
+
+def test_the_sides_of_a_bipartite_konect_file_are_numbered_apart():
+    files = Files(Path(written("% bip unweighted\n% 5 3 3\n1 1\n1 2\n2 1\n3 2\n3 3\n")))
+    data = read_graph_tables(Source(files), "edge")
+    assert data.graph.num_nodes == 6 and data.graph.to_scipy().nnz == 10
+    # A run that took the numbers for one kind of node reads a later file as it did.
+    earlier = Rules(endpoints=("column 1", "column 2"))
+    assert read_graph_tables(Source(files, earlier), "edge").graph.num_nodes == 3

@@ -169,8 +169,8 @@ def _unknown_id(edges: EdgeList, unknown: np.ndarray, keys: pl.Series, nodes_fil
     name = str(edges.table[edges.ends[unknown[:, row].argmax()]][row])
     near = keys.filter(keys.str.to_lowercase().str.strip_chars_start("0") == name.lower().lstrip("0"))
     return InputError(
-        f"{edges.table.where(row)}: node {name!r} is not in {nodes_file}"
-        + (f", though {near[0]!r} is" if len(near) else "")
+        f"{edges.table.where(row)}: node {edges.table.quote(name)} is not in {nodes_file}"
+        + (f", though {edges.table.quote(near[0])} is" if len(near) else "")
         + f" ({'at least ' if edges.table.is_piece else ''}{count(len(faulty), 'edge')} with an unknown id). "
         f"Correct the ids, or pass {option('unknown_ids', 'add')} or {option('unknown_ids', 'drop')}."
     )

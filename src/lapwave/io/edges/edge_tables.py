@@ -48,6 +48,10 @@ def open_text(path: Path, text: str, rules: Rules, has_endpoints: bool) -> Table
         return _described(edges, rules)
     text = text.replace("\t", " ") if is_konect(text) else without_wide_counts(str(path), text)
     table = read_delimited(str(path), text).nonempty()
+    # KONECT numbers each side of a bipartite network from 1. A run keeps the reading of its training.
+    is_bipartite = (header := KONECT.match(text)) and header[1] == "bip"
+    if is_bipartite and (not rules.endpoints or kinds_of(rules.endpoints)):
+        table = table.renamed(["user", "item", *table.columns[2:]][: len(table.columns)])
     return as_konect(table, text) or table
 
 

@@ -13,8 +13,9 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.source import Source
 from lapwave.notes import note
+from lapwave.tables.formats.json_tables import parse_json
 from lapwave.tables.ids import canonical_order, id_keys, locate
-from lapwave.tables.readers import extension, parse_json, read_table, read_text
+from lapwave.tables.readers import extension, read_table, read_text
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing, option
 

@@ -66,13 +66,14 @@ def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series) -> Table:
 
 def _read_other(path: Path, encoding: str | None) -> Table:
     """Any other format, with the empty rows that `read_table` drops put back."""
-    if shape := is_parquet(path) and parquet_shape(path):
-        _check_room(path, *shape)
+    if is_parquet(path):
+        _check_room(path, *parquet_shape(path))
     table = read_table(path, encoding)
     if nested := [cells.name for cells in table.cells if cells.dtype.is_nested()]:
         raise InputError(f"{path}: column {nested[0]!r} holds lists. Give each sensor a column of its own.")
-    first, last = (1, shape[0]) if shape else table.lines[[0, -1]]
-    lines = pl.int_range(first, last + 1, eager=True) if table.unit == "row" else table.lines
+    lines = (
+        pl.int_range(table.lines[0], table.lines[-1] + 1, eager=True) if table.all_lines is None else table.all_lines
+    )
     rows = pl.repeat(None, len(lines), dtype=pl.Int64, eager=True)
     rows.scatter(lines.search_sorted(table.lines), range(len(table)))
     cells = table.cells.select(pl.all().gather(rows))

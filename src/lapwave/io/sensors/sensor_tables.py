@@ -115,16 +115,16 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     values = read_readings(table, list(places), files.missing, rules.decimal)
     note(f"Read {count(len(places), 'sensor')} at {count(len(table), 'time')} from {table.file}.")
 
-    absent = [] if geometry.ids is None else np.setdiff1d(np.arange(len(geometry.ids)), list(places.values())).tolist()
-    extra = [] if geometry.ids is None else geometry.ids.gather(absent).to_list()
+    known = [] if geometry.ids is None else geometry.ids.to_list()
+    absent = sorted(set(range(len(known))).difference(places.values()))
     if absent and not files.add_sensors:
         note(
-            f"{source} also has {listing(extra, 4)}. "
+            f"{source} also has {listing([known[place] for place in absent], 4)}. "
             f"To fill sensors that have no column, pass {option('add_sensors', True)}."
         )
         if files.coordinates:  # In a graph they stay, since they may be what joins the others.
             absent = []
-            extra = []
+    extra = [known[place] for place in absent]
     ids = [*places, *extra]
     chosen = np.array([*places.values(), *absent])
     order = canonical_order(caseless_keys(ids)) if geometry.ids is not None else np.arange(len(ids))

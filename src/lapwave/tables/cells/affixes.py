@@ -60,7 +60,9 @@ class _Form:
 
 def split_affixes(cells: pl.Series) -> Affixes:
     """Take the digits out of text such as `-$2`, `3.9K`, `5+` or `300 m`. Several units become the commonest."""
-    text = cells.str.normalize("NFKC").str.replace_many({"−": "-", "’": "'"}).str.strip_chars()
+    # Normalising would make 102 of 10², and 121 of 12 with a footnote.
+    text = cells.str.replace(r"(\d)[⁰¹²³⁴-⁹]", "$1^").str.normalize("NFKC")
+    text = text.str.replace_many({"−": "-", "’": "'"}).str.strip_chars()
     digits = text.str.extract(_DIGITS, 0)
     shapes = text.set(digits.is_null(), None).str.replace(_DIGITS, "#").alias("shape")
     counts = shapes.drop_nulls().value_counts().sort("count", "shape", descending=[True, False]).head(_MOST_FORMS)
@@ -79,9 +81,7 @@ def split_affixes(cells: pl.Series) -> Affixes:
 
 
 def _by_shape(shapes: pl.Series, numbers: dict[str, float]) -> pl.Series:
-    old = pl.Series(list(numbers), dtype=pl.String)
-    new = pl.Series(list(map(float, numbers.values())), dtype=pl.Float64)
-    return shapes.replace_strict(old, new, default=None, return_dtype=pl.Float64)
+    return shapes.replace_strict(numbers, default=None, return_dtype=pl.Float64)
 
 
 def _parse_form(shape: str, cells: int) -> _Form | None:

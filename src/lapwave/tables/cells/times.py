@@ -20,6 +20,11 @@ _TIME_NAME = re.compile(
 _CLOCK = r"^\d\d?:\d\d"
 # Such as 20240131 and 202401311200.
 _COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)\d*$"
+# Such as 2024-01, 202401, 2024M01 and 1/2024. Most would pass for numbers, with other gaps or in another order.
+_MONTHS = (
+    r"^(?<year>(?:19|20)\d\d)[-/.M]?(?<month>0[1-9]|1[0-2])$",
+    r"^(?<month>0?[1-9]|1[0-2])[-/.](?<year>(?:19|20)\d\d)$",
+)
 
 
 def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
@@ -74,6 +79,9 @@ def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, 
     cells = without_gaps(table[column])
     if (cells.str.contains(r"^(\d\d){4,7}$") & (padded := cells + "000000").str.contains(_COMPACT)).all():
         cells = padded.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
+    for month in _MONTHS:
+        if cells.str.contains(month).all():
+            cells = cells.str.replace(month, "$year-$month-01")
     if clocks and not cells.str.contains(":").any():
         cells = cells + " " + table[clocks[0]]
     moments = parse_dates(replace(table, cells=cells.alias(column).to_frame()), column, order).dt.epoch("ms")

@@ -1,5 +1,7 @@
-"""Make a table of parsed JSON: a list of objects, or any of the layouts that pandas writes."""
+"""Read JSON as a table: an object on each line, a list of objects, or any of the layouts that pandas writes."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,25 @@ from lapwave.tables.table import Table
 _INDEX = "__index_level_0__"
 
 
-def json_table(path: Path, document: Any) -> Table:
-    """The table in a whole JSON document. Row labels become a column with no name."""
-    return records_table(path, dict(enumerate(_records(path, document), 1)), "row")
+def parse_json(path: Path, text: str, first_line: int = 1) -> Any:
+    """Parse JSON, keeping numbers as they were typed. NaN and Infinity become None."""
+    try:
+        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line} is not valid JSON: {error.msg} at character {error.colno}.") from None
 
 
-def records_table(path: Path, records: dict[int, Any], unit: str) -> Table:
+def read_json(path: Path, text: str, has_lines: bool) -> Table:
+    """The table in a document or, if the text `has_lines`, in JSON Lines. Row labels become a column with no name."""
+    # pandas and Spark write JSON Lines under the extension .json too. One document never has `}` before `{`.
+    if has_lines or re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
+        lines = enumerate(text.split("\n"), 1)
+        return _table(path, {number: parse_json(path, line, number) for number, line in lines if line.strip()}, "line")
+    return _table(path, dict(enumerate(_records(path, parse_json(path, text)), 1)), "row")
+
+
+def _table(path: Path, records: dict[int, Any], unit: str) -> Table:
     """The table of these objects, which are given by their line or row."""
     for number, record in records.items():
         if not isinstance(record, dict):

@@ -15,7 +15,7 @@ from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.typed import typed_table
 from lapwave.tables.table import Table
 
-PARQUET = (".parquet", ".pq")
+_SUFFIXES = (".parquet", ".pq")
 # Without this, Polars panics at a time zone that is an offset of part of an hour, such as India's +05:30.
 _ANY_TIME_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 _OFFSETS = ("+", "-")
@@ -24,7 +24,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 def is_parquet(path: Path) -> bool:
     """Whether the path names a Parquet file, or a folder that has some."""
-    return bool(_parts(path)) if path.is_dir() else path.suffix.lower() in PARQUET
+    return bool(parquet_parts(path)) if path.is_dir() else path.suffix.lower() in _SUFFIXES
 
 
 def read_parquet(path: Path) -> Table:
@@ -33,7 +33,7 @@ def read_parquet(path: Path) -> Table:
 
 
 def parquet_shape(path: Path) -> tuple[int, int]:
-    """The numbers of rows, empty ones too, and of columns. No cell is read."""
+    """The numbers of rows and columns. No cell is read."""
     with _opening(path) as frame:
         return frame.select(pl.len()).collect().item(), frame.collect_schema().len()
 
@@ -63,13 +63,15 @@ def _opening(path: Path) -> Iterator[pl.LazyFrame]:
         yield _scan(path)
 
 
-def _parts(folder: Path) -> list[Path]:
+def parquet_parts(folder: Path) -> list[Path]:
     """The folder's files and those of its partitions, such as `year=2024`. Spark hides its own under `_` and `.`."""
+    with reading(folder, "a folder"):
+        paths = sorted(folder.iterdir())
     parts = []
-    for path in sorted(folder.iterdir()):
+    for path in paths:
         if path.is_dir():
-            parts += _parts(path) if "=" in path.name else []
-        elif path.suffix.lower() in PARQUET and not path.name.startswith(("_", ".")):
+            parts += parquet_parts(path) if "=" in path.name else []
+        elif path.suffix.lower() in _SUFFIXES and not path.name.startswith(("_", ".")):
             parts.append(path)
     return parts
 
@@ -79,7 +81,7 @@ def _scan(path: Path) -> pl.LazyFrame:
         return _scan_file(path)
     if (path / "_delta_log").exists():
         raise InputError(f"{path} is a Delta table, whose files also hold deleted rows. Export it as plain Parquet.")
-    parts = _parts(path)
+    parts = parquet_parts(path)
     frames = [_with_partition(_scan_file(part), part.relative_to(path).parent) for part in parts]
     first = set(frames[0].collect_schema())
     for part, frame in zip(parts, frames, strict=True):

@@ -20,7 +20,7 @@ def typed_table(file: str, frame: pl.DataFrame, lines: pl.Series | None = None, 
     frame = frame.with_columns(cs.binary().bin.encode("hex"), cs.duration().dt.total_seconds(fractional=True))
     frame = frame.with_columns((~(cs.numeric() | cs.nested())).cast(pl.String)).fill_nan(None)
     lines = pl.int_range(1, frame.height + 1, eager=True) if lines is None else lines
-    return Table(file, *trim(frame, lines), unit, has_names=True)
+    return Table(file, *trim(frame, lines), unit, has_names=True, all_lines=lines)
 
 
 def cell_text(value: Any) -> str:

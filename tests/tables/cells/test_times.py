@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+
+from lapwave.tables.cells.times import read_times
+from lapwave.tables.formats.delimited import read_delimited
+
+MONTHS = [(2024, 2), (2023, 11), (2023, 12), (2024, 1), (2024, 3)]
+
+
+@pytest.mark.parametrize("form", ["{1:02}.{0}", "{1}/{0}", "{0}{1:02}", "{0}.{1:02}", "{0}-{1:02}", "{0}M{1:02}"])
+def test_months_are_their_first_days(form):
+    table = read_delimited("t.csv", "month,a\n" + "".join(f"{form.format(*month)},1\n" for month in MONTHS))
+    days = read_times(table, ["month"], None, None) / 86_400_000
+    np.testing.assert_array_equal(days - days.min(), [92, 0, 30, 61, 121])
