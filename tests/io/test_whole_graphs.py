@@ -69,6 +69,15 @@ def test_a_table_of_graphs_gives_the_target_the_split_and_features(read):
         read(rules=data.rules)
 
 
+@pytest.mark.parametrize("position", ["2", "-2"])
+def test_a_position_means_a_column_of_the_file_and_the_target_is_no_feature(read, position):
+    graphs = "grams,soluble,mol\n2.5,yes,b\n1.5,no,a\n3.5,yes,c\n"
+    data = read(graphs=graphs, target=[position], ignore=["4"])
+    assert (data.cases.target, data.cases.labels.tolist()) == (["soluble"], ["no", "yes", "yes"])
+    assert [frame.columns for frame in data.features] == [["kind"], ["grams"]]
+    assert read(target=["4"], ignore=["3"]).cases.target == ["toxic"]
+
+
 def test_the_edges_alone_can_name_the_nodes(read):
     data = read(nodes=None, graphs=GRAPHS, target=["grams"], target_type="quantity", ignore=["soluble", "part"])
     assert (data.graph.sizes.tolist(), data.cases.labels.tolist(), data.features) == ([2, 3], [1.5, 2.5], ())
@@ -91,7 +100,8 @@ def test_a_name_for_each_graph_is_no_feature(read):
     [
         ({"nodes": NODES.replace("b,3,C,", "b,3,C,no")}, "line 4: .* 'no', but line 2 gives graph 'b' another value"),
         ({"graphs": GRAPHS + "b,3,yes,train\n"}, "line 5: column 'grams' holds '3', but line 2 gives graph 'b'"),
-        ({"edges": EDGES + "a,1,3\n"}, "line 5: node '3 of graph a' is not in"),
+        ({"edges": EDGES + "a,1,3\n"}, "line 5: node '3' of graph 'a' is not in"),
+        ({"nodes": NODES + "a,2,O,no\n"}, "line 8: column 'atom' holds '2' of graph 'a', as line 6 does"),
         ({"edges": EDGES + ",1,2\n"}, "line 5: column 'mol' is empty, but each row must name its graph"),
         ({"nodes": NODES + ",9,C,\n"}, "line 8: column 'mol' is empty"),
         ({"edges": "source,target\n1,2\n3,2\n"}, "repeat between graphs. Give .*edges.csv a column 'mol' too"),
@@ -100,6 +110,7 @@ def test_a_name_for_each_graph_is_no_feature(read):
         ({"nodes": NODES.replace("mol", "batch")}, "with --graph-id"),
         ({"graph_id": "batch"}, r"no column 'batch' \(the graph's id\)"),
         ({"target": ["mol"]}, "names the graphs"),
+        ({"graphs": GRAPHS, "target": ["id"]}, "names the graphs"),
         ({"target": ["colour"]}, "no column 'colour'"),
         ({"nodes": None}, "Pass --graphs or --nodes"),
         ({"graphs": "id,grams\nx,1\ny,2\n"}, "none of the graphs' ids, such as 'a'"),

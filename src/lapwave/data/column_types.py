@@ -1,7 +1,7 @@
 """Decide what each column of features holds, and read it as that."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -41,12 +41,6 @@ def graph_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[
     return frame, replace(own, columns=rules.columns, profiles=rules.profiles)
 
 
-def is_like_id(numbers: pl.Series) -> bool:
-    """Whether a column of numbers counts the rows, or is named like an id and has one for nearly each."""
-    cells = numbers.alias("")  # Polars takes some names for patterns.
-    return counts_rows(cells) or (has_id_name(numbers.name) and is_nearly_unique(cells))
-
-
 def describe_unlearnt(categories: Mapping[str, list[str]]) -> list[str]:
     return [
         f"In {column!r}, the run has not learnt {listing(values, 3)}; such cells count as empty."
@@ -65,14 +59,16 @@ class FeatureReader:
         self.table = table
         self.columns = sorted(columns, key=name_key)
         self.rules = rules
-        self._gaps = _Gaps(table)
+        self._gaps: dict[str, int] = {}  # the cells that are empty or unreadable, by column
         self._decimals = dict(rules.decimals)
         self._date_orders = dict(rules.date_orders)
         self._profiles: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[tuple[str, pl.Series]]:
         yield from self._infer_all() if self.rules.columns is None else self._read_all(self.rules.columns)
-        self._gaps.report()
+        if self._gaps:
+            places = listing(list(self._gaps)) if len(self._gaps) <= 8 else count(len(self._gaps), "column")
+            note(f"Imputed {count(sum(self._gaps.values()), 'missing cell')} in {places}.")
 
     def _read_all(self, kinds: Mapping[str, str]) -> Iterator[tuple[str, pl.Series]]:
         columns = {name_key(column): column for column in self.table.columns}
@@ -97,7 +93,7 @@ class FeatureReader:
             raise InputError(
                 f"{table.first(column, is_stray)}, but in training it held a {kind}. Write it as it was then."
             )
-        self._gaps.add(column, kind, values, written)
+        self._count_gaps(column, kind, values, written)
         return values
 
     def _infer_all(self) -> Iterator[tuple[str, pl.Series]]:
@@ -160,7 +156,7 @@ class FeatureReader:
         if dates.count() >= MOSTLY * filled:
             if order := date_order(table, column, self.rules.date_order):
                 self._date_orders.setdefault(name_key(column), order)
-            self._gaps.add(column, "date", dates, dates)
+            self._count_gaps(column, "date", dates, dates)
             return "date", dates
         text = id_keys(cells)
         if holds_split(text):
@@ -170,7 +166,7 @@ class FeatureReader:
         kind = "text" if is_prose(text) else "category"
         if kind == "category" and is_nearly_unique(cells):
             return "like an id", None
-        self._gaps.add(column, kind, text, text)
+        self._count_gaps(column, kind, text, text)
         return kind, text
 
     def _learn_numbers(self, column: str, reading: Reading) -> tuple[str, pl.Series]:
@@ -183,8 +179,19 @@ class FeatureReader:
             self._profiles[key] = learn_profile(values, reading.unit, codes, self.rules)
         if kind == "number" and (mark := reading.mark or self.rules.decimal):
             self._decimals.setdefault(key, mark)
-        self._gaps.add(column, kind, values, reading.values)
+        self._count_gaps(column, kind, values, reading.values)
         return kind, values
+
+    def _count_gaps(self, column: str, kind: str, values: pl.Series, written: pl.Series) -> None:
+        """`written` is `values` with any codes for a missing value still in it."""
+        if not values.has_nulls():
+            return
+        self._gaps[column] = values.null_count()
+        if (is_stray := strays(self.table[column], written)).any():
+            note(
+                f"{self.table.first(column, is_stray)}, which is not a {kind}; "
+                f"treated as a gap ({count(int(is_stray.sum()), 'such cell')})."
+            )
 
 
 def _with_truths(numbers: pl.Series, cells: pl.Series) -> pl.Series:
@@ -198,28 +205,3 @@ def _are_flags(numbers: pl.Series) -> bool:
 
 def strays(cells: pl.Series, values: pl.Series) -> pl.Series:
     return values.is_null() & without_gaps(cells).is_not_null()
-
-
-@dataclass
-class _Gaps:
-    """A tally of the cells that are empty or unreadable, by column."""
-
-    table: Table
-    counts: dict[str, int] = field(default_factory=dict)
-
-    def add(self, column: str, kind: str, values: pl.Series, written: pl.Series) -> None:
-        """`written` is `values` with any codes for a missing value still in it."""
-        if not values.has_nulls():
-            return
-        self.counts[column] = values.null_count()
-        if (is_stray := strays(self.table[column], written)).any():
-            note(
-                f"{self.table.first(column, is_stray)}, which is not a {kind}; "
-                f"treated as a gap ({count(int(is_stray.sum()), 'such cell')})."
-            )
-
-    def report(self) -> None:
-        total = count(sum(self.counts.values()), "missing cell")
-        places = listing(list(self.counts)) if len(self.counts) <= 8 else count(len(self.counts), "column")
-        if self.counts:
-            note(f"Imputed {total} in {places}.")

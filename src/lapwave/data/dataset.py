@@ -7,10 +7,12 @@ from typing import Any, Literal, NamedTuple, ParamSpec, Self
 
 import numpy as np
 import polars as pl
+import torch
 
-from lapwave.data.keys import node_keys
 from lapwave.data.rules import Rules
+from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.graph.checks import check_graph
 from lapwave.notes import Note, collecting
 from lapwave.tables.ids import id_keys, locate
 
@@ -112,7 +114,9 @@ class Dataset:
     @classmethod
     def of(cls, g: Graph, x: Any = None, ids: Iterable[Any] | None = None, cases: Cases | None = None) -> Self:
         """One kind of node and one relation, from an estimator's arguments."""
-        return cls(g, {NODE: Nodes(node_keys(g, ids), x)}, cases=cases or Cases())
+        check_graph(g)
+        keys = numbered(g.num_nodes) if ids is None else node_keys(g, ids)
+        return cls(g, {NODE: Nodes(keys, x)}, cases=cases or Cases())
 
     @property
     def kinds(self) -> list[str]:
@@ -155,6 +159,15 @@ class Dataset:
 def numbered(size: int, first: int = 0, name: str = "id") -> pl.Series:
     """The ids of things that are known by their number."""
     return pl.int_range(first, first + size, eager=True).cast(pl.String).alias(name)
+
+
+def node_keys(g: Graph, ids: Iterable[Any] | None) -> list[str]:
+    """Each node's id as text, or else its number."""
+    check_graph(g)
+    keys = list(map(str, range(g.num_nodes) if ids is None else ids.tolist() if isinstance(ids, torch.Tensor) else ids))
+    if not len(keys) == len(set(keys)) == g.num_nodes:
+        raise InputError(f"`ids` must hold a different name for each of the {g.num_nodes:,} nodes.")
+    return keys
 
 
 def noted(read: Callable[Arguments, Dataset]) -> Callable[Arguments, Dataset]:

@@ -5,10 +5,11 @@ A type that the frame declares goes first, and readers declare all theirs. So on
 
 import polars as pl
 
-from lapwave.data.column_types import FeatureReader, is_like_id, strays
+from lapwave.data.column_types import FeatureReader, strays
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.notes import collecting
+from lapwave.tables.frames import counts_rows, has_id_name, is_nearly_unique
 from lapwave.tables.table import Table, column_names
 
 
@@ -42,8 +43,14 @@ def read_spelt(cells: pl.Series, rules: Rules) -> tuple[pl.Series, Rules]:
 
 
 def holds_ids(cells: pl.Series) -> bool:
-    """Ids held as text need no care: a category that occurs once gives no input."""
-    return cells.dtype.is_numeric() and is_like_id(cells)
+    """Whether a column of numbers counts the rows, or is named like an id and has one for nearly each.
+
+    Ids held as text need no care: a category that occurs once gives no input.
+    """
+    numbers = cells.alias("")  # Polars takes some names for patterns.
+    return cells.dtype.is_numeric() and (
+        counts_rows(numbers) or (has_id_name(cells.name) and is_nearly_unique(numbers))
+    )
 
 
 def check_frame(frame: pl.DataFrame) -> tuple[list[str], list[str]]:

@@ -14,6 +14,7 @@ from lapwave.wording import listing, option
 
 _NAME = re.compile(r"(graph|molecule|mol|compound)_?(id|idx|index|number|name)?")
 _SAMPLED_GRAPHS = 500
+_OF_GRAPH = " of graph "
 
 
 def find_graph_column(table: Table, name: str | None) -> str | None:
@@ -30,17 +31,11 @@ def with_header(table: Table, name: str | None) -> Table:
     return table.with_header_that_has(named)
 
 
-def check_filled(table: Table, column: str) -> None:
-    if table[column].has_nulls():
-        where = table.first(column, table[column].is_null())
-        raise InputError(f"{where}, but each row must name its graph. Fill the cell or remove the row.")
-
-
 def qualified(table: Table, columns: Collection[str], graph_column: str) -> Table:
-    """The table with ids such as "3 of graph 12", which are distinct between graphs and read well in messages."""
-    suffixes = (" of graph " + id_keys(table[graph_column])).fill_null("")
+    """The table with each id joined to its graph's, which makes them distinct. Messages show the two apart."""
+    suffixes = (_OF_GRAPH + id_keys(table[graph_column])).fill_null("")
     cells = table.cells.with_columns((id_keys(table[column]) + suffixes).alias(column) for column in columns)
-    return replace(table, cells=cells)
+    return replace(table, cells=cells, quote=lambda cell: _OF_GRAPH.join(map(repr, cell.rsplit(_OF_GRAPH, 1))))
 
 
 def find_local_id_column(

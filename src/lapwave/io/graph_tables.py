@@ -20,7 +20,7 @@ from lapwave.io.counts import Counts, describe_graph
 from lapwave.io.edges.edge_list import EdgeList, number_edges, read_edges
 from lapwave.io.edges.ends import kinds_of
 from lapwave.io.nodes.sparse_features import check_features_file, sparse_features
-from lapwave.io.nodes.targets import read_node_target
+from lapwave.io.nodes.targets import read_target
 from lapwave.io.opened_tables import OpenedTables, open_tables
 from lapwave.io.source import Source
 from lapwave.notes import collecting, keep, note, warn
@@ -176,7 +176,7 @@ def read_cases(roles: Roles, source: Source, rules: Rules) -> tuple[Cases, Rules
         return cases, rules
     try:
         with collecting() as notes:
-            labels, target_type, rules = read_node_target(roles.nodes, roles.target, source.target_type, rules)
+            labels, target_type, rules = read_target(roles.nodes, roles.target, source.target_type, rules)
     except InputError as error:
         if source.needs_target:
             raise

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.edges.edge_tables import read_edge_table, with_named_weights
@@ -58,7 +57,7 @@ def open_tables(source: Source) -> OpenedTables:
     edges = with_first_edge(edges, nodes)
     nodes = _with_settled_header(nodes, named_ids(edges) if nodes.doubtful_header else [], source)
     edges = with_named_weights(edges, rules, has_endpoints)
-    return OpenedTables(edges, nodes, files.endpoints, _given_id(nodes, files, rules))
+    return OpenedTables(edges, nodes, files.endpoints, files.id_column(nodes, rules))
 
 
 def check_is_table(edges: Path | Table) -> None:
@@ -78,11 +77,11 @@ def _from_graph_file(graph: GraphFile, files: Files, source: Source) -> OpenedTa
         )
     known = list(rules.columns or ())
     if files.nodes is None:
-        nodes, column, ids = own_nodes(graph, _given_id(graph.nodes, files, rules), [*named, *known])
+        nodes, column, ids = own_nodes(graph, files.id_column(graph.nodes, rules), [*named, *known])
     else:
         nodes = read_table(files.nodes, files.encodings.get("nodes"))
         nodes = _with_settled_header(nodes, namings(graph), source)
-        nodes, column, ids = match_nodes(graph, nodes, _given_id(nodes, files, rules), named, known)
+        nodes, column, ids = match_nodes(graph, nodes, files.id_column(nodes, rules), named, known)
     edges = graph.edge_table(ids, rules.directed)
     return OpenedTables(edges, nodes, edges.columns[:2], column, graph, ids)
 
@@ -92,10 +91,6 @@ def _with_settled_header(nodes: Table, ids: Sequence[pl.Series], source: Source)
     for name in filter(None, [*source.named[:1], source.rules.id]):
         nodes = nodes.with_header_that_has(name)
     return nodes
-
-
-def _given_id(nodes: Table, files: Files, rules: Rules) -> str | None:
-    return nodes.require(files.id, "the id") if files.id else nodes.find(rules.id) if rules.id else None
 
 
 def _numbered_graph(edges: EdgeTable) -> GraphFile:

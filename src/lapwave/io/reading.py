@@ -1,8 +1,7 @@
 """From whatever the user named to a `Dataset`."""
 
-import contextlib
+import os
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 
@@ -13,6 +12,7 @@ from lapwave.graph import Graph, GraphBatch
 from lapwave.io.counts import count_edges
 from lapwave.io.datasets import load_dataset, load_graphs
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.predictions import input_files
 from lapwave.io.source import Files, Source
 from lapwave.io.store import is_store, open_store
 from lapwave.io.whole_graphs import read_whole_graphs
@@ -42,11 +42,7 @@ def read(source: Source, unit: Unit = "node") -> Dataset:
 
 def _check_size(files: Files) -> None:
     """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
-    size = 0
-    for path in files.edges, files.nodes, files.features:
-        if isinstance(path, Path):
-            with contextlib.suppress(OSError):
-                size += sum(file.stat().st_size for file in (path.rglob("*.parquet") if path.is_dir() else [path]))
+    size = sum(path.stat().st_size for path in filter(os.path.isfile, input_files(files.paths.values())))
     way_out = f"Put them in a store on disk with lapwave import, and give that as {option('dataset')}."
     check_room({torch.device("cpu"): _READING * size}, "Reading the tables", way_out)
 

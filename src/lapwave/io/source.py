@@ -43,6 +43,10 @@ class Files:
         """By role, the tables that are files."""
         return {role: path for role in ROLES if isinstance(path := getattr(self, role), Path)}
 
+    def id_column(self, nodes: Table, rules: Rules) -> str | None:
+        """The column that the user or the run's rules name."""
+        return nodes.require(self.id, "the id") if self.id else nodes.find(rules.id) if rules.id else None
+
     def state(self) -> dict[str, Any]:
         paths = dict.fromkeys(ROLES) | {role: str(path.absolute()) for role, path in self.paths.items()}
         return paths | {"id": self.id, "endpoints": self.endpoints, "encodings": self.encodings}

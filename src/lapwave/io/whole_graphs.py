@@ -27,6 +27,8 @@ from lapwave.tables.stray_rows import without_stray_rows
 from lapwave.tables.table import Table
 from lapwave.wording import count, listing, option
 
+_NEED = "each row must name its graph"
+
 
 @noted
 def read_whole_graphs(source: Source) -> Dataset:
@@ -38,11 +40,15 @@ def read_whole_graphs(source: Source) -> Dataset:
     files = source.files
     assert files is not None
     union = _Union.open(files, source.rules, source.graph_id, source.ignore)
-    table = None if source.graphs is None else read_table(source.graphs, files.encodings.get("nodes"))
-    if (columns := source.rules.graph_columns) and table is None:
-        raise InputError(f"This run reads {listing(list(columns))} from a table of graphs. Pass {option('graphs')}.")
-    holders = {name: _holder(name, table, union.nodes if files.nodes else None) for name in source.named}
-    of_nodes = [holder.require(name, "") for name, holder in holders.items() if holder is not table]
+    table = None
+    if source.graphs is not None:
+        table = graph_ids.with_header(read_table(source.graphs, files.encodings.get("nodes")), union.column)
+    if (learnt := source.rules.graph_columns) and table is None:
+        raise InputError(f"This run reads {listing(list(learnt))} from a table of graphs. Pass {option('graphs')}.")
+    # A position means a column of the file, so it is resolved before any column is left out.
+    named = {name: _find_column(name, table, union.nodes if files.nodes else None) for name in source.named}
+    of_nodes = [column for holder, column in named.values() if holder is not table]
+    of_table = [column for holder, column in named.values() if holder is table]
     # An ignored name may be a column of the table of graphs alone.
     ignored = [name for name in source.ignore if union.has(name) or table is None or not table.find(name)]
     data, members = union.read(files, source.rules, of_nodes, ignored)
@@ -53,36 +59,42 @@ def read_whole_graphs(source: Source) -> Dataset:
     features = [block[order] for block in data.features]
     rules = replace(data.rules, graph_id=union.column)
 
-    from_nodes = _GraphRows(union.rows_of(keys, of_nodes), keys)
-    from_table = None if table is None else _GraphRows.of_table(table, union.column, keys)
-    rows = {name: from_table if from_table and holder is table else from_nodes for name, holder in holders.items()}
-    cases = _read_cases(source, rows)
+    nodes = union.nodes.filter(id_keys(union.nodes[union.column]).is_in(keys.implode()))  # Stray rows have no say.
+    from_nodes = _GraphRows(graph_ids.one_row_per_graph(nodes, union.column, of_nodes), keys)
+    from_table = None if table is None else _GraphRows.of_table(table, union.column, keys, of_table)
+    columns = {
+        name: (from_table if from_table and holder is table else from_nodes, column)
+        for name, (holder, column) in named.items()
+    }
+    cases = _read_cases(source, columns)
     if from_table:
-        taken = {from_table.table.find(name) for name in (*source.named, *source.ignore)}
+        taken = {*of_table, *map(from_table.table.find, source.ignore)}
         frame, rules = graph_features(from_table.table, set(from_table.table.columns[1:]) - taken, rules)
         if frame.width:
             features.append(from_table.by_graph(frame)[graph_of_node[order]])
 
     ids = from_nodes.table[union.column].cast(pl.String)
     ids = pl.concat([ids, keys.filter(~keys.is_in(id_keys(ids).implode()))])
-    nodes = {NODE: Nodes(members["id"].gather(order), tuple(features))}
+    kinds = {NODE: Nodes(members["id"].gather(order), tuple(features))}
     rules = replace(rules, graph_columns=rules.graph_columns or {})
-    return Dataset(batch, nodes, cases=cases, rows=Rows(ids, locate(ids, keys)), rules=rules)
+    return Dataset(batch, kinds, cases=cases, rows=Rows(ids, locate(ids, keys)), rules=rules)
 
 
-def _read_cases(source: Source, holders: Mapping[str, "_GraphRows"]) -> Cases:
-    """`holders` has the table of each column that the source names."""
+def _read_cases(source: Source, columns: Mapping[str, tuple["_GraphRows", str]]) -> Cases:
+    """`columns` has the table and the column that each of the source's names means."""
+    for rows, column in columns.values():
+        if column == rows.table.columns[0]:
+            raise InputError(f"Column {column!r} names the graphs, so it cannot also be the target or the split.")
     cases = Cases("graph")
     if source.target:
-        rows = holders[source.target[0]]
-        if any(holders[name] is not rows for name in source.target):
+        rows = columns[source.target[0]][0]
+        if any(columns[name][0] is not rows for name in source.target):
             raise InputError(f"The targets {listing(source.target)} are spread over two tables. Put them in one.")
-        target = list(dict.fromkeys(rows.table.require(name, "the target") for name in source.target))
-        labels, target_type = read_target(rows.table, target, source.target_type, source.rules, "graph")
+        target = list(dict.fromkeys(columns[name][1] for name in source.target))
+        labels, target_type, _ = read_target(rows.table, target, source.target_type, source.rules, "graph")
         cases = Cases("graph", rows.by_graph(labels), target_type, target=target)
     if source.split:
-        rows = holders[source.split]
-        column = rows.table.require(source.split, "the split")
+        rows, column = columns[source.split]
         cases = replace(cases, split=rows.by_graph(read_parts(rows.table, column)), split_column=column)
     return cases
 
@@ -114,11 +126,11 @@ class _Union:
             )
         edge_column = graph_ids.find_graph_column(edges, column)
         edges = without_stray_rows(edges, edge_column)
-        skipped = [*ignore, *filter(None, [edge_column])]
+        skipped = [name for name in (*ignore, edge_column) if name and edges.find(name)]
         with collecting():  # The edges are described when they are read.
             ends = read_edges(edges, None, files.endpoints, rules, skipped).ends
         if edge_column:
-            graph_ids.check_filled(edges, edge_column)
+            edges.check_filled(edge_column, _NEED)
         if nodes is None:
             named = pl.concat(
                 [edges.cells.select(id_keys(edges[column]), id_keys(edges[end]).alias("")) for end in ends]
@@ -135,7 +147,7 @@ class _Union:
     ) -> tuple[Dataset, pl.DataFrame]:
         """The union of the graphs, and the `id` and the `graph` of each of its nodes."""
         edges, nodes = self.edges, self.nodes
-        column = self._given_id(files, rules)
+        column = self.ends[0] if files.nodes is None else files.id_column(nodes, rules)
         if self.edge_column and files.features is None:
             column = column or graph_ids.find_local_id_column(
                 nodes, self.column, edges, self.edge_column, self.ends, taken
@@ -166,20 +178,8 @@ class _Union:
         keys = pl.Series(data.nodes[NODE].ids)
         if ((rows := locate(keys, members["key"])) < 0).any():
             raise InputError(f"The graph of node {keys[int(rows.argmin())]!r} is unknown. Add it to {nodes.file}.")
-        graph_ids.check_filled(nodes.filter(id_keys(nodes[column]).is_in(keys.implode())), self.column)
+        nodes.filter(id_keys(nodes[column]).is_in(keys.implode())).check_filled(self.column, _NEED)
         return data, members[rows]
-
-    def rows_of(self, keys: pl.Series, columns: Sequence[str]) -> Table:
-        """What the node table says of each graph as a whole. Rows that were not read as nodes have no say."""
-        nodes = self.nodes.filter(id_keys(self.nodes[self.column]).is_in(keys.implode()))
-        if self.column in columns:
-            raise InputError(f"Column {self.column!r} names the graphs, so it cannot also be the target or the split.")
-        return graph_ids.one_row_per_graph(nodes, self.column, columns)
-
-    def _given_id(self, files: Files, rules: Rules) -> str | None:
-        if files.nodes is None:
-            return self.ends[0]
-        return self.nodes.require(files.id, "the id") if files.id else rules.id and self.nodes.find(rules.id)
 
     def _names(self, taken: Sequence[str]) -> list[str]:
         """The columns of text that single out each graph, such as a molecule's name. They could only be memorised."""
@@ -202,8 +202,7 @@ class _GraphRows:
     keys: pl.Series  # of all graphs
 
     @classmethod
-    def of_table(cls, table: Table, name: str, keys: pl.Series) -> "_GraphRows":
-        table = graph_ids.with_header(table, name)
+    def of_table(cls, table: Table, name: str, keys: pl.Series, named: Sequence[str]) -> "_GraphRows":
         column = graph_ids.find_key_column(table, name, keys)
         table = without_stray_rows(table, column)
         is_known = id_keys(table[column]).is_in(keys.implode()).fill_null(False)
@@ -212,7 +211,8 @@ class _GraphRows:
         if not is_known.all():
             skipped = count((~is_known).sum(), "such row")
             note(f"{table.first(column, ~is_known)}, which is no graph with nodes; skipped {skipped}.")
-        others = [other for other in table.columns if other not in (column, table.index_column)]
+        unused = {column, table.index_column} - set(named)
+        others = [other for other in table.columns if other not in unused]
         table = graph_ids.one_row_per_graph(table.filter(is_known), column, others)
         note(f"Read {count(len(table), 'graph')} from {table.file}, with ids in {column!r}.")
         if len(table) < len(keys):
@@ -222,11 +222,11 @@ class _GraphRows:
     def by_graph(self, cells: pl.Series | pl.DataFrame) -> Any:
         """A column as an array, or a frame, with a row for each graph. Those without one here get gaps."""
         places = locate(self.keys, id_keys(self.table.cells.to_series()))
-        return at_rows(cells, pl.Series(places).set(pl.Series(places < 0), None))
+        return at_rows(cells, pl.Series(places).replace(-1, None))
 
 
-def _holder(name: str, graphs: Table | None, nodes: Table | None) -> Table:
-    """The table that has the target or the split of this name."""
+def _find_column(name: str, graphs: Table | None, nodes: Table | None) -> tuple[Table, str]:
+    """The table and the column of the target or the split that has this name or position."""
     tables = [table for table in (graphs, nodes) if table is not None]
     if not tables:
         raise InputError(
@@ -234,8 +234,7 @@ def _holder(name: str, graphs: Table | None, nodes: Table | None) -> Table:
             f"Pass {option('graphs')} or {option('nodes')}."
         )
     holder = next((table for table in tables if table.find(name)), tables[0])
-    holder.require(name, "the target or the split")
-    return holder
+    return holder, holder.require(name, "the target or the split")
 
 
 def _batch(union: Dataset, members: pl.DataFrame, owners: np.ndarray, order: np.ndarray, file: str) -> GraphBatch:

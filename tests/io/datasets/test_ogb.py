@@ -68,6 +68,11 @@ def test_a_set_of_graphs(write):
         load_dataset(folder)
 
 
+def test_huge_features_are_numbers_and_no_codes(write):
+    data = load_graphs(write(GRAPHS | {"raw/node-feat": "1e30\n" * 6}))
+    assert data.features.to_series().to_list() == [1e30] * 6
+
+
 @pytest.mark.parametrize(
     ("text", "kind", "target"),
     [

@@ -40,6 +40,11 @@ def test_reads_a_folder_and_an_archive(tmp_path, zipped):
     assert (data.labels.tolist(), data.labels.dtype.kind, data.unused) == ([1, -1, 1], "i", ["edge labels"])
 
 
+def test_a_gap_among_classes_leaves_them_classes(tmp_path):
+    data = load_graphs(write(tmp_path, graph_labels="1\nnan\n2\n"))
+    assert (data.target_type, data.labels.tolist()) == ("classes", [1, None, 2])
+
+
 def test_attributes_are_a_quantity_and_the_rest_is_optional(tmp_path):
     absent = dict.fromkeys(["graph_labels", "node_labels", "node_attributes", "edge_labels"])
     assert load_graphs(write(tmp_path, A="", **absent)).labels is None

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("command_words")
 def read(kind=None, separator=",", **columns):
     cells = pl.DataFrame(columns)
     table = Table("t.csv", cells, pl.int_range(2, len(cells) + 2, eager=True), separator=separator)
-    return read_target(table, list(columns), kind, Rules())
+    return read_target(table, list(columns), kind, Rules())[:2]
 
 
 @pytest.mark.parametrize(

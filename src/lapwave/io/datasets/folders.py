@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from lapwave.errors import InputError
+from lapwave.wording import listing
 
 _LARGEST_FILE = 8 << 30
 # Where the layouts keep their files. To walk all of a folder that was named by mistake could take long.
@@ -20,11 +21,14 @@ class Folder:
     names: list[str]  # with a slash between folders
     read: Callable[[str], bytes]
 
-    def prefixes(self, *endings: str) -> list[str]:
-        """What stands before these endings in the names that have one."""
+    def prefix(self, *endings: str) -> str | None:
+        """What stands before these endings in the names that have one. It tells one data set from another."""
         # macOS adds a hidden twin of each file to an archive.
         shown = [name for name in self.names if not PurePosixPath(name).name.startswith(".")]
-        return sorted({name.removesuffix(ending) for name in shown for ending in endings if name.endswith(ending)})
+        found = sorted({name.removesuffix(ending) for name in shown for ending in endings if name.endswith(ending)})
+        if len(found) > 1:
+            raise InputError(f"{self.source} holds several data sets: {listing(found)}. Give each a folder of its own.")
+        return found[0] if found else None
 
 
 @contextmanager

@@ -54,5 +54,19 @@ class GraphDataset(View):
         return _each(int, labels) if labels is not None and self.target_type == "classes" else labels
 
 
+def as_classes(values: np.ndarray) -> np.ndarray:
+    """Whole numbers as integers, with None for any NaN. Other numbers stay a quantity."""
+    is_gap = np.isnan(values)
+    if not are_codes(values[~is_gap]):
+        return values
+    classes = np.nan_to_num(values).astype(np.int64)
+    return np.where(is_gap, np.array(None), classes) if is_gap.any() else classes
+
+
+def are_codes(values: np.ndarray) -> bool:
+    """Whether all are whole numbers that a float holds exactly."""
+    return bool(((values.round() == values) & (abs(values) <= 2**53)).all())
+
+
 def _each(kind: type, labels: np.ndarray) -> np.ndarray:
     return np.array([None if label is None else kind(label) for label in labels.tolist()])

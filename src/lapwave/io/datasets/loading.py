@@ -16,7 +16,7 @@ from lapwave.io.datasets.node_dataset import NodeDataset
 from lapwave.io.datasets.planetoid import read_planetoid
 from lapwave.io.datasets.tabular import read_tables
 from lapwave.io.graph_files.matrices import DAMAGE
-from lapwave.wording import listing, option
+from lapwave.wording import option
 
 # A layout is known by one of its files. Geom-GCN comes before npz because its splits are npz files.
 _READERS: dict[str, Callable[[Path, int], NodeDataset]] = {
@@ -59,15 +59,12 @@ def load_graphs(source: str | os.PathLike[str]) -> GraphDataset:
     with opened(Path(source) if Path(source).exists() else _fetched_graphs(str(source))) as folder:
         if (raw := ogb.find(folder)) and raw.holds_graphs():
             return ogb.read_graphs(raw)
-        prefixes = folder.prefixes(tu.MARK)
-        if not prefixes:
+        if (prefix := folder.prefix(tu.MARK)) is None:
             raise InputError(
                 f"{source} is not a data set of whole graphs: "
                 f"it has no file named like NAME{tu.MARK} or raw/graph-label.csv.gz."
             )
-        if len(prefixes) > 1:
-            raise InputError(f"{source} holds several data sets: {listing(prefixes)}. Give each a folder of its own.")
-        return tu.read_tu(folder, prefixes[0])
+        return tu.read_tu(folder, prefix)
 
 
 def holds_graphs(source: str | os.PathLike[str]) -> bool:
@@ -79,7 +76,7 @@ def holds_graphs(source: str | os.PathLike[str]) -> bool:
         return False
     with opened(path) as folder:
         raw = ogb.find(folder)
-        return raw.holds_graphs() if raw else bool(folder.prefixes(tu.MARK))
+        return raw.holds_graphs() if raw else folder.prefix(tu.MARK) is not None
 
 
 def _is_folder(path: Path) -> bool:

@@ -11,13 +11,13 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.datasets.folders import Folder
-from lapwave.io.datasets.graph_dataset import GraphDataset
+from lapwave.io.datasets.graph_dataset import GraphDataset, are_codes, as_classes
 from lapwave.io.datasets.node_dataset import Masks, NodeDataset, as_labels, check_split
 from lapwave.io.graph_files.matrices import check_size
 from lapwave.io.nodes.targets import read_target
 from lapwave.notes import collecting
 from lapwave.tables.formats.typed import typed_table
-from lapwave.wording import count, listing
+from lapwave.wording import count
 
 _ENDINGS = (".csv.gz", ".csv")
 _STRUCTURE = ("edge", "num-node-list", "num-edge-list", "node-feat")
@@ -83,15 +83,12 @@ class Raw:
 
 def find(folder: Folder) -> Raw | None:
     """The folder's data set, if it is in this layout."""
-    if folder.prefixes("raw/num-node-dict.csv.gz"):
+    if folder.prefix("raw/num-node-dict.csv.gz") is not None:
         raise InputError(f"{folder.source} has several kinds of node, and only OGB's sets with one kind are read.")
-    roots = folder.prefixes(*(f"raw/num-node-list{ending}" for ending in _ENDINGS))
-    if len(roots) > 1:
-        raise InputError(f"{folder.source} holds several data sets: {listing(roots)}. Give each a folder of its own.")
-    if not roots:
+    if (root := folder.prefix(*(f"raw/num-node-list{ending}" for ending in _ENDINGS))) is None:
         return None
-    names = [name for name in folder.names if name.startswith(roots[0]) and name.endswith(_ENDINGS)]
-    parts = [name.removeprefix(roots[0]).removesuffix(".gz").removesuffix(".csv") for name in names]
+    names = [name for name in folder.names if name.startswith(root) and name.endswith(_ENDINGS)]
+    parts = [name.removeprefix(root).removesuffix(".gz").removesuffix(".csv") for name in names]
     return Raw(folder, dict(zip(parts, names, strict=True)))
 
 
@@ -113,7 +110,7 @@ def read_graphs(raw: Raw) -> GraphDataset:
         values = raw.numbers("raw/node-feat", pl.Float64, union.num_nodes)
         features = pl.DataFrame(values, [f"feature {column + 1}" for column in range(values.shape[1])], orient="row")
         # Whole numbers are codes, such as an atom's element, for which OGB's own models learn embeddings.
-        if (values % 1 == 0).all():
+        if are_codes(values):
             features = features.cast(pl.Int64).cast(pl.String)
     return GraphDataset.of(
         GraphBatch.from_sizes(union, sizes),
@@ -139,9 +136,8 @@ def _union(raw: Raw) -> tuple[Graph, np.ndarray]:
 
 def _graph_labels(raw: Raw, num_graphs: int) -> np.ndarray:
     values = raw.numbers("raw/graph-label", pl.Float64, num_graphs)
-    is_gap = np.isnan(values)
     if values.shape[1] > 1:
-        if not (np.isin(values, (0, 1)) | is_gap).all():
+        if not (np.isin(values, (0, 1)) | np.isnan(values)).all():
             raise InputError(
                 f"{raw.name('raw/graph-label')} has {values.shape[1]} targets that are not all 0 or 1, "
                 "and a model predicts one such. Keep one column in the file."
@@ -149,7 +145,5 @@ def _graph_labels(raw: Raw, num_graphs: int) -> np.ndarray:
         return values
     table = typed_table(raw.name("raw/graph-label"), pl.DataFrame({"label": values[:, 0]}))
     with collecting():  # Its advice is for a user's own table.
-        if (values % 1 > 0).any() or read_target(table, ["label"], None, Rules())[1] == "quantity":
-            return values[:, 0]
-    classes = np.nan_to_num(values[:, 0]).astype(np.int64)
-    return np.where(is_gap[:, 0], np.array(None), classes) if is_gap.any() else classes
+        target_type = read_target(table, ["label"], None, Rules())[1]
+    return values[:, 0] if target_type == "quantity" else as_classes(values[:, 0])

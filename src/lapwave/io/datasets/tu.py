@@ -10,7 +10,7 @@ import polars as pl
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.datasets.folders import Folder
-from lapwave.io.datasets.graph_dataset import GraphDataset
+from lapwave.io.datasets.graph_dataset import GraphDataset, as_classes
 from lapwave.wording import count
 
 MARK = "_graph_indicator.txt"
@@ -93,5 +93,4 @@ def _labels(parts: _Parts, unused: list[str]) -> np.ndarray | None:
     unused += [part.replace("_", " ") for part in present[1:]]
     if values.shape[1] > 1:
         unused.append(f"{present[0].replace('_', ' ')} after the first column")
-    first = values[:, 0]
-    return first.astype(np.int64) if present[0] == "graph_labels" and (first.round() == first).all() else first
+    return as_classes(values[:, 0]) if present[0] == "graph_labels" else values[:, 0]

@@ -62,8 +62,7 @@ def read_lists(table: Table, column: str) -> pl.Series:
     # Beside semicolons or bars, a comma is part of a label, as in "Arts, crafts;Music".
     separator = "[;|]" if distinct.str.contains("[;|]").any() else ","
     lists = pl.Series(column, [_split(cell, separator) for cell in distinct], pl.List(pl.String))
-    positions = pl.Series(locate(cells, distinct))
-    return lists.gather(positions.set(positions < 0, None))
+    return lists.gather(pl.Series(locate(cells, distinct)).replace(-1, None))
 
 
 def _split(cell: str, separator: str) -> list[str]:

@@ -26,10 +26,10 @@ _CLASS_WORDS = ["none", "nil", "missing"]
 
 def read_target(
     table: Table, columns: Sequence[str], kind: str | None, rules: Rules, unit: str = "node"
-) -> tuple[pl.Series | pl.DataFrame, str]:
+) -> tuple[pl.Series | pl.DataFrame, str, Rules]:
     """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given.
 
-    `unit` is what a row stands for, for the notes.
+    The rules keep a quantity's profile, since a later table's labels are inputs. `unit` is what a row stands for.
     """
     check_choice("target_type", kind, [None, *get_args(TargetType)])
     column = columns[0]
@@ -37,35 +37,22 @@ def read_target(
         if kind not in (None, "labels"):
             raise InputError(f"With {option('target_type', kind)}, name one target column, not {listing(columns)}.")
         note(f"Read the target as {count(len(columns), 'label')}, of which a {unit} can have several.")
-        return read_flags(table, columns), "labels"
+        return read_flags(table, columns), "labels", rules
+    if (learnt := rules.target_profiles.get(name_key(column))) and kind in (None, "quantity"):
+        values, written = read_as_learnt(table, column, Profile.from_state(learnt), rules)
+        _check_strays(table, column, written, unit)
+        return values, "quantity", rules
     if table[column].dtype.is_nested() and kind not in (None, "labels"):
         raise InputError(
             f"{table.file}: column {column!r} holds lists. Leave out {option('target_type')}, or choose labels."
         )
     kind = kind or _find_type(table, column, rules)
     if kind == "labels":
-        return _read_label_sets(table, column), kind
+        return _read_label_sets(table, column), kind, rules
     if kind == "quantity":
-        return _read_quantity(table, column, rules, unit), kind
-    return read_labels(table, column, rules, unit), kind
-
-
-def read_node_target(
-    table: Table, columns: Sequence[str], kind: str | None, rules: Rules
-) -> tuple[pl.Series | pl.DataFrame, str, Rules]:
-    """As `read_target`, with the rules that keep a quantity in one unit, since a later table's labels are inputs."""
-    key = name_key(columns[0])
-    if key in rules.target_profiles and len(columns) == 1 and kind in (None, "quantity"):
-        profile = Profile.from_state(rules.target_profiles[key])
-        values, written = read_as_learnt(table, columns[0], profile, rules)
-        _check_strays(table, columns[0], written, "node")
-        return values, "quantity", rules
-    labels, kind = read_target(table, columns, kind, rules)
-    if kind == "quantity" and isinstance(labels, pl.Series) and labels.count():
-        reading = read_numbers(table, columns[0], rules.decimal)
-        learnt = learn_profile(labels, reading.unit, find_codes(reading.values, rules.as_given), rules)
-        rules = replace(rules, target_profiles={key: learnt})
-    return labels, kind, rules
+        values, rules = _read_quantity(table, column, rules, unit)
+        return values, kind, rules
+    return read_labels(table, column, rules, unit), kind, rules
 
 
 def _find_type(table: Table, column: str, rules: Rules) -> str:
@@ -93,13 +80,16 @@ def _change(kind: str) -> str:
     return f"To change that, pass {option('target_type', kind)}."
 
 
-def _read_quantity(table: Table, column: str, rules: Rules, unit: str) -> pl.Series:
+def _read_quantity(table: Table, column: str, rules: Rules, unit: str) -> tuple[pl.Series, Rules]:
     reading = read_numbers(table, column, rules.decimal)
     _check_strays(table, column, reading.values, unit)
     if reading.unit:
         note(f"The target {column!r} is predicted in {reading.unit}.")
     codes = find_codes(reading.values, rules.as_given)
-    return without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled")
+    values = without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled")
+    if values.count():
+        rules = replace(rules, target_profiles={name_key(column): learn_profile(values, reading.unit, codes, rules)})
+    return values, rules
 
 
 def _check_strays(table: Table, column: str, numbers: pl.Series, unit: str) -> None:

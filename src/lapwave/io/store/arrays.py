@@ -91,7 +91,3 @@ def write_frame(frame: pl.DataFrame, path: Path) -> None:
     stream = io.BytesIO()
     frame.write_parquet(stream, compression="uncompressed")
     path.write_bytes(stream.getbuffer())
-
-
-def scan_frame(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)

@@ -15,7 +15,7 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph.mapped import mapped_graph, mapped_pattern, shared
 from lapwave.io.counts import Counts, describe_graph
-from lapwave.io.store.arrays import map_array, scan_frame
+from lapwave.io.store.arrays import map_array
 from lapwave.io.views import View, shown
 from lapwave.notes import Note, keep
 from lapwave.sparse import SparseMatrix
@@ -67,7 +67,8 @@ def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Dataset
     counts = Counts.from_state(contents["counts"])
 
     def frame(name: str) -> pl.DataFrame:
-        if (rows := scan_frame(paths[f"{name}.parquet"]).collect()).height != nodes:
+        rows = pl.read_parquet(paths[f"{name}.parquet"].absolute(), glob=False, hive_partitioning=False)
+        if rows.height != nodes:
             raise ValueError(f"{name}.parquet has {rows.height:,} rows for {nodes:,} nodes")
         return rows
 
@@ -98,13 +99,8 @@ def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Dataset
     cases = Cases(
         "node", labels, contents["target_type"], split, target=contents["target"], split_column=contents["split"]
     )
-    # Format 1 kept only the text of a note.
-    keep(
-        *(
-            Note(each) if isinstance(each, str) else Note(each["text"], each["warning"], each["topic"])
-            for each in contents["notes"]
-        )
-    )
+    for each in contents["notes"]:  # Format 1 kept only the text of a note.
+        keep(Note(each) if isinstance(each, str) else Note(each["text"], each["warning"], each["topic"]))
     describe_graph(graph, counts, rows.ids)
     return Dataset(graph, {NODE: Nodes(id_keys(rows.ids).gather(order), features)}, cases=cases, rows=rows, rules=rules)
 

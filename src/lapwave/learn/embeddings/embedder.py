@@ -10,9 +10,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from lapwave.data.dataset import Dataset
+from lapwave.data.dataset import Dataset, node_keys
 from lapwave.data.inputs import Inputs, as_blocks, frame_warnings
-from lapwave.data.keys import node_keys
 from lapwave.data.position import Position
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError, check_choice

@@ -8,8 +8,7 @@ import torch
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from lapwave.data.dataset import Dataset
-from lapwave.data.keys import node_keys
+from lapwave.data.dataset import Dataset, node_keys
 from lapwave.data.metrics import roc_auc
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError
