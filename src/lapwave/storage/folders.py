@@ -1,6 +1,5 @@
 """The saved folder, of which runs and stores are two kinds: which files are its own, and how they are replaced."""
 
-import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -29,8 +28,8 @@ class SavedFolder(Format):
         self, folder: Path, overwrite: bool, reports: Collection[str] = (), inputs: Collection[Path] = ()
     ) -> None:
         """Refuse a folder in which saving would fail or lose something, such as one of the `inputs`."""
-        if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
-            check_writable(folder, f"a {self.noun} is a folder")
+        check_writable(folder, f"a {self.noun} is a folder")
+        if not folder.exists():
             return
         with self.locked(folder):
             paths = [folder / name for name in {*reports, *self.own_names(folder, reports)}]
@@ -40,6 +39,7 @@ class SavedFolder(Format):
     @contextmanager
     def saving(self, folder: Path, overwrite: bool, reports: Collection[str] = ()) -> Iterator[Path]:
         """A draft in which to write the manifest and the rest. At the end it replaces the earlier save, whole."""
+        check_writable(folder, f"a {self.noun} is a folder")
         with self.locked(folder):
             earlier = self._replaceable(folder, overwrite, reports)
 
@@ -52,7 +52,6 @@ class SavedFolder(Format):
     @contextmanager
     def locked(self, folder: Path) -> Iterator[None]:
         """Be the only writer in `folder`. If that is new and stays empty, it is removed again."""
-        check_writable(folder, f"a {self.noun} is a folder")
         with writing(folder), ExitStack() as stack:
             if not folder.exists():
                 stack.callback(remove_if_empty, folder)
