@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import lapwave as lw
+from lapwave.learn.recipes import RECIPES, changed_recipe
 
 Y = np.arange(90) // 30
 X = np.eye(3)[Y] + np.random.default_rng(0).normal(0, 0.5, (90, 3))
@@ -42,3 +43,9 @@ def test_a_model_learns_and_is_saved_with_its_options(name, options, tmp_path):
 def test_a_bad_option_is_named(options, message):
     with pytest.raises(lw.InputError, match=message):
         lw.NodeClassifier(**options, device="cpu").fit(GRAPH, X, Y)
+
+
+def test_the_perceptron_keeps_every_option_that_needs_no_edge():
+    recipe = changed_recipe("gat", {"activation": "elu", "heads": 2}, {}, RECIPES)
+    options = recipe.perceptron(RECIPES["mlp"]).architecture
+    assert options["activation"] == "elu" and "heads" not in options

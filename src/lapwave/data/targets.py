@@ -165,7 +165,8 @@ class Classes(Target):
         hits, predicted, actual = (
             np.bincount(classes + 1, minlength=self.width + 1) for classes in (truth[chosen == truth], chosen, truth)
         )
-        return f1(hits, predicted if metric == "macro_f1" else actual, actual)
+        # A class's recall is its F1 had it been predicted as often as it occurs.
+        return f1(hits, {"macro_f1": predicted, "balanced_accuracy": actual}[metric], actual)
 
 
 @dataclass(frozen=True)
@@ -235,7 +236,7 @@ class LabelSets(Target):
             defined = [score for score in each if score is not None]
             return float(np.mean(defined)) if defined else None
         chosen = (self.decide(predictions) == 1) & known
-        axis = 0 if metric == "macro_f1" else None
+        axis = {"macro_f1": 0, "micro_f1": None}[metric]
         return f1(*(cells.sum(axis=axis, keepdims=True) for cells in (chosen & actual, chosen, actual)))
 
 
@@ -286,7 +287,7 @@ class Quantity(Target):
         errors = predictions[:, 0] - truth
         if metric == "r2":
             return float(1 - np.mean(errors**2) / truth.var()) if truth.min() < truth.max() else None
-        return float(np.sqrt(np.mean(errors**2)) if metric == "rmse" else np.mean(abs(errors)))
+        return float({"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(abs(errors))}[metric])
 
 
 def target_from_state(state: Mapping[str, Any]) -> Target:

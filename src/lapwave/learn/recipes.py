@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import torch
@@ -62,7 +63,8 @@ class Recipe:
     def perceptron(self, plain: "Recipe") -> "Recipe":
         """The `plain` perceptron, made as like this network as it can be, and trained in the same way."""
         options = self.architecture
-        shared = {name: options[name] for name in sorted(options.keys() & {*plain.architecture, "head"})}
+        of_any_stack = {*plain.architecture, *signature(models.Network).parameters}
+        shared = {name: options[name] for name in sorted(options.keys() & of_any_stack)}
         # Without residuals or norms, depth that a graph layer bears would keep a perceptron from learning.
         layers = max(options["layers"], 2) if options.get("residual") or options.get("norm") else 2
         architecture = {**plain.architecture, **shared, "layers": layers, "drop_edge": 0.0}
