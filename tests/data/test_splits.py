@@ -47,3 +47,8 @@ def test_dated_cases_are_cut_by_time_and_no_day_is_divided():
     assert sorted(np.concatenate(split)) == list(range(100))
     assert days[train].max() < days[validation].min() and days[validation].max() < days[test].min()
     assert 20 <= len(test) < 27 and 18 <= len(validation) < 27
+
+
+def test_parts_are_named_as_in_a_table():
+    split = split_cases(LABELS, LABELLED, ["Train", "val", "testing"] * 40, seed=0)
+    assert [part[0] for part in split] == [0, 1, 2]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from lapwave.errors import InputError
+from lapwave.tables.cells.parts import PARTS
 
 _TEST_SHARE = 0.2
 _VALIDATION_SHARE = 0.25  # of the rest
@@ -95,7 +96,7 @@ def _as_masks(given: Any, num_nodes: int, unit: str) -> list[np.ndarray]:
     if not isinstance(given, tuple):
         names = np.asarray(_as_array(given), dtype=object)
         # Frames mark a gap with NaN or a value of their own.
-        names = np.array([name if isinstance(name, str) else "" for name in names.flat]).reshape(names.shape)
+        names = np.array([_part(name) if isinstance(name, str) else "" for name in names.flat]).reshape(names.shape)
         if names.shape != (num_nodes,) or not set(names) <= {*Split._fields, ""} or not any(names):
             raise InputError(
                 f"A split is 'train', 'validation', 'test' or None for each {unit}, or a tuple of three masks."
@@ -109,6 +110,10 @@ def _as_masks(given: Any, num_nodes: int, unit: str) -> list[np.ndarray]:
             f"{unit.title()} {shared.argmax()} is in two parts of the split. Put each {unit} in at most one."
         )
     return masks
+
+
+def _part(name: str) -> str:
+    return PARTS.get(name.lower(), name)
 
 
 def _as_mask(part: np.ndarray, num_nodes: int, unit: str) -> np.ndarray:

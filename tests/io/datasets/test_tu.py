@@ -40,6 +40,15 @@ def test_reads_a_folder_and_an_archive(tmp_path, zipped):
     assert (data.labels.tolist(), data.labels.dtype.kind, data.unused) == ([1, -1, 1], "i", ["edge labels"])
 
 
+def test_each_graph_is_paired_with_its_own_rows(tmp_path):
+    pairs = load_graphs(write(tmp_path)).pairs
+    assert [(graph.num_edges, rows[:, 1].to_list()) for graph, rows in pairs] == [
+        (1, [0.5, 2.5]),
+        (1, [1.5, 3.5]),
+        (0, [4.5]),
+    ]
+
+
 def test_a_gap_among_classes_leaves_them_classes(tmp_path):
     data = load_graphs(write(tmp_path, graph_labels="1\nnan\n2\n"))
     assert (data.target_type, data.labels.tolist()) == ("classes", [1, None, 2])

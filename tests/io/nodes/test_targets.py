@@ -171,3 +171,13 @@ def test_zeros_and_long_tails_stay_labelled():
 
 def test_a_negative_code_is_no_class():
     assert read(y=["1", "2", "3", "-999", "99"] * 5)[0].to_list() == ["1", "2", "3", None, "99"] * 5
+
+
+@pytest.mark.parametrize("form", ["{:,}", "${:,}", "{:,.2f}", "{:,} km"])
+def test_commas_between_thousands_make_no_lists(form):
+    values = [5, 200, 800, 5200, 5800, 200_800, 1_027_237, 5_200_800, *range(1000, 90_000, 2345)]
+    assert read(y=[form.format(value) for value in values])[0].to_list() == values
+
+
+def test_codes_of_three_digits_still_make_lists():
+    assert read(y=["101", "205", "330", "101,205", "101,205,330"] * 5)[0].columns == ["101", "205", "330"]

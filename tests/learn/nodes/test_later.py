@@ -47,7 +47,7 @@ def test_a_changed_row_is_not_given_last_months_label(lapwave, run):
     chances, said = predict(lapwave, run, np.eye(3)[AFTER] + NOISE)
     is_right = chances.argmax(1) == AFTER
     assert is_right[HAS_CHANGED].mean() > 0.9 and is_right[~HAS_CHANGED].mean() > 0.97
-    assert "of the 900 nodes from training" in said
+    assert "of the 900 nodes that the run recognises" in said
 
 
 @pytest.mark.parametrize("has_target", [False, True])

@@ -49,6 +49,12 @@ class GraphDataset(View):
         return next(iter(self.dataset.features), None)
 
     @property
+    def pairs(self) -> list[tuple[GraphBatch, pl.DataFrame | None]]:
+        """Each graph with its features, as scikit-learn's cross-validation needs its cases."""
+        selected = (self.graphs.select([number]) for number in range(self.graphs.num_graphs))
+        return [(graph, None if self.features is None else self.features[nodes.numpy()]) for graph, nodes in selected]
+
+    @property
     def labels(self) -> np.ndarray | None:
         labels = self.dataset.cases.labels
         return _each(int, labels) if labels is not None and self.target_type == "classes" else labels

@@ -15,6 +15,8 @@ from lapwave.wording import listing
 
 MOST_LABELS = 1000
 _BRACKETED = r"^(\[.*\]|\{.*\})$"
+_GROUPED = r"^[^\d,]*\d{1,3}(,\d\d)*(,\d{3})+(\.\d+)?[^\d,]*$"  # $1,027,237.50, or 10,27,237 as in India
+_CODES = r"^[1-9]\d\d(,[1-9]\d\d)*$"
 _ITEM = re.compile(r""""([^"]*)"|'([^']*)'|([^,;|\s][^,;|]*)""")
 
 
@@ -25,7 +27,7 @@ def holds_lists(cells: pl.Series) -> bool:
     distinct = cells.cast(pl.String).drop_nulls().unique()
     if distinct.str.contains(r"^\[.*,.*\]$").any():
         return True
-    if distinct.str.contains(r"^-?\d+(,\d+)?$").all():
+    if distinct.str.contains(r"^-?\d+(,\d+)?$").all() or _marks_thousands(distinct):
         return False
     parts = distinct.str.extract_all(r"[^,;|\s]([^,;|]*[^,;|\s])?")
     known, has_mark = set(distinct), distinct.str.contains("[;|]")
@@ -36,6 +38,14 @@ def holds_lists(cells: pl.Series) -> bool:
     # Where nodes have many labels, none may ever stand alone; but then most cells are new mixtures of a few.
     is_varied = len(distinct) > max(20, cells.count() / 2, parts.explode().n_unique())
     return is_varied and 2 * has_mark.sum() > len(distinct)
+
+
+def _marks_thousands(cells: pl.Series) -> bool:
+    """Whether every comma groups the digits of a number. If all groups are like 101, they are codes in a list."""
+    with_commas = cells.filter(cells.str.contains(","))
+    if with_commas.is_empty() or cells.str.contains("[;|]").any():
+        return False
+    return with_commas.str.contains(_GROUPED).all() and not cells.str.contains(_CODES).all()
 
 
 def read_flags(table: Table, columns: Sequence[str]) -> pl.DataFrame:

@@ -117,6 +117,6 @@ class GraphRegressor(Regressor, GraphEstimator):
 def _dataset(graphs: Graphs, xs: Any, y: Any = None, split: Any = None) -> Dataset:
     cases: Any = graphs if isinstance(graphs, Graph) or not isinstance(graphs, Iterable) else list(graphs)
     if xs is None and isinstance(cases, list) and cases and isinstance(cases[0], tuple):
-        xs = [features for _, features in cases]
+        xs = None if cases[0][1] is None else [features for _, features in cases]
         cases = [graph for graph, _ in cases]
     return Dataset.of(as_batch(cases), xs, cases=Cases("graph", y, split=split))

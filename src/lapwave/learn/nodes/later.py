@@ -45,8 +45,9 @@ def describe_memory(ensemble: Ensemble, views: Views) -> Iterator[str]:
         )
     elif is_changed.any():
         yield (
-            f"For {is_changed.sum():,} of the {(found >= 0).sum():,} nodes from training, the row or many rows "
-            f"around it have changed, so the labels that the run remembers are not used there. {caution}"
+            f"For {is_changed.sum():,} of the {(found >= 0).sum():,} nodes that the run recognises, the row or many "
+            "rows around it have changed, so the labels that it remembers are not used there. A node that has changed "
+            f"alone still follows its neighbours. {caution}"
         )
 
 
