@@ -18,6 +18,7 @@ _TIME_NAME = re.compile(
     r"(.*_)?(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)s?(_.*)?|ts?|index"
 )
 _CLOCK = r"^\d\d?:\d\d"
+_COMPACT_CLOCK = r"^([01]\d|2[0-3])[0-5]\d$"  # such as 0830
 # Such as 20240131 and 202401311200.
 _COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)\d*$"
 # Such as 2024-01, 202401, 2024M01 and 1/2024. Most would pass for numbers, with other gaps or in another order.
@@ -79,6 +80,8 @@ def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, 
     cells = without_gaps(table[column])
     if (cells.str.contains(r"^(\d\d){4,7}$") & (padded := cells + "000000").str.contains(_COMPACT)).all():
         cells = padded.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
+    if cells.str.contains(_COMPACT_CLOCK).all() and cells.str.starts_with("0").any():
+        return (60 * cells.str.head(2).cast(pl.Float64) + cells.str.tail(2).cast(pl.Float64)).to_numpy()
     for month in _MONTHS:
         if cells.str.contains(month).all():
             cells = cells.str.replace(month, "$year-$month-01")

@@ -57,6 +57,7 @@ _SIZES = {
 }
 _KNOWN = {spelling for sizes in _SIZES.values() for spelling in sizes}
 _BY_LOWER_CASE = {spelling.lower(): spelling for spelling in sorted(_KNOWN) if len(spelling) > 1}
+del _BY_LOWER_CASE["mw"]  # Only its case tells a milliwatt from a megawatt.
 # In kelvins.
 _ZEROS = {"°C": si.zero_Celsius, "°F": si.zero_Celsius - 32 * si.degree_Fahrenheit}
 
@@ -82,8 +83,11 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
 
     >>> conversion("km", "m"), conversion("h", "m"), conversion("$", "€")
     ((1000.0, 0.0), (60.0, 0.0), None)
+    >>> conversion(standard_spelling("mw"), "MW"), conversion("MW", "mW")
+    ((1.0, 0.0), (1000000000.0, 0.0))
     """
-    if source == target:
+    # In an unusual case, `mw` is whichever of its two meanings stands beside it.
+    if source == target or (source.lower() == target.lower() and not {source, target} <= _KNOWN):
         return 1.0, 0.0
     for sizes in _SIZES.values():
         if source in sizes and target in sizes:
