@@ -23,6 +23,10 @@ TABLES = {"--edges": "edges.csv", "--nodes": "nodes.csv"}
         ("v2", "graphs", {"--edges": "bonds.csv", "--nodes": "atoms.csv"}),
         ("v2", "links", TABLES | {"--pairs": "pairs.csv"}),
         ("v2", "embedder", TABLES),
+        ("v3", "hurried", TABLES),
+        ("v3", "graphs", {"--edges": "bonds.csv", "--nodes": "atoms.csv"}),
+        ("v3", "links", TABLES | {"--pairs": "pairs.csv"}),
+        ("v3", "embedder", TABLES),
     ],
 )
 def test_stored_runs_still_predict_the_same(lapwave, version, run, tables):
