@@ -44,12 +44,12 @@ def test_later_labels_that_cannot_be_read_are_named_and_left(tmp_path):
     assert data.cases.labels is None and any(note.text.startswith("The labels are not used") for note in data.notes)
 
 
-def test_users_and_items_are_two_kinds_for_edges_alone():
+def test_users_and_items_are_two_kinds_for_every_task():
     source = Source.of(pl.DataFrame({"movie_id": [1, 2, 2], "user_id": [1, 1, 7]}))
     data = read(source, "edge")
     assert (data.kinds, data.ids) == (["item", "user"], ["item:1", "item:2", "user:1", "user:7"])
     assert (data.rows.ids.to_list(), data.graph.degrees.tolist()) == (["1", "2", "1", "7"], [1, 2, 2, 1])
-    assert read(source).ids == ["1", "2", "7"]
+    assert read(source).ids == data.ids
 
 
 @pytest.mark.parametrize("as_given", [False, True])

@@ -90,7 +90,7 @@ def test_users_and_items_may_be_numbered_separately():
     assert pl.read_csv("few-wanted.csv")[:, :2].rows() == [(52, 2)]
 
 
-def test_embeddings_keep_users_and_items_apart_or_warn(lapwave):
+def test_embeddings_keep_users_and_items_apart(lapwave):
     Path("ratings.csv").write_text("user,movie,rating\n1,1,2\n1,3,1\n2,3,1\n")
     embed = "embed", "--edges", "ratings.csv", "--method", "spectral", "--out", "out.csv", "--overwrite"
     assert json.loads(lapwave(*embed, "--json"))["dimensions"] == 2
@@ -98,7 +98,7 @@ def test_embeddings_keep_users_and_items_apart_or_warn(lapwave):
     # The ratings look more like these ids than the movies do.
     Path("users.csv").write_text("user,age\n1,30\n2,40\n")
     said = lapwave(*embed, "--nodes", "users.csv", "--unknown-ids", "add", "--save", "run")
-    assert "Warning: 'user' and 'movie' share 1 id" in said
+    assert "2 users and 2 items" in said and len(read("out.csv")) == 4
     Path("later.csv").write_text("from,to\n1,3\n")
     lapwave("predict", "run", "--edges", "later.csv", "--out", "later-out.csv")
 

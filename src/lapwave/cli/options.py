@@ -32,6 +32,12 @@ class TargetOptions:
         "classes, labels or quantity. By default, by its cells.", Literal["classes", "labels", "quantity"], "TYPE"
     )
     split: Any = flag("A column of train, validation or test. By default 60/20/20.", str, "COLUMN")
+    time: Any = flag(
+        "The column that dates the rows, or none. By default it is found. Repeat it for another table's.",
+        list[str],
+        "COLUMN",
+    )
+    group: Any = flag("A column whose equal values stay in one part of the split.", str, "COLUMN")
 
     def __post_init__(self) -> None:
         self.target = [name for name in self.target or () if name]
@@ -56,6 +62,9 @@ class TableOptions:
 @with_options
 class GraphTableOptions(TableOptions):
     id: Any = flag("The node table's id column. By default, the one that the edges use.", str, "COLUMN")
+    kinds: Any = flag(
+        "The kind of node at each end; one name twice for one kind. By default it is found.", tuple[str, str], "FROM TO"
+    )
     directed: Any = flag("Pass messages only from FROM to TO.", bool)
     ignore: Any = flag("A column to leave out. Repeatable.", list[str], "COLUMN")
     unknown_ids: Any = flag("What to do with an edge whose id has no node.", Literal["error", "add", "drop"])
@@ -84,7 +93,7 @@ READING = Flags(GraphTableOptions, READING_PANEL)
 LATER = Flags(LaterTableOptions, READING_PANEL)
 RUN = Flags(RunOptions)
 # A saved run has decided these for all later tables.
-SETTLED = ("weight", "directed", "ignore", "as_given")
+SETTLED = ("weight", "directed", "kinds", "ignore", "as_given")
 
 Device = Annotated[str | None, typer.Option(help=declarations(RunOptions)["device"].help, metavar="NAME")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]

@@ -41,6 +41,31 @@ def graph_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[
     return frame, replace(own, columns=rules.columns, profiles=rules.profiles)
 
 
+def edge_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[pl.DataFrame, Rules]:
+    """As `node_features`, for an edge table. Not every task needs them, so any that cannot be read are left out."""
+    if rules.settled and rules.edge_columns is None:
+        return pl.DataFrame(), rules
+    read: list[pl.Series] = []
+    for column in sorted(columns, key=name_key):
+        key = name_key(column)
+        learnt = rules.edge_columns or {}
+        if rules.settled and key not in learnt:
+            continue
+        own = replace(rules, columns={key: learnt[key]} if rules.settled else None, profiles=rules.edge_profiles)
+        try:
+            frame, own = node_features(table, [column], own)
+        except InputError as error:
+            note(f"Left out the edges' {column!r}. {error}")
+            continue
+        read += frame.get_columns()
+        types = {**learnt, **(own.columns or {})}
+        profiles = {**rules.edge_profiles, **own.profiles}
+        rules = replace(
+            rules, edge_columns=types, edge_profiles=profiles, decimals=own.decimals, date_orders=own.date_orders
+        )
+    return pl.DataFrame(read), rules
+
+
 def describe_unlearnt(categories: Mapping[str, list[str]]) -> list[str]:
     return [
         f"In {column!r}, the run has not learnt {listing(values, 3)}; such cells count as empty."

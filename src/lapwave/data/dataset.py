@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, ParamSpec, Self
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 import torch
 
 from lapwave.data.rules import Rules
@@ -30,7 +31,8 @@ class Nodes:
 
     Attributes:
         ids: by which a model knows each node in a later graph. They differ within a kind, or within a whole graph.
-        features: a row for each node, in any form that an estimator takes as `x`; among several kinds, as frames.
+        features: a row for each node, in any form that an estimator takes as `x`; among several kinds, as a tuple of
+            frames and sparse matrices.
         times: when each came to be.
     """
 
@@ -45,7 +47,8 @@ class Relation:
 
     Attributes:
         ends: `(2, edges)` numbers in `Dataset.graph`, as they were listed; None if only that graph was kept.
-        weights, columns, times: a row for each of `ends`, so parallel edges stay apart.
+        weights, columns, times, groups: a row for each of `ends`, so parallel edges stay apart. `lapwave.data.times`
+            describes times.
     """
 
     sender: str = NODE
@@ -54,6 +57,12 @@ class Relation:
     weights: np.ndarray | None = None
     columns: pl.DataFrame | None = None
     times: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the graph says all that there is to say of these edges."""
+        return self.sender == self.receiver and self.columns is None and self.times is None and self.groups is None
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ class Cases:
         target_type: "classes", "labels" or "quantity", if a reader has settled that.
         split, groups, times: for each case, its part as an estimator takes it, the group that a split must not
             divide, and the time from which on nothing may be known.
-        target, split_column: the columns that the labels and the split came from.
+        target, split_column, group_column: the columns that the labels, the split and the groups came from.
     """
 
     unit: Unit = "node"
@@ -77,6 +86,7 @@ class Cases:
     times: np.ndarray | None = None
     target: Sequence[str] = ()
     split_column: str | None = None
+    group_column: str | None = None
 
 
 class Rows(NamedTuple):
@@ -152,8 +162,15 @@ class Dataset:
         for kind, nodes in self.nodes.items():
             span = self.span(kind)
             for frame in nodes.features or ():
-                frames.append(pl.concat([frame.clear(span.start), frame, frame.clear(len(self.ids) - span.stop)]))
+                frames.append(_padded(frame, span.start, self.graph.num_nodes - span.stop))
         return tuple(frames)
+
+
+def _padded(block: pl.DataFrame | sp.csr_array, before: int, after: int) -> pl.DataFrame | sp.csr_array:
+    if isinstance(block, pl.DataFrame):
+        return pl.concat([block.clear(before), block, block.clear(after)])
+    width = block.shape[1]
+    return sp.vstack([sp.csr_array((before, width)), block, sp.csr_array((after, width))], format="csr")
 
 
 def numbered(size: int, first: int = 0, name: str = "id") -> pl.Series:

@@ -32,6 +32,9 @@ class Rules(Record):
         value_profiles, target_profiles: of the "edges" and the sparse "features", and of the nodes' quantity.
         column_uses: in words, by each column's name as it was written.
         scales: the user's factors for columns of a later table.
+        kinds, node_kind: of the two ends, which may be one; and which of two the node table lists.
+        node_time, edge_time: the columns that date each table's rows.
+        edge_columns, edge_profiles: as `columns` and `profiles`, for the edge table.
     """
 
     directed: Annotated[bool, "directed"] = False
@@ -55,6 +58,12 @@ class Rules(Record):
     target_profiles: Annotated[Profiles, "target_profiles"] = field(default_factory=dict)
     column_uses: Annotated[Names, "column_uses"] = field(default_factory=dict)
     scales: Annotated[Mapping[str, float], "scales"] = field(default_factory=dict)
+    kinds: Annotated[Sequence[str] | None, "kinds"] = None
+    node_kind: Annotated[str | None, "node_kind"] = None
+    node_time: Annotated[str | None, "node_time"] = None
+    edge_time: Annotated[str | None, "edge_time"] = None
+    edge_columns: Annotated[Names | None, "edge_columns"] = None
+    edge_profiles: Annotated[Profiles, "edge_profiles"] = field(default_factory=dict)
 
     @property
     def settled(self) -> bool:

@@ -11,8 +11,10 @@ from lapwave.io.views import View, shown
 class GraphData(View):
     """What an estimator takes. Every part has a row for each node, in the order of `ids`, which are sorted.
 
+    Two kinds of node come one after the other, and their `ids` are such as "user:1" and "item:1".
+
     Attributes:
-        graph, x, y, split, ids: the arguments of a node estimator's `fit`.
+        graph, x, y, split, times, groups, ids: the arguments of a node estimator's `fit`.
         target_type: "classes" and "labels" suit a classifier, and "quantity" a regressor.
         notes: what was read and cleaned, a sentence each.
     """
@@ -21,6 +23,8 @@ class GraphData(View):
     x = shown("features")
     y = shown("cases.labels")
     ids = shown("ids")
+    times = shown("cases.times")
+    groups = shown("cases.groups")
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -37,6 +41,9 @@ def read_graph(
     target_type: str | None = None,
     features: Any = None,
     split: str | None = None,
+    time: str | Sequence[str] | None = None,
+    group: str | None = None,
+    kinds: tuple[str, str] | None = None,
     ignore: str | Sequence[str] = (),
     id: str | None = None,
     endpoints: tuple[str, str] | None = None,

@@ -45,18 +45,20 @@ def open_tables(source: Source) -> OpenedTables:
         return _from_graph_file(graph, files, source)
     has_endpoints = bool(files.endpoints)
     edges = read_edge_table(files.edges, files.encodings.get("edges"), rules, has_endpoints)
+    # A third column that is named as the time holds no weights.
+    is_told = has_endpoints or edges.at("3") in [edges.at(name) for name in source.time]
     if files.nodes is None:
         named = source.named if source.needs_target else []
         if wanted := [*named, *filter(None, [files.id]), *(rules.columns or ())]:
             raise InputError(f"The column {wanted[0]!r} must come from a node table. Name one with {option('nodes')}.")
         edges = with_first_edge(edges, None)
-        return OpenedTables(with_named_weights(edges, rules, has_endpoints), None, files.endpoints, None)
+        return OpenedTables(with_named_weights(edges, rules, is_told), None, files.endpoints, None)
     if isinstance(edges, EdgeTable) and edges.is_numbered:
         return _from_graph_file(_numbered_graph(edges), files, source)
     nodes = read_table(files.nodes, files.encodings.get("nodes"))
     edges = with_first_edge(edges, nodes)
     nodes = _with_settled_header(nodes, named_ids(edges) if nodes.doubtful_header else [], source)
-    edges = with_named_weights(edges, rules, has_endpoints)
+    edges = with_named_weights(edges, rules, is_told)
     return OpenedTables(edges, nodes, files.endpoints, files.id_column(nodes, rules))
 
 

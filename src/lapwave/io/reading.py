@@ -36,8 +36,8 @@ def read(source: Source, unit: Unit = "node") -> Dataset:
     _check_size(source.files)
     data = read_graph_tables(source, unit)
     # Edges with nothing of their own are all in the graph, and their list would only take memory.
-    relations = {name: replace(relation, ends=None, weights=None) for name, relation in data.relations.items()}
-    return replace(data, relations=relations)
+    plain = {name: replace(each, ends=None, weights=None) for name, each in data.relations.items() if each.is_plain}
+    return replace(data, relations={**data.relations, **plain})
 
 
 def _check_size(files: Files) -> None:

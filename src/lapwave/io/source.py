@@ -11,6 +11,7 @@ import polars as pl
 from lapwave.data.dataset import Dataset
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError, check_choice
+from lapwave.io.edges.kinds import checked_kinds
 from lapwave.io.sheets import find_sheets
 from lapwave.tables.formats.typed import typed_table
 from lapwave.tables.frames import as_polars
@@ -64,6 +65,7 @@ class Source:
     Attributes:
         rules: open ones for training, or a saved run's.
         graph_id, graphs: for whole graphs, the column that names each row's graph, and a table with a row for each.
+        time, group: the columns that date the rows, and that which names the groups that a split must not divide.
         needs_target: whether tables that lack the `target` are refused.
     """
 
@@ -77,6 +79,8 @@ class Source:
     graph_id: str | None = None
     graphs: Path | None = None
     needs_target: bool = True
+    time: Sequence[str] = ()
+    group: str | None = None
 
     @classmethod
     def of(
@@ -89,6 +93,9 @@ class Source:
         target: str | Sequence[str] | None = None,
         target_type: str | None = None,
         split: str | None = None,
+        time: str | Sequence[str] | None = None,
+        group: str | None = None,
+        kinds: Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
         id: str | None = None,
         endpoints: Sequence[str] | None = None,
@@ -116,6 +123,7 @@ class Source:
             "date_order": dates,
             "scales": scale,
             "as_given": as_given,
+            "kinds": checked_kinds(kinds),
         }
         changes = {name: value for name, value in given.items() if value is not None}
         files = None
@@ -129,7 +137,8 @@ class Source:
                 dict.fromkeys(ROLES, encoding) if isinstance(encoding, str) else encoding or {},
             ).with_sheets()
         changed = Rules.from_state(rules or {}).changed(changes)
-        return cls(files, changed, dataset, _names(target), target_type, split, _names(ignore), graph_id, graphs)
+        source = cls(files, changed, dataset, _names(target), target_type, split, _names(ignore), graph_id, graphs)
+        return replace(source, time=_names(time), group=group)
 
     @property
     def named(self) -> list[str]:

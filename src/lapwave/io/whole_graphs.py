@@ -14,7 +14,9 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io import graph_ids
+from lapwave.io.dating import NO_TIME
 from lapwave.io.edges.edge_list import read_edges
+from lapwave.io.edges.kinds import ONE_KIND
 from lapwave.io.graph_tables import at_rows, read_graph_tables
 from lapwave.io.nodes.targets import read_target
 from lapwave.io.opened_tables import check_is_table
@@ -161,7 +163,7 @@ class _Union:
         names = [] if rules.settled else self._names([self.column, *taken, *filter(None, [column])])
         ignore = [self.column, *filter(None, [self.edge_column]), *taken, *names, *ignore]
         joined = replace(files, edges=edges, nodes=nodes, id=column, endpoints=self.ends)
-        data = read_graph_tables(Source(joined, rules, ignore=ignore))
+        data = read_graph_tables(Source(joined, replace(rules, kinds=ONE_KIND), ignore=ignore, time=[NO_TIME]), "graph")
         keep(*(each for each in data.notes if each.topic != "graph"))
         if names:
             note(f"Left out (a name for each graph): {listing(names, 8)}.", topic="columns")

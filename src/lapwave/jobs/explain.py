@@ -32,10 +32,11 @@ def explain_run(
     source = later_source(_with_trained(given, estimator, run), estimator, run)
     job = NodeJob.later(source, estimator)
     data = job.data
+    key = id_keys(pl.Series([node.strip()]))[0]
     explanation = estimator.explain(
         data.graph,
         data.features,
-        id_keys(pl.Series([node.strip()]))[0],
+        f"{data.rules.node_kind}:{key}" if data.kinds and data.rules else key,
         y=data.cases.labels,
         ids=data.ids,
         feature_names=data.rules.sparse_features if data.rules else None,

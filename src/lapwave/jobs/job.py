@@ -24,7 +24,7 @@ Say = Callable[..., None]
 
 FROM_POSITION = "With no features, the nodes' inputs come from their position in the graph and their degree."
 # The options for reading and predicting that only some tasks take.
-_TASKS_OPTIONS = ("target", "target_type", "split", "graph_id", "graphs", "pairs", "top")
+_TASKS_OPTIONS = ("target", "target_type", "split", "time", "group", "graph_id", "graphs", "pairs", "top")
 
 
 @dataclass
@@ -95,9 +95,10 @@ class Job(ABC):
         return describe_unlearnt(self.estimator.inputs_.unknown_categories(self.data.features))
 
     def column_of(self, kind: str) -> str:
-        """The edges' column that lists a kind of node."""
+        """The edges' column that lists a kind of node or, if that has no name, the kind."""
         assert self.data.rules and self.data.rules.endpoints
-        return self.data.rules.endpoints[self.data.kinds.index(kind)]
+        column = self.data.rules.endpoints[self.data.kinds.index(kind)]
+        return kind if column.startswith("column ") else column
 
 
 def describe_parts(summary: Summary) -> str:

@@ -14,7 +14,7 @@ from lapwave.data.dataset import Dataset
 from lapwave.data.metrics import format_score
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import EdgeList
-from lapwave.io.edges.ends import kinds_of
+from lapwave.io.edges.kinds import find_kinds
 from lapwave.io.pairs import read_pairs, with_known_kinds
 from lapwave.io.source import Source
 from lapwave.jobs.job import Job, describe_parts
@@ -35,7 +35,7 @@ class LinkJob(Job):
     """It names the `top` new neighbours of each node, or scores some `pairs`."""
 
     unit = "edge"
-    options = ("pairs", "top")
+    options = ("time", "pairs", "top")
 
     top: int = _TOP
     pairs: EdgeList | None = None
@@ -114,6 +114,8 @@ class LinkJob(Job):
         """For a run on two sides, the number of nodes on each, under the name of the column that lists them."""
         if not self.estimator.bipartite_:
             return {}
+        if self.data.kinds:
+            return {self.column_of(kind): len(nodes.ids) for kind, nodes in self.data.nodes.items()}
         rules = self.data.rules
         is_by_column = not (self._sides[edges_of(self.data.graph)] == [-1, 1]).all(axis=1).any()
         names = rules.endpoints if rules and rules.endpoints and is_by_column else ("side 1", "side 2")
@@ -139,8 +141,9 @@ class LinkJob(Job):
         ids = data.rows.ids
         if data.kinds:
             # An id alone would not say whether it names a user or an item.
-            nodes = np.arange(data.graph.num_nodes)[data.span("user")]
-            header = [self.column_of("user"), self.column_of("item")]
+            kinds = sorted(data.kinds, key=lambda kind: kind != "user")
+            nodes = np.arange(data.graph.num_nodes)[data.span(kinds[0])]
+            header = list(map(self.column_of, kinds))
         else:
             nodes = data.rows.numbers
             header = ["id" if ids.name in ("neighbor", "rank", "probability") else ids.name, "neighbor"]
@@ -155,7 +158,9 @@ class LinkJob(Job):
         """A row for each of the user's rows."""
         data = self.data
         ends = [pairs.table[column].cast(pl.String) for column in pairs.ends]
-        kinds: list[str | None] = list(kinds_of(pairs.ends).values() or data.kinds) if data.kinds else [None, None]
+        kinds: list[str | None] = [*data.kinds] or [None, None]
+        if data.kinds and data.rules:
+            kinds = list(find_kinds(pairs.table, pairs.sides, None, data.rules))
         numbers = np.column_stack(list(map(data.locate, ends, kinds)))
         if not (is_known := (numbers >= 0).all(axis=1)).any():
             raise InputError(

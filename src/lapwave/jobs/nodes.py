@@ -16,6 +16,7 @@ from lapwave.report.section import Section
 
 class NodeJob(LabelledJob):
     unit = "node"
+    options = (*LabelledJob.options, "time", "group")
     takes_samples = True
     classifier = NodeClassifier
     regressor = NodeRegressor

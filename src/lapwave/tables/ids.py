@@ -72,6 +72,19 @@ def number_ids(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return keys.gather(order), positions.take(codes).astype(np.int64)
 
 
+def group_numbers(cells: pl.Series) -> np.ndarray:
+    """A number for each distinct id, and one of its own for each empty cell.
+
+    >>> group_numbers(pl.Series(["b", None, "a", "b", None])).tolist()
+    [1, 2, 0, 1, 3]
+    """
+    keys, numbers = number_ids(cells.drop_nulls())
+    is_empty = cells.is_null().to_numpy()
+    groups = len(keys) - 1 + is_empty.cumsum()
+    groups[~is_empty] = numbers
+    return groups
+
+
 def locate(ids: pl.Series, keys: pl.Series) -> np.ndarray:
     """The position in `keys` of each id, or -1."""
     ids = ids.cast(pl.String)

@@ -347,5 +347,5 @@ def test_the_sides_of_a_bipartite_konect_file_are_numbered_apart():
     data = read_graph_tables(Source(files), "edge")
     assert data.graph.num_nodes == 6 and data.graph.to_scipy().nnz == 10
     # A run that took the numbers for one kind of node reads a later file as it did.
-    earlier = Rules(endpoints=("column 1", "column 2"))
+    earlier = Rules(endpoints=("column 1", "column 2"), columns={})
     assert read_graph_tables(Source(files, earlier), "edge").graph.num_nodes == 3

@@ -26,6 +26,7 @@ class EdgeTable(Table):
     is_numbered: bool = False  # whether the ids are merely the positions of a matrix's rows
     is_undirected: bool = False  # whether the file says so
     is_weighted: bool | None = None  # whether it says that a third column holds weights, if it says
+    is_bipartite: bool | None = None  # whether it says that each end has ids of its own, if it says
     # The ids of a graph file's nodes, and the ends as positions among them, so that each id is looked up only once.
     numbering: tuple[pl.Series, np.ndarray] | None = None
 

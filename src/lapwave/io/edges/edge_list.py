@@ -32,12 +32,28 @@ class EdgeList:
     ids: pl.Series  # at the starts of all edges, and then at their ends
     weights: np.ndarray | None
     weight_profile: Mapping[str, Any] | None = None
+    others: Sequence[str] = ()  # the columns that have no role yet
+    rows: np.ndarray | None = None  # each edge's row of the table, if some rows give two
+
+    @property
+    def sides(self) -> tuple[pl.Series, pl.Series]:
+        """The two columns of ids."""
+        return self.table[self.ends[0]], self.table[self.ends[1]]
 
     @property
     def listed(self) -> pl.Series:
         """Nodes that the file names whether or not they have edges."""
         listed = self.table.listed if isinstance(self.table, EdgeTable) else None
         return self.ids.clear() if listed is None else listed
+
+    def at_one_end(self, side: int) -> "EdgeList":
+        """Each edge as a loop at its start (0) or its end (1), for a node table that lists that side alone."""
+        half = len(self.ids) // 2
+        ids = self.ids.slice(side * half, half)
+        table = self.table
+        if side and isinstance(table, EdgeTable):
+            table = replace(table, listed=None)
+        return replace(self, table=table, ends=(self.ends[side],) * 2, ids=pl.concat([ids, ids]))
 
     def positions_in(self, keys: pl.Series) -> np.ndarray:
         """Each edge as a column of two positions among the `keys`, with −1 for an id that is not there."""
@@ -50,7 +66,7 @@ class EdgeList:
         profiles = dict(rules.value_profiles)
         if self.weight_profile:
             profiles["edges"] = self.weight_profile
-        unused = [name for name in self.table.columns if name not in (*self.ends, self.weight)]
+        unused = [name for name in self.table.columns if name not in (*self.ends, self.weight, rules.edge_time)]
         # A column of the nodes may have the same name.
         uses = {**dict.fromkeys(unused, "left out: a column of the edges"), **rules.column_uses}
         return replace(rules, weight=self.weight, endpoints=self.ends, value_profiles=profiles, column_uses=uses)
@@ -58,6 +74,11 @@ class EdgeList:
     def describe(self, rows: int) -> str:
         weighted = f", weighted by {self.weight!r}" if self.weight else ""
         return f"Read {count(rows, 'edge row')} from {self.table.file}: {self.ends[0]!r} to {self.ends[1]!r}{weighted}."
+
+    def describe_unused(self, columns: Sequence[str], rules: Rules) -> None:
+        if columns:
+            advice = "" if self.weight or rules.settled else f" If one holds weights, name it with {option('weight')}."
+            note(f"Edge columns not used: {listing(columns)}.{advice}", topic="edge columns")
 
 
 def read_edges(
@@ -79,7 +100,8 @@ def read_edges(
     if endpoints:
         ends = table.require(endpoints[0], "the start of an edge"), table.require(endpoints[1], "the end of an edge")
     else:
-        ends = find_ends(table, nodes, [column for column in table.columns if column not in (weight, *ignored)], rules)
+        taken = weight, rules.edge_time, *ignored
+        ends = find_ends(table, nodes, [column for column in table.columns if column not in taken], rules)
     table = without_stray_edges(table, ends, nodes)
     if not endpoints:
         check_ends(table, ends)
@@ -95,41 +117,42 @@ def read_edges(
     start, end = (table[column].cast(pl.String) for column in ends)
     weights, learnt = _read_weights(table, weight, rules) if weight else (None, rules)
     direction = _direction_column(table)
+    rows = None
     if rules.directed and (both_ways := _are_undirected(table, direction)) is not None:
         both_ways &= id_keys(start) != id_keys(end)
         start, end = pl.concat([start, end.filter(both_ways)]), pl.concat([end, start.filter(both_ways)])
-        weights = None if weights is None else np.concatenate([weights, weights[both_ways.to_numpy()]])
-    edges = EdgeList(table, ends, weight, pl.concat([start, end]), weights, learnt.value_profiles.get("edges"))
+        rows = np.concatenate([np.arange(len(table)), np.flatnonzero(both_ways)])
+        weights = None if weights is None else weights[rows]
+    used = {*ends, weight, *ignored, direction if rules.directed else None}
+    others = [column for column in table.columns if column not in used]
+    profile = learnt.value_profiles.get("edges")
+    edges = EdgeList(table, ends, weight, pl.concat([start, end]), weights, profile, others, rows)
     note(edges.describe(len(table)), topic="edge rows")
     if direction and rules.directed:
         note(f"Edges whose {direction!r} is Undirected run both ways.")
-        ignored.add(direction)
-    if unused := [column for column in table.columns if column not in (*ends, weight, *ignored)]:
-        advice = "" if weight or rules.settled else f" If one holds weights, name it with {option('weight')}."
-        note(f"Edge columns not used: {listing(unused)}.{advice}")
     return edges
 
 
 def number_edges(
     edges: EdgeList, ids: pl.Series, nodes_file: str, rules: Rules
 ) -> tuple[pl.Series, np.ndarray, np.ndarray | None]:
-    """The ids of all nodes, each edge as a column of two positions among them, and the edges' weights."""
+    """The ids of all nodes, each edge as a column of two positions among them, and which were kept, unless all."""
     keys = id_keys(ids)
     pairs = edges.positions_in(keys)
     lone = id_keys(edges.listed.filter(locate(edges.listed, keys) < 0)) if len(edges.listed) else edges.listed
     if not (unknown := pairs < 0).any() and not (len(lone) and rules.unknown_ids == "add"):
-        return ids, pairs, edges.weights
+        return ids, pairs, None
     if rules.unknown_ids == "error":
         raise _unknown_id(edges, unknown, keys, nodes_file)
     if rules.unknown_ids == "drop":
         kept = ~unknown.any(axis=0)
         note(*describe_unknown(dropped=int((~kept).sum())))
-        return ids, pairs[:, kept], None if edges.weights is None else edges.weights[kept]
+        return ids, pairs[:, kept], np.flatnonzero(kept)
     strangers = id_keys(edges.ids.filter(unknown.ravel()))
     added = pl.concat([strangers, lone]).unique().sort()
     pairs[unknown] = len(ids) + locate(strangers, added)
     note(*describe_unknown(added=len(added)))
-    return pl.concat([ids, added]), pairs, edges.weights
+    return pl.concat([ids, added]), pairs, None
 
 
 def describe_unknown(dropped: int = 0, added: int = 0) -> list[str]:

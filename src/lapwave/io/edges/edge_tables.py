@@ -15,6 +15,7 @@ from lapwave.io.edges.lines import KONECT, find_reader
 from lapwave.io.edges.stray_rows import stated_above, stated_edges
 from lapwave.notes import note
 from lapwave.tables.cells.numbers import parse_numbers
+from lapwave.tables.cells.times import UNIX_TIMES, YEARS
 from lapwave.tables.formats.delimited import MARKS, find_separator, read_delimited, sample_lines
 from lapwave.tables.formats.quotes import split_plainly
 from lapwave.tables.layout import is_unlike_ids
@@ -25,8 +26,8 @@ from lapwave.wording import option
 
 # The kinds in KONECT's handbook whose third column is a strength, a multiplicity or a rating.
 _KONECT_WEIGHTED = ("posweighted", "multiposweighted", "positive", "weighted", "multiweighted")
-# Years, days as in 20240131, and seconds to nanoseconds since 1970, from 1973 to 2100.
-_TIMES = ((1900, 2100), (19000101, 21001231), *((1e8 * unit, 4.1e9 * unit) for unit in (1, 1e3, 1e6, 1e9)))
+# The second are days, as in 20240131.
+_TIMES = (YEARS, (19000101, 21001231), *UNIX_TIMES.values())
 
 
 def read_edge_table(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Table:
@@ -64,7 +65,10 @@ def as_konect(table: Table, text: str) -> EdgeTable | None:
     """The table with what KONECT's first line says of it, if the text has one."""
     if not (header := KONECT.match(text)):
         return None
-    return EdgeTable(**vars(table), is_undirected=header[1] == "sym", is_weighted=header[2] in _KONECT_WEIGHTED)
+    form, weights = header.groups()
+    return EdgeTable(
+        **vars(table), is_undirected=form == "sym", is_weighted=weights in _KONECT_WEIGHTED, is_bipartite=form == "bip"
+    )
 
 
 def reshaped(table: Table, rules: Rules, has_endpoints: bool) -> Table:

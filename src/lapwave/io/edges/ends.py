@@ -9,6 +9,7 @@ import polars as pl
 
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
+from lapwave.tables.frames import has_id_name
 from lapwave.tables.id_column import id_candidates
 from lapwave.tables.ids import are_numbers, count_among, id_keys, jaccard, mostly_among
 from lapwave.tables.table import Table, name_key
@@ -90,7 +91,13 @@ def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rule
         return possible[0], possible[1]
     if user_and_item := list(kinds_of(columns)):
         return user_and_item[0], user_and_item[1]
-    if by_contents := ends_by_contents(table, [name for name in columns if name != table.index_column]):
+    by_contents = ends_by_contents(table, [name for name in columns if name != table.index_column])
+    # A row's own id does not recur. Amounts may overlap with ids by chance, and words do not.
+    keys = [name for name in columns if has_id_name(name) and table[name].is_duplicated().any()]
+    is_doubtful = not by_contents or are_numbers(table.head[by_contents[0]])
+    if len(keys) == 2 and is_doubtful and (not by_contents or columns.index(keys[1]) - columns.index(keys[0]) == 1):
+        return keys[0], keys[1]
+    if by_contents:
         return by_contents
     raise InputError(
         f"{table.file} has the columns {listing(table.columns)}. Name the two that hold node ids with {way_out}."

@@ -123,6 +123,7 @@ class Connections:
                 said.clear()
                 edges = read_edges(edges.table, nodes, edges.ends, replace(rules, weight=spare), ())
         keep(*said)
+        edges.describe_unused(edges.others, rules)
         ids = id_keys(edges.ids).unique(maintain_order=True)
         pairs = edges.positions_in(ids)
         if not distance or edges.weights is None:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import polars as pl
+
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
@@ -18,12 +20,36 @@ from lapwave.io.edges.edge_tables import (
     reshaped,
     without_wide_counts,
 )
+from lapwave.io.edges.ends import ends_by_name
 from lapwave.io.edges.lines import find_reader
+from lapwave.io.edges.numbering import MOST_EDGES
 from lapwave.io.opened_tables import check_is_table
 from lapwave.notes import note
 from lapwave.tables.pieces import named_like, read_blocks, read_pieces, text_pieces
 from lapwave.tables.readers import extension, is_delimited
 from lapwave.tables.table import HEAD_ROWS, Table, concat_tables
+
+_FEW_EDGES = 10_000
+
+
+class EndSample:
+    """The ends of evenly spaced edges. The first piece alone would mislead, since the rows may be sorted."""
+
+    def __init__(self, columns: tuple[str, str]) -> None:
+        self._cells = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+        # Ends that are named as those of a graph are one kind, and a few show whether they keep to their times.
+        self._most = _FEW_EDGES if ends_by_name(columns) else MOST_EDGES
+        self._step = 1
+
+    def add(self, piece: Table) -> None:
+        self._cells = self._cells.vstack(piece.cells[:: self._step].select(self._cells.columns).cast(pl.String))
+        while len(self._cells) > self._most:
+            self._cells = self._cells.gather_every(2)
+            self._step *= 2
+
+    @property
+    def ends(self) -> tuple[pl.Series, pl.Series]:
+        return self._cells.to_series(0), self._cells.to_series(1)
 
 
 def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Iterator[Table]:

@@ -20,24 +20,34 @@ from lapwave.data.profiles import Profile
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import describe_unknown, number_edges, read_edges
+from lapwave.io.edges.kinds import ONE_KIND, find_kinds, spelt_kinds
 from lapwave.io.edges.stray_rows import without_stray_edges
-from lapwave.io.graph_tables import Roles, at_rows, find_roles, number_nodes, read_cases
+from lapwave.io.graph_tables import (
+    Roles,
+    at_rows,
+    cases_at,
+    dated_cases,
+    find_roles,
+    number_nodes,
+    read_cases,
+    with_named_times,
+)
 from lapwave.io.nodes.sparse_features import check_features_file, sparse_features
 from lapwave.io.opened_tables import OpenedTables, open_tables
 from lapwave.io.predictions import input_files
 from lapwave.io.source import Source
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
-from lapwave.io.store.edge_pieces import read_edge_pieces
+from lapwave.io.store.edge_pieces import EndSample, read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
 from lapwave.io.store.spilled import SpilledTable, spill
 from lapwave.notes import collecting, keep, note
 from lapwave.storage.stores import STORE, writing_store
 from lapwave.tables.cells.numbers import decimal_mark
-from lapwave.tables.ids import locate
+from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.pieces import at_least, named_like, read_pieces
 from lapwave.tables.table import Table
-from lapwave.wording import count, option
+from lapwave.wording import count, listing, option
 
 _SCRATCH = "scratch"
 _SAMPLE_WEIGHTS = 10_000  # of each piece
@@ -78,6 +88,7 @@ def import_tables(
             spilled = spill(named_like(heads.nodes, node_pieces), heads.edges, folder / _SCRATCH)
             # Only now are all ids known, which can show that the first row of the edges is no header.
             tables = opened(heads.edges, spilled)
+            source = with_named_times(source, tables)
             with collecting() as of_first_piece:
                 roles = find_roles(tables, source, SpilledTable.one_row_per_node)
             keep(*(each for each in of_first_piece if each.topic != "edge rows"))
@@ -103,7 +114,12 @@ def _write(
         folder / _SCRATCH / "edges.npy", adjacency.WEIGHTED_EDGE if roles.edges.weight else adjacency.EDGE
     )
     # Each piece is joined to all ids, which would take longer than the piece itself if that were small.
-    met, profile = _number_edges(at_least(listed, pieces), roles, rules, edges, report)
+    sample = EndSample(roles.edges.ends)
+    met, profile = _number_edges(at_least(listed, pieces), roles, rules, edges, sample, report)
+    rules = _with_one_kind(roles, sample, rules)
+    links = np.stack([locate(cells, id_keys(met)) for cells in sample.ends])
+    cases, rules = dated_cases(cases, roles, links[:, (links >= 0).all(axis=0)], source, rules)
+    roles = replace(roles, features=roles.features - {rules.node_time})
     roles = replace(roles, edges=replace(roles.edges, weight_profile=profile))
     ids = pl.concat([met[:listed], met[listed:].sort()])
     keys, numbers, rows = number_nodes(ids, listed)
@@ -114,6 +130,10 @@ def _write(
     for name, cells in {"target": cases.labels, "split": cases.split}.items():
         if cells is not None:
             write_frame(at_rows(pl.DataFrame(cells), rows), folder / f"{name}.parquet")
+    placed = cases_at(replace(cases, labels=None, split=None), rows)
+    for name, values in {"times": placed.times, "groups": placed.groups}.items():
+        if values is not None:
+            write_frame(pl.DataFrame({name: values}), folder / f"{name}.parquet")
 
     report("Encoding the features")
     matrices, rules = sparse_features(source, keys, rules)
@@ -125,13 +145,29 @@ def _write(
         "target": cases.target,
         "target_type": cases.target_type,
         "split": cases.split_column,
+        "group": cases.group_column,
         "rules": rules.state(),
         "inputs": inputs and inputs.state(),
     }
 
 
+def _with_one_kind(roles: Roles, sample: EndSample, rules: Rules) -> Rules:
+    table = roles.edges.table
+    if (kinds := find_kinds(table, sample.ends, roles.nodes[roles.id].cast(pl.String), rules)) != ONE_KIND:
+        raise InputError(
+            f"{table.file} joins two kinds of node with ids of their own, {listing(kinds)}, and a store holds one. "
+            f"Train from the tables, or give the ids prefixes. If they are one kind, pass {spelt_kinds(*ONE_KIND)}."
+        )
+    return replace(rules, kinds=kinds)
+
+
 def _number_edges(
-    pieces: Iterable[Table], roles: Roles, rules: Rules, edges: GrowingArray, report: Callable[[str], None]
+    pieces: Iterable[Table],
+    roles: Roles,
+    rules: Rules,
+    edges: GrowingArray,
+    sample: EndSample,
+    report: Callable[[str], None],
 ) -> tuple[pl.Series, Mapping[str, Any] | None]:
     """Add each edge to `edges` as two positions among the ids.
 
@@ -141,6 +177,7 @@ def _number_edges(
     nodes = roles.nodes
     ids = nodes[roles.id].cast(pl.String)
     rows = met = 0
+    is_training = not rules.settled
     rules = replace(rules, weight=first.weight, columns={})
     samples = []
     unit = first.weight_profile["unit"] if first.weight_profile else ""
@@ -157,13 +194,16 @@ def _number_edges(
             piece = without_stray_edges(piece, first.ends, nodes)
         with collecting():
             read = read_edges(piece, nodes, first.ends, rules, ())
-            ids, pairs, weights = number_edges(read, ids, nodes.file, rules)
+            ids, pairs, kept = number_edges(read, ids, nodes.file, rules)
+        weights = read.weights if kept is None or read.weights is None else read.weights[kept]
         edges.append(adjacency.as_records(pairs[0], pairs[1], weights))
         if read.weights is not None:
             samples.append(read.weights[:: len(read.weights) // _SAMPLE_WEIGHTS + 1].copy())
+        sample.add(read.table)
         rows += len(read.table)
         met += len(read.ids) // 2
     note(first.describe(rows))
+    first.describe_unused(first.others, replace(rules, columns=None) if is_training else rules)
     note(*describe_unknown(dropped=met - edges.length, added=len(ids) - len(nodes)))
     return ids, Profile.fit(np.concatenate(samples), unit).state() if is_learning else first.weight_profile
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class Store(View):
     """What `lapwave import` wrote. The graph and the features stay on disk, and are read-only.
 
     Attributes:
-        graph, features, labels, split, ids: the arguments of a node estimator's `fit`, in the order of the nodes.
+        graph, features, labels, split, times, groups, ids: the arguments of a node estimator's `fit`, in node order.
             `features.values` is the encoded float32 array, or `SparseMatrix`, for a `NeighborLoader`.
         target_type: "classes", "labels" or "quantity".
         notes: what the import read and cleaned.
@@ -36,6 +37,8 @@ class Store(View):
     graph = shown("graph")
     features = shown("features")
     labels = shown("cases.labels")
+    times = shown("cases.times")
+    groups = shown("cases.groups")
 
     @property
     def ids(self) -> pl.Series:
@@ -99,6 +102,10 @@ def _assemble(contents: Mapping[str, Any], paths: Mapping[str, Path]) -> Dataset
     cases = Cases(
         "node", labels, contents["target_type"], split, target=contents["target"], split_column=contents["split"]
     )
+    times, groups = (
+        frame(name)[name].to_numpy() if f"{name}.parquet" in paths else None for name in ("times", "groups")
+    )
+    cases = replace(cases, times=times, groups=groups, group_column=contents.get("group"))
     for each in contents["notes"]:  # Format 1 kept only the text of a note.
         keep(Note(each) if isinstance(each, str) else Note(each["text"], each["warning"], each["topic"]))
     describe_graph(graph, counts, rows.ids)

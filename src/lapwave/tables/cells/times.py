@@ -11,12 +11,16 @@ from lapwave.errors import InputError
 from lapwave.notes import note
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers, without_gaps
+from lapwave.tables.ids import locate
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count
 
-_TIME_NAME = re.compile(
-    r"(.*_)?(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)s?(_.*)?|ts?|index"
-)
+_TIME_WORD = r"(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)"
+_TIME_NAME = re.compile(rf"(.*_)?{_TIME_WORD}s?(_.*)?|ts?|index")
+_WRITTEN = r"\d[-/.]\w+[-/.]\d|\d:\d\d"
+YEARS = 1900, 2100
+# Seconds to nanoseconds since 1970, from 1973 to 2100.
+UNIX_TIMES = {unit: (1e8 * unit, 4.1e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 _CLOCK = r"^\d\d?:\d\d"
 _COMPACT_CLOCK = r"^([01]\d|2[0-3])[0-5]\d$"  # such as 0830
 # Such as 20240131 and 202401311200.
@@ -30,10 +34,58 @@ _MONTHS = (
 
 def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
     """Those of `columns` that are named or written like times, or number the rows; the most telling first."""
-    written = [name for name in columns if table.head[name].str.contains(r"\d[-/.]\w+[-/.]\d|\d:\d\d").any()]
+    written = [name for name in columns if table.head[name].str.contains(_WRITTEN).any()]
     named = [name for name in columns if _TIME_NAME.fullmatch(name_key(name))]
     counters = [table.index_column] if table.index_column in columns else []
     return list(dict.fromkeys([*written, *named, *filter(None, counters)]))
+
+
+def has_time_name(column: str, alone: bool = False) -> bool:
+    """Whether the name has a word for a time. With `alone` it has no other, and so no word for another event."""
+    key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column))
+    return bool(re.fullmatch(rf"{_TIME_WORD}|ts", key) if alone else _TIME_NAME.fullmatch(key) and key != "index")
+
+
+def may_hold_times(table: Table, column: str) -> bool:
+    """By its first cells: dates, numbers under a time's name, or Unix times under none."""
+    cells = table.head[column].drop_nulls()
+    if cells.dtype.is_nested() or not len(cells):
+        return False
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        head = replace(table, cells=table.head, lines=table.lines.head(len(table.head)))
+        return has_time_name(column) or 2 * parse_dates(head, column, "day-first").count() > len(cells)
+    return has_time_name(column) or (not table.has_names and _unix_unit(numbers.to_numpy()) is not None)
+
+
+def read_moments(table: Table, column: str, order: str | None, decimal: str | None) -> np.ndarray:
+    """Each row's time: `datetime64` for dates, years and Unix times, and float64 for other numbers.
+
+    An empty cell gives NaT or NaN, and any other that is no time is an error.
+    """
+    cells = table[column]
+    if cells.dtype.is_nested():
+        raise InputError(f"{table.file}: column {column!r} holds lists, not times.")
+    # Rows share their times, and reading a date is slow.
+    text = cells.cast(pl.String)
+    distinct = replace(table, cells=text.to_frame()).filter(text.is_first_distinct())
+    times, are_dates = _parse(distinct, column, (), order, decimal)
+    if (strays := pl.Series(np.isnan(times)) & without_gaps(distinct[column]).is_not_null()).any():
+        raise InputError(f"{distinct.first(column, strays)}, which is no date and no number. Correct or empty it.")
+    known = times[~np.isnan(times)]
+    if are_dates:
+        times = (1000 * times).astype("datetime64[us]")
+    elif unit := _unix_unit(known):
+        times = (times * (1e6 / unit)).round().astype("datetime64[us]")
+    elif YEARS[0] <= known.min() and known.max() <= YEARS[1] and not (known % 1).any():
+        times = (times - 1970).astype("datetime64[Y]").astype("datetime64[us]")
+    return times[locate(text.fill_null(""), distinct[column].fill_null(""))]
+
+
+def _unix_unit(numbers: np.ndarray) -> float | None:
+    return next(
+        (unit for unit, (low, high) in UNIX_TIMES.items() if low <= numbers.min() <= numbers.max() <= high), None
+    )
 
 
 def has_digits(cells: pl.Series) -> pl.Series:
@@ -45,7 +97,7 @@ def read_times(table: Table, columns: Sequence[str], order: str | None, decimal:
     """A distinct number for each row, by the first of `columns` that gives one, or else the rows' own order."""
     clocks = [name for name in columns if table[name].str.contains(_CLOCK).any()]
     for column in (name for name in columns if name not in clocks):
-        times = _parse(table, column, clocks, order, decimal)
+        times = _parse(table, column, clocks, order, decimal)[0]
         present = times[~np.isnan(times)]
         # An hour of the day, or a day beside a column of hours, comes round again.
         if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
@@ -76,12 +128,15 @@ def _describe_absent(file: str, labels: pl.Series, times: np.ndarray) -> list[st
     return [f"{file} has no row for {absent}, between {'; '.join(shown)}{more}. To fill them, add empty rows."]
 
 
-def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, decimal: str | None) -> np.ndarray:
+def _parse(
+    table: Table, column: str, clocks: Sequence[str], order: str | None, decimal: str | None
+) -> tuple[np.ndarray, bool]:
+    """The times, and whether they are dates: then they are milliseconds since 1970."""
     cells = without_gaps(table[column])
     if (cells.str.contains(r"^(\d\d){4,7}$") & (padded := cells + "000000").str.contains(_COMPACT)).all():
         cells = padded.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
     if cells.str.contains(_COMPACT_CLOCK).all() and cells.str.starts_with("0").any():
-        return (60 * cells.str.head(2).cast(pl.Float64) + cells.str.tail(2).cast(pl.Float64)).to_numpy()
+        return (60 * cells.str.head(2).cast(pl.Float64) + cells.str.tail(2).cast(pl.Float64)).to_numpy(), False
     for month in _MONTHS:
         if cells.str.contains(month).all():
             cells = cells.str.replace(month, "$year-$month-01")
@@ -89,7 +144,8 @@ def _parse(table: Table, column: str, clocks: Sequence[str], order: str | None, 
         cells = cells + " " + table[clocks[0]]
     moments = parse_dates(replace(table, cells=cells.alias(column).to_frame()), column, order).dt.epoch("ms")
     numbers = parse_numbers(table, column, decimal)
-    return (moments if moments.count() >= numbers.count() else numbers).cast(pl.Float64).to_numpy()
+    are_dates = moments.count() >= numbers.count()
+    return (moments if are_dates else numbers).cast(pl.Float64).to_numpy(), are_dates
 
 
 def _completed(table: Table, column: str, times: np.ndarray) -> np.ndarray:
