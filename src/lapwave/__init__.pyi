@@ -2,12 +2,15 @@ from . import filters as filters
 from . import graph as graph
 from . import io as io
 from . import learn as learn
+from . import messages as messages
 from . import models as models
 from . import nn as nn
 from . import plot as plot
 from . import signal as signal
 from . import sparse as sparse
 from . import spectral as spectral
+from .acceleration import accelerate as accelerate
+from .acceleration import acceleration_report as acceleration_report
 from .errors import InputError as InputError
 from .graph import Block as Block
 from .graph import Graph as Graph

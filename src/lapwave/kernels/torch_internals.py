@@ -20,6 +20,13 @@ assert_async = torch._assert_async
 # A context in which no `TorchDispatchMode` sees the operations, such as one that counts or replays them.
 outside_dispatch_modes = _python_dispatch._disable_current_modes
 
+# A context in which tensors of a subclass are passed to torch's functions as they are.
+without_subclass_functions = torch._C.DisableTorchFunctionSubclass
+without_torch_functions = torch._C.DisableTorchFunction
+segment_reduce = torch._segment_reduce
+# It takes a subclass, a shape, and keywords such as `dtype`, and gives a tensor that has no memory.
+tensor_without_storage = Tensor._make_wrapper_subclass
+
 _TRACING_MODES = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
 
 
@@ -43,6 +50,16 @@ def cannot_read_values() -> bool:
 def _has_tracing_mode() -> bool:
     before_dispatch = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
     return before_dispatch or any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
+
+
+def version_of(tensor: Tensor) -> int:
+    """How often the tensor's memory has been changed in place through torch. Inference mode does not count."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def saved_tensor_hooks() -> object:
+    """The hooks through which autograd now saves tensors, as within a checkpoint, or None."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(False)
 
 
 def stored_entries(matrix: Tensor) -> int:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from lapwave.kernels import reference
+from lapwave.kernels.formulas import EDGE, SHARED, Program
 
 # A hub that the GPU cuts into three pieces, an empty row, and rows longer and shorter than one step of a kernel.
 _LENGTHS = (3, 270, 0, 1, 17, 2, 5, 1, 4)
@@ -32,7 +33,9 @@ def variant_of(arguments: Sequence[Any]) -> Hashable:
     """What calls that can share one trial have in common: all but the graph and the numbers."""
     kinds: list[Any] = []
     for argument in arguments:
-        if isinstance(argument, Tensor):
+        if isinstance(argument, Program):
+            kinds.append(argument)
+        elif isinstance(argument, Tensor):
             kinds.append((argument.dtype, argument.shape[1:]))
         elif isinstance(argument, list | tuple):
             kinds.append(variant_of(argument))
@@ -73,6 +76,8 @@ def small_case(kernel: str, arguments: Sequence[Any], device: torch.device) -> l
     offsets = torch.tensor([0, *_LENGTHS], device="cpu").cumsum(0)
     rows = torch.randperm(_NODES, generator=generator, device="cpu")
     csr = offsets.to(device), columns.int().to(device), rows.int().to(device)
+    if kernel == "pass_messages":
+        return _message_case(csr, generator, **{name: value for name, value in given.items() if name != "csr"})
     *transposed, origin = reference.transpose(csr, csr[2].argsort())
     structure = {"csr": csr, "transposed": (*transposed, csr[2]), "origin": origin}
     case: dict[str, Any] = {
@@ -84,6 +89,26 @@ def small_case(kernel: str, arguments: Sequence[Any], device: torch.device) -> l
     if case.get("bias_size"):
         case["bias_size"] = case["grad"].shape[-1]
     return list(case.values())
+
+
+def _message_case(
+    structure: Sequence[Tensor],
+    generator: torch.Generator,
+    program: Program,
+    ends: Sequence[Tensor],
+    operands: Sequence[Tensor],
+    numbers: Sequence[float],
+) -> list[Any]:
+    """Operands are from 1/8 to 1, so that most formulas stay finite. All but shared rows take both signs."""
+    offsets, columns, rows = structure
+    edges = torch.randperm(_ENTRIES, generator=generator, device="cpu").to(columns)
+    tensors = []
+    for kind, operand in zip(program.operands, operands, strict=True):
+        shape = {EDGE: _ENTRIES, SHARED: 1}.get(kind.at, _NODES), *kind.shape
+        sizes = torch.randint(1, 9, shape, generator=generator, device="cpu") / 8
+        is_negative = torch.rand(shape, generator=generator, device="cpu") < 0.25
+        tensors.append((sizes if kind.at == SHARED else sizes.where(~is_negative, -sizes)).to(operand))
+    return [program, (offsets, edges, rows), [columns.roll(k) for k in range(len(ends))], tensors, numbers]
 
 
 def _longest_axis(tensors: Sequence[Tensor]) -> int:
@@ -113,5 +138,5 @@ def _is_close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
         return torch.equal(found, expected)
     expected = expected.cpu().double()
     # Where terms cancel, the rounding error is that of a typical result, not of the small one.
-    typical = float(expected.nan_to_num(neginf=0.0).square().mean().sqrt())
-    return torch.allclose(found.cpu().double(), expected, rtol=tolerance, atol=tolerance * typical)
+    typical = float(expected.nan_to_num(neginf=0.0, posinf=0.0).square().mean().sqrt())
+    return torch.allclose(found.cpu().double(), expected, rtol=tolerance, atol=tolerance * typical, equal_nan=True)

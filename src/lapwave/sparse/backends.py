@@ -104,9 +104,10 @@ def _as_operator(name: str) -> Callable[..., Any]:
     return getattr(torch.ops.lapwave, name).default
 
 
-_SHAPED_BY_DATA = ("compress", "locality_order")
+# The shapes of the first two depend on the data, and compiled code passes messages by torch's own operations.
+_NO_OPERATOR = ("compress", "locality_order", "pass_messages")
 _operators = SimpleNamespace(
-    **{name: getattr(reference, name) if name in _SHAPED_BY_DATA else _as_operator(name) for name in reference.__all__}
+    **{name: getattr(reference, name) if name in _NO_OPERATOR else _as_operator(name) for name in reference.__all__}
 )
 
 

@@ -5,6 +5,7 @@ from lapwave.kernels.cpu.dense import matmul, matmul_transposed
 from lapwave.kernels.cpu.elementwise import activate, activate_backward
 from lapwave.kernels.cpu.head_scores import head_scores, head_scores_backward
 from lapwave.kernels.cpu.maximum import row_max, row_max_backward
+from lapwave.kernels.cpu.messages import pass_messages
 from lapwave.kernels.cpu.normalization import normalize, normalize_backward
 from lapwave.kernels.cpu.ordering import locality_order
 from lapwave.kernels.cpu.pair_scores import pair_scores, pair_scores_backward
@@ -26,6 +27,7 @@ __all__ = [
     "normalize_backward",
     "pair_scores",
     "pair_scores_backward",
+    "pass_messages",
     "recur",
     "reduce_entries",
     "row_max",

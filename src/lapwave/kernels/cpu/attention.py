@@ -36,7 +36,7 @@ from lapwave.kernels.cpu.rows import (
     sparse_parts,
 )
 from lapwave.kernels.cpu.shuffles import fold, spread
-from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, store, tile_for, whole_row, write
+from lapwave.kernels.cpu.tiles import expect, heads_together, load, prefetch_far, store, whole_row, write
 
 Scoring = tuple[Array, int, Array, Array, Array, float]
 
@@ -44,9 +44,7 @@ Scoring = tuple[Array, int, Array, Array, Array, float]
 @functools.cache
 def head_groups(dtype: np.dtype[Any], heads: int, width: int) -> tuple[int, Lanes, Lanes]:
     """The number of groups, and the types of one group's features and scores."""
-    room = tile_for(dtype, 1024)
-    fitting = [n for n in range(1, room.size + 1) if heads % n == 0 and n * width <= room.count]
-    together = max(fitting, default=1)
+    together = heads_together(dtype, heads, width)
     return heads // together, whole_row(dtype, together * width), whole_row(dtype, together)
 
 

@@ -168,33 +168,39 @@ def lowest_bit(typing: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
 
 
+def vector_exp(builder: Any, z: Any) -> Any:
+    """Emit exp of a vector of float32 up to 88. It is 0 below exp(−87)."""
+    kind = z.type
+
+    def constant(value: float) -> Any:
+        return ir.Constant(kind, [value] * kind.count)
+
+    def fma(a: Any, b: Any, c: Any) -> Any:
+        return call(builder, f"llvm.fmuladd.{suffix(kind)}", kind, a, b, c)
+
+    # eᶻ = 2ᵏ eʳ with |r| ≤ ln 2 / 2. Adding 1.5 · 2²³ + 127 leaves the exponent of 2ᵏ in the low bits.
+    shifted = fma(z, constant(1.4426950408889634), constant(12582912 + 127))
+    k = builder.fsub(shifted, constant(12582912 + 127))
+    r = fma(k, constant(2.12194440e-4), fma(k, constant(-0.693359375), z))  # ln 2, in two parts
+    series = constant(1 / 5040)
+    for factorial in (720, 120, 24, 6, 2, 1, 1):
+        series = fma(series, r, constant(1 / factorial))
+    places = integers([23] * kind.count)
+    power = builder.bitcast(builder.shl(builder.bitcast(shifted, places.type), places), kind)
+    underflows = builder.fcmp_ordered("<", z, constant(-87))
+    return builder.select(underflows, constant(0), builder.fmul(series, power))
+
+
 @intrinsic
 def exp(typing: Any, x: Any) -> Any:
-    """exp(min(x, 0)). float64 calls the C library; float32 is inline, and 0 below exp(−87)."""
+    """exp(min(x, 0)). float64 calls the C library; float32 is inline."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        kind = vector.type
-
-        def constant(value: float) -> Any:
-            return ir.Constant(kind, [value] * x.size)
-
-        def fma(a: Any, b: Any, c: Any) -> Any:
-            return call(builder, f"llvm.fmuladd.{suffix(kind)}", kind, a, b, c)
-
-        z = builder.select(builder.fcmp_ordered(">", vector, constant(0)), constant(0), vector)
+        zeros = ir.Constant(vector.type, [0.0] * x.size)
+        z = builder.select(builder.fcmp_ordered(">", vector, zeros), zeros, vector)
         if x.dtype == types.float64:
-            return call(builder, f"llvm.exp.{suffix(kind)}", kind, z)
-        # eᶻ = 2ᵏ eʳ with |r| ≤ ln 2 / 2. Adding 1.5 · 2²³ + 127 leaves the exponent of 2ᵏ in the low bits.
-        shifted = fma(z, constant(1.4426950408889634), constant(12582912 + 127))
-        k = builder.fsub(shifted, constant(12582912 + 127))
-        r = fma(k, constant(2.12194440e-4), fma(k, constant(-0.693359375), z))  # ln 2, in two parts
-        series = constant(1 / 5040)
-        for factorial in (720, 120, 24, 6, 2, 1, 1):
-            series = fma(series, r, constant(1 / factorial))
-        places = integers([23] * x.size)
-        power = builder.bitcast(builder.shl(builder.bitcast(shifted, places.type), places), kind)
-        underflows = builder.fcmp_ordered("<", z, constant(-87))
-        return builder.select(underflows, constant(0), builder.fmul(series, power))
+            return call(builder, f"llvm.exp.{suffix(z.type)}", z.type, z)
+        return vector_exp(builder, z)
 
     return x(x), lanewise(x, emit)
 

@@ -6,10 +6,12 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import binding
 from llvmlite import ir as ir
 from numba import extending, types
 from numba.core import cgutils as cgutils
@@ -25,12 +27,32 @@ _internal: Callable[..., Any] = functools.partial(_jit, no_cpython_wrapper=True,
 inline: Callable[..., Any] = _internal(forceinline=True)
 
 _workers: dict[str, Any] = {}
+_compiling = threading.Lock()
 
 
 def cpu_features() -> list[str]:
     """The features that code is compiled for, such as "+avx": the host's, or those in NUMBA_CPU_FEATURES."""
     chosen = vars(numba.config)["CPU_FEATURES"]
     return (get_host_cpu_features() if chosen is None else chosen).split(",")
+
+
+def machine_code(module: Any) -> Any:
+    """An engine that holds an LLVM module, compiled for the processor that Numba compiles for."""
+    with _compiling:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        target = binding.Target.from_triple(binding.get_process_triple())
+        chosen = vars(numba.config)["CPU_NAME"]
+        processor = binding.get_host_cpu_name() if chosen is None else chosen
+        machine = target.create_target_machine(processor, ",".join(cpu_features()), jit=True)
+        parsed = binding.parse_assembly(str(module))
+        parsed.triple = target.triple
+        parsed.data_layout = str(machine.target_data)
+        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=1))
+        passes.getModulePassManager().run(parsed, passes)
+        engine = binding.create_mcjit_compiler(parsed, machine)
+        engine.finalize_object()
+        return engine
 
 
 def on_disk(function: Any, key: str) -> Any:

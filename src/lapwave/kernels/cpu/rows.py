@@ -15,8 +15,8 @@ Csr = tuple[Array, Array, Array]
 Terms = tuple[Array, Array, Array, tuple[float, ...]]
 
 # Far enough ahead to hide a read from memory behind the entries in between.
-_ENTRIES_AHEAD = 48
-_ROWS_AHEAD = 4
+ENTRIES_AHEAD = 48
+ROWS_AHEAD = 4
 _STREAM_AHEAD = 256
 # Threads that take turns within a community would each fetch all of it, so their parts are long.
 _PARTS_PER_THREAD = 8
@@ -31,12 +31,12 @@ def at(array: Array, index: int) -> Any:
 
 @inline
 def entry_ahead(columns: Array, entry: int) -> int:
-    return at(columns, min(entry + _ENTRIES_AHEAD, len(columns) - 1))
+    return at(columns, min(entry + ENTRIES_AHEAD, len(columns) - 1))
 
 
 @inline
 def row_ahead(rows: Array, stored: int) -> int:
-    return at(rows, min(stored + _ROWS_AHEAD, len(rows) - 1))
+    return at(rows, min(stored + ROWS_AHEAD, len(rows) - 1))
 
 
 @inline
@@ -62,5 +62,8 @@ def by_head(x: Array, heads: int) -> Array:
 
 def sparse_parts(csr: Csr, matrix: Array, heads: int) -> int:
     """The number of parts for a pass that reads `heads` rows of the matrix at each entry."""
-    parts = parts_for((len(csr[1]) + len(csr[2])) * heads * max(matrix.shape[1] * matrix.itemsize, 16))
-    return min(parts, _PARTS_PER_THREAD * torch.get_num_threads())
+    return long_parts((len(csr[1]) + len(csr[2])) * heads * max(matrix.shape[1] * matrix.itemsize, 16))
+
+
+def long_parts(work_bytes: int) -> int:
+    return min(parts_for(work_bytes), _PARTS_PER_THREAD * torch.get_num_threads())

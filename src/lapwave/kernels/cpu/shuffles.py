@@ -7,7 +7,7 @@ from lapwave.kernels.cpu.lanes import integers
 from lapwave.kernels.cpu.numba_internals import cgutils, intrinsic, ir
 
 
-def _gather(builder: Any, vectors: Sequence[Any], lanes: Sequence[int | None], size: int) -> list[Any]:
+def gather_lanes(builder: Any, vectors: Sequence[Any], lanes: Sequence[int | None], size: int) -> list[Any]:
     """Emit vectors of `size` that hold the given lanes of `vectors`, with 0 for None and as padding."""
     length = vectors[0].type.count
     zeros = ir.Constant(ir.VectorType(vectors[0].type.element, size), None)
@@ -23,15 +23,14 @@ def _gather(builder: Any, vectors: Sequence[Any], lanes: Sequence[int | None], s
     return results
 
 
-def _sum_heads(builder: Any, value: Any, heads: int, width: int) -> list[Any]:
+def sum_heads(builder: Any, vectors: Sequence[Any], heads: int, width: int) -> list[Any]:
     """Emit each head's sum by halving: one shuffle and one addition serve all heads in a register."""
-    vectors = cgutils.unpack_tuple(builder, value)
     while width > 1:
         half = 1 << (width - 1).bit_length() - 1
         size = min(vectors[0].type.count, 1 << (heads * half - 1).bit_length())
         low = [h * width + i for h in range(heads) for i in range(half)]
         high = [h * width + i if i < width else None for h in range(heads) for i in range(half, 2 * half)]
-        halves = zip(_gather(builder, vectors, low, size), _gather(builder, vectors, high, size), strict=True)
+        halves = zip(gather_lanes(builder, vectors, low, size), gather_lanes(builder, vectors, high, size), strict=True)
         vectors, width = [builder.fadd(a, b, flags=["contract"]) for a, b in halves], half
     return list(vectors)
 
@@ -41,7 +40,8 @@ def total(typing: Any, value: Any) -> Any:
     """The sum of all lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_element(_sum_heads(builder, values[0], 1, value.count)[0], cgutils.int32_t(0))
+        vectors = cgutils.unpack_tuple(builder, values[0])
+        return builder.extract_element(sum_heads(builder, vectors, 1, value.count)[0], cgutils.int32_t(0))
 
     return value.dtype(value), emit
 
@@ -52,8 +52,8 @@ def fold(typing: Any, kind: Any, value: Any) -> Any:
     heads = kind.instance_type
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = _sum_heads(builder, values[1], heads.whole, value.whole // heads.whole)
-        return cgutils.pack_array(builder, _gather(builder, sums, range(heads.whole), heads.size))
+        sums = sum_heads(builder, cgutils.unpack_tuple(builder, values[1]), heads.whole, value.whole // heads.whole)
+        return cgutils.pack_array(builder, gather_lanes(builder, sums, range(heads.whole), heads.size))
 
     return heads(kind, value), emit
 
@@ -66,6 +66,6 @@ def spread(typing: Any, kind: Any, per_head: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         owners = [min(lane // width, per_head.whole - 1) for lane in range(row.count)]
-        return cgutils.pack_array(builder, _gather(builder, cgutils.unpack_tuple(builder, values[1]), owners, row.size))
+        return cgutils.pack_array(builder, gather_lanes(builder, cgutils.unpack_tuple(builder, values[1]), owners, row.size))
 
     return row(kind, per_head), emit

@@ -13,9 +13,9 @@ from lapwave.kernels.cpu.numba_internals import cgutils, cpu_features, inline, i
 _FEATURES = cpu_features()
 AVX512 = "+avx512f" in _FEATURES
 _VECTOR_BYTES = 64 if AVX512 else 32 if "+avx" in _FEATURES else 16
-_X86 = "+sse2" in _FEATURES
-_LINE_BYTES = 64
-_CACHE_BYTES = 1 << 24
+X86 = "+sse2" in _FEATURES
+LINE_BYTES = 64
+CACHE_BYTES = 1 << 24
 
 
 @cache
@@ -45,6 +45,12 @@ def whole_row(dtype: np.dtype[Any], width: int) -> Lanes:
     """The type that holds a row of exactly `width` in one step."""
     size = min(_VECTOR_BYTES // dtype.itemsize, 1 << (width - 1).bit_length())
     return Lanes(from_dtype(dtype), -(-width // size), size, width)
+
+
+def heads_together(dtype: np.dtype[Any], heads: int, width: int) -> int:
+    """The most heads that fit the registers side by side, with a number for each in one vector. It divides `heads`."""
+    room = tile_for(dtype, 1024)
+    return max((n for n in range(1, room.size + 1) if heads % n == 0 and n * width <= room.count), default=1)
 
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[Any, Any]:
@@ -156,7 +162,7 @@ def _prefetcher(locality: int) -> Any:
             start = builder.bitcast(_address(context, builder, signature.args[1:], values[1:])[0], cgutils.voidptr_t)
             read, keep, data = (cgutils.int32_t(flag) for flag in (0, locality, 1))
             # The last byte lies on one more line when rows do not start on a line.
-            for offset in [*range(0, size, _LINE_BYTES), *[size - 1] * (size >= _LINE_BYTES)]:
+            for offset in [*range(0, size, LINE_BYTES), *[size - 1] * (size >= LINE_BYTES)]:
                 line = builder.gep(start, [cgutils.intp_t(offset)])
                 call(builder, "llvm.prefetch.p0", ir.VoidType(), line, read, keep, data)
 
@@ -173,7 +179,7 @@ prefetch, prefetch_far = _prefetcher(3), _prefetcher(2)
 @inline
 def _streams(out: Any) -> bool:
     """Whether a buffer is too large for the cache, and has rows that can bypass it."""
-    return _X86 and out.shape[1] * out.itemsize % _LINE_BYTES == 0 and out.size * out.itemsize >= _CACHE_BYTES
+    return X86 and out.shape[1] * out.itemsize % LINE_BYTES == 0 and out.size * out.itemsize >= CACHE_BYTES
 
 
 @inline

@@ -7,6 +7,7 @@ from lapwave.kernels.gpu.attention import attend, attend_backward
 from lapwave.kernels.gpu.dense import activate, activate_backward, matmul
 from lapwave.kernels.gpu.launch import probe as probe
 from lapwave.kernels.gpu.maximum import row_max, row_max_backward
+from lapwave.kernels.gpu.messages import pass_messages
 from lapwave.kernels.gpu.pairs import pair_scores, pair_scores_backward, sddmm
 from lapwave.kernels.gpu.products import reduce_entries, spmm
 from lapwave.kernels.reference import (
@@ -38,6 +39,7 @@ __all__ = [
     "normalize_backward",
     "pair_scores",
     "pair_scores_backward",
+    "pass_messages",
     "recur",
     "reduce_entries",
     "row_max",

@@ -58,13 +58,13 @@ def piece_buffer(csr: Sequence[Tensor], like: Tensor) -> Tensor:
     return like.new_empty((_count_pieces(csr), *like.shape[1:]), dtype=sum_type(like))
 
 
-def run_on_rows(function: Any, csr: Sequence[Tensor], tile: Tile, *arguments: Any) -> None:
+def run_on_rows(function: Any, csr: Sequence[Tensor], tile: Tile, *arguments: Any, **options: Any) -> None:
     """Run a kernel of `(offsets, columns, rows, num_rows, num_pieces, tile, *arguments)`."""
     csr, arguments, num_rows = packed(*csr), packed(*arguments), csr[2].shape[0]
     warps, pieces = max(tile.block // (2 * _SUMS), 1), _count_pieces(csr)
     for items, num_pieces in (pieces, pieces), (num_rows, 0):
         programs = -(-items * tile.heads * tile.blocks // tile.tasks)
-        launch(function, programs, *csr, num_rows, num_pieces, tile, *arguments, num_warps=warps)
+        launch(function, programs, *csr, num_rows, num_pieces, tile, *arguments, num_warps=warps, **options)
 
 
 class Tasks(NamedTuple):

@@ -20,6 +20,7 @@ from lapwave.kernels.reference.attention import (
 )
 from lapwave.kernels.reference.dense import activate, activate_backward, matmul, matmul_transposed
 from lapwave.kernels.reference.maximum import row_max, row_max_backward
+from lapwave.kernels.reference.messages import pass_messages
 from lapwave.kernels.reference.normalization import normalize, normalize_backward
 from lapwave.kernels.reference.products import reduce_entries, sddmm, spmm
 from lapwave.kernels.reference.structure import compress, locality_order, transpose
@@ -42,6 +43,7 @@ __all__ = [
     "normalize_backward",
     "pair_scores",
     "pair_scores_backward",
+    "pass_messages",
     "recur",
     "reduce_entries",
     "row_max",

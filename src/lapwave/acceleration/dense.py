@@ -1,0 +1,53 @@
+"""torch's calls on large tensors of nodes, put on our kernels. Each gives None to leave the call to torch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lapwave.acceleration.passing import is_signal
+from lapwave.sparse import Activation, activate, linear
+
+# Below these numbers of elements, torch's call costs less than our Python around a kernel.
+_FEWEST_DROPPED = 1 << 11
+_FEWEST_MULTIPLIED = 1 << 14
+_FEWEST_ACTIVATED = 1 << 19
+
+
+def _is_large(x: Any, fewest: int) -> bool:
+    """On a GPU, torch's own dense operations are the tuned ones."""
+    return is_signal(x) and x.is_cpu and x.numel() >= fewest
+
+
+def _fits(x: Tensor, other: Any, *shape: int) -> bool:
+    return is_signal(other) and other.shape == shape and other.dtype == x.dtype and other.is_cpu
+
+
+def _linear(x: Any, weight: Any, bias: Any = None) -> Tensor | None:
+    if not _is_large(x, _FEWEST_MULTIPLIED) or x.dim() < 2 or not _fits(x, weight, weight.shape[0], x.shape[-1]):
+        return None
+    return linear(x, weight, bias=bias) if bias is None or _fits(x, bias, weight.shape[0]) else None
+
+
+def _matmul(x: Any, other: Any) -> Tensor | None:
+    is_tall = _is_large(x, _FEWEST_MULTIPLIED) and is_signal(other) and x.dim() == other.dim() == 2
+    return _linear(x, other.T) if is_tall and x.shape[0] > max(other.shape) else None
+
+
+def _dropout(x: Any, p: float, training: bool, inplace: bool) -> Tensor | None:
+    is_ours = training and 0 < p < 1 and not inplace and _is_large(x, _FEWEST_DROPPED)
+    return activate(x, Activation(dropout=p)) if is_ours else None
+
+
+def _relu(x: Any, inplace: bool = False) -> Tensor | None:
+    return activate(x, Activation("relu")) if not inplace and _is_large(x, _FEWEST_ACTIVATED) else None
+
+
+ROUTES: dict[Any, Callable[..., Tensor | None]] = {
+    functional.linear: _linear,
+    **dict.fromkeys((torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.mm, Tensor.mm), _matmul),
+    functional.dropout: _dropout,
+    **dict.fromkeys((torch.relu, Tensor.relu, functional.relu), _relu),
+}

@@ -1,0 +1,84 @@
+"""Compiling a message's generated kernel, and running it on the threads that all kernels use."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numba import types
+from torch import Tensor
+
+from lapwave.kernels.cpu.buffers import Array, empty, view
+from lapwave.kernels.cpu.generator import Generator, adds_up, tile_size
+from lapwave.kernels.cpu.launch import kernel, parts_for, rows_of
+from lapwave.kernels.cpu.numba_internals import intrinsic, ir, machine_code
+from lapwave.kernels.cpu.rows import long_parts
+from lapwave.kernels.cpu.tiles import CACHE_BYTES, LINE_BYTES, X86
+from lapwave.kernels.formulas import EDGE, SHARED, WIDTH, Program, Rows
+
+# Each part has its own sum for a shared row. Their number follows from the sizes alone, so that results repeat.
+_MOST_PARTIAL_SUMS = 64
+_TYPES = {torch.float32: np.dtype("f4"), torch.float64: np.dtype("f8")}
+
+
+@functools.cache
+def _compiled(program: Program, dtype: np.dtype[Any], streamed: tuple[bool, ...]) -> tuple[int, Any]:
+    """The kernel's address, and the engine that owns its code. It takes too little time to be worth a file."""
+    engine = machine_code(Generator(program, dtype, streamed).module)
+    return engine.get_function_address("run"), engine
+
+
+@intrinsic
+def _call_at(typing: Any, address: Any, start: Any, stop: Any, part: Any, table: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        arguments = [*values[1:4], context.make_array(signature.args[4])(context, builder, values[4]).data]
+        function = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.inttoptr(values[0], function.as_pointer()), arguments)
+
+    return types.void(types.int64, types.int64, types.int64, types.int64, table), emit
+
+
+@kernel
+def _run_generated() -> Callable[..., None]:
+    def body(part: int, parts: int, address: int, offsets: Array, table: Array) -> None:
+        start, stop = rows_of(part, parts, offsets)
+        _call_at(address, start, stop, part, table)
+
+    return body
+
+
+def _streams(program: Program, rows: Rows, out: Array) -> bool:
+    """Whether a result is too large for the cache, and is written once, in whole lines."""
+    if out.nbytes < CACHE_BYTES or not X86 or not rows.axes & WIDTH or adds_up(program, rows, out.dtype):
+        return False
+    widths = program.width, tile_size(program.heads, program.width, out.dtype)[1]
+    return all(width * out.itemsize % LINE_BYTES == 0 for width in widths)
+
+
+def pass_messages(
+    program: Program,
+    csr: Sequence[Tensor],
+    ends: Sequence[Tensor],
+    operands: Sequence[Tensor],
+    numbers: Sequence[float],
+) -> list[Tensor]:
+    dtype = _TYPES[operands[0].dtype]
+    num_rows, num_edges = csr[2].shape[0], csr[1].shape[0]
+    work = (num_rows + num_edges) * max(program.heads * program.width * dtype.itemsize, 16)
+    is_shared = [result.rows.at == SHARED for result in program.results]
+    parts = min(parts_for(work), _MOST_PARTIAL_SUMS) if any(is_shared) else long_parts(work)
+    lengths = {program.own: num_rows, EDGE: num_edges, SHARED: parts}
+    results, streamed = [], []
+    for rows, _, _ in program.results:
+        result, out = empty((lengths[rows.at], *rows.shape), dtype)
+        if adds_up(program, rows, dtype):
+            out.fill(0)
+        results.append(result)
+        streamed.append(_streams(program, rows, out))
+    packed = [each if each.is_contiguous() else torch.from_numpy(view(each)) for each in operands]
+    arrays = [*csr, torch.from_numpy(np.array(numbers or [math.nan], dtype)), *packed, *results, *ends]
+    table = np.array([num_rows, num_edges, *(array.data_ptr() for array in arrays)], np.int64)
+    _run_generated()(parts, _compiled(program, dtype, tuple(streamed))[0], csr[0].numpy(), table)
+    return [result.sum(0) if shared else result for result, shared in zip(results, is_shared, strict=True)]

@@ -1,0 +1,125 @@
+"""Running a recorded step: in one kernel if it has a formula, and else on tiles of edges."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lapwave.kernels.reference.products import aligned
+from lapwave.messages.elementwise import NoFormula
+from lapwave.messages.ends import End
+from lapwave.messages.fused import Reducer
+from lapwave.messages.lowering import Fusion
+from lapwave.messages.outcomes import current
+from lapwave.messages.steps import NARROW, Kind, Step, history
+from lapwave.messages.tiles import edges_in_tile, in_tiles, is_known, replay
+from lapwave.sparse.dense import linear
+
+TYPES = (torch.float32, torch.float64)
+# So few tiles stay in the last cache, and running them twice would cost more than keeping them.
+_TILES_HELD_WHOLE = 8
+_SUMS = (torch.sum, Tensor.sum)
+_LINEAR_REDUCTIONS = (*_SUMS, torch.mean, Tensor.mean)
+
+
+def reduced(step: Step, end: End, reducer: Reducer = "sum") -> Tensor:
+    """The sum or maximum of the step's rows at each row of an end, on the first axis."""
+    is_open = step.value is None and not step.axis and all(each.dtype == step.dtype for each in step.inputs)
+    if is_open and step.kind is Kind.JOIN and not step.tensors:
+        return step.call(lambda part: reduced(part, end, reducer))
+    if is_open and (parts := _on_each_part(step)) is not None:
+        return step.inputs[0].call(lambda part: reduced(parts[part], end, reducer))
+    try:
+        fusion = Fusion(step, _operand)
+    except NoFormula as obstacle:
+        cause = str(obstacle)
+    else:
+        current.outcome.kernels += 1
+        return fusion.run(end, step.features, reducer)
+    if is_open and (step.kind is Kind.RESHAPE or (reducer == "sum" and step.function in _LINEAR_REDUCTIONS)):
+        return step.call(lambda source: reduced(source, end, reducer))
+    if is_open and reducer == "sum" and step.function is functional.linear:
+        source, weight, bias = step.args
+        out = linear(reduced(source, end), weight)
+        return out if bias is None else out + aligned(end.degrees(out.dtype), out) * bias
+    current.outcome.tiled.add(cause)
+    if _needs_tiles(step):
+        return in_tiles(step, end, reducer)
+    _replayed(step)
+    return Fusion(step, _operand).run(end, step.features, reducer)
+
+
+def _on_each_part(step: Step) -> dict[Step, Step] | None:
+    """For an elementwise function of a join alone, such as its square, the same function of each part."""
+    joined = step.inputs[0] if step.kind is Kind.ELEMENTWISE and len(set(step.inputs)) == 1 else step
+    if joined is step or joined.kind is not Kind.JOIN or joined.value is not None or step.tensors or joined.tensors:
+        return None
+
+    def on(part: Step) -> Step:
+        args = tuple(part if each is joined else each for each in step.args)
+        return Step(step.kind, step.function, args, step.kwargs, part.shape, step.dtype)
+
+    is_plain = step.has_history == joined.has_history and joined not in step.kwargs.values()
+    return {part: on(part) for part in joined.inputs} if is_plain else None
+
+
+def realised(step: Step, cause: str) -> Tensor:
+    """The step's rows as a real tensor, for the named operation."""
+    is_node_sized = all(end is not None and end.count >= step.num_edges for end in step.ends)
+    if step.value is None and step.width > NARROW and not is_node_sized:
+        current.outcome.held.add(cause)
+    return _value(step)
+
+
+def _operand(step: Step) -> Tensor:
+    return realised(step, step.name)
+
+
+def _value(step: Step) -> Tensor:
+    if step.value is None:
+        step.check_unchanged()
+        with torch.set_grad_enabled(step.has_history):
+            step.value = _computed(step)
+    return step.value
+
+
+def _computed(step: Step) -> Tensor:
+    # A view must share its input's memory, and a gather has nothing to fuse.
+    if step.kind in (Kind.ELEMENTWISE, Kind.ROWWISE) and step.dtype in TYPES and not step.axis:
+        is_dot = _sums_last_axis(step)
+        try:
+            if is_dot:
+                return _in_kernel(step.args[0], step.features, step.args[0].shape[-1])
+            if (step.kind is Kind.ELEMENTWISE or step.function is functional.linear) and len(step.ends) > 1:
+                return _in_kernel(step, step.features)
+        except NoFormula:
+            pass
+        if step.width <= NARROW and any(each.width > NARROW and each.value is None for each in step.inputs):
+            current.outcome.tiled.add(step.name)
+            return in_tiles(step) if _needs_tiles(step) else _replayed(step)
+    return replay(step, {source: _value(source) for source in step.inputs})
+
+
+def _in_kernel(step: Step, features: tuple[int, ...], summed: int = 0) -> Tensor:
+    fusion = Fusion(step, _operand, summed)
+    current.outcome.kernels += 1
+    return fusion.run(None, features)
+
+
+def _sums_last_axis(step: Step) -> bool:
+    if step.function not in _SUMS or step.args[0].dtype != step.dtype:
+        return False
+    dims = step.args[1] if len(step.args) > 1 else step.kwargs["dim"]
+    count = len(step.args[0].shape)
+    return [dim % count for dim in (dims if isinstance(dims, tuple | list) else [dims])] == [count - 1]
+
+
+def _needs_tiles(step: Step) -> bool:
+    return step.num_edges > _TILES_HELD_WHOLE * edges_in_tile(history(step, is_known))
+
+
+def _replayed(step: Step) -> Tensor:
+    """The step by the calls that were recorded, on all edges at once."""
+    for each in history(step, lambda source: source.value is not None):
+        if each.value is None:
+            each.value = replay(each, {source: _value(source) for source in each.inputs})
+    return _value(step)

@@ -1,0 +1,60 @@
+"""Keeping a node tensor for the backward pass, where the same code in plain torch would keep a gathered copy.
+
+Such code is free to change the tensor in place afterwards. Whoever sees that coming can have it copied first.
+"""
+
+import threading
+import weakref
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+from lapwave.kernels.torch_internals import saved_tensor_hooks, version_of
+
+
+class _Saved:
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor.detach()
+        self.version = version_of(tensor)
+        if _watch.saved is not None:
+            _watch.saved.add(self)
+
+    def unpacked(self) -> Tensor:
+        if version_of(self.tensor) != self.version:
+            raise RuntimeError(
+                f"A tensor of shape {tuple(self.tensor.shape)} that a fused message reads was changed in place "
+                "between the forward and the backward pass. Change a copy of it instead."
+            )
+        return self.tensor
+
+
+class _Watch(threading.local):
+    # None while nobody watches for changes in place.
+    saved: weakref.WeakSet[_Saved] | None = None
+
+
+_watch = _Watch()
+
+
+def watch_changes(is_watching: bool) -> None:
+    """Say whether this thread will call `copy_if_saved` before each change in place."""
+    _watch.saved = weakref.WeakSet() if is_watching else None
+
+
+def saving() -> AbstractContextManager[object]:
+    """The context in which to call an `autograd.Function` that saves node tensors."""
+    if _watch.saved is None or saved_tensor_hooks() is not None:
+        return nullcontext()
+    return torch.autograd.graph.saved_tensors_hooks(_Saved, _Saved.unpacked)
+
+
+def shares_memory(a: Tensor, b: Tensor) -> bool:
+    return a.layout == b.layout == torch.strided and a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
+
+
+def copy_if_saved(changing: Tensor) -> None:
+    for saved in _watch.saved or ():
+        if shares_memory(saved.tensor, changing):
+            saved.tensor = saved.tensor.clone()
+            saved.version = version_of(saved.tensor)
