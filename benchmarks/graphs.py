@@ -81,6 +81,13 @@ def tolokers() -> Pairs:
     return source, target
 
 
+def facebook() -> Pairs:
+    """Pages that like each other."""
+    from lapwave.io.datasets import load_dataset
+
+    return load_dataset("facebook").graph.to_scipy().nonzero()
+
+
 def slashdot() -> Pairs:
     """Friends and foes on Slashdot: hub-heavy."""
     source, target = np.loadtxt(_public_file("slashdot"), dtype=np.int64, unpack=True)
@@ -131,7 +138,7 @@ GENERATED: dict[str, Callable[..., Pairs]] = {
     "star": star,
     "dense": dense,
 }
-GRAPHS = GENERATED | {"tolokers": tolokers, "slashdot": slashdot, "actors": actors, "cora": cora, "nci1": nci1}
+GRAPHS = GENERATED | {make.__name__: make for make in (tolokers, facebook, slashdot, actors, cora, nci1)}
 
 
 def is_graph(name: str) -> bool:

@@ -72,7 +72,7 @@ CASES = [
     case("GPSConv", W, lambda: pyg.GCNConv(W, W), 2, norm=None),
     case("GraphConv", W, W, aggr="min", inputs="pair across weight"),
     case("HANConv", W, W, KINDS, 2, inputs="kinds relations"),
-    case("HEATConv", W, W, 2, 3, 4, 3, 4, 2, inputs="x index node_types types attr"),
+    case("HEATConv", W, W, 2, 3, 4, 3, 4, 2, inputs="x index node_types types attr", verdict="partly"),
     case("HeteroConv", lambda: {kind: pyg.SAGEConv((W, W), W) for kind in KINDS[1]}, inputs="kinds relations"),
     case("HGTConv", W, W, KINDS, 2, inputs="kinds relations"),
     case("HypergraphConv", W, W),
@@ -84,7 +84,9 @@ CASES = [
     case("NNConv", W, W, lambda: mlp(3, W, W * W), inputs="pair across attr", verdict=TILED),
     case("PDNConv", W, W, 3, 4, inputs="x index attr"),
     case("PNAConv", W, 2 * W, ["mean", "min", "max", "std"], ["identity", "amplification"], DEGREES, towers=2),
-    case("PointGNNConv", lambda: mlp(W, 3), lambda: mlp(W + 3, W), lambda: mlp(W, W), inputs="x pos index", verdict=TILED),
+    case(
+        "PointGNNConv", lambda: mlp(W, 3), lambda: mlp(W + 3, W), lambda: mlp(W, W), inputs="x pos index", verdict=TILED
+    ),
     case("PointNetConv", lambda: nn.Linear(W + 3, W), inputs="x pos index"),
     case("PointTransformerConv", W, W, inputs="x pos index"),
     case("PPFConv", lambda: nn.Linear(W + 4, W), add_self_loops=False, inputs="x pos pos loopless"),

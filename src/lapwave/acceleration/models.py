@@ -11,6 +11,7 @@ from torch import nn
 from lapwave.acceleration.indices import KnownEnds
 from lapwave.acceleration.mode import Fusing, autograd_state
 from lapwave.acceleration.passing import Passing
+from lapwave.acceleration.sizes import is_small, width_of
 from lapwave.errors import InputError
 from lapwave.kernels.torch_internals import is_symbolic, tree_map_only, without_torch_functions
 from lapwave.messages.ends import End
@@ -67,6 +68,7 @@ class Forward:
         self._module = module
         self._known = known
         self._is_layer = is_message_passing(module)
+        self._width: int | None = None
         self._recent: deque[set[End]] = deque(maxlen=_CALLS_REMEMBERED)
         # A `forward` that the module itself held before.
         self.replaced = replaced
@@ -85,27 +87,35 @@ class Forward:
         if torch.compiler.is_compiling() or is_symbolic():
             return self.__wrapped__(*args, **kwargs)
         if _running.mode is not None:
-            return self._within(_running.mode, args, kwargs)
+            with without_torch_functions():
+                obstacle = self._obstacle(args, kwargs)
+            return self._within(_running.mode, obstacle, args, kwargs)
+        if (obstacle := self._obstacle(args, kwargs)) is not None:
+            self.outcome = obstacle
+            return self.__wrapped__(*args, **kwargs)
         mode = Fusing()
         try:
             _running.mode = mode
             watch_changes(True)
             with mode:
-                return self._within(mode, args, kwargs)
+                return self._within(mode, None, args, kwargs)
         finally:
             _running.mode = None
             watch_changes(False)
 
-    def _obstacle(self) -> str | None:
+    def _obstacle(self, args: Any, kwargs: Any) -> str | None:
+        if self._width is None:
+            self._width = width_of(self._module)
+        if is_small(args, kwargs, self._width or 0):
+            return "the graph is too small to gain"
         if autograd_state()[-1]:
             return "autocast is on"
         if self._is_layer and any(getattr(self._module, name, None) for name in _MESSAGE_HOOKS):
             return "a hook looks at its messages"
         return None
 
-    def _within(self, mode: Fusing, args: Any, kwargs: Any) -> Any:
+    def _within(self, mode: Fusing, obstacle: str | None, args: Any, kwargs: Any) -> Any:
         outer = mode.passing, mode.state, current.outcome
-        obstacle = self._obstacle()
         passing = Passing(self._known) if self._is_layer and obstacle is None else None
         try:
             mode.passing = passing

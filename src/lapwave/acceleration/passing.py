@@ -87,11 +87,15 @@ def _getitem(passing: Passing, x: Any, key: Any) -> Tensor | None:
 
 
 def _embedding(passing: Passing, index: Any, weight: Any, **options: Any) -> Tensor | None:
-    is_plain = options.get("padding_idx") is None and not any(options.get(o) for o in ("max_norm", "scale_grad_by_freq", "sparse"))
+    is_plain = options.get("padding_idx") is None and not any(
+        options.get(o) for o in ("max_norm", "scale_grad_by_freq", "sparse")
+    )
     return _index_select(passing, weight, 0, index) if is_plain else None
 
 
-def _repeat_interleave(passing: Passing, x: Any, counts: Any, dim: Any = None, output_size: Any = None) -> Tensor | None:
+def _repeat_interleave(
+    passing: Passing, x: Any, counts: Any, dim: Any = None, output_size: Any = None
+) -> Tensor | None:
     if not is_signal(x) or dim != 0 or not _is_index(counts) or counts.shape[0] != x.shape[0] or output_size is None:
         return None
     return _gathered(x, passing.end_of_offsets(functional.pad(counts.cumsum(0), (1, 0)), output_size))

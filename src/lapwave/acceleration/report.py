@@ -18,7 +18,9 @@ def acceleration_report(model: nn.Module) -> str:
         return "The model has no `MessagePassing` layer. Only its dense products, ReLU and dropout are accelerated."
     width = max(len(name) for name, _ in lines)
     fused = sum(verdict == "fused" for _, verdict in lines)
-    return "\n".join([f"{fused} of {len(lines)} layers fused", *(f"{name:{width}}  {verdict}" for name, verdict in lines)])
+    return "\n".join(
+        [f"{fused} of {len(lines)} layers fused", *(f"{name:{width}}  {verdict}" for name, verdict in lines)]
+    )
 
 
 def _verdict(outcome: Outcome | str) -> str:

@@ -133,7 +133,11 @@ class Edges:
                 "Pass edge features through `edges.features`."
             )
         check_device(self._target.ids.device, rows)
-        return rows.step if isinstance(rows, EdgeTensor) and not rows.step.axis else gather(real(rows, "a transpose"), None)
+        return (
+            rows.step
+            if isinstance(rows, EdgeTensor) and not rows.step.axis
+            else gather(real(rows, "a transpose"), None)
+        )
 
     def _reduced(self, rows: Tensor, is_maximum: bool = False) -> Tensor:
         if self._is_fused(rows):

@@ -71,7 +71,7 @@ def _scaled(x: Formula, alpha: "Operand | None") -> Formula:
 
 
 FORMULAS: dict[str, Callable[..., Formula]] = {
-    **{name: _function(name) for name in "exp expm1 log log1p sqrt sigmoid tanh erf sin cos".split()},
+    **{name: _function(name) for name in ["exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "tanh", "erf", "sin", "cos"]},
     "add": lambda a, b, alpha=None: a + _scaled(b, alpha),
     "sub": lambda a, b, alpha=None: a - _scaled(b, alpha),
     "__rsub__": lambda a, b: b - a,

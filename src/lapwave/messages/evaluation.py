@@ -9,6 +9,7 @@ from lapwave.messages.elementwise import NoFormula
 from lapwave.messages.ends import End
 from lapwave.messages.fused import Reducer
 from lapwave.messages.lowering import Fusion
+from lapwave.messages.nodes import with_work_at_nodes
 from lapwave.messages.outcomes import current
 from lapwave.messages.steps import NARROW, Kind, Step, history
 from lapwave.messages.tiles import edges_in_tile, in_tiles, is_known, replay
@@ -43,7 +44,7 @@ def reduced(step: Step, end: End, reducer: Reducer = "sum") -> Tensor:
         return out if bias is None else out + aligned(end.degrees(out.dtype), out) * bias
     current.outcome.tiled.add(cause)
     if _needs_tiles(step):
-        return in_tiles(step, end, reducer)
+        return in_tiles(with_work_at_nodes(step), end, reducer)
     _replayed(step)
     return Fusion(step, _operand).run(end, step.features, reducer)
 
@@ -95,7 +96,7 @@ def _computed(step: Step) -> Tensor:
             pass
         if step.width <= NARROW and any(each.width > NARROW and each.value is None for each in step.inputs):
             current.outcome.tiled.add(step.name)
-            return in_tiles(step) if _needs_tiles(step) else _replayed(step)
+            return in_tiles(with_work_at_nodes(step)) if _needs_tiles(step) else _replayed(step)
     return replay(step, {source: _value(source) for source in step.inputs})
 
 

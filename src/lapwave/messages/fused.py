@@ -8,8 +8,22 @@ import torch
 from torch import Tensor
 
 from lapwave.kernels import reference
-from lapwave.kernels.formulas import EDGE, FULL, SHARED, Formula, Program, Result, Rows, choose, gradients, read, rebuilt
-from lapwave.kernels.formulas import as_formula, fold, in_order
+from lapwave.kernels.formulas import (
+    EDGE,
+    FULL,
+    SHARED,
+    Formula,
+    Program,
+    Result,
+    Rows,
+    as_formula,
+    choose,
+    fold,
+    gradients,
+    in_order,
+    read,
+    rebuilt,
+)
 from lapwave.messages.ends import End
 from lapwave.messages.saving import saving
 from lapwave.sparse.backends import kernels_for, needs_node

@@ -17,9 +17,10 @@ from lapwave.messages.elementwise import FIXED_LAST_ARGUMENT, FORMULAS, NoFormul
 from lapwave.messages.ends import End
 from lapwave.messages.fused import Message, Reducer, pass_messages
 from lapwave.messages.linear_maps import distributed, signed_terms
+from lapwave.messages.nodes import at_nodes
 from lapwave.messages.rules import FORMULA_NAMES, expand_rows
 from lapwave.messages.steps import DETACHING, NARROW, Kind, Step
-from lapwave.messages.tiles import is_known, replay
+from lapwave.messages.tiles import is_known
 from lapwave.sparse.backends import converted
 
 # Where a value's own axes lie in the flattened message, as (size, stride) from the first to the last.
@@ -121,7 +122,9 @@ class Fusion:
 
     def _elementwise(self, step: Step, use: _Use) -> Formula:
         name = FORMULA_NAMES[step.function]
-        arguments = [self._argument(step, each, use) for each in step.args[: 1 if name in FIXED_LAST_ARGUMENT else None]]
+        arguments = [
+            self._argument(step, each, use) for each in step.args[: 1 if name in FIXED_LAST_ARGUMENT else None]
+        ]
         named = {key: self._argument(step, each, use) for key, each in step.kwargs.items() if key != "inplace"}
         try:
             return FORMULAS[name](*arguments, *step.args[len(arguments) :], **named)
@@ -166,7 +169,7 @@ class Fusion:
     def _at_end(self, step: Step, use: _Use) -> Formula:
         (end,) = step.ends
         assert end is not None
-        return self._read(step, lambda: _edges_first(_at_nodes(step, end), step), end, use, step.width)
+        return self._read(step, lambda: _edges_first(at_nodes(step, end), step), end, use, step.width)
 
     def _read(self, key: Hashable, make: Callable[[], Tensor], at: End | int, use: _Use, parts: int) -> Formula:
         """The axes are filled in once all operands are known."""
@@ -192,32 +195,6 @@ def _is_projected(step: Step) -> bool:
 def _in_runs(count: int, device: torch.device) -> End:
     """An end for a message that has none, so that its edges can be shared out."""
     return End(torch.arange(count, dtype=torch.int32, device=device) >> 6, (count + 63) >> 6)
-
-
-def _at_nodes(step: Step, end: End) -> Tensor:
-    """A step that depends on one end alone, worked out for each row there."""
-    if step.kind is Kind.GATHER:
-        return step.args[0]
-    if "at nodes" not in step.memo:
-        # A row without edges may hold anything, even NaN, which must not reach a shared weight's gradient.
-        rows = None if step.kind is Kind.VIEW and step.inputs[0].kind is Kind.GATHER else end.rows_in_use()
-        found = _at_rows(step, rows, {})
-        if rows is not None:
-            found = found.new_zeros(*step.shape[: step.axis], end.count, *step.shape[step.axis + 1 :]).index_copy(
-                step.axis, rows, found
-            )
-        step.memo["at nodes"] = found
-    return step.memo["at nodes"]
-
-
-def _at_rows(step: Step, rows: Tensor | None, values: dict[Step, Tensor]) -> Tensor:
-    if step not in values:
-        step.check_unchanged()
-        if step.kind is Kind.GATHER:
-            values[step] = step.args[0] if rows is None else step.args[0].index_select(step.axis, rows)
-        else:
-            values[step] = replay(step, {source: _at_rows(source, rows, values) for source in step.inputs})
-    return values[step]
 
 
 @functools.lru_cache(1024)

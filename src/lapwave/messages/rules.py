@@ -165,7 +165,9 @@ def _like(step: Step) -> Callable[[Tensor], int | None]:
 
 def _only_first(args: tuple[Any, ...], kwargs: dict[str, Any], least_axes: int = 2) -> bool:
     """Whether the first argument alone has a row for each edge, and has at least this many axes."""
-    return len(_steps(args, kwargs)) == 1 and bool(args) and isinstance(args[0], Step) and len(args[0].shape) >= least_axes
+    return (
+        len(_steps(args, kwargs)) == 1 and bool(args) and isinstance(args[0], Step) and len(args[0].shape) >= least_axes
+    )
 
 
 def _when(spares_edges: Callable[..., Any], kind: Kind = Kind.ROWWISE) -> Rule:

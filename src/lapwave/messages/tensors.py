@@ -35,7 +35,7 @@ _TEMPLATES: dict[Any, int] = {
     **{getattr(torch, f"{name}_like"): 0 for name in ("zeros", "ones", "empty", "full", "rand", "randn")},
     **dict.fromkeys((Tensor.expand_as, Tensor.view_as, Tensor.reshape_as, Tensor.type_as, Tensor.to), 1),
 }
-_AUGMENTED = {f"__i{name}__" for name in "add sub mul truediv floordiv pow mod and or xor lshift rshift".split()}
+_AUGMENTED = {f"__i{name}__" for name in ["add", "sub", "mul", "truediv", "floordiv", "pow", "mod", "and", "or", "xor", "lshift", "rshift"]}
 
 
 class EdgeTensor(Tensor):

@@ -60,7 +60,9 @@ class _Tiling:
                 yield torch.arange(start, min(start + self.size, count), device=device), None
             return
         offsets, edges, rows = self.end.grouped()
-        cuts = torch.searchsorted(offsets, torch.arange(0, count + self.size, self.size, device=device).clamp(max=count))
+        cuts = torch.searchsorted(
+            offsets, torch.arange(0, count + self.size, self.size, device=device).clamp(max=count)
+        )
         cuts = cuts.unique()
         for (first, start), (last, stop) in pairwise(zip(cuts.tolist(), offsets[cuts].tolist(), strict=True)):
             yield edges[start:stop].long(), (offsets[first : last + 1] - start, edges[start:stop], rows[first:last])

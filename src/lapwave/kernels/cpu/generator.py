@@ -266,7 +266,9 @@ class Generator:
             vectors = [builder.fadd(*pair) for pair in zip(vectors, self._load(address, rows.axes), strict=True)]
         for vector, (target, mask) in zip(vectors, self._registers(address, rows.axes), strict=True):
             if mask is not None:
-                call(builder, f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), vector, target, _I32(1), mask)
+                call(
+                    builder, f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), vector, target, _I32(1), mask
+                )
             elif self._streamed[place]:
                 written = builder.store(vector, target, align=vector.type.count * self._dtype.itemsize)
                 written.set_metadata("nontemporal", self.module.add_metadata([_I32(1)]))

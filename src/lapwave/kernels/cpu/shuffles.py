@@ -66,6 +66,8 @@ def spread(typing: Any, kind: Any, per_head: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         owners = [min(lane // width, per_head.whole - 1) for lane in range(row.count)]
-        return cgutils.pack_array(builder, gather_lanes(builder, cgutils.unpack_tuple(builder, values[1]), owners, row.size))
+        return cgutils.pack_array(
+            builder, gather_lanes(builder, cgutils.unpack_tuple(builder, values[1]), owners, row.size)
+        )
 
     return row(kind, per_head), emit
