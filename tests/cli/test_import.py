@@ -22,8 +22,8 @@ def lapwave(lapwave, tmp_path):
 
 
 def assert_same_predictions(*files):
-    for file in files[1:]:
-        assert_frame_equal(pl.read_csv(files[0]), pl.read_csv(file), abs_tol=1e-5)
+    for found in map(pl.read_csv, files[1:]):
+        assert_frame_equal(pl.read_csv(files[0]).select(found.columns), found, abs_tol=1e-5)
 
 
 def test_a_store_and_its_tables_give_the_same_run(lapwave):

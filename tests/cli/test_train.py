@@ -48,12 +48,20 @@ def test_train_says_what_it_read_and_predict_repeats_it(lapwave, tables):
     for line in ("Read 150 nodes", "with ids in 'user'", "Kept 3 self-loops", "'[bold]蓝'", "Test: accuracy"):
         assert line in said
     table = pl.read_csv("run/predictions.csv")
-    assert table.columns == ["user", "prediction", "probability_=1+1", "probability_[bold]蓝", "probability_red"]
+    assert table.columns == [
+        "user",
+        "prediction",
+        "probability_=1+1",
+        "probability_[bold]蓝",
+        "probability_red",
+        "split",
+    ]
+    assert table["split"].value_counts(sort=True)["count"].to_list() == [90, 30, 30]
     assert table["user"].equals(tables[1]["user"])
     assert (table["prediction"] == tables[1]["team"].replace("=1+1", "'=1+1")).mean() > 0.9
     write(tables[0], tables[1].drop("team"))
     lapwave("predict", "run", *TABLES, "--out", "again.csv", "--device", "cpu")
-    assert Path("again.csv").read_bytes() == Path("run/predictions.csv").read_bytes()
+    assert pl.read_csv("again.csv").equals(table.drop("split"))
 
 
 def test_the_order_of_rows_and_columns_and_the_test_labels_change_nothing(lapwave, tables):
@@ -73,7 +81,7 @@ def test_an_empty_cell_at_a_hub_is_imputed_and_counted(lapwave, tables):
     edges, nodes = tables
     write(edges, nodes.with_columns(nodes["views"].scatter(0, None)))
     assert "Imputed 1 missing cell in 'views'" in lapwave(*TRAIN, "--out", "run")
-    assert np.isfinite(predictions("run/predictions.csv")[:, 2:].to_numpy()).all()
+    assert np.isfinite(predictions("run/predictions.csv")[:, 2:5].to_numpy()).all()
 
 
 def test_new_nodes_get_the_preprocessing_and_edge_rules_of_training(lapwave, tables):
@@ -85,7 +93,7 @@ def test_new_nodes_get_the_preprocessing_and_edge_rules_of_training(lapwave, tab
     backward = edges.select(("new-" + pl.col("to")).alias("from"), ("new-" + pl.col("from")).alias("to"))
     write(pl.concat([edges, backward]), pl.concat([nodes, copies, outliers]))
     lapwave("predict", "run", *TABLES, "--out", "new.csv")
-    before, after = (pl.read_csv(path)[:, 2:].to_numpy() for path in ("run/predictions.csv", "new.csv"))
+    before, after = (pl.read_csv(path)[:, 2:5].to_numpy() for path in ("run/predictions.csv", "new.csv"))
     np.testing.assert_allclose(after[:300], np.tile(before, (2, 1)), atol=1e-5)
 
 
@@ -185,7 +193,7 @@ def test_the_network_options_are_saved_and_serve_to_predict(lapwave, tables):
     expected |= {"drop_edge": 0.2, "jumping_knowledge": "max"}
     assert expected.items() <= saved["ensemble"]["networks"][0]["arguments"].items() and saved["summary"]["epochs"] == 5
     lapwave("predict", "run", *TABLES, "--out", "again.csv", "--device", "cpu")
-    assert predictions("again.csv").equals(predictions("run/predictions.csv"))
+    assert predictions("again.csv").equals(predictions("run/predictions.csv").drop("split"))
     assert "These have: sage." in lapwave(*TRAIN, "--out", "other", "--aggregator", "max", status=1)
 
 

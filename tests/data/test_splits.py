@@ -46,7 +46,7 @@ def test_dated_cases_are_cut_by_time_and_no_day_is_divided():
     train, validation, test = split = split_cases(LABELS, LABELLED, None, seed=0, times=days)
     assert sorted(np.concatenate(split)) == list(range(100))
     assert days[train].max() < days[validation].min() and days[validation].max() < days[test].min()
-    assert 20 <= len(test) < 27 and 18 <= len(validation) < 27
+    assert abs(len(test) - 20) <= 3 and abs(len(validation) - 20) <= 3
 
 
 def test_parts_are_named_as_in_a_table():

@@ -20,7 +20,11 @@ def test_scores_of_classes_are_scikit_learns(width):
         "accuracy": metrics.accuracy_score(truth, chosen),
         "balanced_accuracy": metrics.balanced_accuracy_score(truth, chosen),
         "macro_f1": metrics.f1_score(truth, chosen, average="macro"),
-    } | ({"roc_auc": metrics.roc_auc_score(truth, p[:, 1])} if width == 2 else {})
+    }
+    if width == 2:
+        rarer = np.bincount(truth).argmin()
+        expected["roc_auc"] = metrics.roc_auc_score(truth, p[:, 1])
+        expected["average_precision"] = metrics.average_precision_score(truth == rarer, p[:, rarer])
     assert scores == pytest.approx(expected)
 
 

@@ -23,7 +23,7 @@ def test_tables_in_and_a_row_for_each_graph_out(lapwave, tmp_path):
     summary = json.loads(lapwave("train", *write_chains(shapes), *options, *QUICK, "--out", "run"))
     assert (summary["task"], summary["test"]) == ("graph_classification", 1)
     table = pl.read_csv("run/predictions.csv", infer_schema=False)
-    assert table.columns == ["sample", "prediction", "probability_closed", "probability_open"]
+    assert table.columns == ["sample", "prediction", "probability_closed", "probability_open", "split"]
     assert table["sample"].to_list() == list(shapes) and table["prediction"][:2].to_list() == ["open", "closed"]
     assert "no edges" in (tmp_path / "run" / "report.html").read_text("utf-8")
 
@@ -38,7 +38,9 @@ def test_a_tu_data_set_zipped_or_not(lapwave, data_dir):
     lapwave("predict", "run", "--dataset", data_dir / "tu" / "MUTAG", "--out", "again.csv")
     assert "holds many graphs" in lapwave("inspect", "--dataset", "mutag", status=1)
     table = pl.read_csv("again.csv")
-    assert table["graph"].to_list() == list(range(1, 189)) and table.equals(pl.read_csv("run/predictions.csv"))
+    assert table["graph"].to_list() == list(range(1, 189)) and table.equals(
+        pl.read_csv("run/predictions.csv").drop("split")
+    )
 
 
 def test_a_target_keeps_its_name(lapwave):

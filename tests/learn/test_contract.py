@@ -18,7 +18,7 @@ import lapwave as lw
 from lapwave.data.dataset import Cases, Dataset
 from lapwave.learn import training
 from lapwave.learn.evaluation.summary import Summary
-from lapwave.learn.links import task as link_task
+from lapwave.learn.links import stages
 from lapwave.learn.links.splits import Examples
 
 RNG = np.random.default_rng(0)
@@ -78,7 +78,7 @@ def test_test_labels_change_nothing(case, fitted, monkeypatch):
         other = case.fit(y=y)
     elif case.kind is lw.LinkPredictor:
         swapped = fitted.split_._replace(test=Examples(*reversed(fitted.split_.test)))
-        monkeypatch.setattr(link_task, "split_edges", lambda *_, **__: swapped)
+        monkeypatch.setattr(stages, "split_edges", lambda *_, **__: swapped)
         other = case.fit()
     else:
         other = case.make().fit_dataset(Dataset.of(case.graph, X, cases=Cases(labels=GROUP)))

@@ -89,6 +89,14 @@ class Cases:
     group_column: str | None = None
 
 
+class ReadIds(list[str]):
+    """A reader's ids, with the times and groups that it found, so that an estimator which is given them has those."""
+
+    times: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    dated_edges: Relation | None = None
+
+
 class Rows(NamedTuple):
     """The ids as the user wrote them and in the user's order, and the node or whole graph that each names."""
 

@@ -16,6 +16,7 @@ from lapwave.data.features import Features, join_blocks
 from lapwave.data.frames import check_frame, find_spelling, holds_ids, read_spelt
 from lapwave.data.position import Position
 from lapwave.data.rules import Rules
+from lapwave.data.times import forward_in_time
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.mapped import shared
@@ -79,21 +80,28 @@ class Inputs:
     """The steps that encode `blocks` blocks of features, and the rules for the graph.
 
     Edge weights are divided by `weight_unit`, their median in training. Otherwise their unit would decide
-    how much a node's own features count, since layers add self-loops of weight 1.
+    how much a node's own features count, since layers add self-loops of weight 1. With `is_forward`, the nodes are
+    dated and hear from no later ones.
     """
 
     steps: list[Encoding]
     blocks: int
     directed: bool
     weight_unit: float
+    is_forward: bool = False
 
     @classmethod
-    def fit(cls, g: Graph, x: Any, ids: Sequence[str], as_given: bool = False) -> Self:
-        """With `as_given`, codes such as −999 are numbers like any other."""
+    def fit(cls, g: Graph, x: Any, ids: Sequence[str], as_given: bool = False, nodes: np.ndarray | None = None) -> Self:
+        """Learn from these `nodes`, or from all. With `as_given`, codes such as −999 are numbers like any other."""
         blocks = checked_blocks(features := features_of(x), g.num_nodes)
         if learnt := features.inputs:
             unit = learnt.weight_unit if g is features.graph else _weight_unit(g)
             return cls(learnt.steps, learnt.blocks, g.directed, unit)
+        if nodes is not None:
+            edges = g.to_scipy()[nodes][:, nodes].tocoo()
+            g = Graph.from_edges(edges.row, edges.col, edges.data, len(nodes), g.directed)
+            blocks = [block[nodes] for block in blocks]
+            ids = [ids[node] for node in nodes]
         steps = [step for index, block in enumerate(blocks) for step in fit_block(index, block, as_given)]
         return cls(steps or [Encoding(Position.fit(g.to_scipy(), ids))], len(blocks), g.directed, _weight_unit(g))
 
@@ -113,14 +121,19 @@ class Inputs:
         return self.position is not None
 
     def transform(
-        self, g: Graph, x: Any, ids: Sequence[str], device: torch.device
+        self, g: Graph, x: Any, ids: Sequence[str], device: torch.device, times: np.ndarray | None = None
     ) -> tuple[Graph, torch.Tensor | SparseMatrix]:
         """The graph and the float32 features that the network sees."""
         checked_blocks(features := features_of(x), g.num_nodes)
         features.check_suit(self)
         if self.directed and not g.directed:
             raise InputError("The model was fitted on a directed graph. Build this one with `directed=True`.")
-        g, values = features.transform(self, g if self.directed else g.to_undirected(), ids)
+        g = g if self.directed else g.to_undirected()
+        if self.is_forward:
+            if times is None:
+                raise InputError("The model was fitted on dated nodes, which hear from no later ones. Pass `times`.")
+            g = forward_in_time(g, times)
+        g, values = features.transform(self, g, ids)
         return g.to(device), values if device.type == "cpu" else values.to(device)
 
     def scaled(self, g: Graph) -> Graph:
@@ -146,12 +159,13 @@ class Inputs:
 
     def state(self) -> dict[str, Any]:
         steps = [step.state() for step in self.steps]
-        return {"steps": steps, "blocks": self.blocks, "directed": self.directed, "weight_unit": self.weight_unit}
+        graph = {"directed": self.directed, "weight_unit": self.weight_unit, "forward": self.is_forward}
+        return {"steps": steps, "blocks": self.blocks, **graph}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         steps = list(map(Encoding.from_state, state["steps"]))
-        return cls(steps, state["blocks"], state["directed"], state["weight_unit"])
+        return cls(steps, state["blocks"], state["directed"], state["weight_unit"], state.get("forward", False))
 
 
 class Given:
@@ -174,7 +188,7 @@ class Given:
     def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> tuple[Graph, torch.Tensor | SparseMatrix]:
         g = inputs.scaled(g)
         if position := inputs.position:
-            joined = join_blocks([position.transform(g.to_scipy(), ids)])
+            joined = join_blocks([position.transform(g.to_scipy(), ids, inputs.is_forward)])
         else:
             joined = inputs.encode(self.blocks)
         return g, torch.from_numpy(joined) if isinstance(joined, np.ndarray) else SparseMatrix.from_matrix(joined)

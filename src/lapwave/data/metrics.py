@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy  # It loads `stats` on first use, which takes half a second.
@@ -18,6 +20,9 @@ _NAMES = {
 }
 _RESAMPLES = 400
 _MOST_RESAMPLED = 20_000
+# Periods should be long beside the time over which cases stay alike, so they are few.
+_PERIODS = 8
+_FEWEST_BLOCKS = 4
 
 
 def metric_name(metric: str) -> str:
@@ -64,14 +69,71 @@ def f1(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> Score:
     return float(np.mean(2 * hits[occurs] / (predicted + actual)[occurs])) if occurs.any() else None
 
 
-def bootstrap(score: Callable[[np.ndarray], Score], count: int) -> np.ndarray:
+def average_precision(scores: np.ndarray, is_positive: np.ndarray) -> Score:
+    """The mean, over the positive cases, of the precision among all that score at least as high.
+
+    >>> round(average_precision(np.array([0.1, 0.4, 0.35, 0.8]), np.array([False, False, True, True])), 3)
+    0.833
+    """
+    if not 0 < is_positive.sum() < len(scores):
+        return None
+    positive = np.sort(scores[is_positive])
+    hits = len(positive) - positive.searchsorted(positive)
+    return float(np.mean(hits / (len(scores) - np.sort(scores).searchsorted(positive))))
+
+
+def precision_at(k: int, scores: np.ndarray, is_positive: np.ndarray) -> float:
+    """The share of positive cases among the k that score highest. Cases that tie for the last places share them.
+
+    >>> precision_at(2, np.array([0.9, 0.5, 0.5, 0.1]), np.array([True, True, False, False]))
+    0.75
+    """
+    least = np.partition(scores, -k)[-k]
+    is_above = scores > least
+    return float((is_positive[is_above].sum() + (k - is_above.sum()) * is_positive[scores == least].mean()) / k)
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """Cases that vary together, and so are drawn together: those with the same number in `blocks`.
+
+    With `is_forecast`, the blocks are periods, and an interval is to hold the score of the next stretch of time.
+    That is as uncertain as the test's, so the variance doubles.
+    """
+
+    blocks: np.ndarray
+    is_forecast: bool = False
+
+    @classmethod
+    def by_time(cls, times: np.ndarray) -> Self | None:
+        """A few periods with as many cases each; or None if there are too few times to show how periods differ."""
+        starts = np.sort(times)[np.arange(1, _PERIODS) * len(times) // _PERIODS] if len(times) else times
+        periods = np.searchsorted(starts, times, side="right")
+        return cls(periods, is_forecast=True) if len(np.unique(periods)) >= _FEWEST_BLOCKS else None
+
+    def resampled(self, score: Callable[[np.ndarray], Score], center: float) -> np.ndarray | None:
+        rng = np.random.default_rng(0)
+        cases = rng.permutation(len(self.blocks))[:_MOST_RESAMPLED]
+        names, blocks = np.unique(self.blocks[cases], return_inverse=True)
+        if (count := len(names)) < _FEWEST_BLOCKS or (own := score(cases)) is None:
+            return None
+        repeats = rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+        drawn = np.array([score(cases.repeat(each[blocks])) for each in repeats], float)
+        # Few blocks understate their own spread, and leave it uncertain.
+        widening = math.sqrt(count / (count - 1)) * scipy.stats.t.ppf(0.975, count - 1) / scipy.stats.norm.ppf(0.975)
+        return center + (drawn - own) * widening * math.sqrt(count / len(np.unique(self.blocks)))
+
+
+def bootstrap(score: Callable[[np.ndarray], Score], count: int, resampling: Resampling | None = None) -> np.ndarray:
     """A score on 400 resamples of `count` cases, with NaN where it is undefined. `score` takes the cases' numbers.
 
-    The resamples depend on `count` alone, so the results of two methods are paired. Beyond 20,000 cases, smaller
+    The resamples do not depend on the score, so the results of two methods are paired. Beyond 20,000 cases, smaller
     samples are drawn and their spread is scaled by the square root of the sizes.
     """
     if count < 2 or (center := score(np.arange(count))) is None:
         return np.full(_RESAMPLES, np.nan)
+    if resampling and (by_blocks := resampling.resampled(score, center)) is not None:
+        return by_blocks
     rng = np.random.default_rng(0)
     size = min(count, _MOST_RESAMPLED)
     drawn = np.array([score(rng.integers(count, size=size)) for _ in range(_RESAMPLES)], float)
@@ -83,13 +145,21 @@ def middle(resampled: np.ndarray) -> list[float] | None:
     return None if np.isnan(resampled).all() else np.nanquantile(resampled, [0.025, 0.975]).tolist()
 
 
-def score_interval(score: Callable[[np.ndarray], Score], count: int) -> list[float] | None:
+def score_interval(
+    score: Callable[[np.ndarray], Score], count: int, resampling: Resampling | None = None
+) -> list[float] | None:
     """A 95% bootstrap interval for a score of up to 1. With no mistake all resamples agree, and Wilson's stands in.
 
     >>> [round(end, 3) for end in score_interval(lambda cases: 1.0, 10)]
     [0.722, 1.0]
     """
-    return share_interval(1.0, count) if (found := middle(bootstrap(score, count))) == [1, 1] else found
+    resampled = bootstrap(score, count, resampling)
+    if resampling and resampling.is_forecast and (center := score(np.arange(count))) is not None:
+        # The next stretch's error is to the test's as one resample's is to another's.
+        errors = (1 - resampled).clip(min=1 / count)
+        resampled = 1 - (1 - center) * errors / np.roll(errors, 1)
+    found = middle(resampled.clip(max=1))
+    return share_interval(1.0, count) if found == [1, 1] else found
 
 
 def share_interval(share: float, count: int) -> list[float]:

@@ -47,9 +47,11 @@ class Position(Record):
         adjacency = undirected(adjacency)
         return cls(list(ids), coordinates, sample_edges(adjacency), np.bincount(_degrees(adjacency)))
 
-    def transform(self, adjacency: sp.csr_array, ids: Sequence[str]) -> np.ndarray:
-        adjacency = undirected(adjacency)
-        return placed(self.coordinates, self._locate(adjacency, ids), adjacency)
+    def transform(self, adjacency: sp.csr_array, ids: Sequence[str], is_forward: bool = False) -> np.ndarray:
+        """If the edges run forward in time, only a node's senders count as its neighbours."""
+        both_ways = undirected(adjacency)
+        neighbors = sp.csr_array(adjacency.T) if is_forward else both_ways
+        return placed(self.coordinates, self._locate(both_ways, ids), neighbors)
 
     def _locate(self, adjacency: sp.csr_array, ids: Sequence[str]) -> np.ndarray:
         found = find_ids(self.ids, ids)

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import torch
 
+from lapwave.data.times import in_order
 from lapwave.errors import InputError
 from lapwave.tables.cells.parts import PARTS
+from lapwave.tables.ids import group_numbers
+from lapwave.wording import count, option
 
 _TEST_SHARE = 0.2
 _VALIDATION_SHARE = 0.25  # of the rest
@@ -23,6 +27,13 @@ class Split(NamedTuple):
     @property
     def sizes(self) -> dict[str, int]:
         return {part: len(cases) for part, cases in self._asdict().items()}
+
+    def names(self, count: int) -> np.ndarray:
+        """The part of each of so many cases, or None."""
+        names = np.full(count, None, object)
+        for part, cases in self._asdict().items():
+            names[cases] = part
+        return names
 
 
 def split_cases(
@@ -41,11 +52,13 @@ def split_cases(
     Validation nodes, if none are given, are a quarter of each class of training nodes: none,
     if no class has two. Errors call a node `unit`.
 
-    Nodes with the same number in `groups`, such as copies of one, are drawn together. With `times`, nothing is drawn:
-    the latest nodes are the test's, and those before them validate.
+    Nodes with the same number in `groups`, such as copies of one, are drawn together. With `times` and no groups,
+    nothing is drawn: the latest nodes are the test's, and those before them validate. Any with no time train.
     """
     # Synthetic labels are often drawn from `default_rng(seed)` too, and would then line up with the split.
     rng = np.random.default_rng([seed, *b"split"])
+    times = None if times is None or groups is not None else in_order(times)
+    is_grouped = groups is not None
     groups = np.arange(len(labels)) if groups is None else groups
 
     def draw(nodes: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -56,24 +69,49 @@ def split_cases(
 
     nodes = np.flatnonzero(labelled)
     validation = nodes[:0]
+    if given is None and (times is not None or is_grouped):
+        _check_divisible(groups[nodes] if times is None else times[nodes], "group" if is_grouped else "time", unit)
     if given is not None:
         train, validation, test = (np.flatnonzero(mask & labelled) for mask in _as_masks(given, len(labels), unit))
     elif times is not None:
-        train, test = _cut_by_time(nodes, times, _TEST_SHARE)
+        train, test = _cut_by_time(nodes, times, _TEST_SHARE, kept=2)
     else:
         train, test = draw(nodes, lambda firsts: rng.permutation(firsts)[int(len(firsts) * (1 - _TEST_SHARE)) :])
     if not len(train):
         raise InputError(f"No training {unit} has a label. Label some {unit}s, or put labelled ones in `train`.")
     if not len(validation) and times is not None:
-        train, validation = _cut_by_time(train, times, _VALIDATION_SHARE)
-    elif not len(validation):
+        train, validation = _cut_by_time(train, times, _VALIDATION_SHARE, kept=1)
+    if not len(validation):
         train, validation = draw(train, lambda firsts: _stratified_sample(firsts, labels[firsts], rng))
+    if not len(validation) and len(np.unique(groups[train])) < len(train):  # No two groups start with one class.
+        train, validation = draw(train, lambda firsts: _stratified_sample(firsts, np.zeros(len(firsts)), rng))
     return Split(train, validation, test)
 
 
-def _cut_by_time(nodes: np.ndarray, times: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """The earlier nodes, and at least the latest `share`. Nodes of one time stay together."""
-    is_late = times[nodes] >= np.sort(times[nodes])[int(len(nodes) * (1 - share))]
+def checked_groups(given: Any, num_nodes: int) -> np.ndarray | None:
+    """A number for each of the names that a user passed to an estimator. None and NaN are groups of one."""
+    if given is None:
+        return None
+    names = np.asarray(_as_array(given), dtype=object)
+    if names.shape != (num_nodes,):
+        raise InputError(f"`groups` has shape {names.shape}, but needs a name for each of the {num_nodes:,} nodes.")
+    texts = pl.Series([None if name is None else str(name) for name in names], dtype=pl.String)
+    return group_numbers(texts.replace(["nan", "<NA>"], None))
+
+
+def _check_divisible(values: np.ndarray, name: str, unit: str) -> None:
+    if len(values) >= 3 and (distinct := len(np.unique(values))) < 3:
+        raise InputError(
+            f"The labelled {unit}s have {count(distinct, name)}, and training, validation and the test each need "
+            f"their own. Name a finer column with {option(name)}, or give the parts with {option('split')}."
+        )
+
+
+def _cut_by_time(nodes: np.ndarray, times: np.ndarray, share: float, kept: int) -> tuple[np.ndarray, np.ndarray]:
+    """The earlier nodes, of at least `kept` times, and about the latest `share`. Nodes of one time stay together."""
+    starts, earlier = (each[kept:] for each in np.unique(np.sort(times[nodes]), return_index=True))
+    start = starts[abs(earlier - int(len(nodes) * (1 - share))).argmin()] if len(starts) else np.inf
+    is_late = times[nodes] >= start
     return nodes[~is_late], nodes[is_late]
 
 

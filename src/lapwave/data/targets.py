@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lapwave.data.metrics import Score, f1, roc_auc, score_interval, share_interval
+from lapwave.data.metrics import Resampling, Score, average_precision, f1, roc_auc, score_interval, share_interval
 from lapwave.errors import InputError
 from lapwave.storage.records import Record
 
@@ -23,6 +23,8 @@ _TINY = 1e-7
 # Where one class holds this share, always naming it looks accurate.
 _IMBALANCED = 0.7
 _CLEAR_GAIN = 0.02
+# These judge the order of the probabilities, and no decision.
+_RANKING = ("roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -75,11 +77,14 @@ class Target(Record, ABC):
         """Every score, the leading one first."""
         return {name: self.score(predictions, truth, name) for name in (self.metric, *self.metrics)}
 
-    def interval(self, predictions: np.ndarray, truth: np.ndarray) -> list[float] | None:
+    def interval(
+        self, predictions: np.ndarray, truth: np.ndarray, resampling: Resampling | None = None
+    ) -> list[float] | None:
         """A 95% interval for the leading score."""
-        if self.metric == "accuracy" and (share := self.score(predictions, truth)) is not None:
+        if self.metric == "accuracy" and not resampling and (share := self.score(predictions, truth)) is not None:
             return share_interval(share, len(truth))
-        return score_interval(lambda cases: self.score(predictions[cases], truth[cases]), len(truth))
+        found = score_interval(lambda cases: self.score(predictions[cases], truth[cases]), len(truth), resampling)
+        return found if found is None or isinstance(self, Quantity) else [max(end, 0.0) for end in found]
 
     def led_by(self, metric: str | None) -> Self:
         """The same target with the user's choice of leading score."""
@@ -119,7 +124,7 @@ class Classes(Target):
 
     @property
     def metrics(self) -> list[str]:
-        return ["accuracy", *(["roc_auc"] if self.width == 2 else []), "balanced_accuracy", "macro_f1"]
+        return ["accuracy", *(_RANKING if self.width == 2 else ()), "balanced_accuracy", "macro_f1"]
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         """The position of each label in `names`, or −1."""
@@ -149,15 +154,18 @@ class Classes(Target):
         return np.array(self.names)[self.choose(predictions)]
 
     def tuned(self, predictions: np.ndarray, truth: np.ndarray) -> Self:
-        if self.metric == "accuracy" or (self.metric == "roc_auc" and max(self.shares) < _IMBALANCED):
+        if self.metric == "accuracy" or (self.metric in _RANKING and max(self.shares) < _IMBALANCED):
             return replace(self, balance=0.0)
-        metric = "macro_f1" if self.metric == "roc_auc" else self.metric
+        metric = "macro_f1" if self.metric in _RANKING else self.metric
         rules = [replace(self, balance=balance) for balance in (0.0, 0.25, 0.5, 0.75, 1.0)]
         return max(rules, key=lambda r: (r.score(predictions, truth, metric) or 0) - _CLEAR_GAIN * (r.balance > 0))
 
     def _score(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score:
         if metric == "roc_auc":
             return roc_auc(predictions[truth >= 0, 1], truth[truth >= 0] == 1)
+        if metric == "average_precision":
+            rarer = int(self.shares[1] <= self.shares[0])
+            return average_precision(predictions[truth >= 0, rarer], truth[truth >= 0] == rarer)
         chosen = self.choose(predictions)
         if metric == "accuracy":
             return float(np.mean(chosen == truth))

@@ -7,6 +7,7 @@ import polars as pl
 import torch
 
 from lapwave.errors import InputError
+from lapwave.graph import Graph
 
 
 def checked_times(given: Any, count: int, unit: str) -> np.ndarray | None:
@@ -34,6 +35,22 @@ def in_order(times: np.ndarray) -> np.ndarray:
     """As `as_numbers`, but what has no time comes before all else."""
     numbers = as_numbers(times)
     return np.where(np.isnan(numbers), -np.inf, numbers)
+
+
+def until_last_of(cases: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """All that are no later than the last of these `cases`."""
+    times = in_order(times)
+    return np.flatnonzero(times <= times[cases].max())
+
+
+def forward_in_time(g: Graph, times: np.ndarray) -> Graph:
+    """The graph in which no node hears from a later one. It is `g` itself if none did."""
+    edges = g.to_scipy().tocoo()
+    times = in_order(times)
+    if (kept := times[edges.row] <= times[edges.col]).all():
+        return g
+    forward = Graph.from_edges(edges.row[kept], edges.col[kept], edges.data[kept], g.num_nodes, directed=True)
+    return forward.to(g.device)
 
 
 def describe_time(time: Any) -> str:

@@ -1,8 +1,10 @@
 """Read files or frames in Python, as the command does."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+from lapwave.data.dataset import EDGE, ReadIds
 from lapwave.io.reading import read
 from lapwave.io.source import Source
 from lapwave.io.views import View, shown
@@ -14,7 +16,8 @@ class GraphData(View):
     Two kinds of node come one after the other, and their `ids` are such as "user:1" and "item:1".
 
     Attributes:
-        graph, x, y, split, times, groups, ids: the arguments of a node estimator's `fit`.
+        graph, x, y, split, times, groups, ids: the arguments of a node estimator's `fit`. The `ids` bring the times
+            and groups with them, and any times of the edges.
         target_type: "classes" and "labels" suit a classifier, and "quantity" a regressor.
         notes: what was read and cleaned, a sentence each.
     """
@@ -22,9 +25,17 @@ class GraphData(View):
     graph = shown("graph")
     x = shown("features")
     y = shown("cases.labels")
-    ids = shown("ids")
     times = shown("cases.times")
     groups = shown("cases.groups")
+
+    @cached_property
+    def ids(self) -> list[str]:
+        ids = ReadIds(self.dataset.ids)
+        ids.times = self.times
+        ids.groups = self.groups
+        relation = self.dataset.relations[EDGE]
+        ids.dated_edges = None if relation.times is None else relation
+        return ids
 
     @property
     def rules(self) -> dict[str, Any]:

@@ -178,7 +178,7 @@ def find_roles(
     target = _find_target(nodes, source)
     split = nodes.require(source.split, "the split") if source.split else None
     group = None
-    if source.group and (nodes.find(source.group) or not tables.edges.find(source.group)):
+    if source.group and (target or nodes.find(source.group) or not tables.edges.find(source.group)):
         group = nodes.require(source.group, "the group")
     of_nodes = [name for name in source.ignore if nodes.find(name) or not tables.edges.find(name)]
     ignored = [nodes.require(name, "to ignore") for name in of_nodes]
@@ -244,11 +244,15 @@ def dated_cases(cases: Cases, roles: Roles, links: np.ndarray, source: Source, r
     elif cases.labels is None or source.time or rules.settled:
         return cases, rules
     else:
-        is_labelled = pl.DataFrame(cases.labels).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        column, times = node_dates(nodes, sorted(roles.features), links, is_labelled.to_numpy(), rules)
+        column, times = node_dates(nodes, sorted(roles.features), links, labelled_rows(cases).to_numpy(), rules)
     if not rules.settled:
         rules = replace(with_date_order(rules, nodes, column), node_time=column)
     return replace(cases, times=times), rules
+
+
+def labelled_rows(cases: Cases) -> pl.Series:
+    """For labels as `read_cases` gives them."""
+    return pl.DataFrame(cases.labels).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 def cases_at(cases: Cases, rows: pl.Series) -> Cases:

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lapwave.data.dataset import Dataset, Nodes, Rows, noted
+from lapwave.data.dataset import EDGE, Dataset, Nodes, Rows, noted
 from lapwave.data.inputs import Inputs
 from lapwave.data.rules import Rules
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import EdgeList, read_edges
 from lapwave.io.edges.edge_tables import read_edge_table
+from lapwave.io.edges.relation import at_edges
 from lapwave.notes import collecting, note
 from lapwave.tables.ids import locate, number_ids
 from lapwave.wording import count
@@ -47,7 +48,9 @@ def with_known_kinds(data: Dataset, inputs: Inputs) -> Dataset:
         return data
 
     ids = data.rows.ids
-    source, target, weight = (part.numpy() for part in data.graph.edges())
+    relation = data.relations[EDGE]
+    assert relation.ends is not None
+    source, target = relation.ends
     is_stray = is_misplaced[source] != is_misplaced[target]
     is_reversed = is_misplaced[source] & is_misplaced[target]
     for rows, action, fault in (
@@ -66,11 +69,9 @@ def with_known_kinds(data: Dataset, inputs: Inputs) -> Dataset:
     numbers = np.empty(len(ids), np.int64)
     numbers[is_sender] = of_senders
     numbers[~is_sender] = len(senders) + of_receivers
-    source, target = numbers[np.where(is_reversed, [target, source], [source, target])[:, ~is_stray]]
-    # Given weights would add up where a row that is turned round repeats an edge.
-    weights = weight[~is_stray] if data.rules and data.rules.weight else None
+    ends = numbers[np.where(is_reversed, [target, source], [source, target])[:, ~is_stray]]
+    relation = replace(at_edges(relation, np.flatnonzero(~is_stray)), ends=ends)
     ids = pl.concat([senders, receivers]).alias(ids.name)
-    graph = Graph.from_edges(source, target, weights, len(ids), data.graph.directed)
-    return replace(
-        data, graph=graph, nodes={sender: Nodes(senders), receiver: Nodes(receivers)}, rows=Rows.in_order(ids)
-    )
+    graph = Graph.from_edges(ends[0], ends[1], relation.weights, len(ids), data.graph.directed)
+    nodes = {sender: Nodes(senders), receiver: Nodes(receivers)}
+    return replace(data, graph=graph, nodes=nodes, relations={EDGE: relation}, rows=Rows.in_order(ids))

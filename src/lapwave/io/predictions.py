@@ -17,8 +17,10 @@ from lapwave.tables.ids import canonical_order
 PREDICTIONS_FILE = "predictions.csv"
 
 
-def prediction_table(ids: pl.Series, target: Target, predictions: np.ndarray) -> pl.DataFrame:
-    """A row for each id: the id, `prediction`, and `probability_<class>` for each class or label.
+def prediction_table(
+    ids: pl.Series, target: Target, predictions: np.ndarray, parts: np.ndarray | None = None
+) -> pl.DataFrame:
+    """A row for each id: the id, `prediction`, `probability_<class>` for each class or label, and any `split`.
 
     Several labels are joined by semicolons.
     """
@@ -34,6 +36,8 @@ def prediction_table(ids: pl.Series, target: Target, predictions: np.ndarray) ->
         else:
             chosen = [";".join(map(str, compress(target.names, row))) for row in target.decide(predictions).tolist()]
             columns.insert(0, pl.Series("prediction", chosen))
+    if parts is not None:
+        columns.append(pl.Series("split", parts.tolist(), pl.String))
     is_taken = any(ids.name == column.name for column in columns)
     return pl.DataFrame([ids.alias("id" if is_taken else ids.name), *columns])
 

@@ -38,6 +38,7 @@ def explain_run(
         data.features,
         f"{data.rules.node_kind}:{key}" if data.kinds and data.rules else key,
         y=data.cases.labels,
+        times=data.cases.times,
         ids=data.ids,
         feature_names=data.rules.sparse_features if data.rules else None,
         **options,

@@ -39,6 +39,7 @@ def find_facts(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
     return {
         "notes": [*(str(note) for note in data.notes if note.topic != "graph"), *unused],
         "graph": _graph_facts(data.graph),
+        "kinds": {kind: len(data.nodes[kind].ids) for kind in data.kinds},
         "columns": (data.rules and data.rules.columns) or {},
         "features": sum(block.shape[1] for block in features_of(data.features).blocks),
         "split": None if cases.split is None else _part_sizes(cases.split),
@@ -143,6 +144,8 @@ def describe(facts: Mapping[str, Any]) -> Iterator[str]:
         "Weights": _spread_text(graph["weights"]),
         "Features": f"{facts['features']:,}" if facts["features"] else "none",
     }
+    if facts["kinds"]:
+        rows["Kinds"] = ", ".join(f"{kind} {size:,}" for kind, size in facts["kinds"].items())
     if facts["split"]:
         rows["Split"] = ", ".join(f"{size:,} for {part}" for part, size in facts["split"].items())
     if target := facts["target"]:

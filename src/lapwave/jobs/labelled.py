@@ -40,7 +40,8 @@ class LabelledJob(Job):
     def predict(self) -> pl.DataFrame:
         rows = self.data.rows
         predictions = self.estimator.estimate_dataset(self.data) if self.is_later else self.estimator.predictions_
-        return prediction_table(rows.ids, self.estimator.target_, predictions[rows.numbers])
+        parts = None if self.is_later else self.estimator.split_.names(len(predictions))[rows.numbers]
+        return prediction_table(rows.ids, self.estimator.target_, predictions[rows.numbers], parts)
 
     def describe(self) -> Iterator[str]:
         summary: Summary = self.estimator.summary_

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from lapwave import report
-from lapwave.data.dataset import Dataset
+from lapwave.data.dataset import EDGE, Dataset
 from lapwave.data.metrics import format_score
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import EdgeList
@@ -86,8 +86,9 @@ class LinkJob(Job):
         if summary["inputs_from_graph"]:
             yield "With no features, the nodes' inputs come from their position in the training graph and their degree."
         yield f"Trained {summary['model']} on {summary['device']}. The predictions use all edges."
-        attached = format_score("roc_auc", summary["test_attached"])
-        yield f"Among pairs whose nodes both kept a training edge, the test ROC AUC is {attached}."
+        if summary["split_by"] != "time":
+            attached = format_score("roc_auc", summary["test_attached"])
+            yield f"Among pairs whose nodes both kept a training edge, the test ROC AUC is {attached}."
 
     def cautions(self) -> Iterator[str]:
         yield from super().cautions()
@@ -99,6 +100,10 @@ class LinkJob(Job):
                 f"The first is at {self.pairs.table.where(unknown.arg_true()[0])}."
                 + ("" if self.data.kinds else " List such nodes with --nodes.")
             )
+
+    @property
+    def _context(self) -> dict[str, Any]:
+        return {"times": self.data.relations[EDGE], "ids": self.data.ids}
 
     @cached_property
     def _table(self) -> pl.DataFrame:
@@ -147,7 +152,7 @@ class LinkJob(Job):
         else:
             nodes = data.rows.numbers
             header = ["id" if ids.name in ("neighbor", "rank", "probability") else ids.name, "neighbor"]
-        found = self.estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, ids=data.ids)
+        found = self.estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, **self._context)
         rows, ranks = np.nonzero(found.nodes >= 0)
         names = ids.gather(np.argsort(data.rows.numbers))
         ends = names.gather(nodes[rows]), names.gather(found.nodes[rows, ranks])
@@ -171,7 +176,7 @@ class LinkJob(Job):
         if kinds[::-1] == data.kinds:
             numbers = numbers[:, ::-1]
         chances = np.full(len(numbers), np.nan, np.float32)
-        chances[is_known] = self.estimator.predict_proba(data.graph, data.features, numbers[is_known], ids=data.ids)
+        chances[is_known] = self.estimator.predict_proba(data.graph, data.features, numbers[is_known], **self._context)
         header = pairs.ends if pairs.table.has_names and "probability" not in pairs.ends else ("source", "target")
         return pl.DataFrame({**dict(zip(header, ends, strict=True)), "probability": chances}, nan_to_null=True)
 

@@ -41,10 +41,13 @@ def report_page(job: Job, source: Source, command: Sequence[str], next_command: 
 
 
 def _describe_split(job: Job, cases: Cases) -> str:
-    if cases.split is None:
-        method = f"Drawn at random, with seed {job.estimator.seed}"
-    else:
-        method = f"Given by column {cases.split_column!r}" if cases.split_column else "Given by the data set"
+    drawn = f"at random, with seed {job.estimator.seed}"
+    method = {
+        "given": f"Given by column {cases.split_column!r}" if cases.split_column else "Given by the data set",
+        "time": "By time, with the latest for the test",
+        "group": f"Whole groups of {cases.group_column!r} drawn {drawn}",
+        "component": f"Whole components drawn {drawn}",
+    }.get(job.estimator.summary_["split_by"], f"Drawn {drawn}")
     sizes = "{train:,} for training, {validation:,} for validation and {test:,} for the test"
     return f"{method}. {job.unit.capitalize()}s: {sizes.format_map(part_sizes(job.estimator.summary_))}."
 
@@ -56,7 +59,10 @@ def _column_sections(rules: Rules, cases: Cases, source: Source) -> list[Section
         (rules.id, "the node's id"),
         *((name, "an end of each edge") for name in rules.endpoints or ()),
         (rules.weight, "the weight of each edge"),
+        (rules.node_time, "the time of each node"),
+        (rules.edge_time, "the time of each edge"),
         (cases.split_column, "the split"),
+        (cases.group_column, "the groups of the split"),
         *((name, use if use.startswith("left out") else f"used: {use}") for name, use in rules.column_uses.items()),
         *((name, "left out: named with --ignore") for name in source.ignore),
     ]

@@ -12,7 +12,7 @@ State = dict[str, Any]
 def upgraded(state: State) -> State:
     for step in (_from_format_1, _from_format_2)[state["version"] - 1 :]:
         state = step(state)
-    return state
+    return state | {"summary": blank_summary(state["task"]) | state["summary"]}
 
 
 def _mean_of(networks: list[State]) -> State:

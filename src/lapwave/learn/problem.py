@@ -60,6 +60,14 @@ class Problem(Generic[Inputs]):
     truth: np.ndarray
     split: Split
 
+    @staticmethod
+    def of(inputs: Any, truth: np.ndarray, split: Split) -> "Problem[Any]":
+        """With the truth of the training and validation cases alone: what is never handed on cannot leak."""
+        seen = np.concatenate([split.train, split.validation])
+        kept = np.zeros_like(truth)
+        kept[seen] = truth[seen]
+        return Problem(inputs, kept, split)
+
     @property
     def target(self) -> Target:
         return self.inputs.target

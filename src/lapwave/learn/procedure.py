@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from lapwave.data.splits import Split
 from lapwave.data.targets import Target
 from lapwave.kernels.clock import working_time
-from lapwave.learn.candidates.candidate import Member
+from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.distributed import current_group
 from lapwave.learn.evaluation.judging import assess
 from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names
@@ -38,7 +37,7 @@ class Solution(NamedTuple):
 def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution:
     """Fit a model, and enter in the `summary` how it came about and how good it is."""
     deadline = _deadline_after(options.time_limit)
-    problem = Problem(task.inputs, _without_test_labels(task.truth, task.split), task.split)
+    problem = Problem.of(task.inputs, task.truth, task.split)
     plan = task.plan(problem)
     members = search(plan, problem, options.time_limit, deadline)
 
@@ -67,12 +66,25 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
     describe_members(summary, competing, ensemble, problem, predictions)
     obstacle = task.obstacle(target, predictions)
     held_out = problem.held_out
-    assess(summary, predictions[held_out], baselines, task.truth[held_out], len(task.split.test), target, not obstacle)
+    tested = len(task.split.test)
+    assess(
+        summary, predictions[held_out], baselines, task.truth[held_out], tested, target, not obstacle, task.resampling()
+    )
     if baselines:
         summary["verdict"] = obstacle or task.verdict(summary)
     task.conclude(summary, target, predictions)
+    if options.baselines and not is_cut_short and not summary["interrupted"]:
+        with _skipped_on_ctrl_c():
+            task.probe(summary, _weightiest(competing, ensemble), target, deadline)
     histories = {name: member.history for name, member in zip(distinct_names(competing), competing, strict=True)}
     return Solution(ensemble, predictions, target, histories)
+
+
+def _weightiest(members: Sequence[Member], ensemble: Ensemble) -> list[Candidate]:
+    """The candidates of the blend that serves any cases, the heaviest first."""
+    weights = {id(network): weight for network, weight in zip(ensemble.networks, ensemble.blend.weights, strict=True)}
+    used = [member for member in members if weights.get(id(member.predictor))]
+    return [member.candidate for member in sorted(used, key=lambda member: -weights[id(member.predictor)])]
 
 
 def _deadline_after(time_limit: float | None) -> float:
@@ -81,14 +93,6 @@ def _deadline_after(time_limit: float | None) -> float:
     # torch loads its compiler with the first optimiser, which takes seconds.
     torch.optim.SGD([torch.zeros(1)])
     return working_time() + time_limit
-
-
-def _without_test_labels(truth: np.ndarray, split: Split) -> np.ndarray:
-    """The truth of the training and validation cases, and zeros elsewhere: what is never handed on cannot leak."""
-    seen = np.concatenate([split.train, split.validation])
-    kept = np.zeros_like(truth)
-    kept[seen] = truth[seen]
-    return kept
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What a task supplies to the procedure: its cases, its candidates and its baselines."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Generic
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from lapwave.data.copies import describe_copies, without_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.labels import Labels
+from lapwave.data.metrics import Resampling
 from lapwave.data.splits import Split, split_cases
 from lapwave.data.targets import Target
+from lapwave.data.times import in_order
 from lapwave.errors import InputError
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.evaluation.judging import graph_verdict, obstacle_to_comparing
 from lapwave.learn.evaluation.leaks import find_leaks
-from lapwave.learn.evaluation.remarks import describe_decisions, unscored
+from lapwave.learn.evaluation.remarks import describe_decisions, describe_periods, unscored
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.problem import Inputs, Problem
 from lapwave.learn.selection.search import Plan
@@ -51,9 +54,16 @@ class Task(ABC, Generic[Inputs]):
         """One sentence on how the model compares with the baselines."""
         return graph_verdict(summary)
 
+    def resampling(self) -> Resampling | None:
+        """Which test cases vary together, if they are not independent."""
+        return None
+
     @abstractmethod
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         """Add what is the task's own to a summary that has the scores."""
+
+    def probe(self, summary: Summary, candidates: Sequence[Candidate], target: Target, deadline: float) -> None:
+        """Add any score that takes fitting the model's `candidates` again. The heaviest comes first."""
 
 
 class LabelledTask(Task[Inputs]):
@@ -64,15 +74,25 @@ class LabelledTask(Task[Inputs]):
         self.labels = labels
         self.options = options
         self.originals = np.arange(len(labels.known))
-        self._divide(data.cases.groups)
+        cases = data.cases
+        given = {"given": cases.split, "group": cases.groups, "time": cases.times}
+        self.split_by = next((name for name, each in given.items() if each is not None), "random")
+        self._divide(cases.groups)
 
     def keep_together(self, originals: np.ndarray) -> bool:
         """Draw the split again if some cases are copies, which show only once the inputs are encoded."""
-        is_new = self.data.cases.groups is None and not np.array_equal(originals, self.originals)
+        cases = self.data.cases
+        is_new = cases.groups is None and cases.times is None and not np.array_equal(originals, self.originals)
         self.originals = originals
         if is_new:
             self._divide(originals)
         return is_new
+
+    def resampling(self) -> Resampling | None:
+        cases = self.data.cases
+        if cases.groups is not None:
+            return Resampling(cases.groups[self.split.test])
+        return None if cases.times is None else Resampling.by_time(in_order(cases.times)[self.split.test])
 
     @abstractmethod
     def columns_by_case(self) -> Any:
@@ -87,6 +107,9 @@ class LabelledTask(Task[Inputs]):
         unit = self.labels.unit
         part = "test" if len(self.split.test) else "validation"
         judged = getattr(self.split, part)
+        summary["split_by"] = self.split_by
+        if self.split_by == "time" and (times := self.data.cases.times) is not None:
+            summary["remarks"].append(describe_periods(*(times[cases].min() for cases in self.split[1:])))
         describe_decisions(summary, target, predictions[judged], self.truth[judged], f"{part} {unit}s")
         summary["classes"] = getattr(target, "names", [])
         summary["untrained_classes"] = self.labels.absent_from(self.split.train)

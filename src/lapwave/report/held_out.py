@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from lapwave.data.metrics import format_score
 from lapwave.data.targets import Classes, LabelSets, Quantity, Target
 from lapwave.learn.evaluation.remarks import rare_class
+from lapwave.learn.evaluation.summary import RareClass
 from lapwave.report import diagnostics
-from lapwave.report.section import Section
+from lapwave.report.section import Section, Table
 
 # Of cases × classes. More would not change a picture, and each takes several copies.
 _MOST_CELLS = 5_000_000
@@ -25,9 +27,27 @@ def sections(estimator: Any) -> Iterator[Section]:
     cases = held_out_cases(estimator)
     cases = cases[:: 1 + len(cases) * target.width // _MOST_CELLS]
     yield from quality(target, estimator.predictions_[cases], estimator.truth_[cases])
+    if (rare := estimator.summary_["rare_class"]) and rare["precision_at"]:
+        yield _finding(rare, estimator.summary_["cutoff"])
     if trained := [row["model"] for row in estimator.summary_["leaderboard"] if row["epochs"]]:
         measure = "squared error / variance" if isinstance(target, Quantity) else "Brier score"
         yield diagnostics.training_curves({name: estimator.histories_[name] for name in trained}, measure)
+
+
+def _finding(rare: RareClass, cutoff: float | None) -> Section:
+    name = str(rare["name"])
+    rows: list[Any] = [
+        [f"Top {int(k):,}", f"{share:.0%}", f"{share * int(k) / rare['cases']:.0%}"]
+        for k, share in rare["precision_at"].items()
+    ]
+    rule = "" if cutoff is None else f" It is the answer from a probability of {cutoff:.1%} on."
+    text = (
+        f"What to expect from checking the cases with the highest probability of {name!r} first. The average precision "
+        f"is {format_score('average_precision', rare['average_precision'])}, where guessing gives "
+        f"{rare['cases'] / rare['among']:.3f}.{rule}"
+    )
+    caption = f"Precision: the share of those that are {name!r}. Recall: the share found of all {rare['cases']:,}."
+    return Section("Finding the rare cases", text, tables=[Table(["Cases", "Precision", "Recall"], rows, caption)])
 
 
 def quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:

@@ -39,7 +39,7 @@ def _networks(estimator: NodeEstimator, data: Dataset) -> Iterator[Section]:
     networks = {name: estimator.ensemble_.networks[places[name]] for name in islice(places, _PROBED_NETWORKS)}
     if not networks or (summary["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED):
         return
-    views, nodes = probes.affordable_part(estimator.views(g, data.features, data.ids))
+    views, nodes = probes.affordable_part(estimator.views(g, data.features, data.ids, data.cases.times))
     for network in networks.values():
         network.module.to(views.graph.device)
     truth = estimator.truth_[nodes]

@@ -23,7 +23,8 @@ def headline(summary: Summary) -> dict[str, str]:
         detail = "The test cases had no part in training or in choosing the model."
         if interval := summary["interval"]:
             low, high = (format_score(metric, end) for end in interval)
-            detail = f"95% interval: {low} to {high}. {detail}"
+            scope = " for the next period" if summary["split_by"] == "time" else ""
+            detail = f"95% interval{scope}: {low} to {high}. {detail}"
     return {
         "task": summary["task"].replace("_", " ").capitalize(),
         "score": format_score(metric, summary[part]),

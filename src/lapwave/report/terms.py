@@ -10,6 +10,10 @@ _METRICS = {
         "The chance that a true case is ranked above a false one, both picked at random: 0.5 is guessing, and 1 is "
         "perfect."
     ),
+    "average_precision": (
+        "With the cases ranked by the probability of the rarer class: the share that truly have it among those ranked "
+        "at or above a true one, on average. Guessing gives that class's share of all cases, and 1 is perfect."
+    ),
     "macro_f1": (
         "How well each class or label is found without false alarms, from 0 to 1. Rare ones count as much as common "
         "ones."
@@ -36,6 +40,7 @@ _BASELINES = {
     "Adamic-Adar": "Shared neighbours, of which one with many links counts a little less.",
     "resource allocation": "Shared neighbours, of which one with many links counts much less.",
     "paths of three edges": "The ways from one node to the other in three steps, such as user, item, user, item.",
+    "recent activity": "The two nodes' numbers of recent edges, multiplied: the active are matched with the active.",
     "degree product": "The two nodes' numbers of links, multiplied: the popular are matched with the popular.",
 }
 # By words in a name on the leaderboard.

@@ -87,6 +87,13 @@ def test_a_node_table_describes_its_own_kind(tmp_path, side):
     assert [data.ids[node] for node in data.dataset.rows.numbers] == [f"{kind}:{id}" for id in ids]
 
 
+def test_small_numbers_are_not_taken_for_an_end_beside_two_columns_of_ids():
+    merchants, customers = ratings()
+    edges = pl.DataFrame({"merchant_id": merchants, "customer_id": customers, "pieces": merchants % 5 + 1})
+    for nodes in None, pl.DataFrame({"customer_id": range(1, 61)}):
+        assert read_graph(edges, nodes).rules["kinds"] == ("merchant", "customer")
+
+
 def test_a_store_does_not_merge_two_kinds(tmp_path):
     nodes = pl.DataFrame({"id": range(1, 91), "age": np.arange(90) / 3})
     source = Source.of(written(tmp_path, ratings(), ["customer_id", "merchant_id"]), nodes)

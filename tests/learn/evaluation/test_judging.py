@@ -47,7 +47,14 @@ def test_a_rare_class_has_its_count_its_cutoff_and_its_own_calibration(names):
     target = Classes("roc_auc", names, [0.94, 0.06][order], balance=0.75)
     summary = judge(predictions, {}, truth, SPLIT, target)
 
-    assert summary["rare_class"] == {"name": "yes", "cases": 18, "among": 290}
+    ranked = is_yes[290:][np.argsort(-chances[290:])]
+    assert summary["rare_class"] == {
+        "name": "yes",
+        "cases": 18,
+        "among": 290,
+        "average_precision": pytest.approx(np.mean(np.arange(1, 19) / (np.flatnonzero(ranked) + 1))),
+        "precision_at": {str(k): ranked[:k].mean() for k in (10, 18, 100)},
+    }
     np.testing.assert_array_equal(target.decide(predictions) == "yes", chances > summary["cutoff"])
     for text in " ".join(describe_scores(summary)), render(summary).decode():
         assert "cut-off of 11.3%" in text and "18 of the 290" in text and "below the 93.8% of always answering" in text

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import lapwave as lw
 from lapwave.io.datasets import load_dataset
-from lapwave.learn.links import neighbors, task
+from lapwave.learn.links import neighbors, stages
 
 NODES = 200
 PAIRS = np.argwhere(np.ones((NODES, NODES)))
@@ -43,7 +43,7 @@ def test_swapping_the_tests_edges_and_negatives_changes_no_prediction(g, model, 
     train, validation, test = model.split_
     swapped = model.split_._replace(test=type(test)(test.negative, test.positive))
     edges = np.vstack([np.column_stack(train.edges()[:2]), validation.positive, test.negative])
-    monkeypatch.setattr(task, "split_edges", lambda *_, **__: swapped)
+    monkeypatch.setattr(stages, "split_edges", lambda *_, **__: swapped)
     other = clone(model).fit(lw.Graph.from_edges(*edges.T))
     np.testing.assert_array_equal(other.predict_proba(g, None, PAIRS), model.predict_proba(g, None, PAIRS))
 

@@ -54,7 +54,7 @@ def test_a_changed_row_is_not_given_last_months_label(lapwave, run):
 def test_the_training_tables_give_the_runs_predictions(lapwave, run, has_target):
     labels = np.where(np.arange(N) % 10, BEFORE, -1) if has_target else None
     chances, said = predict(lapwave, run, np.eye(3)[BEFORE] + NOISE, labels)
-    np.testing.assert_array_equal(chances, pl.read_csv(run / "run/predictions.csv").to_numpy()[:, 2:].astype(float))
+    np.testing.assert_array_equal(chances, pl.read_csv(run / "run/predictions.csv").to_numpy()[:, 2:-1].astype(float))
     assert "have changed" not in said and ("The run was trained on 486 of them" in said) == has_target
 
 
@@ -64,7 +64,7 @@ def test_later_labels_serve_the_empty_cells_and_are_scored_without_themselves(la
     chances, said = predict(lapwave, run, np.eye(3)[BEFORE] + NOISE, np.where(is_labelled, AFTER, -1))
     is_right = chances.argmax(1) == AFTER
     assert is_right[~is_labelled].mean() > 0.9
-    before = pl.read_csv(run / "run/predictions.csv").to_numpy()[:, 2:].astype(float)
+    before = pl.read_csv(run / "run/predictions.csv").to_numpy()[:, 2:-1].astype(float)
     np.testing.assert_array_equal(chances[is_labelled], before[is_labelled])
     score = f"{is_labelled.sum()} labelled nodes, predicted without this table's labels: accuracy"
     assert f"{score} {is_right[is_labelled].mean():.1%}" in said

@@ -87,18 +87,20 @@ def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rule
         possible = [name for name in _naming(nodes, table, columns) if not re.fullmatch(_MEASURE, name_key(name))]
     if len(possible) == 3:
         possible = [name for name in possible if name != table.index_column]
+    # A row's own id does not recur. Counts and amounts may be among the ids by chance, and words are not.
+    keys = [name for name in columns if has_id_name(name) and table[name].n_unique() < len(table)]
+    are_keys = len(keys) == 2 and columns.index(keys[1]) == columns.index(keys[0]) + 1
     if len(possible) == 2:
-        return possible[0], possible[1]
+        few, many = sorted(table[name].n_unique() for name in possible)
+        is_doubtful = are_keys and _NODES_A_KIND * few < many and are_numbers(table.head[possible[0]])
+        return (keys[0], keys[1]) if is_doubtful else (possible[0], possible[1])
     if user_and_item := list(kinds_of(columns)):
         return user_and_item[0], user_and_item[1]
     by_contents = ends_by_contents(table, [name for name in columns if name != table.index_column])
-    # A row's own id does not recur. Amounts may overlap with ids by chance, and words do not.
-    keys = [name for name in columns if has_id_name(name) and table[name].is_duplicated().any()]
-    is_doubtful = not by_contents or are_numbers(table.head[by_contents[0]])
-    if len(keys) == 2 and is_doubtful and (not by_contents or columns.index(keys[1]) - columns.index(keys[0]) == 1):
-        return keys[0], keys[1]
-    if by_contents:
+    if by_contents and not (are_keys and are_numbers(table.head[by_contents[0]])):
         return by_contents
+    if len(keys) == 2:
+        return keys[0], keys[1]
     raise InputError(
         f"{table.file} has the columns {listing(table.columns)}. Name the two that hold node ids with {way_out}."
     )

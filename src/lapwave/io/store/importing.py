@@ -15,9 +15,12 @@ import polars as pl
 import scipy.sparse as sp
 
 from lapwave.data.column_types import FeatureReader, describe_unlearnt
+from lapwave.data.dataset import Cases
 from lapwave.data.inputs import Inputs, fit_block, fit_columns
 from lapwave.data.profiles import Profile
 from lapwave.data.rules import Rules
+from lapwave.data.splits import split_cases
+from lapwave.data.times import until_last_of
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import describe_unknown, number_edges, read_edges
 from lapwave.io.edges.kinds import ONE_KIND, find_kinds, spelt_kinds
@@ -28,6 +31,7 @@ from lapwave.io.graph_tables import (
     cases_at,
     dated_cases,
     find_roles,
+    labelled_rows,
     number_nodes,
     read_cases,
     with_named_times,
@@ -137,7 +141,7 @@ def _write(
 
     report("Encoding the features")
     matrices, rules = sparse_features(source, keys, rules)
-    rules, inputs, width = _encode(roles, rows, matrices, rules, inputs, folder)
+    rules, inputs, width = _encode(roles, rows, _training_period(cases, rows), matrices, rules, inputs, folder)
     return {
         "nodes": len(ids),
         "counts": counts.state(),
@@ -208,17 +212,34 @@ def _number_edges(
     return ids, Profile.fit(np.concatenate(samples), unit).state() if is_learning else first.weight_profile
 
 
+def _training_period(cases: Cases, rows: pl.Series) -> np.ndarray | slice:
+    """The nodes from which the scaling may be learnt."""
+    if cases.times is None or cases.labels is None or cases.groups is not None:
+        return slice(None)
+    is_labelled = labelled_rows(cases).gather(rows).fill_null(False).to_numpy()
+    cases = cases_at(replace(cases, labels=None), rows)
+    assert cases.times is not None
+    split = split_cases(np.zeros(len(rows)), is_labelled, cases.split, 0, times=cases.times)
+    return until_last_of(split.train, cases.times)
+
+
 def _encode(
-    roles: Roles, rows: pl.Series, matrices: tuple[sp.csr_array, ...], rules: Rules, inputs: Inputs | None, folder: Path
+    roles: Roles,
+    rows: pl.Series,
+    early: np.ndarray | slice,
+    matrices: tuple[sp.csr_array, ...],
+    rules: Rules,
+    inputs: Inputs | None,
+    folder: Path,
 ) -> tuple[Rules, Inputs | None, int]:
     """Write the features and the scaled weights. Inputs that come from the graph are left to the estimator."""
     scratch = folder / _SCRATCH
     columns = FeatureColumns(rows, len(roles.features), scratch)
     reader = FeatureReader(roles.nodes, roles.features, rules)
     if inputs is None:
-        steps = fit_columns(0, (columns.keep(kind, values) for kind, values in reader), rules.as_given)
+        steps = fit_columns(0, (columns.keep(kind, values)[early] for kind, values in reader), rules.as_given)
         frames = int(bool(columns.kinds))
-        steps += [step for matrix in matrices for step in fit_block(frames, matrix)]
+        steps += [step for matrix in matrices for step in fit_block(frames, matrix[early])]
         if not steps:
             return roles.settled(reader.rules), None, 0
         inputs = Inputs(steps, frames + len(matrices), rules.directed, adjacency.median_weight(folder, scratch))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lapwave.data.metrics import bootstrap, format_score, metric_name, middle
+from lapwave.data.metrics import Resampling, bootstrap, format_score, metric_name, middle
 from lapwave.data.targets import Classes, Target
 from lapwave.learn.evaluation.summary import Comparison, Scores, Summary
 
@@ -26,6 +26,7 @@ def assess(
     tested: int,
     target: Target,
     can_compare: bool = True,
+    resampling: Resampling | None = None,
 ) -> None:
     """Enter the scores and comparisons for held-out cases, of which the last `tested` are the test's.
 
@@ -45,12 +46,12 @@ def assess(
 
     def resampled(name: str) -> np.ndarray:
         rule, guesses = methods[name]
-        return bootstrap(lambda cases: rule.score(guesses[test][cases], truth[test][cases]), tested)
+        return bootstrap(lambda cases: rule.score(guesses[test][cases], truth[test][cases]), tested, resampling)
 
     results = {name: scores(name) for name in methods}
     summary.update(results[MODEL])
     summary["metric"] = target.metric
-    summary["interval"] = target.interval(predictions[test], truth[test])
+    summary["interval"] = target.interval(predictions[test], truth[test], resampling)
     summary["baselines"] = {name: results[name] for name in baselines}
     if baselines and can_compare:
         samples = {name: resampled(name) for name in methods}

@@ -1,17 +1,20 @@
 """What a score leaves unsaid: how probabilities become answers, and which of its cases are rare or were trained on."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from lapwave.data.labels import Labels
-from lapwave.data.metrics import format_score, metric_name
+from lapwave.data.metrics import average_precision, format_score, metric_name, precision_at
 from lapwave.data.targets import Classes, LabelSets, Target
+from lapwave.data.times import describe_time
 from lapwave.learn.evaluation.summary import RareClass, Summary
 from lapwave.wording import count
 
 # A class is rare if the commonest has this many times its cases. For two classes, that is a third or less.
 _RARITY = 2
+_TOPS = (10, 100)
 
 
 def rare_class(target: Target, truth: np.ndarray) -> int | None:
@@ -69,18 +72,54 @@ def describe_decisions(
 ) -> None:
     """Enter the cut-off, the rare class and the remarks, for held-out `cases` such as "test nodes"."""
     remarks = summary["remarks"]
+    rule = decision_rule(target)
     if isinstance(target, Classes | LabelSets) and (place := rare_class(target, truth)) is not None:
-        rare = summary["rare_class"] = RareClass(
-            name=target.names[place], cases=int(target.as_predictions(truth)[:, place].sum()), among=len(truth)
-        )
+        rare = summary["rare_class"] = _ranking_of(place, target, predictions, truth)
         kind = "class" if isinstance(target, Classes) else "label"
-        remarks.append(
-            f"The rarest {kind}, {str(rare['name'])!r}, has {rare['cases']:,} of the {len(truth):,} {cases}."
-        )
-    remarks += decision_rule(target)
+        name = str(rare["name"])
+        remarks.append(f"The rarest {kind}, {name!r}, has {rare['cases']:,} of the {len(truth):,} {cases}.")
+        remarks += _describe_ranking(rare)
+        if not rule:
+            when = "its probability passes the cut-off of 50%" if target.width == 2 else "it is the likeliest class"
+            rule = [f"The answer is {name!r} wherever {when}."]
+    remarks += rule
     if isinstance(target, Classes):
         remarks += _against_commonest(target, predictions, truth)
     summary["cutoff"] = cutoff(target)
+
+
+def _ranking_of(place: int, target: Classes | LabelSets, predictions: np.ndarray, truth: np.ndarray) -> RareClass:
+    is_known = ~np.isnan(truth[:, place]) if isinstance(target, LabelSets) else slice(None)
+    scores = predictions[is_known, place]
+    is_rare = target.as_predictions(truth)[is_known, place] == 1
+    cases = int(is_rare.sum())
+    # At as many as there are, precision and recall are one figure.
+    tops = sorted({cases, *(k for k in _TOPS if 2 * k <= len(scores))}) if cases else []
+    return RareClass(
+        name=target.names[place],
+        cases=cases,
+        among=len(truth),
+        average_precision=average_precision(scores, is_rare),
+        precision_at={str(k): precision_at(k, scores, is_rare) for k in tops},
+    )
+
+
+def _describe_ranking(rare: RareClass) -> list[str]:
+    if rare["average_precision"] is None:
+        return []
+    tops = ", ".join(f"{share:.0%} at {int(k):,}" for k, share in rare["precision_at"].items())
+    return [
+        f"Ranked by its probability, the average precision is {rare['average_precision']:.3f}, where guessing gives "
+        f"{rare['cases'] / rare['among']:.3f}. The precision among the top k is {tops}."
+    ]
+
+
+def describe_periods(validation: Any, test: Any) -> str:
+    """From the first time of each held-out part."""
+    return (
+        f"The split is by time: validation starts at {describe_time(validation)}, and the test at "
+        f"{describe_time(test)}. The interval allows for how the score varies from one period to the next."
+    )
 
 
 def unscored(labels: Labels, target: Target) -> list[str]:

@@ -34,9 +34,21 @@ class Entry(TypedDict):
 
 
 class RareClass(TypedDict):
+    """How well it is found among the judged cases. `precision_at` is by k, as text."""
+
     name: Any
     cases: int
     among: int
+    average_precision: Score
+    precision_at: dict[str, float]
+
+
+class NewComponents(TypedDict):
+    """The leading score in so many whole `components` that were left out of a second fit."""
+
+    components: int
+    score: Score
+    interval: list[float] | None
 
 
 class Sampled(TypedDict):
@@ -68,6 +80,8 @@ class Summary(Scores):
     nodes: dict[str, int] | None
     graphs: dict[str, int] | None
     edges: dict[str, int] | None
+    split_by: str  # "random", "given", "time", "group" or "component"
+    new_components: NewComponents | None
     classes: list[Any]
     untrained_classes: list[Any]
     cutoff: float | None

@@ -24,11 +24,23 @@ class Description(NamedTuple):
     log_rate: np.ndarray
     baselines: dict[str, np.ndarray]
 
+    @classmethod
+    def joined(cls, parts: Sequence["Description"]) -> "Description":
+        inputs, log_rates, baselines = zip(*parts, strict=True)
+        counts = {name: np.concatenate([each[name] for each in baselines]) for name in baselines[0]}
+        return cls(np.vstack(inputs), np.concatenate(log_rates), counts)
+
 
 class Evidence:
-    """A graph's links, without their weights, and matrices with a row of length 1 for each node."""
+    """A graph's links, without their weights, and matrices with a row of length 1 for each node.
 
-    def __init__(self, g: Graph, space: PairSpace, vectors: Sequence[Features]) -> None:
+    Dated edges also give each node's `activity`.
+    """
+
+    def __init__(
+        self, g: Graph, space: PairSpace, vectors: Sequence[Features], activity: np.ndarray | None = None
+    ) -> None:
+        self.activity = activity
         self.space, self.vectors = space, vectors
         edges, count = edges_of(g), g.num_nodes
         self.links = both_ways(edges, count)
@@ -59,6 +71,9 @@ class Evidence:
             "paths of three edges": three[:, 2],
             "degree product": self.degrees[pairs].prod(axis=1, dtype=np.float64),
         }
+        if self.activity is not None:
+            columns += [*self.activity[np.take_along_axis(pairs, order, axis=1).T]]
+            baselines["recent activity"] = np.exp(self.activity[pairs, 1].sum(axis=1))
         return Description(np.column_stack(columns).astype(np.float32), log_rate, baselines)
 
     def nearby(self, nodes: np.ndarray, count: int) -> np.ndarray:

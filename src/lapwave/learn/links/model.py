@@ -13,6 +13,7 @@ from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import unit_rows
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.links.evidence import Evidence
+from lapwave.learn.links.history import EdgeHistory
 from lapwave.learn.links.pairs import PairSpace
 from lapwave.learn.links.ranker import Ranker
 from lapwave.learn.recipes import Recipe
@@ -28,24 +29,33 @@ class Encoder:
     network: NamedNetwork
     rarity: np.ndarray | None
 
-    def evidence(self, g: Graph, x: torch.Tensor | SparseMatrix, space: PairSpace) -> Evidence:
+    def evidence(
+        self, g: Graph, x: torch.Tensor | SparseMatrix, space: PairSpace, history: EdgeHistory | None = None
+    ) -> Evidence:
         learnt = unit_rows(self.network, g.to_undirected(), x)
-        return Evidence(g, space, [learnt] if self.rarity is None else [learnt, normalize(as_array(x) * self.rarity)])
+        vectors = [learnt] if self.rarity is None else [learnt, normalize(as_array(x) * self.rarity)]
+        return Evidence(g, space, vectors, history.activity() if history else None)
 
 
 @dataclass(frozen=True)
 class LinkModel:
     encoder: Encoder
     ranker: Ranker
+    is_dated: bool = False  # whether the ranker reads each node's recent activity
 
     def log_odds(self, evidence: Evidence, pairs: np.ndarray) -> np.ndarray:
         pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
         return np.concatenate([self.ranker.log_odds(evidence.describe(piece)) for piece in pieces])
 
     def state(self) -> dict[str, Any]:
-        return {"network": self.encoder.network.state(), "rarity": self.encoder.rarity, "ranker": self.ranker.state()}
+        return {
+            "network": self.encoder.network.state(),
+            "rarity": self.encoder.rarity,
+            "ranker": self.ranker.state(),
+            "dated": self.is_dated,
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], recipes: Mapping[str, Recipe]) -> Self:
         encoder = Encoder(NamedNetwork.from_state(state["network"], recipes), state["rarity"])
-        return cls(encoder, Ranker.from_state(state["ranker"]))
+        return cls(encoder, Ranker.from_state(state["ranker"]), state.get("dated", False))

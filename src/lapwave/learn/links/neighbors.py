@@ -47,6 +47,8 @@ def best_neighbors(
         for block in _pieces(rows, _PAIRS_AT_ONCE // (2 * count)):
             sources = nodes[block]
             candidates = [evidence.nearby(sources, count), _closest(evidence, sources, pool, count)]
+            if evidence.activity is not None:
+                candidates.append(_most_active(evidence, sources, space.sides == -side, count))
             targets = np.sort(np.hstack(candidates), axis=1)
             is_new = np.diff(targets, axis=1, prepend=-1) > 0
             scores = np.full(targets.shape, -np.inf)
@@ -60,6 +62,14 @@ def best_neighbors(
 def _busiest(evidence: Evidence, is_eligible: np.ndarray) -> np.ndarray:
     nodes, most = np.flatnonzero(is_eligible), max(_MOST_PRODUCTS // max(len(is_eligible), 1), _FEWEST_COMPARED)
     return nodes[np.argsort(-evidence.degrees[nodes], kind="stable")[:most]]
+
+
+def _most_active(evidence: Evidence, sources: np.ndarray, is_eligible: np.ndarray, count: int) -> np.ndarray:
+    """The same `count` nodes for each source, with −1 for itself and its neighbours."""
+    assert evidence.activity is not None
+    nodes = np.flatnonzero(is_eligible)
+    nodes = nodes[np.argsort(-evidence.activity[nodes, 1], kind="stable")[:count]]
+    return np.where(evidence.links[sources][:, nodes].toarray() | (sources[:, None] == nodes), -1, nodes)
 
 
 def _closest(evidence: Evidence, sources: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:

@@ -60,11 +60,12 @@ class PairSpace:
     """The pairs that could be linked: any two nodes or, in a bipartite graph, one from each side.
 
     `sides` is 0 everywhere for the first kind. For the second it is 1 or −1, and 0 at a node that has no edge
-    to show its side. With `one_way`, edges run only from side 1.
+    to show its side. With `one_way`, edges run only from side 1. Pairs are drawn `among` the nodes of a mask, or all.
     """
 
     sides: np.ndarray
     one_way: bool = False
+    among: np.ndarray | None = None
 
     @classmethod
     def of(cls, g: Graph) -> Self:
@@ -107,20 +108,21 @@ class PairSpace:
         return self._pairs_at(rng.integers(self.size, size=count))
 
     def draw_others(self, taken: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Different pairs, drawn evenly from those not `taken`. No draw is rejected, so a dense graph is as quick."""
-        skipped = np.unique(self._numbers_of(taken))
-        ranks = rng.choice(self.size - len(skipped), count, replace=False)
+        """Up to so many different pairs, drawn evenly from those not `taken`. A dense graph is as quick as any."""
+        skipped = np.unique(self._numbers_of(taken if self.among is None else taken[self.among[taken].all(axis=1)]))
+        ranks = rng.choice(self.size - len(skipped), min(count, self.size - len(skipped)), replace=False)
         return self._pairs_at(ranks + np.searchsorted(skipped - np.arange(len(skipped)), ranks, side="right"))
 
     @cached_property
     def _numbering(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`nodes[i]` pairs with all of `nodes[firsts[i]:]`, and those pairs are numbered from `offsets[i]`."""
+        among = np.ones(len(self.sides), bool) if self.among is None else self.among
         if self.bipartite:
-            left, right = np.flatnonzero(self.sides > 0), np.flatnonzero(self.sides < 0)
+            left, right = np.flatnonzero(among & (self.sides > 0)), np.flatnonzero(among & (self.sides < 0))
             nodes, firsts = np.concatenate([left, right]), np.full(len(left), len(left))
         else:
-            nodes = np.arange(len(self.sides))
-            firsts = nodes + 1
+            nodes = np.flatnonzero(among)
+            firsts = np.arange(len(nodes)) + 1
         return nodes, firsts, np.concatenate([[0], np.cumsum(len(nodes) - firsts)])
 
     def _pairs_at(self, numbers: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Link prediction with scikit-learn's habits."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from lapwave.data.dataset import Dataset, node_keys
+from lapwave.data.dataset import EDGE, Dataset, Relation, node_keys
 from lapwave.data.metrics import roc_auc
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError
@@ -17,6 +18,7 @@ from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.links.evidence import Evidence
 from lapwave.learn.links.footprint import check_training
+from lapwave.learn.links.history import EdgeHistory, dated_relation
 from lapwave.learn.links.model import LinkModel
 from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
 from lapwave.learn.links.pairs import are_edges, checked_nodes
@@ -25,7 +27,7 @@ from lapwave.learn.links.task import LinkTask
 from lapwave.learn.options import NetworkOptions, SearchOptions, TrainingOptions, given, with_options
 from lapwave.learn.procedure import solve
 from lapwave.learn.recipes import Recipe
-from lapwave.wording import option
+from lapwave.wording import either, option
 
 # One linear map and then PageRank. Hidden layers learn the training edges by heart, and rank others worse.
 _AUTO = {"layers": 1, "dropout": 0.0, "input_dropout": 0.5, "degree": 4}
@@ -57,19 +59,28 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
 
     task = "link_prediction"
 
-    def fit(self, g: Graph, x: Any = None, *, ids: Iterable[Any] | None = None) -> Self:
+    def fit(self, g: Graph, x: Any = None, *, times: Any = None, ids: Iterable[Any] | None = None) -> Self:
         """Split the edges 85/5/10, learn from the first part, stop early on the second, and score on the third.
 
         Args:
             x: a row of features for each node, in any form that `NodeClassifier.fit` takes. With None, inputs come
                 from the training edges.
+            times: a date or a number for each of `g.edges()`; the `ids` of `read_graph` bring their own. The split is
+                then by time, and the model weighs recent activity, so its other methods need them too.
             ids: a name for each node, by which a model without features knows it in a later graph. By default
                 its number, so new nodes must come last.
         """
-        return self.fit_dataset(Dataset.of(g, x, ids))
+        return self.fit_dataset(replace(Dataset.of(g, x, ids), relations={EDGE: dated_relation(g, times, ids)}))
 
     def predict(
-        self, g: Graph, x: Any = None, *, top: int = 10, nodes: Any = None, ids: Iterable[Any] | None = None
+        self,
+        g: Graph,
+        x: Any = None,
+        *,
+        top: int = 10,
+        nodes: Any = None,
+        times: Any = None,
+        ids: Iterable[Any] | None = None,
     ) -> Neighbors:
         """The `top` likeliest new neighbours of all nodes, or of those numbered in `nodes`, given all edges of `g`.
 
@@ -79,10 +90,12 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
         keys = node_keys(g, ids)
         sources = np.arange(g.num_nodes) if nodes is None else checked_nodes(nodes, g.num_nodes, "nodes")
         check_top(top, len(sources))
-        evidence = self._read(g, x, keys)[1]
+        evidence = self._read(g, x, keys, dated_relation(g, times, ids))[1]
         return best_neighbors(evidence, lambda pairs: self.model_.log_odds(evidence, pairs), sources, top)
 
-    def predict_proba(self, g: Graph, x: Any, pairs: Any, *, ids: Iterable[Any] | None = None) -> np.ndarray:
+    def predict_proba(
+        self, g: Graph, x: Any, pairs: Any, *, times: Any = None, ids: Iterable[Any] | None = None
+    ) -> np.ndarray:
         """For each row of `(pairs, 2)` node numbers, the probability of a link, if `g` lacks one link in ten.
 
         Most pairs are unlinked, so most probabilities are tiny. An edge of `g` gets 1. A node paired with itself
@@ -90,13 +103,15 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
         """
         keys = node_keys(g, ids)
         wanted = checked_nodes(pairs, g.num_nodes, "pairs", 2)
-        graph, evidence = self._read(g, x, keys)
+        graph, evidence = self._read(g, x, keys, dated_relation(g, times, ids))
         probabilities = expit(self.model_.log_odds(evidence, wanted)) * evidence.space.allows(wanted)
         return np.where(are_edges(graph, wanted), 1.0, probabilities)
 
-    def score(self, g: Graph, x: Any, pairs: Any, y: Any, *, ids: Iterable[Any] | None = None) -> float:
+    def score(
+        self, g: Graph, x: Any, pairs: Any, y: Any, *, times: Any = None, ids: Iterable[Any] | None = None
+    ) -> float:
         """The ROC AUC on `pairs`, of which `y` marks those that are links although `g` lacks them."""
-        chances = self.predict_proba(g, x, pairs, ids=ids)
+        chances = self.predict_proba(g, x, pairs, times=times, ids=ids)
         if np.shape(y) != chances.shape:
             raise InputError(f"y has shape {np.shape(y)}, but needs a value for each of the {len(chances):,} pairs.")
         score = roc_auc(chances, np.asarray(y) > 0)
@@ -141,14 +156,19 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
             )
         return recipe
 
-    def _read(self, g: Graph, x: Any, keys: list[str]) -> tuple[Graph, Evidence]:
+    def _read(self, g: Graph, x: Any, keys: list[str], relation: Relation) -> tuple[Graph, Evidence]:
         check_is_fitted(self)
         device = choose_device(self.device)
         g = g if self.inputs_.directed else g.to_undirected()
         g, space = across(g, self.sides(g, ids=keys))
+        history = EdgeHistory.of(g, relation) if self.model_.is_dated else None
+        if self.model_.is_dated and history is None:
+            way_out = either("Give the edges the column of times that they had in training.", "Pass `times`.")
+            raise InputError(f"The model was fitted on dated edges, and weighs recent activity. {way_out}")
+        space = replace(space, among=history.is_known) if history else space
         with explaining_memory(device):
             graph, features = self.inputs_.transform(g, x, keys, device)
-            return graph, self.model_.encoder.evidence(graph, features, space)
+            return graph, self.model_.encoder.evidence(graph, features, space, history)
 
     def _state(self) -> dict[str, Any]:
         sides = {"bipartite": self.bipartite_, "known_sides": self.known_sides_ and self.known_sides_.state()}

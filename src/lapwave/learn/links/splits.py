@@ -10,6 +10,8 @@ from lapwave.graph.checks import check_graph
 from lapwave.learn.links.pairs import PairSpace, edges_of, ordered, unordered
 
 FEWEST_LINKS = 10
+VALIDATION_SHARE = 0.05
+TEST_SHARE = 0.1
 
 
 class Examples(NamedTuple):
@@ -35,7 +37,9 @@ class EdgeSplit(NamedTuple):
     test: Examples
 
 
-def split_edges(g: Graph, validation: float = 0.05, test: float = 0.1, *, seed: int = 0) -> EdgeSplit:
+def split_edges(
+    g: Graph, validation: float = VALIDATION_SHARE, test: float = TEST_SHARE, *, seed: int = 0
+) -> EdgeSplit:
     """Hold out these shares of the linked pairs, and draw as many unlinked pairs for each part.
 
     A pair leaves the graph in both directions, also from a directed graph. The other edges keep their weights,
@@ -63,9 +67,13 @@ def split_edges(g: Graph, validation: float = 0.05, test: float = 0.1, *, seed: 
         )
     train, positives = hold_out(g, [max(1, round(share * links)) for share in (validation, test)], rng)
     counts = [min(len(part), free // 4) for part in positives]
-    drawn = space.draw_others(edges, sum(counts), rng)
-    negatives = np.split(space.oriented(drawn, rng) if g.directed else np.sort(drawn, axis=1), counts[:1])
+    negatives = np.split(unlinked_pairs(g, space, sum(counts), rng), counts[:1])
     return EdgeSplit(train, *map(Examples, positives, negatives))
+
+
+def unlinked_pairs(g: Graph, space: PairSpace, count: int, rng: np.random.Generator) -> np.ndarray:
+    drawn = space.draw_others(edges_of(g), count, rng)
+    return space.oriented(drawn, rng) if g.directed else np.sort(drawn, axis=1)
 
 
 def hold_out(g: Graph, counts: list[int], rng: np.random.Generator) -> tuple[Graph, list[np.ndarray]]:

@@ -8,23 +8,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lapwave.data.dataset import Dataset
+from lapwave.data.dataset import EDGE, Dataset
 from lapwave.data.inputs import Inputs, as_array, frame_warnings
-from lapwave.data.metrics import roc_auc
+from lapwave.data.metrics import Resampling, roc_auc
 from lapwave.data.splits import Split
 from lapwave.data.targets import Target
+from lapwave.data.times import in_order
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.candidates.contrast import Contrast, unit_rows
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.evaluation.judging import FEWEST_COMPARED, MODEL, find_comparison, outcome
+from lapwave.learn.evaluation.remarks import describe_periods
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.links.evidence import Description, Evidence, cosines
+from lapwave.learn.links.history import EdgeHistory
 from lapwave.learn.links.model import Encoder, LinkModel
 from lapwave.learn.links.pairs import PairSpace, edges_of, unordered
 from lapwave.learn.links.ranker import Ranker
 from lapwave.learn.links.scores import HITS, Links, hits_interval
 from lapwave.learn.links.sides import nearly_bipartite
-from lapwave.learn.links.splits import Examples, hold_out, split_edges
+from lapwave.learn.links.splits import EdgeSplit, Examples
+from lapwave.learn.links.stages import at_random, by_time
 from lapwave.learn.problem import CaseInputs, Problem
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.selection.search import Plan
@@ -34,40 +38,43 @@ from lapwave.notes import warn
 
 _DIMENSIONS = 64
 _CONTRAST = Contrast(walks=2, steps=1, negatives=8, power=0.0, sharpness=3.0)
-# The share of the training edges that the network never sees, and the most of them that the ranker learns from.
-_RANKER_SHARE = 0.1
 _MOST_RANKER_EDGES = 8000
 _MOST_VALIDATED = 10_000
 _FEW_TEST_EDGES = 100
 
 
 class HeldOutPairs(CaseInputs):
-    """The validation and test pairs, and the training graph by which they are judged.
-
-    The network sees the `smaller` graph, without the `ranker_edges`, so those look to the ranker as missing links will.
-    """
+    """The validation and test pairs, and the graphs by which they are judged."""
 
     device = torch.device("cpu")
 
     def __init__(self, data: Dataset, options: Any, worker: torch.device, target: Links) -> None:
-        seed = options.seed
         self.target = target
         self.graph = nearly_bipartite(data.graph)
-        self.edges = split_edges(self.graph, seed=seed)
         self.space = PairSpace.of(self.graph)
-        self.pairs = np.vstack([self.edges.validation.pairs, self.edges.test.pairs])
-        self.rng = np.random.default_rng([seed, 1])
-        links = len(np.unique(unordered(edges_of(self.edges.train))))
-        smaller, (self.ranker_edges,) = hold_out(self.edges.train, [math.ceil(_RANKER_SHARE * links)], self.rng)
-        self.preprocessing = Inputs.fit(smaller, data.features, data.ids, options.as_given)
-        self.smaller = self.preprocessing.transform(smaller, data.features, data.ids, worker)
-        self._whole = lambda: self.preprocessing.transform(self.edges.train, data.features, data.ids, worker)
+        self.rng = np.random.default_rng([options.seed, 1])
+        history = EdgeHistory.of(self.graph, data.relations[EDGE])
+        dated = history and by_time(history, self.space, self.rng)
+        self.is_dated = dated is not None
+        self.stages = dated or at_random(self.graph, self.space, options.seed, self.rng)
+        ranker, validation, test = self.stages
+        self.edges = EdgeSplit(validation.graph, validation.examples, test.examples)
+        self.pairs = np.vstack([validation.examples.pairs, test.examples.pairs])
+        known = np.flatnonzero(ranker.history.is_known) if ranker.history else None
+        self.preprocessing = Inputs.fit(ranker.graph, data.features, data.ids, options.as_given, known)
+        self.encoded = lambda g: self.preprocessing.transform(g, data.features, data.ids, worker)
         self._described: tuple[LinkModel, Description] | None = None
 
     def described(self, model: LinkModel | None = None) -> Description:
         """The evidence on the pairs, by default from the last model. Its path counts take long, and are kept."""
         if model is not None and (self._described is None or self._described[0] is not model):
-            self._described = model, model.encoder.evidence(*self._whole(), self.space).describe(self.pairs)
+            _, validation, test = self.stages
+            parts = [(stage, stage.examples.pairs) for stage in (validation, test)]
+            found = [
+                model.encoder.evidence(*self.encoded(stage.graph), stage.space, stage.history).describe(pairs)
+                for stage, pairs in (parts if self.is_dated else [(validation, self.pairs)])
+            ]
+            self._described = model, Description.joined(found)
         assert self._described is not None
         return self._described[1]
 
@@ -87,7 +94,8 @@ class NetworkWithRanker(Candidate):
 
     def fit(self, problem: Problem[HeldOutPairs], deadline: float) -> Member:
         pairs = problem.inputs
-        graph, x = pairs.smaller
+        stage = pairs.stages.ranker
+        graph, x = pairs.encoded(stage.graph)
         undirected = graph.to_undirected()
         network = NamedNetwork.build(self.recipe, x.shape[1], _DIMENSIONS)
         judged = Examples(*(pairs.rng.permutation(part)[:_MOST_VALIDATED] for part in pairs.edges.validation))
@@ -97,8 +105,10 @@ class NetworkWithRanker(Candidate):
             return Validation(1 - score, score)
 
         history = _CONTRAST.fit(network, self.recipe, undirected, x, pairs.rng, validate, deadline, self.progress)
-        encoder = Encoder(network, None if pairs.preprocessing.from_graph else _rarity(as_array(x)))
-        model = LinkModel(encoder, _fit_ranker(encoder.evidence(graph, x, pairs.space), pairs))
+        encoder = Encoder(network, None if pairs.preprocessing.from_graph else _rarity(as_array(x), stage.space.among))
+        model = LinkModel(
+            encoder, _fit_ranker(encoder.evidence(graph, x, stage.space, stage.history), pairs), pairs.is_dated
+        )
         return Member(self, model, pairs.outputs(model), history)
 
 
@@ -126,6 +136,12 @@ class LinkTask(Task[HeldOutPairs]):
         self.split = Split(*np.split(np.arange(len(self.truth)), [0, len(validation.pairs)]))
 
         warn(*frame_warnings(data.features))
+        self.times = data.relations[EDGE].times
+        if self.times is not None and not self.inputs.is_dated:
+            warn(
+                "Too few of the latest edges link two nodes that were known before, so the split is at random and not "
+                "by time. Later links will be harder to foresee than the test suggests."
+            )
         if strays := data.graph.num_edges - self.inputs.graph.num_edges:
             warn(f"All but {strays:,} of the edges join two sides, such as users and items, so those were left out.")
         if len(test.positive) < _FEW_TEST_EDGES:
@@ -155,15 +171,29 @@ class LinkTask(Task[HeldOutPairs]):
             f"{comparison['difference']:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
         )
 
+    def resampling(self) -> Resampling | None:
+        test = self.inputs.stages.test
+        if test.times is None:
+            return None
+        # The unlinked pairs have no time, and are dealt out evenly.
+        return Resampling.by_time(np.concatenate([test.times, np.resize(test.times, len(test.examples.negative))]))
+
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         train, validation, test = self.inputs.edges
         chances = predictions[self.split.test, 0]
-        is_attached = np.isin(test.pairs, edges_of(train)).all(axis=1)
+        is_attached = np.isin(test.pairs, edges_of(self.inputs.stages.test.graph)).all(axis=1)
         summary["edges"] = {
             "train": train.num_edges,
             "validation": len(validation.positive),
             "test": len(test.positive),
         }
+        summary["split_by"] = "time" if self.inputs.is_dated else "random"
+        if self.inputs.is_dated and self.times is not None:
+            firsts = (min(stage.times) for stage in self.inputs.stages[1:] if stage.times is not None)
+            summary["remarks"] += [
+                describe_periods(*(self.times[np.argmax(in_order(self.times) == first)] for first in firsts)),
+                "Each part is to find the new links between nodes that were known before it.",
+            ]
         summary["bipartite"] = self.inputs.space.bipartite
         summary["hits_intervals"] = {f"hits@{k}": hits_interval(chances, test.is_positive, k) for k in HITS}
         summary["test_attached"] = roc_auc(chances[is_attached], test.is_positive[is_attached])
@@ -171,16 +201,19 @@ class LinkTask(Task[HeldOutPairs]):
 
 
 def _fit_ranker(evidence: Evidence, pairs: HeldOutPairs) -> Ranker:
-    edges = pairs.rng.permutation(pairs.ranker_edges)[:_MOST_RANKER_EDGES]
+    hidden = pairs.stages.ranker.examples.positive
+    edges = pairs.rng.permutation(hidden)[:_MOST_RANKER_EDGES]
     negatives = evidence.negatives(len(edges), pairs.rng)
     # Held-out edges and held-out negatives are left out alike, so their absence does not tell them apart.
-    taken = np.vstack([edges_of(pairs.edges.train), pairs.pairs])
+    # Later links are no concern of an earlier time.
+    taken = np.vstack([edges_of(pairs.edges.train), pairs.pairs[: 0 if pairs.is_dated else None]])
     examples = Examples(edges, negatives[~np.isin(unordered(negatives), unordered(taken))])
     directions = 2 if pairs.graph.directed and not evidence.space.one_way else 1
-    missing = len(pairs.ranker_edges) / (evidence.links.nnz // 2) / directions
+    missing = len(hidden) / (evidence.links.nnz // 2) / directions
     return Ranker.fit(evidence.describe(examples.pairs), examples.is_positive, missing)
 
 
-def _rarity(x: Any) -> np.ndarray:
+def _rarity(x: Any, is_known: np.ndarray | None) -> np.ndarray:
     """The inverse document frequency of each column: a rare feature in common says more."""
+    x = x if is_known is None else x[np.flatnonzero(is_known)]
     return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)

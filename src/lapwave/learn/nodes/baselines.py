@@ -29,11 +29,11 @@ _TRUST_IN_PRIOR = (0.0, 0.3, 1.0)
 _POSITIONS = 48
 
 
-def node_baselines(views: Views, has_features: bool, seed: int) -> list[Candidate]:
+def node_baselines(views: Views, has_features: bool, seed: int, early: np.ndarray | None = None) -> list[Candidate]:
     """Without features, each node's position stands in for them in the trees."""
     own = Columns(as_array(views.features))
     if has_features:
-        narrow = narrowing(own, seed)
+        narrow = narrowing(own, seed, early)
         candidates = without_edges(own, narrow, views.target.width, seed)
     else:
         narrow = cache(lambda: _leading_coordinates(own))

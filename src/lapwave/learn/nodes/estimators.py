@@ -1,6 +1,7 @@
 """Node classification and regression with scikit-learn's habits."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,9 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.columns import user_columns
-from lapwave.data.dataset import Cases, Dataset
+from lapwave.data.dataset import Cases, Dataset, ReadIds
+from lapwave.data.splits import checked_groups
+from lapwave.data.times import checked_times
 from lapwave.devices import CPU, choose_device, explaining_memory
 from lapwave.graph import Graph
 from lapwave.learn.evaluation.remarks import describe_score
@@ -39,7 +42,9 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
         memory_: what is remembered of the training graph.
     """
 
-    def fit(self, g: Graph, x: Any, y: Any, *, split: Any = None, ids: Ids = None) -> Self:
+    def fit(
+        self, g: Graph, x: Any, y: Any, *, split: Any = None, times: Any = None, groups: Any = None, ids: Ids = None
+    ) -> Self:
         """Train on the training nodes, choose on the validation nodes, and score on the test nodes.
 
         Args:
@@ -48,27 +53,29 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
             y: the target of each node, with None or NaN where it is unknown.
             split: "train", "validation", "test" or None for each node, or a tuple of three masks or arrays
                 of node numbers. By default the labelled nodes are cut 60/20/20.
+            times: a date or a number for each node. The latest are then the test's, and no node hears from a later one.
+            groups: a name for each node. Those with one name stay in one part of the split.
             ids: a name for each node, by which the model knows it in a later graph. By default its number,
                 so new nodes must come last.
         """
-        return self.fit_dataset(Dataset.of(g, x, ids, Cases(labels=y, split=split)))
+        return self.fit_dataset(_dataset(g, x, ids, y, times, split, groups))
 
-    def predict(self, g: Graph, x: Any = None, *, y: Any = None, ids: Ids = None) -> np.ndarray:
+    def predict(self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None) -> np.ndarray:
         """The prediction for each node. The graph may differ from that in training.
 
         Labels in `y` replace those that a search remembers, and serve the nodes that have none. The nodes that have
         one are predicted without `y`.
         """
-        predictions = self.estimate(g, x, y=y, ids=ids)
+        predictions = self.estimate(g, x, y=y, times=times, ids=ids)
         return self.target_.decide(predictions)
 
-    def estimate(self, g: Graph, x: Any = None, *, y: Any = None, ids: Ids = None) -> np.ndarray:
+    def estimate(self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None) -> np.ndarray:
         """`(nodes, width)`: the probabilities of the classes, or the values of a quantity."""
-        return self.estimate_dataset(Dataset.of(g, x, ids, Cases(labels=y)))
+        return self.estimate_dataset(_dataset(g, x, ids, y, times))
 
-    def score(self, g: Graph, x: Any, y: Any, *, ids: Ids = None) -> float:
+    def score(self, g: Graph, x: Any, y: Any, *, times: Any = None, ids: Ids = None) -> float:
         """The accuracy, or R², on the nodes that `y` labels. `y` is no input."""
-        return self._score(self.estimate(g, x, ids=ids), y)
+        return self._score(self.estimate(g, x, times=times, ids=ids), y)
 
     def explain(
         self,
@@ -77,6 +84,7 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
         node: Any,
         *,
         y: Any = None,
+        times: Any = None,
         ids: Ids = None,
         feature_names: Sequence[str] | None = None,
         label: Any = None,
@@ -87,7 +95,7 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
         `y` is as in `predict`, and supplies the labels that are shown. `feature_names` are the names of a matrix's
         columns. `label` is the class or label to explain, by default the predicted one.
         """
-        views = self.views(g, x, ids)
+        views = self.views(g, x, ids, times)
         ensemble = self.ensemble_
         labels = self._labels_if_any(y, g.num_nodes)
         with explaining_memory(views.device):
@@ -96,13 +104,13 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
                     ensemble, views = informed(ensemble, views, labels) or (ensemble, views)
             return explain_node(ensemble, views, user_columns(self.inputs_, x, feature_names), node, labels, label, top)
 
-    def views(self, g: Graph, x: Any = None, ids: Ids = None) -> Views:
+    def views(self, g: Graph, x: Any = None, ids: Ids = None, times: Any = None) -> Views:
         """The graph and the inputs as the networks see them."""
         check_is_fitted(self)
-        return Views(*self._encoded(Dataset.of(g, x, ids), choose_device(self.device)))
+        return Views(*self._encoded(_dataset(g, x, ids, None, times), choose_device(self.device)))
 
     def _encoded(self, data: Dataset, device: torch.device) -> tuple[Any, ...]:
-        graph, features = self.inputs_.transform(data.graph, data.features, data.ids, device)
+        graph, features = self.inputs_.transform(data.graph, data.features, data.ids, device, data.cases.times)
         return graph, features, data.ids, self.target_, self.memory_
 
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
@@ -148,6 +156,15 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
         self.memory_ = state["memory"] and Memory.from_state(state["memory"])
 
 
+def _dataset(g: Graph, x: Any, ids: Ids, y: Any, times: Any, split: Any = None, groups: Any = None) -> Dataset:
+    data = Dataset.of(g, x, ids)
+    if isinstance(ids, ReadIds):
+        times = ids.times if times is None else times
+        groups = ids.groups if groups is None else groups
+    times = checked_times(times, g.num_nodes, "node")
+    return replace(data, cases=Cases(labels=y, split=split, groups=checked_groups(groups, g.num_nodes), times=times))
+
+
 class NodeClassifier(Classifier, NodeEstimator):
     """Predicts a class for each node, or a set of labels. `NodeEstimator` and `Classifier` say more.
 
@@ -160,9 +177,11 @@ class NodeClassifier(Classifier, NodeEstimator):
 
     task = "node_classification"
 
-    def predict_proba(self, g: Graph, x: Any = None, *, y: Any = None, ids: Ids = None) -> np.ndarray:
+    def predict_proba(
+        self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None
+    ) -> np.ndarray:
         """`(nodes, classes)` probabilities, with the arguments of `predict`."""
-        return self.estimate(g, x, y=y, ids=ids)
+        return self.estimate(g, x, y=y, times=times, ids=ids)
 
 
 class NodeRegressor(Regressor, NodeEstimator):

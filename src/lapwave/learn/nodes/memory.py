@@ -84,7 +84,9 @@ class Memory(Record):
         *,
         has_features: bool,
         with_position: bool,
+        early: np.ndarray | None = None,
     ) -> Self:
+        """The center is that of the `early` nodes, by default of all."""
         adjacency = undirected(g.to_scipy())
         is_placed = with_position and has_features and g.num_nodes <= _MOST_PLACED
         return cls(
@@ -95,7 +97,7 @@ class Memory(Record):
             edges=sample_edges(adjacency),
             fingerprints=_fingerprints(as_array(x)) if has_features else None,
             coordinates=leading_coordinates(adjacency) if is_placed else None,
-            center=x.mean(0).numpy(force=True) if isinstance(x, Tensor) else None,
+            center=(x if early is None else x[early]).mean(0).numpy(force=True) if isinstance(x, Tensor) else None,
         )
 
     def recall(

@@ -129,6 +129,10 @@ class _Objective:
         self.nodes = torch.from_numpy(problem.split.train).to(device)
         self.truth = torch.from_numpy(problem.truth[problem.split.train]).to(device)
         self.validation = torch.from_numpy(problem.split.validation).to(device)
+        cohorts = problem.inputs.cohorts
+        self.cohorts = (
+            None if cohorts is None else torch.from_numpy(cohorts).to(device)[self.nodes].unique(return_inverse=True)[1]
+        )
         self.epoch = 0
         self.latest = Validation(math.inf, 0.0)
         self.guesses: Tensor | None = None
@@ -139,7 +143,7 @@ class _Objective:
         truth = self.truth
         changed: dict[str, Any] = {}
         if "labels" in self.network.inputs:
-            hidden = torch.randperm(len(nodes), device=nodes.device)[: math.ceil(HIDDEN_SHARE * len(nodes))]
+            hidden = self._draw_hidden()
             nodes = nodes[hidden]
             truth = truth[hidden]
             changed["labels"] = (views.labels / (1 - HIDDEN_SHARE)).index_fill_(0, nodes, 0)
@@ -149,6 +153,12 @@ class _Objective:
             return loss
         weight = self.candidate.consistency * min(1, 3 * self.epoch / self.candidate.recipe.epochs)
         return loss + weight * (views.target.activate(outputs) - self.guesses).square().sum(1).mean()
+
+    def _draw_hidden(self) -> Tensor:
+        """Places among the training nodes."""
+        count = len(self.nodes) if self.cohorts is None else int(self.cohorts.max()) + 1
+        drawn = torch.randperm(count, device=self.nodes.device)[: math.ceil(HIDDEN_SHARE * count)]
+        return drawn if self.cohorts is None else torch.isin(self.cohorts, drawn).nonzero()[:, 0]
 
     def validate(self) -> Validation:
         self.epoch += 1

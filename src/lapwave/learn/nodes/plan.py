@@ -32,8 +32,12 @@ class _Training(NamedTuple):
     consistency: float = 0.0
 
 
-def plan_search(problem: Problem[Views], most_epochs: int | None, **settings: Any) -> Plan:
-    """Families of `NodeNetwork` with these `settings`. They were designed on the validation nodes of public sets."""
+def plan_search(problem: Problem[Views], most_epochs: int | None, is_dated: bool = False, **settings: Any) -> Plan:
+    """Families of `NodeNetwork` with these `settings`. They were designed on the validation nodes of public sets.
+
+    Batch norm and consistency learn from all nodes, later ones too, so dated nodes go without them.
+    """
+    deep = _STEADY if is_dated else _DEEP
     graph = problem.inputs.graph
     memory = problem.inputs.memory
 
@@ -61,19 +65,24 @@ def plan_search(problem: Problem[Views], most_epochs: int | None, **settings: An
         ]
 
     own = ("centered_features",)
-    informed = (*own, "degree", "labels") if problem.target.width <= _MOST_LABEL_INPUTS else (*own, "degree")
+    uses_labels = problem.inputs.uses_labels and problem.target.width <= _MOST_LABEL_INPUTS
+    informed = (*own, "degree", "labels") if uses_labels else (*own, "degree")
     placed = informed if memory is None or memory.coordinates is None else (*informed, "position")
     families = [
         family("gcn", own, [(2, 64, 120), (2, 128, 300)], _Training(0.01, None, 0.5, 0.3)),
-        family("sage", informed, [(4, 32, 120), (8, 32, 300), (12, 64, 500)], _Training(0.02, 0, 0.1, 0), **_DEEP),
+        family("sage", informed, [(4, 32, 120), (8, 32, 300), (12, 64, 500)], _Training(0.02, 0, 0.1, 0), **deep),
         family("gprgnn", own, [(2, 64, 100), (2, 256, 200)], _Training(0.01, None, 0.4, 0.3), alpha=0.5),
         family("appnp", informed, [(1, 64, 120), (1, 128, 300)], _Training(0.01, None, 0.5, 0.3), alpha=0.2, degree=4),
         family("sage", own, [(3, 64, 100), (4, 64, 250), (6, 64, 600)], _Training(0.004, 5e-5, 0.3, 0.3), **_WIDE),
         family("gcn", placed, [(3, 64, 100), (4, 128, 250)], _Training(0.01, None, 0.4, 0.3), **_STEADY),
-        family("gat", informed, [(2, 32, 100), (4, 64, 300)], _Training(0.02, 0, 0.2, 0), **_DEEP),
+        family("gat", informed, [(2, 32, 100), (4, 64, 300)], _Training(0.02, 0, 0.2, 0), **deep),
         family("sage", placed, [(2, 64, 100), (3, 128, 200)], _Training(0.01, 1e-3, 0.5, 0.5), **_RESIDUAL),
     ]
-    if isinstance(problem.target, Classes) and len(problem.split.train) < _FEW_LABELS * graph.num_nodes:
+    if (
+        not is_dated
+        and isinstance(problem.target, Classes)
+        and len(problem.split.train) < _FEW_LABELS * graph.num_nodes
+    ):
         unit = ("unit_features",)
         families[1:1] = [
             family("appnp", unit, [(2, 64, 300), (2, 256, 400)], _Training(0.01, 3e-3, 0.5, 0.8, 1.0)),

@@ -30,6 +30,8 @@ class Views(CaseInputs, Mapping[str, Any]):
     """A graph and its nodes' inputs by name. Each is made on first use. The names are part of the saved format.
 
     `later` labels came with this graph. Neither they nor remembered ones are an input at the `hidden` nodes.
+    In training, nodes with the same number in `cohorts` are held out together, and so must not see each other's labels.
+    Without `uses_labels`, the held-out nodes hear from too few labelled ones for labels to be an input at all.
     """
 
     graph: Graph
@@ -39,6 +41,8 @@ class Views(CaseInputs, Mapping[str, Any]):
     memory: Memory | None
     later: Known | None = None
     hidden: np.ndarray | None = None
+    cohorts: np.ndarray | None = None
+    uses_labels: bool = True
 
     def with_labels(self, later: Known, hidden: np.ndarray | None = None) -> "Views":
         return Views(self.graph, self.features, self.ids, self.target, self.memory, later, hidden)
@@ -132,7 +136,7 @@ class Views(CaseInputs, Mapping[str, Any]):
 
         Nodes with a known label are left out, since no network has learnt what to make of a node's own.
         """
-        if self.memory is None:
+        if self.memory is None or not self.uses_labels:
             return None
         return self._tensor(self.recollection.is_familiar).index_fill(0, self.known[0], False)
 
