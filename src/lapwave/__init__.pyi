@@ -12,6 +12,7 @@ from . import spectral as spectral
 from .acceleration import accelerate as accelerate
 from .acceleration import acceleration_report as acceleration_report
 from .errors import InputError as InputError
+from .graph import Bipartite as Bipartite
 from .graph import Block as Block
 from .graph import Graph as Graph
 from .graph import GraphBatch as GraphBatch
@@ -27,6 +28,7 @@ from .learn import NodeClassifier as NodeClassifier
 from .learn import NodeEmbedder as NodeEmbedder
 from .learn import NodeRegressor as NodeRegressor
 from .learn import load as load
+from .models.exporting import export as export
 from .spectral import fourier_basis as fourier_basis
 from .spectral import lambda_max as lambda_max
 

@@ -18,7 +18,7 @@ from lapwave.sparse import backends, use_backend
 NODES = 12
 TUNED = [
     *("activate", "activate_backward", "attend", "attend_backward", "matmul", "pair_scores", "pair_scores_backward"),
-    *("reduce_entries", "row_max", "row_max_backward", "sddmm", "spmm"),
+    *("pass_messages", "reduce_entries", "row_max", "row_max_backward", "sddmm", "spmm"),
 ]
 
 
@@ -51,6 +51,7 @@ def step():
         lw.models.GAT(4, 4, 4, heads=2, v2=True),
         lw.models.SAGE(4, 4, 4, aggregator="max_pool"),
         lw.models.GCN(4, 4, 4),
+        lw.nn.TransformerConv(4, 2, heads=2),
     ]
     out = sum(network(x, graph) for network in networks) + lw.filters.Heat(1.0).on(graph.laplacian(), degree=3) @ x
     return out, torch.autograd.grad(out.square().sum(), x)[0], torch.get_rng_state()

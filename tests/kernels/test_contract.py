@@ -11,10 +11,25 @@ import numpy as np
 import pytest
 import torch
 from torch.nn.functional import elu, leaky_relu
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lapwave.kernels import reference
 from lapwave.kernels.epilogue import ELU, IDENTITY, RELU
+from lapwave.kernels.formulas import (
+    EDGE,
+    FULL,
+    HEADS,
+    SHARED,
+    WIDTH,
+    Program,
+    Result,
+    Rows,
+    apply,
+    choose,
+    fold,
+    number,
+    read,
+)
 
 F64, F32, BF16, F16 = torch.float64, torch.float32, torch.bfloat16, torch.float16
 TOLERANCE = {F64: 1e-12, F32: 2e-5, BF16: 1e-2, F16: 2e-3}
@@ -33,9 +48,10 @@ class Backend:
     def __getattr__(self, name):
         def call(*arguments):
             given = tree_map_only(torch.Tensor, lambda tensor: tensor.to(self.device), arguments)
-            before = tree_map_only(torch.Tensor, torch.clone, given)
+            tensors = [each for each in tree_leaves(given) if isinstance(each, torch.Tensor)]
+            before = [each.clone() for each in tensors]
             results = getattr(self.module, name)(*given)
-            torch.testing.assert_close(given, before, rtol=0, atol=0, equal_nan=True)
+            torch.testing.assert_close(tensors, before, rtol=0, atol=0, equal_nan=True)
             return tree_map_only(torch.Tensor, self._received, results)
 
         return call
@@ -572,3 +588,75 @@ def test_locality_order_is_a_permutation_or_none(kernels, nodes):
     offsets, columns, _ = reference.compress(rows, rows[torch.randperm(len(rows))], nodes, nodes)
     order = kernels.locality_order(offsets, columns)
     assert order is None or (order.dtype == torch.int32 and order.sort().values.tolist() == list(range(nodes)))
+
+
+def message_case(shape_name, heads, width, dtype):
+    """Rows at both ends, on the edges in a shuffled order, by head, and shared; and the same on each entry."""
+    graph = structure(shape_name)
+    count = len(graph.rows)
+    edges = torch.randperm(count)
+    kinds = [
+        Rows(0, FULL, 1, (heads, width)),
+        Rows(1, FULL, 1, (heads, width)),
+        Rows(EDGE, HEADS, 2, (2, heads, 1)),
+        Rows(SHARED, WIDTH, 1, (1, width)),
+    ]
+    lengths, picked = [*graph.shape, count, 1], [graph.rows, graph.columns, edges, torch.zeros(count).long()]
+    operands = [torch.randn(n, *kind.shape, dtype=dtype) for n, kind in zip(lengths, kinds, strict=True)]
+    csr = graph.csr[0], edges.int(), graph.csr[2]
+    entries = [operand.double()[rows] for operand, rows in zip(operands, picked, strict=True)]
+    return graph, tuple(kinds), (csr, [csr[1], graph.columns.int()], operands), entries
+
+
+@pytest.mark.parametrize(
+    "shape_name, heads, width, dtype",
+    [
+        ("square", 1, 1, F32),
+        ("square", 3, 5, F64),
+        ("hubs", 4, 16, F32),
+        ("square", 2, 150, F32),
+        ("square", 19, 3, F32),
+    ],
+)
+def test_generated_messages(kernels, shape_name, heads, width, dtype):
+    graph, kinds, given, (own, sent, by_head, shared) = message_case(shape_name, heads, width, dtype)
+    gate = apply("sigmoid", read(0, FULL) * number(0) + read(2, HEADS, 1))
+    message = gate * choose(read(1, FULL), ">", read(3, WIDTH), read(1, FULL), read(2, HEADS, 0))
+    results = (
+        Result(Rows(0, FULL, 1, (heads, width)), (message,)),
+        Result(Rows(0, FULL, 1, (heads, width)), (message,), maximum=True),
+        Result(Rows(0, 0, 1, ()), (fold(message, FULL),)),
+        Result(Rows(EDGE, HEADS, 2, (2, heads)), (fold(message, WIDTH), fold(read(2, HEADS, 0), WIDTH))),
+        Result(Rows(SHARED, WIDTH, 1, (width,)), (fold(message, HEADS),)),
+    )
+    found = kernels.pass_messages(Program(heads, width, 0, kinds, results), *given, [0.3])
+    messages = (own * 0.3 + by_head[:, 1]).sigmoid() * torch.where(sent > shared, sent, by_head[:, 0])
+    by_row = [messages[graph.rows == row] for row in range(graph.shape[0])]
+    sums = torch.stack([each.sum(0) for each in by_row])
+    expected = [
+        sums,
+        torch.stack([each.amax(0) if len(each) else sums[0] * 0 for each in by_row]),
+        sums.sum((1, 2)),
+        torch.stack([messages.sum(2), by_head[:, 0, :, 0] * width], 1)[given[0][1].argsort()],
+        messages.sum((0, 1)),
+    ]
+    for result, right in zip(found, expected, strict=True):
+        assert result.dtype == dtype
+        torch.testing.assert_close(result.double(), right, rtol=0, atol=TOLERANCE[dtype] * (1 + right.abs().max()))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+def test_generated_functions_are_exact_to_rounding_over_their_whole_range(kernels, dtype):
+    sizes = torch.cat([torch.logspace(-30, 30, 61), torch.linspace(0.01, 3, 40), torch.tensor([20, 86, 88.5, 100])])
+    x = torch.cat([sizes, -sizes, torch.tensor([0, torch.inf, -torch.inf, torch.nan])]).to(dtype)[None]
+    names = "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "tanh", "erf"
+    rows = Rows(EDGE, WIDTH, 1, x.shape[1:])
+    results = tuple(Result(rows, (apply(name, read(0, WIDTH)),)) for name in names)
+    csr = torch.tensor([0, 1]), torch.zeros(1, dtype=torch.int32), torch.zeros(1, dtype=torch.int32)
+    found = kernels.pass_messages(Program(1, x.shape[1], 0, (rows,), results), csr, [csr[1]], [x], [])
+    for name, result in zip(names, found, strict=True):
+        # The inline erf is exact only beside 1, which is how GELU uses it.
+        floor = 4e-7 if (name, dtype) == ("erf", F32) else 1e-37
+        expected = getattr(torch, name)(x.double()).to(dtype)
+        rtol = 2e-6 if dtype == F32 else 1e-14
+        torch.testing.assert_close(result, expected, rtol=rtol, atol=floor, equal_nan=True, msg=name)

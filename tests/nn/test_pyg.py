@@ -114,9 +114,10 @@ def test_a_lazy_layer_converts_once_it_has_run():
         ("SAGEConv", {"aggr": ["mean", "max"]}),
         ("SAGEConv", {"aggr": "sum", "project": True}),
         ("SAGEConv", {"root_weight": False}),
-        ("SAGEConv", {"in_channels": (4, 5)}),
-        ("GATConv", {"in_channels": (4, 4)}),
-        ("GATConv", {"edge_dim": 2}),
+        ("GATConv", {"fill_value": 0.0, "edge_dim": 2}),
+        ("GATv2Conv", {"share_weights": True}),
+        ("TransformerConv", {"beta": True}),
+        ("RGCNConv", {"num_blocks": 1, "num_relations": 2}),
         ("GATConv", {"residual": True}),
     ],
 )

@@ -64,6 +64,10 @@ def filtering(apply):
     )
 
 
+def listed_senders(graph):
+    return graph.messages().source[: graph.messages().num_listed]
+
+
 def there_and_back(bank, t, laplacian, x):
     on = bank.on(laplacian, degree=8)
     return on.synthesize(on.analyze(x).sin())
@@ -76,6 +80,15 @@ CASES = {
         name: learning(partial(getattr(nn, name), WIDTH, WIDTH))
         for name in ["ChebConv", "FirstOrderConv", "GATConv", "GATv2Conv", "GCNConv", "GINConv", "SAGEConv"]
     },
+    **{
+        name: (
+            partial(getattr(nn, name), WIDTH, WIDTH, edge_features=2),
+            lambda layer, x, graph: layer(x, graph, edge_features=x[listed_senders(graph), :2]),
+        )
+        for name in ["GINEConv", "GatedGCNConv", "TransformerConv"]
+    },
+    "EdgeConv": learning(partial(nn.EdgeConv, WIDTH, WIDTH, WIDTH)),
+    "RGCNConv": (partial(nn.RGCNConv, WIDTH, WIDTH, 2), lambda layer, x, graph: layer(x, graph, listed_senders(graph) % 2)),
     **{
         f"SAGEConv {kind}": learning(partial(nn.SAGEConv, WIDTH, WIDTH, aggregator=kind))
         for kind in ["max_pool", "lstm"]

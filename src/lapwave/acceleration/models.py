@@ -29,6 +29,9 @@ _MESSAGE_HOOKS = [
 ]
 
 
+_OF_A_FUNCTION = "__code__", "__name__", "__qualname__", "__globals__", "__closure__", "__annotations__"
+
+
 class _Running(threading.local):
     mode: Fusing | None = None
 
@@ -82,6 +85,12 @@ class Forward:
     def __wrapped__(self) -> Callable[..., Any]:
         """The original, whose signature `inspect` then shows."""
         return self.replaced or type(self._module).forward.__get__(self._module)
+
+    def __getattr__(self, name: str) -> Any:
+        """Export and TorchScript read a `forward` as they would a function."""
+        if name not in _OF_A_FUNCTION:
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or is_symbolic():

@@ -4,7 +4,7 @@ Each function takes the layer's `Passing` and torch's own arguments. It gives No
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -130,7 +130,7 @@ def _rows_of(source: Any, axis: int) -> Step | None:
 def _reduction(step: Step, end: End, reduce: str, reducer: Reducer = "max") -> Tensor:
     """By torch's name for it. A row without edges gives 0."""
     if reduce in ("amin", "min"):
-        out = -reduced((-deferred(step)).step, end, reducer)
+        out = -reduced(cast(EdgeTensor, -deferred(step)).step, end, reducer)
     else:
         out = reduced(step, end, reducer if reduce in ("amax", "max") else "sum")
     if reduce == "mean":
@@ -230,7 +230,7 @@ def _sparse_mm(passing: Passing, matrix: Any, x: Any, reduce: str = "sum") -> Te
     receivers = passing.end_of_offsets(matrix.crow_indices(), columns.shape[0])
     if senders is None or receivers is None:
         return None
-    return _reduction((senders * matrix.values()[:, None]).step, receivers, reduce)
+    return _reduction(cast(EdgeTensor, senders * matrix.values()[:, None]).step, receivers, reduce)
 
 
 ROUTES: dict[Any, Callable[..., Tensor | None]] = {

@@ -1,6 +1,7 @@
 """The immutable graph and its operators."""
 
 from lapwave.graph.batch import GraphBatch
+from lapwave.graph.bipartite import Bipartite
 from lapwave.graph.block import Block
 from lapwave.graph.coarsening import Coarsening, graclus
 from lapwave.graph.graph import Graph
@@ -10,6 +11,7 @@ from lapwave.graph.operators import Laplacian
 from lapwave.graph.sampling import NeighborSampler
 
 __all__ = [
+    "Bipartite",
     "Block",
     "Coarsening",
     "Graph",

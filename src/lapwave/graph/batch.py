@@ -12,6 +12,7 @@ from lapwave.errors import InputError
 from lapwave.graph.checks import check_graph
 from lapwave.graph.edges import Rule
 from lapwave.graph.graph import Graph, register_for_export
+from lapwave.graph.listing import LEFT_OUT
 from lapwave.graph.operators import Kind, Laplacian
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
@@ -31,12 +32,18 @@ class GraphBatch(Graph):
     """
 
     def __init__(
-        self, incoming: SparseMatrix, listed: Tensor | None, sizes: np.ndarray, repeats: Tensor | None = None
+        self,
+        incoming: SparseMatrix,
+        listed: Tensor | None,
+        sizes: np.ndarray,
+        repeats: Tensor | None = None,
+        shares: Tensor | None = None,
     ) -> None:
         # The stored rows of each graph, and so its entries, are one run.
-        super().__init__(incoming, listed, repeats=repeats)
+        super().__init__(incoming, listed, repeats=repeats, shares=shares)
         self._sizes = sizes
         self._traced_sizes: Tensor | None = None
+        self._edge_ids: Tensor | None = None
 
     @staticmethod
     def from_graphs(graphs: Iterable[Graph]) -> "GraphBatch":
@@ -67,6 +74,18 @@ class GraphBatch(Graph):
         sizes = self._sizes if self._traced_sizes is None else self._traced_sizes
         return torch.as_tensor(sizes, device=self.device).clone()
 
+    @property
+    def edge_ids(self) -> Tensor:
+        """For a batch from `select`, the row of each listed edge in the whole batch's list, on the CPU.
+
+        Its edge features are `e[batch.edge_ids]`. Those of `from_graphs` are the graphs' own, one after another.
+        """
+        selected = self._selected_edges()
+        return torch.arange(self._listing().num_rows) if selected is None else selected.clone()
+
+    def _selected_edges(self) -> Tensor | None:
+        return self._edge_ids
+
     def members(self) -> SparseMatrix:
         """The (graphs, nodes) matrix that has a 1 where a graph holds a node."""
 
@@ -93,20 +112,22 @@ class GraphBatch(Graph):
         return GraphBatch.from_sizes(super().to_undirected(symmetrize), self._sizes) if self.directed else self
 
     def to(self, device: torch.device | str) -> Self:
-        moved = Graph(self._incoming, self._listed, repeats=self._repeats).to(device)
+        moved = Graph(self._incoming, self._listed, repeats=self._repeats, shares=self._shares).to(device)
         return self if moved.device == self.device else self._like(moved)
 
     def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
-        return self._like(Graph(self._incoming, self._listed)._with_values(values, **tables))
+        return self._like(Graph(self._incoming, self._listed, shares=self._shares)._with_values(values, **tables))
 
     def _like(self, graph: Graph) -> Self:
-        return cast(Self, GraphBatch(graph._incoming, graph._listed, self._sizes, graph._repeats))
+        batch = GraphBatch(graph._incoming, graph._listed, self._sizes, graph._repeats, graph._shares)
+        batch._edge_ids = self._selected_edges()
+        return cast(Self, batch)
 
     def _tables(self) -> dict[str, Tensor | None]:
         # A tracer knows an input only if it is the same tensor every time.
         if self._traced_sizes is None:
             self._traced_sizes = torch.as_tensor(self._sizes, device=self.device)
-        return {"repeats": self._repeats, "sizes": self._traced_sizes}
+        return {"repeats": self._repeats, "sizes": self._traced_sizes, "shares": self._shares}
 
     @classmethod
     def _from_tables(cls, matrix: SparseMatrix, listed: Tensor, degrees: Tensor | None, tables: Any) -> Graph:
@@ -126,6 +147,7 @@ class _Layout(NamedTuple):
     rows: np.ndarray
     mirror: np.ndarray | None
     listed: np.ndarray  # graph by graph
+    listed_rows: np.ndarray  # the place of each of those in the caller's list
     # Where each graph's nodes, entries and listed edges start, and at the end their total.
     node_starts: np.ndarray
     entry_starts: np.ndarray
@@ -138,12 +160,14 @@ class _Layout(NamedTuple):
         offsets, columns, rows = (part.numpy(force=True) for part in pattern.csr)
         node_starts = _starts(batch._sizes)
         owners = np.repeat(np.arange(count), np.diff(offsets[node_starts]))
+        by_graph, shares = np.argsort(owners[listed], kind="stable"), batch._shares
         return cls(
             offsets,
             columns,
             rows,
             None if pattern.mirror is None else pattern.mirror.numpy(force=True),
-            listed[np.argsort(owners[listed], kind="stable")],
+            listed[by_graph],
+            by_graph if shares is None else np.flatnonzero(shares.numpy(force=True) != LEFT_OUT)[by_graph],
             node_starts,
             offsets[node_starts],
             _starts(np.bincount(owners[listed], minlength=count)),
@@ -177,15 +201,27 @@ class _Selection(GraphBatch):
         self._layout, self._chosen, self._entry_shift = layout, chosen, entry_shift
         super().__init__(self._cut(whole._incoming), None, sizes, whole._repeats_of(self._entries))
         self.cut_from = whole
+        self._whole_shares = whole._shares
 
     @property
     def _listed(self) -> Tensor:
-        """Layers never ask for the order of the user's edges, so it is cut only on demand."""
+        """Most layers never ask for the order of the user's edges, so it is cut only on demand."""
         if self._given_listing is None:
             places, counts, _ = _runs(self._layout.listed_starts, self._chosen)
             listed = (self._layout.listed[places] - self._entry_shift.repeat(counts)).astype(np.int32)
             self._given_listing = outside_inference_mode(lambda: _tensor(listed, self.device))
         return self._given_listing
+
+    def _selected_edges(self) -> Tensor:
+        if self._edge_ids is None:
+            rows = self._layout.listed_rows[_runs(self._layout.listed_starts, self._chosen)[0]]
+            self._edge_ids = outside_inference_mode(lambda: torch.from_numpy(rows))
+        return self._edge_ids
+
+    @property
+    def _shares(self) -> Tensor | None:
+        whole = self._whole_shares
+        return None if whole is None else self.cached("shares", lambda: whole[self._selected_edges().to(self.device)])
 
     def _cut(self, matrix: SparseMatrix) -> SparseMatrix:
         values = matrix.values.index_select(0, self._entries)
@@ -277,7 +313,10 @@ def _joined(graphs: list[Graph]) -> GraphBatch:
     repeats = None
     if any(graph._repeats is not None for graph in graphs):
         repeats = torch.cat([torch.stack(graph.repeats(), 1) for graph in graphs])
-    return GraphBatch(matrix, shifted([graph._listed for graph in graphs], entries), sizes, repeats)
+    shares = None
+    if any(graph._shares is not None for graph in graphs):
+        shares = torch.cat([values.new_ones(len(g._listed)) if g._shares is None else g._shares for g in graphs])
+    return GraphBatch(matrix, shifted([graph._listed for graph in graphs], entries), sizes, repeats, shares)
 
 
 def _regrouped(graph: Graph, sizes: np.ndarray) -> GraphBatch:
@@ -298,7 +337,7 @@ def _regrouped(graph: Graph, sizes: np.ndarray) -> GraphBatch:
     csr = _tensor(_starts(lengths), device), old.columns[entries], _tensor(rows[stored], device)
     pattern = Pattern(csr, old.shape, None if old.mirror is None else places[old.mirror[entries]], old.num_loops)
     regrouped = SparseMatrix(pattern, matrix.values[entries], symmetric=matrix.symmetric, keeps=True)
-    return GraphBatch(regrouped, places[graph._listed], sizes, graph._repeats_of(entries))
+    return GraphBatch(regrouped, places[graph._listed], sizes, graph._repeats_of(entries), graph._shares)
 
 
 def _members(offsets: Tensor, num_nodes: int) -> SparseMatrix:

@@ -1,6 +1,7 @@
 """One layer's share of a graph: some receivers, and the senders that they hear from."""
 
-from typing import Any, NoReturn
+import functools
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.graph.edges import adjacency_from_edges, checked_edges, checked_ids
 from lapwave.graph.graph import Graph, register_for_export
+from lapwave.graph.listing import Listing, cut_listing
+from lapwave.messages.ends import End
+from lapwave.sparse.backends import moved
 from lapwave.sparse.cache import outside_inference_mode
 from lapwave.sparse.signals import as_tensor
 
@@ -26,6 +30,8 @@ class Block(Graph):
     >>> (block.gcn_operator() @ [1.0, 1.0]).round(4)
     array([0.8162])
     """
+
+    _origin: "Origin | None" = None
 
     @staticmethod
     def around(graph: Graph, receivers: Any) -> tuple["Block", Tensor]:
@@ -57,11 +63,38 @@ class Block(Graph):
                 senders, targets, values, (len(wanted), len(nodes)), True, "max", "max"
             )
             origins = entries.new_empty(matrix.pattern.num_entries).index_put_((listed,), entries)
-            return Block(
-                matrix, listed, graph.degrees[nodes], graph._repeats_of(origins), graph._loops_of(nodes)
-            ), nodes
+            block = Block(matrix, listed, graph.degrees[nodes], graph._repeats_of(origins), graph._loops_of(nodes))
+            return block.taken_from(Origin(graph, origins)), nodes
 
         return outside_inference_mode(build)
+
+    def taken_from(self, origin: "Origin | None") -> Self:
+        """Complete a block that has just been made."""
+        self._origin = origin
+        return self
+
+    @property
+    def edge_ids(self) -> Tensor:
+        """The row of each of the block's edges in its whole graph's list, on the CPU.
+
+        Its edge features are `e[block.edge_ids]`. Parallel edges are drawn together, and each has its own row.
+        """
+        return self._cut()[1].to("cpu", copy=True)
+
+    def _cut(self) -> tuple[Listing, Tensor]:
+        if self._origin is None:
+            raise InputError("An exported block does not list its edges one by one. Export with the whole graph.")
+        return self._origin.cut
+
+    def _listing(self) -> Listing:
+        entries, _, shares, count = self._cut()[0]
+        return Listing(entries.to(self.device), None, None if shares is None else moved(shares, self.device), count)
+
+    def to(self, device: torch.device | str) -> Self:
+        return super().to(device).taken_from(self._origin)
+
+    def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
+        return super()._with_values(values, **tables).taken_from(self._origin)
 
     def with_weights(self, weight: Any) -> NoReturn:
         raise InputError(
@@ -73,6 +106,30 @@ class Block(Graph):
 
     def laplacian(self, kind: Any = None) -> NoReturn:
         raise InputError("A block holds only one hop of a graph, so it has no Laplacian. Pass the whole graph.")
+
+
+class Origin:
+    """The graph that a block was taken from, and the entry there of each of its own. Few layers ask for more."""
+
+    def __init__(self, graph: Graph, entries: Tensor) -> None:
+        self._graph = graph
+        self._entries = entries
+
+    @functools.cached_property
+    def cut(self) -> tuple[Listing, Tensor]:
+        """The block's listing, and the row of each of its edges in the graph's list."""
+        return outside_inference_mode(self._build)
+
+    def _build(self) -> tuple[Listing, Tensor]:
+        graph, entries = self._graph, self._entries
+        if graph._given_listing is None and graph.cut_from is None:  # As for a graph that is mapped from files.
+            return Listing(torch.arange(len(entries), dtype=torch.int32), None, None, len(entries)), entries.long()
+        pattern, whole = graph.incoming().pattern, graph._listing()
+        return cut_listing(whole, pattern.cached("by entry", lambda: End(whole.entries, pattern.num_entries)), entries)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a block leaves the whole graph behind."""
+        return {"cut": self.cut}
 
 
 def checked_receivers(receivers: Any, graph: Graph) -> Tensor:

@@ -3,11 +3,17 @@
 import numpy as np
 
 from lapwave.errors import InputError
+from lapwave.graph.bipartite import Bipartite
 from lapwave.graph.graph import Graph
 
 
 def check_graph(graph: object) -> None:
     """Refuse anything else in a graph's place, such as its Laplacian."""
+    if isinstance(graph, Bipartite):
+        raise InputError(
+            "This takes a graph with one kind of node. Of the layers, GCNConv, SAGEConv, GINConv, the attention layers "
+            "and those with edge features take a `Bipartite`."
+        )
     if not isinstance(graph, Graph):
         raise InputError(
             f"Expected a `lapwave.Graph`, but got a {type(graph).__name__}. Pass the graph itself, not an operator "

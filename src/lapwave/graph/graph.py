@@ -19,6 +19,7 @@ from lapwave.graph.edges import (
     checked_weights,
     listing_order,
 )
+from lapwave.graph.listing import Listing, ends_of, listed_shares, listing_of, weighted_edges
 from lapwave.graph.points import Metric, edges_of_points
 from lapwave.graph.repeats import (
     Loops,
@@ -36,6 +37,7 @@ from lapwave.kernels.torch_internals import (
     outside_dispatch_modes,
     register_pytree_node,
 )
+from lapwave.messages import Edges
 from lapwave.sparse import Pattern, SparseMatrix, row_sums, spmm
 from lapwave.sparse.backends import widest_type
 from lapwave.sparse.cache import Derived, outside_inference_mode
@@ -64,6 +66,7 @@ class Graph(Derived):
         degrees: Tensor | None = None,
         repeats: Tensor | None = None,
         loops: Tensor | None = None,
+        shares: Tensor | None = None,
     ) -> None:
         super().__init__()
         self._incoming = incoming
@@ -72,6 +75,8 @@ class Graph(Derived):
         # The tables of `lapwave.graph.repeats`. Only a block is given its loops, as it is given its degrees.
         self._repeats = repeats
         self._given_loops = loops
+        # See `lapwave.graph.listing`.
+        self._given_shares = shares
         # Numbers found out about the graph. They carry no gradient, so they are kept even if the weights are learned.
         self.findings: dict[Hashable, float] = {}
 
@@ -99,8 +104,8 @@ class Graph(Derived):
         def build() -> Graph:
             senders, receivers, count = checked_edges(source, target, num_nodes)
             values = None if weight is None else checked_weights(weight, senders, receivers)
-            if not self_loops:
-                kept = senders != receivers
+            kept = None if self_loops else senders != receivers
+            if kept is not None:
                 senders, receivers, values = (
                     senders[kept],
                     receivers[kept],
@@ -108,10 +113,12 @@ class Graph(Derived):
                 )
             shape = count, count
             matrix, listed = adjacency_from_edges(senders, receivers, values, shape, directed, repeats, symmetrize)
+            are_summed = repeats == "sum" or (repeats is None and values is not None)
+            shares = listed_shares(listed, values, kept, matrix.pattern.num_entries, are_summed)
             if repeats != "sum":
-                return Graph(matrix, listed)
+                return Graph(matrix, listed, shares=shares)
             merging = "max" if directed == "auto" else symmetrize
-            return Graph(matrix, listed, repeats=listed_repeats(matrix, listed, values, merging))
+            return Graph(matrix, listed, repeats=listed_repeats(matrix, listed, values, merging), shares=shares)
 
         return outside_inference_mode(build)
 
@@ -216,6 +223,26 @@ class Graph(Derived):
             return torch.arange(self._incoming.pattern.num_entries, dtype=torch.int32, device=self.device)
         return self._given_listing
 
+    @property
+    def _shares(self) -> Tensor | None:
+        return self._given_shares
+
+    def _listing(self) -> Listing:
+        return self.cached("listing", lambda: listing_of(self._incoming.pattern, self._listed, self._shares))
+
+    def messages(self) -> Edges:
+        """The edges one by one, parallel ones apart, for layers whose messages are more than a weighted row.
+
+        They come as they were listed, which is the order of their features. In an undirected graph, the way back
+        follows, with the same features, for each edge whose reverse is not listed itself.
+        """
+
+        def build() -> Edges:
+            pattern, listing = self._incoming.pattern, self._listing()
+            return weighted_edges(self._incoming, listing, pattern.cached("ends", lambda: ends_of(pattern, listing)))
+
+        return self.cached("messages", build)
+
     def _row_sums(self) -> Tensor:
         matrix = self._incoming
         return self.cached("row sums", lambda: spmm(matrix, matrix.values.new_ones(self.num_nodes)))
@@ -299,7 +326,7 @@ class Graph(Derived):
     def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
         pattern, factors = self._incoming.pattern, self._incoming.factors
         matrix = SparseMatrix(pattern, values, symmetric=not self.directed, keeps=True, factors=factors)
-        return type(self)(matrix, self._given_listing, **tables)
+        return type(self)(matrix, self._given_listing, **{"shares": self._shares, **tables})
 
     def to_undirected(self, symmetrize: Rule = "max") -> "Graph":
         """The graph with each edge in both directions; see `from_edges` for `symmetrize`."""
@@ -313,7 +340,7 @@ class Graph(Derived):
 
         def move() -> Any:
             dtype = widest_type(device)
-            tables = self._given_degrees, self._repeats, self._given_loops
+            tables = self._given_degrees, self._repeats, self._given_loops, self._shares
             moved = (None if table is None else table.to(dtype).to(device) for table in tables)
             return type(self)(self._incoming.to(dtype).to(device), self._listed.to(device), *moved)
 
@@ -322,6 +349,11 @@ class Graph(Derived):
     def to_scipy(self) -> scipy.sparse.csr_array:
         """The adjacency matrix as a SciPy array."""
         return self.adjacency().to_scipy()
+
+    def to_tensors(self) -> tuple[Tensor, Tensor]:
+        """PyG's `edge_index` and `edge_weight`, in float32. An undirected edge is listed in both directions."""
+        targets, sources, weights = self._incoming.entries()
+        return torch.stack([sources, targets]), weights.float()
 
     def adjacency(self) -> SparseMatrix:
         """A, in which `A[i, j]` is the weight of i → j."""
@@ -385,7 +417,7 @@ class Graph(Derived):
 
     def _tables(self) -> dict[str, Tensor | None]:
         """What a tracer needs beside the matrix, the listing and the degrees."""
-        return {"repeats": self._repeats, "loops": self._given_loops}
+        return {"repeats": self._repeats, "loops": self._given_loops, "shares": self._shares}
 
     @classmethod
     def _from_tables(cls, matrix: SparseMatrix, listed: Tensor, degrees: Tensor | None, tables: Any) -> "Graph":

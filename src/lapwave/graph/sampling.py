@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError
-from lapwave.graph.block import Block, checked_receivers
+from lapwave.graph.block import Block, Origin, checked_receivers
 from lapwave.graph.checks import check_count, check_graph
 from lapwave.graph.graph import Graph
 from lapwave.kernels.cpu.sampling import renumber, sample_rows
@@ -68,19 +68,20 @@ class NeighborSampler:
             keys = np.random.SeedSequence(seeds).generate_state(len(self.fanouts), np.uint64).tolist()
             reached, hops = nodes, []
             for fanout, key in zip(reversed(self.fanouts), keys, strict=True):
-                matrix, repeats, reached = self._hop(reached, int(min(fanout, LIMIT)), key)
-                hops.append((matrix, repeats))
+                matrix, entries, reached = self._hop(reached, int(min(fanout, LIMIT)), key)
+                hops.append((matrix, entries))
             degrees = self._degrees().index_select(0, reached)
             loops = self.graph._loops_of(reached)
             blocks = []
-            for matrix, repeats in reversed(hops):
-                count = matrix.shape[1]
-                blocks.append(Block(matrix, None, degrees[:count], repeats, None if loops is None else loops[:count]))
+            for matrix, entries in reversed(hops):
+                count, repeats = matrix.shape[1], self.graph._repeats_of(entries)
+                block = Block(matrix, None, degrees[:count], repeats, None if loops is None else loops[:count])
+                blocks.append(block.taken_from(Origin(self.graph, entries)))
             return Sample(blocks, reached)
 
         return outside_inference_mode(build)
 
-    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Tensor | None, Tensor]:
+    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Tensor, Tensor]:
         whole = self.graph.incoming()
         chances = whole.values if self.weighted and self._weight is None else None
         offsets, senders, entries, factors = sample_rows(
@@ -90,7 +91,7 @@ class NeighborSampler:
         values = factors
         if self._weight != 1:
             values = values * (whole.values.index_select(0, entries) if self._weight is None else self._weight)
-        return matrix_of_rows(offsets, senders, values, len(nodes), factors), self.graph._repeats_of(entries), nodes
+        return matrix_of_rows(offsets, senders, values, len(nodes), factors), entries, nodes
 
     def _degrees(self) -> Tensor:
         def build() -> Tensor:

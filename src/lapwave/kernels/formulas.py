@@ -85,7 +85,7 @@ def choose(left: Operand, comparison: str, right: Operand, then: Operand, otherw
 def fold(value: Formula, axes: int) -> Formula:
     """The sum along these axes, even of a value that does not vary along them.
 
-    A kernel may cover a row in several steps and add up what each gives, so only what is linear in a fold may follow it.
+    A kernel may cover a row in steps and add up what each gives, so only what is linear in a fold may follow it.
     """
     return _formula("fold", (value,), axes, value.axes & ~axes) if axes else value
 

@@ -1,7 +1,7 @@
 """A list of edges along which to pass messages of any form."""
 
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
@@ -14,12 +14,15 @@ from lapwave.messages.evaluation import TYPES, reduced
 from lapwave.messages.rules import rowwise, sample_of
 from lapwave.messages.steps import Step, gather
 from lapwave.messages.tensors import EdgeTensor, deferred, real
-from lapwave.sparse.backends import check_device, converted, runs_plain
+from lapwave.sparse.activation import Activation, activate
+from lapwave.sparse.backends import check_device, converted, is_symbolic, runs_plain
+from lapwave.sparse.cache import Derived, outside_inference_mode
+from lapwave.sparse.signals import as_tensor
 
 Reduce = Literal["sum", "mean", "max"]
 
 
-class Edges:
+class Edges(Derived):
     """The edges of a graph one by one, parallel ones apart. Get them from `graph.messages()`.
 
     The tensors that it gives have a row for each edge, but hold no memory: write the message on them in plain torch,
@@ -46,6 +49,7 @@ class Edges:
 
         In a sample, `factors` are what makes a sum unbiased.
         """
+        super().__init__()
         self._source = source
         self._target = target
         self._listed = listed
@@ -61,6 +65,21 @@ class Edges:
     def target(self) -> Tensor:
         """Each edge's receiver."""
         return self._target.ids.long()
+
+    @property
+    def is_weighted(self) -> bool:
+        return self._weights is not None
+
+    @property
+    def weights(self) -> Tensor:
+        """Each edge's weight."""
+        return (
+            torch.ones_like(self._target.ids, dtype=torch.float32) if self._weights is None else self._weights.clone()
+        )
+
+    @property
+    def is_constant(self) -> bool:
+        return self._weights is None or not self._weights.requires_grad
 
     @property
     def num_edges(self) -> int:
@@ -172,9 +191,13 @@ class Edges:
         weights = self._summed_weights(messages) if weighted else None
         if reduce == "sum":
             return self._reduced(messages if weights is None else messages * weights)
-        total = self._reduced(messages.new_ones(self.num_edges) if weights is None else weights.flatten())
-        inverse = self.receivers(aligned(1 / total.where(total > 0, 1), messages))
+        inverse = self.cached(("inverse", messages.dtype, weighted), lambda: self._inverse_total(messages, weights))
+        inverse = self.receivers(aligned(inverse, messages))
         return self._reduced(messages * inverse if weights is None else messages * weights * inverse)
+
+    def _inverse_total(self, like: Tensor, weights: Tensor | None) -> Tensor:
+        total = self._reduced(like.new_ones(self.num_edges) if weights is None else weights.flatten())
+        return 1 / total.where(total > 0, 1)
 
     def _maximum(self, messages: Tensor, weights: Tensor | None) -> Tensor:
         if weights is None:
@@ -185,7 +208,7 @@ class Edges:
         return largest.where(aligned(self._reduced(weights.detach()) > 0, largest), 0)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        """w exp(logit) for each edge, scaled so that those into each receiver add up to 1. Sum with `weighted=False`."""
+        """w exp(logit), scaled so that each receiver's edges add up to 1. Aggregate with `weighted=False`."""
         weights = self._summed_weights(logits)
         live = logits.detach() if weights is None else logits.detach().masked_fill(weights == 0, -torch.inf)
         shifted = logits - self.receivers(self._reduced(live, True).nan_to_num(neginf=0.0))
@@ -193,9 +216,82 @@ class Edges:
         total = self._reduced(shares)
         return shares * self.receivers(1 / total.where(total > 0, 1))
 
+    def dropout(self, rows: Tensor, rate: float) -> Tensor:
+        """Dropout of a few numbers for each edge, such as its attention."""
+        return activate(real(rows, "dropout"), Activation(dropout=rate)) if rate else rows
+
     def unweighted(self) -> "Edges":
         """The same edges, each of weight 1."""
-        return Edges(self._source, self._target, self._listed, None, self._factors)
+        if self._weights is None:
+            return self
+        return self.cached("unweighted", lambda: Edges(self._source, self._target, self._listed, None, self._factors))
+
+    def without_loops(self) -> "Edges":
+        """The edges that join two nodes."""
+
+        def build() -> Edges:
+            kept = (self._source.ids != self._target.ids).nonzero()[:, 0]
+            source, target, rows = (
+                End(e.ids[kept], e.count) for e in (self._source, self._target, self._feature_rows())
+            )
+            weights, factors = (None if each is None else each[kept] for each in (self._weights, self._factors))
+            return Edges(source, target, rows, weights, factors)
+
+        return self.cached("without loops", build)
+
+    def with_loops(self, nodes: Tensor) -> "Edges":
+        """These edges, and then a loop of weight 1 at each of these receivers.
+
+        Its features have one more row for every receiver, after those of the listed edges.
+        """
+        rows, nodes = self._feature_rows(), nodes.int()
+        source, target = (End(torch.cat([end.ids, nodes]), end.count) for end in (self._source, self._target))
+        rows = End(torch.cat([rows.ids, nodes + rows.count]), rows.count + self._target.count)
+        weights, factors = (
+            None if each is None else torch.cat([each, each.new_ones(nodes.shape)])
+            for each in (self._weights, self._factors)
+        )
+        return Edges(source, target, rows, weights, factors)
+
+    def _feature_rows(self) -> End:
+        own = torch.arange(self.num_edges, dtype=torch.int32, device=self._target.ids.device)
+        return self._listed or End(own, self.num_edges)
+
+    def by_type(self, types: Any, count: int) -> "Relations":
+        """The edges grouped by receiver and type, given one of `count` types for each listed edge."""
+        types = as_tensor(types).to(self._target.ids.device)
+        last: list[Any] = self.cached("types", list)
+        if (
+            last
+            and last[1] == count
+            and (is_symbolic() or (last[0].dtype == types.dtype and torch.equal(last[0], types)))
+        ):
+            return last[2]
+        if types.shape != (self.num_listed,) or types.is_floating_point() or ((types < 0) | (types >= count)).any():
+            raise InputError(
+                f"Expected a whole number from 0 to {count - 1} for each of the {self.num_listed:,} listed edges, "
+                f"but the types are {types.dtype} of shape {tuple(types.shape)}, or out of that range."
+            )
+        last[:] = outside_inference_mode(lambda: (types.clone(), count, self._relations(types.long(), count)))
+        return last[2]
+
+    def _relations(self, types: Tensor, count: int) -> "Relations":
+        receivers = max(self._target.count, 1)
+        keys, pair = (types[self._feature_rows().ids] * receivers + self._target.ids).unique(return_inverse=True)
+        into_pairs = Edges(self._source, End(pair.int(), len(keys)), self._listed, self._weights, self._factors)
+        owners = End((keys % receivers).int(), self._target.count)
+        return Relations(into_pairs, Edges(owners, owners), torch.bincount(keys // receivers, minlength=count).tolist())
 
     def __repr__(self) -> str:
         return f"Edges(senders={self._source.count}, receivers={self._target.count}, edges={self.num_edges})"
+
+
+class Relations(NamedTuple):
+    """Two steps from senders to receivers, through each pair of a receiver and a type that occurs.
+
+    The pairs are sorted by type, and `sizes` counts those of each.
+    """
+
+    into_pairs: Edges
+    pairs: Edges
+    sizes: list[int]

@@ -10,6 +10,7 @@ from lapwave.kernels.formulas import Formula, Operand, apply, as_formula, choose
 # Their last argument shapes the formula, so it is no number to pass with each call.
 FIXED_LAST_ARGUMENT = {"pow", "__pow__"}
 _MOST_FACTORS = 8
+_OPERATIONS = "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "tanh", "erf", "sin", "cos"
 
 
 class NoFormula(Exception):
@@ -71,7 +72,7 @@ def _scaled(x: Formula, alpha: "Operand | None") -> Formula:
 
 
 FORMULAS: dict[str, Callable[..., Formula]] = {
-    **{name: _function(name) for name in ["exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "tanh", "erf", "sin", "cos"]},
+    **{name: _function(name) for name in _OPERATIONS},
     "add": lambda a, b, alpha=None: a + _scaled(b, alpha),
     "sub": lambda a, b, alpha=None: a - _scaled(b, alpha),
     "__rsub__": lambda a, b: b - a,

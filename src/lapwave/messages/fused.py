@@ -144,7 +144,8 @@ class _Pass(torch.autograd.Function):
         if kernels is reference and out is not None:
             # Its roundings may differ, so it must find the maximum for itself.
             with torch.no_grad():
-                (out,) = reference.pass_messages(_forward_program(message), *ends[0].structure(ends), operands, numbers)
+                csr, ids = ends[0].structure(ends)
+                (out,) = reference.pass_messages(_forward_program(message), csr, ids, operands, numbers)
 
         def run(each: _Backward) -> list[Tensor]:
             tensors = [(*operands, grad, out)[place] for place in each.reads]

@@ -200,7 +200,8 @@ def _in_runs(count: int, device: torch.device) -> End:
 @functools.lru_cache(1024)
 def _within(span: Span, features: tuple[int, ...], broadcast: tuple[int, ...]) -> Span:
     """The span of a value of the shape `broadcast`, in one of the shape `features` that has this span."""
-    left, kept = list(span), []
+    left = list(span)
+    kept: list[tuple[int, int]] = []
     for size, own in zip(reversed(features), reversed(broadcast), strict=True):
         while size > 1:
             length, stride = left.pop()

@@ -224,7 +224,8 @@ def _split(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     dim = _argument(args, kwargs, 1 if is_unbind else 2, "dim")
     if not _only_first(args, kwargs) or args[0].axis or not _spares_edges(dim, len(args[0].shape)):
         return None
-    calls, start = [], 0
+    calls: list[tuple[Any, tuple[Any, ...]]] = []
+    start = 0
     for place, piece in enumerate(function(torch.empty(args[0].shape, device="meta"), *args[1:], **kwargs)):
         if is_unbind:
             calls.append((Tensor.select, (args[0], dim, place)))

@@ -35,7 +35,8 @@ _TEMPLATES: dict[Any, int] = {
     **{getattr(torch, f"{name}_like"): 0 for name in ("zeros", "ones", "empty", "full", "rand", "randn")},
     **dict.fromkeys((Tensor.expand_as, Tensor.view_as, Tensor.reshape_as, Tensor.type_as, Tensor.to), 1),
 }
-_AUGMENTED = {f"__i{name}__" for name in ["add", "sub", "mul", "truediv", "floordiv", "pow", "mod", "and", "or", "xor", "lshift", "rshift"]}
+_OPERATORS = "add sub mul truediv floordiv pow mod and or xor lshift rshift"
+_AUGMENTED = {f"__i{name}__" for name in _OPERATORS.split()}
 
 
 class EdgeTensor(Tensor):
@@ -79,9 +80,10 @@ def real(value: Any, cause: str) -> Any:
 
 def deferred(step: Step, reused: EdgeTensor | None = None) -> Tensor:
     """The tensor that stands for a step. A call in place passes the one that is to be reused."""
-    if step.learned or reused is not None:
+    if not step.learned and reused is None:
+        return _standing_for(step)
+    with without_subclass_functions():
         return _Link.apply(step, reused, *step.learned.values())
-    return _standing_for(step)
 
 
 def _standing_for(step: Step) -> EdgeTensor:
@@ -111,7 +113,7 @@ class _Link(torch.autograd.Function):
             for step in history(ctx.step, lambda _: False):
                 values[step] = replay(step, values, lambda tensor: own.get(id(tensor), tensor))
         options = {"allow_unused": True, "create_graph": torch.is_grad_enabled()}
-        return None, None, *torch.autograd.grad(values[ctx.step], [*own.values()], grad, **options)  # type: ignore[arg-type]
+        return None, None, *torch.autograd.grad(values[ctx.step], [*own.values()], grad, **options)
 
 
 def changed_by(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

@@ -38,17 +38,21 @@ def as_dense(x: Any, dtype: torch.dtype) -> Tensor:
 def layer_input(x: Any, graph: Graph, in_features: int) -> Features:
     """Checked features, with the nodes on the first axis."""
     check_graph(graph)
-    features = as_features(x)
+    return node_rows(as_features(x), graph.num_nodes, in_features, graph.device)
+
+
+def node_rows(features: Features, count: int, in_features: int, device: torch.device, what: str = "nodes") -> Features:
+    """Features that have a row for each of so many nodes, with those on the first axis."""
     if len(features.shape) < 2 or features.shape[-1] != in_features:
         raise InputError(
             f"The layer takes features of shape (..., nodes, {in_features}), but got {tuple(features.shape)}."
         )
+    if features.shape[-2] != count and (isinstance(features, SparseMatrix) or what != "nodes"):
+        raise InputError(f"The graph has {count} {what}, but the features have {features.shape[-2]} rows.")
     if isinstance(features, SparseMatrix):
-        if features.shape[0] != graph.num_nodes:
-            raise InputError(f"The graph has {graph.num_nodes} nodes, but the features have {features.shape[0]} rows.")
         return features
     features = nodes_first(features)
-    check_signal(features, graph.num_nodes, graph.device)
+    check_signal(features, count, device)
     return features
 
 

@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
 
 from lapwave.graph import Graph
-from lapwave.nn.features import Features, drop_features, layer_input
-from lapwave.nn.layer import Layer, glorot, zero_bias
-from lapwave.nn.linear import receivers_linear
+from lapwave.messages import Edges
+from lapwave.messages.tensors import real
+from lapwave.nn.features import Features, drop_features
+from lapwave.nn.layer import glorot, zero_bias
+from lapwave.nn.linear import Linear, receivers_linear
+from lapwave.nn.sides import AnyGraph, EdgeLayer, Widths, both_widths, edge_term, two_sides
 from lapwave.sparse import Activation, SparseMatrix, activate, attend, linear, nodes_last, pair_scores
 from lapwave.sparse.activation import draw_seed
 from lapwave.sparse.attention import attention_weights, looped_softmax, weigh
@@ -28,17 +32,19 @@ class Attention(NamedTuple):
     weight: Tensor
 
 
-class _Attentive(Layer, ABC):
-    """What the two layers share. A batch of signals is worked on as so many more heads."""
+class _Attentive(EdgeLayer, ABC):
+    """What the two layers share. A batch of signals is worked on as so many more heads.
 
-    hops = 1
+    With edge features or two kinds of node, attention runs along the edges one by one, and else on the matrix.
+    """
 
     def __init__(
         self,
-        in_features: int,
+        in_features: Widths,
         out_features: int,
         heads: int = 1,
         *,
+        edge_features: int | None = None,
         concat: bool = True,
         slope: float = 0.2,
         input_dropout: float = 0.0,
@@ -52,8 +58,10 @@ class _Attentive(Layer, ABC):
         self.concat, self.slope, self.self_loops = concat, slope, self_loops
         self.input_dropout, self.attention_dropout = input_dropout, attention_dropout
         self.message_dropout = message_dropout
-        self.weight = glorot(heads * out_features, in_features)
+        self.edge_features = edge_features
+        self.weight = glorot(heads * out_features, both_widths(in_features)[0])
         self._add_scoring()
+        self.edge = None if edge_features is None else Linear(edge_features, heads * out_features, bias=False)
         self.bias = zero_bias(out_features * (heads if concat else 1), bias)
 
     @abstractmethod
@@ -63,6 +71,10 @@ class _Attentive(Layer, ABC):
     @abstractmethod
     def _score(self, matrix: SparseMatrix, x: Features) -> tuple[Tensor, Tensor, Tensor]:
         """The messages, `(nodes, signals × heads, width)`, and attention on the entries and on the loops."""
+
+    @abstractmethod
+    def _logits(self, edges: Edges, messages: Tensor, own: Features, e: Tensor | None) -> Tensor:
+        """Each edge's, from the senders' messages, `(nodes, ..., heads, width)`, and the receivers' features."""
 
     def _operator(self, graph: Graph) -> SparseMatrix:
         return graph.attention_operator(self.self_loops)
@@ -87,10 +99,47 @@ class _Attentive(Layer, ABC):
         """A row for each of the layer's heads, repeated for those of a whole batch."""
         return by_head if heads == self.heads else by_head.repeat(heads // self.heads, 1)
 
+    def _messages(self, x: Features) -> Tensor:
+        return linear(x, self.weight)
+
+    def _split(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(-1, (self.heads, self.out_features))
+
+    def _looped(self, graph: Graph) -> tuple[Edges, Edges]:
+        """The edges whose mean features an added loop takes, and the edges with those loops."""
+        edges, missing = self._edges(graph), self._operator(graph).diagonal
+        assert missing is not None
+        return edges, edges.cached("looped", lambda: edges.with_loops(missing.nonzero()[:, 0]))
+
     def forward(
-        self, x: Any, graph: Graph, activation: Activation | None = None, return_attention: bool = False
+        self,
+        x: Any,
+        graph: AnyGraph,
+        activation: Activation | None = None,
+        return_attention: bool = False,
+        *,
+        edge_features: Any = None,
     ) -> Any:
-        x = drop_features(layer_input(x, graph, self.in_features), self._rate(self.input_dropout))
+        senders, receivers = two_sides(x, graph, self.in_features)
+        e, rate = self._checked(edge_features, self.edge_features), self._rate(self.input_dropout)
+        x = drop_features(senders, rate)
+        if isinstance(graph, Graph) and e is None and isinstance(self.in_features, int):
+            return self._on_matrix(x, graph, activation, return_attention)
+        edges = self._edges(graph)
+        if isinstance(graph, Graph) and self.self_loops:
+            others, edges = self._looped(graph)
+            e = None if e is None else torch.cat([e, others.aggregate(others.features(e), "mean")])
+        messages = self._split(self._messages(x))
+        own = x if isinstance(graph, Graph) else drop_features(receivers, rate)
+        alpha = edges.softmax(self._logits(edges, messages, own, e))
+        kept = edges.dropout(alpha, self._rate(self.attention_dropout))
+        heard = edges.aggregate(kept.unsqueeze(-1) * edges.senders(self._dropped(messages)), weighted=False)
+        out = nodes_last(activate(heard.flatten(-2) if self.concat else heard.mean(-2), activation, self.bias))
+        if not return_attention:
+            return out
+        return out, Attention(edges.source, edges.target, nodes_last(real(alpha, "attention")))
+
+    def _on_matrix(self, x: Features, graph: Graph, activation: Activation | None, return_attention: bool) -> Any:
         matrix, batch = self._operator(graph), tuple(x.shape[1:-1])
         joined, epilogue = self.concat or self.heads == 1, {}
         if joined:
@@ -126,6 +175,9 @@ class GATConv(_Attentive):
     dropouts are on the input, on the attention, and on the messages W h after they are scored. With
     `return_attention=True` a call gives the output and an `Attention`.
 
+    `edge_features` is the width of e, whose term W′ eᵤᵥ is joined to the two that are scored. An added loop has the
+    mean of its node's incoming features. A `Bipartite` gets no loops, and a pair of `in_features` a W for each side.
+
     >>> out, attention = GATConv(4, 8, heads=2)(torch.ones(3, 4), Graph.from_edges([0], [2]), return_attention=True)
     >>> out.shape, attention.source, attention.target
     (torch.Size([3, 16]), tensor([0, 2, 0, 1, 2]), tensor([2, 0, 0, 1, 2]))
@@ -134,10 +186,25 @@ class GATConv(_Attentive):
     def _add_scoring(self) -> None:
         self.sender_attention = glorot(self.heads, self.out_features)
         self.receiver_attention = glorot(self.heads, self.out_features)
+        self.edge_attention = None if self.edge_features is None else glorot(self.heads, self.out_features)
+        receiving = both_widths(self.in_features)[1]
+        self.receiver_weight = None if isinstance(self.in_features, int) else glorot(len(self.weight), receiving)
+
+    def _logits(self, edges: Edges, messages: Tensor, own: Features, e: Tensor | None) -> Tensor:
+        def scoring(weight: Tensor, attention: Tensor) -> Tensor:
+            """⟨a, W h⟩ is (aᵀW) h, which needs no wide row."""
+            return (weight.unflatten(0, (self.heads, -1)) * attention[..., None]).sum(1)
+
+        weight = self.weight if self.receiver_weight is None else self.receiver_weight
+        receiving = linear(own, scoring(weight, self.receiver_attention))
+        scores = edges.receivers(receiving) + edges.senders((messages * self.sender_attention).sum(-1))
+        if e is not None and self.edge is not None and self.edge_attention is not None:
+            scores = scores + edge_term(edges, linear(e, scoring(self.edge.weight, self.edge_attention)), None, scores)
+        return leaky_relu(scores, self.slope)
 
     def _project(self, x: Features, receivers: int) -> tuple[Tensor, Tensor, Tensor]:
         """The receivers' and senders' scores, and the messages."""
-        messages = self._by_head(linear(x, self.weight))
+        messages = self._by_head(self._messages(x))
         vectors = (
             self._each_signal(each, messages.shape[1]) for each in (self.receiver_attention, self.sender_attention)
         )
@@ -166,12 +233,19 @@ class GATv2Conv(_Attentive):
     """
 
     def _add_scoring(self) -> None:
-        self.receiver_weight = glorot(*self.weight.shape)
+        self.receiver_weight = glorot(len(self.weight), both_widths(self.in_features)[1])
         self.score_bias = nn.Parameter(torch.zeros(len(self.weight)))
         self.attention = glorot(self.heads, self.out_features)
 
+    def _logits(self, edges: Edges, messages: Tensor, own: Features, e: Tensor | None) -> Tensor:
+        queries = linear(own, self.receiver_weight, bias=self.score_bias)
+        pairs = edges.receivers(queries) + edges.senders(messages.flatten(-2))
+        if e is not None:
+            pairs = pairs + edge_term(edges, e, self.edge, pairs)
+        return (leaky_relu(self._split(pairs), self.slope) * self.attention).sum(-1)
+
     def _score(self, matrix: SparseMatrix, x: Features) -> tuple[Tensor, Tensor, Tensor]:
-        messages = self._by_head(linear(x, self.weight))
+        messages = self._by_head(self._messages(x))
         queries = self._by_head(receivers_linear(x, self.receiver_weight, matrix.shape[0], bias=self.score_bias))
         vectors = self._each_signal(self.attention, messages.shape[1])
         own = pair_scores(matrix.pattern.loops(), queries, messages, vectors, self.slope)

@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lapwave.graph import Graph
-from lapwave.nn.features import layer_input
+from lapwave.graph import Bipartite
+from lapwave.nn.features import as_dense
 from lapwave.nn.layer import Layer
 from lapwave.nn.linear import Linear
 from lapwave.nn.norms import BatchNorm, apply_norm
-from lapwave.sparse import Activation, convolve, nodes_last
+from lapwave.nn.sides import AnyGraph, two_sides
+from lapwave.sparse import Activation, convolve, nodes_last, spmm
 
 
 class GINConv(Layer):
@@ -40,12 +41,26 @@ class GINConv(Layer):
         self.norm = BatchNorm(hidden) if batch_norm else None
         self.epsilon = nn.Parameter(torch.zeros(())) if learn_epsilon else None
 
-    def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
-        x = layer_input(x, graph, self.in_features)
-        operator, relu = graph.incoming(self_loop=1.0), Activation("relu")
-        weight, bias, fused = self.first.weight, self.first.bias, relu if self.norm is None else None
+    def forward(self, x: Any, graph: AnyGraph, activation: Activation | None = None) -> Tensor:
+        x, own = two_sides(x, graph, self.in_features)
+        weight = self.first.weight
+        if isinstance(graph, Bipartite):
+            heard = spmm(graph.incoming(), as_dense(x, weight.dtype))
+            return nodes_last(self._perceptron(self._with_own(heard, as_dense(own, weight.dtype)), activation))
         root = None if self.epsilon is None else self.epsilon * weight
-        h = convolve(operator, x, weight, root_weight=root, bias=bias, activation=fused)
-        if self.norm is not None:
-            h = apply_norm(self.norm, h, relu)
-        return nodes_last(self.second(h, activation))
+        operator = graph.incoming(self_loop=1.0)
+        h = convolve(operator, x, weight, root_weight=root, bias=self.first.bias, activation=self._fused_relu())
+        return nodes_last(self._after_first(h, activation))
+
+    def _with_own(self, heard: Tensor, own: Tensor) -> Tensor:
+        own = own[: heard.shape[0]] if own.shape[0] > heard.shape[0] else own
+        return heard + own if self.epsilon is None else torch.addcmul(heard, own, 1 + self.epsilon)
+
+    def _perceptron(self, h: Tensor, activation: Activation | None) -> Tensor:
+        return self._after_first(self.first(h, self._fused_relu()), activation)
+
+    def _fused_relu(self) -> Activation | None:
+        return Activation("relu") if self.norm is None else None
+
+    def _after_first(self, h: Tensor, activation: Activation | None) -> Tensor:
+        return self.second(h if self.norm is None else apply_norm(self.norm, h, Activation("relu")), activation)

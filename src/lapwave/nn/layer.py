@@ -20,6 +20,14 @@ def zero_bias(size: int, wanted: bool) -> nn.Parameter | None:
     return nn.Parameter(torch.zeros(size)) if wanted else None
 
 
+def _reset_children(module: nn.Module) -> None:
+    for child in module.children():
+        if hasattr(child, "reset_parameters"):
+            child.reset_parameters()  # type: ignore[operator]
+        else:
+            _reset_children(child)
+
+
 class Layer(nn.Module):
     """A module whose parameters can start again. Biases start at 0. For what it declares, see `reach`."""
 
@@ -31,7 +39,6 @@ class Layer(nn.Module):
     @torch.no_grad()
     def reset_parameters(self) -> None:
         """Draw the parameters anew, in place, as the constructor does."""
-        for child in self.children():
-            child.reset_parameters()  # type: ignore[operator]
+        _reset_children(self)
         for parameter in self.parameters(recurse=False):
             parameter.copy_(self._first_weight(*parameter.shape) if parameter.dim() > 1 else torch.zeros(()))

@@ -3,7 +3,9 @@
 from typing import Any
 
 from torch import Tensor
+from torch.nn import functional
 
+from lapwave.messages.tensors import EdgeTensor, real
 from lapwave.nn.features import Features, as_features
 from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.sparse import Activation, linear
@@ -36,7 +38,9 @@ class Linear(Layer):
         self.weight, self.bias = glorot(out_features, in_features), zero_bias(out_features, bias)
 
     def forward(self, x: Any, activation: Activation | None = None) -> Tensor:
-        return linear(as_features(x), self.weight, bias=self.bias, activation=activation)
+        if isinstance(x, EdgeTensor) and activation is None:  # torch's own call is recorded, to be fused later.
+            return functional.linear(x, self.weight, self.bias)
+        return linear(as_features(real(x, "an activation")), self.weight, bias=self.bias, activation=activation)
 
     def extra_repr(self) -> str:
         return f"{self.weight.shape[1]}, {self.weight.shape[0]}"

@@ -1,17 +1,28 @@
 """Our layers on the operators that PyG derives from a list of edges, with its rules for loops, repeats and weights."""
 
+from typing import Any
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lapwave.errors import InputError
-from lapwave.graph import Block, Graph
+from lapwave.graph import Bipartite, Block, Graph
 from lapwave.graph.operators import attended, inverse_power
+from lapwave.messages import Edges
 from lapwave.nn.bounds import check_spectrum
 from lapwave.nn.chebyshev import ChebConv
-from lapwave.nn.gat import GATConv
+from lapwave.nn.edge_conv import EdgeConv
+from lapwave.nn.features import Features
+from lapwave.nn.gat import GATConv, GATv2Conv
+from lapwave.nn.gated import GatedGCNConv
 from lapwave.nn.gcn import GCNConv
+from lapwave.nn.gine import GINEConv
+from lapwave.nn.layer import zero_bias
+from lapwave.nn.rgcn import RGCNConv
 from lapwave.nn.sage import SAGEConv
-from lapwave.sparse import SparseMatrix, row_sums
+from lapwave.nn.sides import AnyGraph, EdgeLayer
+from lapwave.nn.transformer import TransformerConv
+from lapwave.sparse import Activation, SparseMatrix, activate, linear, row_sums
 
 
 class PyGGCNConv(GCNConv):
@@ -31,7 +42,10 @@ class PyGGCNConv(GCNConv):
 class PyGSAGEConv(SAGEConv):
     """Each listed edge counts once, whatever its weight."""
 
-    def _operator(self, graph: Graph) -> SparseMatrix:
+    def _operator(self, graph: AnyGraph) -> SparseMatrix:
+        if isinstance(graph, Bipartite):
+            return super()._operator(graph.counted(self.aggregator in ("max", "max_pool")))
+
         def build() -> SparseMatrix:
             number, strength, _ = graph.repeats()
             if self.aggregator in ("max", "max_pool"):
@@ -44,8 +58,50 @@ class PyGSAGEConv(SAGEConv):
         return graph.cached(("pyg sage", self.aggregator), build)
 
 
-class PyGGATConv(GATConv):
-    """Each listed edge counts once, whatever its weight. One added loop takes the place of a node's own."""
+class _Unweighted(EdgeLayer):
+    """Each listed edge counts once, whatever its weight."""
+
+    def _edges(self, graph: AnyGraph) -> Edges:
+        return graph.messages().unweighted()
+
+
+class PyGGINEConv(_Unweighted, GINEConv):
+    """The MLP is a copy of PyG's `nn`."""
+
+    def __init__(self, network: nn.Module, in_features: int, edge_features: int | None) -> None:
+        super().__init__(in_features, 1, edge_features=edge_features, learn_epsilon=True)
+        del self.first, self.second
+        self.network = network
+
+    def _perceptron(self, h: Tensor, activation: Activation | None) -> Tensor:
+        return activate(self.network(h), activation)
+
+
+class PyGGatedGCNConv(_Unweighted, GatedGCNConv):
+    pass
+
+
+class PyGTransformerConv(_Unweighted, TransformerConv):
+    pass
+
+
+class PyGEdgeConv(_Unweighted, EdgeConv):
+    pass
+
+
+class PyGRGCNConv(_Unweighted, RGCNConv):
+    pass
+
+
+class _PyGAttentive(_Unweighted):
+    """One added loop takes the place of a node's own."""
+
+    self_loops: bool
+
+    def _looped(self, graph: Graph) -> tuple[Edges, Edges]:
+        others = self._edges(graph).without_loops()
+        nodes = torch.arange(graph.num_receivers, device=graph.device)
+        return others, others.cached("looped", lambda: others.with_loops(nodes))
 
     def _operator(self, graph: Graph) -> SparseMatrix:
         def build() -> SparseMatrix:
@@ -57,6 +113,21 @@ class PyGGATConv(GATConv):
             return attended(_matrix(graph, number), self.self_loops)
 
         return graph.cached(("pyg gat", self.self_loops), build)
+
+
+class PyGGATConv(_PyGAttentive, GATConv):
+    pass
+
+
+class PyGGATv2Conv(_PyGAttentive, GATv2Conv):
+    """PyG's messages have a bias, which attention that sums to 1 would pass on, but dropout and lone nodes do not."""
+
+    def __init__(self, *args: Any, bias: bool, **options: Any) -> None:
+        super().__init__(*args, bias=bias, **options)
+        self.message_bias = zero_bias(len(self.weight), bias)
+
+    def _messages(self, x: Features) -> Tensor:
+        return linear(x, self.weight, bias=self.message_bias)
 
 
 class PyGChebConv(ChebConv):

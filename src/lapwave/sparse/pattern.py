@@ -90,6 +90,10 @@ class Pattern(Derived):
         return self.csr[1].shape[0]
 
     @property
+    def is_square(self) -> bool:
+        return self.shape[0] == self.shape[1]
+
+    @property
     def device(self) -> torch.device:
         return self.csr[1].device
 

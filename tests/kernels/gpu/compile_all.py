@@ -13,6 +13,7 @@ from triton.runtime import JITFunction, driver
 
 from lapwave.kernels import gpu
 from lapwave.kernels.epilogue import ELU, IDENTITY, RELU
+from lapwave.kernels.formulas import EDGE, FULL, HEADS, SHARED, WIDTH, Program, Result, Rows, apply, fold, number, read
 
 # The architecture, the signals' type, heads, width, and whether all options are on or off.
 BUILDS = [
@@ -26,6 +27,7 @@ BUILDS = [
 
 def call_everything(dtype, heads, width, options):
     csr = torch.zeros(3, dtype=torch.int64), torch.zeros(256, dtype=torch.int32), torch.zeros(2, dtype=torch.int32)
+    csr_of_all = torch.tensor([0, 0, 256]), *csr[1:]
     x, wide = torch.zeros(2, heads, width, dtype=dtype), torch.promote_types(dtype, torch.float32)
     values, by_head, own, scores, vector = (
         torch.zeros(shape, dtype=wide) for shape in [(256,), (256, heads), (2,), (2, heads), (heads, width)]
@@ -46,6 +48,16 @@ def call_everything(dtype, heads, width, options):
     gpu.pair_scores_backward(csr, by_head, x, x, 0.2)
     gpu.matmul(x, x.new_zeros(width, width), x if options else None, *last)
     gpu.activate_backward(x, x, *last[1:], 0)
+    rows = Rows(0, FULL, 1, (heads, width))
+    message = apply("tanh", read(0, FULL) * number(0) + read(1, HEADS, 1)) * apply("erf", read(2, WIDTH))
+    kinds = rows._replace(at=1), Rows(EDGE, HEADS, 2, (2, heads)), Rows(SHARED, WIDTH, 1, (width,))
+    results = (
+        Result(rows, (message,), options),
+        Result(kinds[1], (fold(message, WIDTH),) * 2),
+        Result(kinds[2], (fold(message, HEADS),)),
+    )
+    operands = [x.to(wide), by_head, vector]
+    gpu.pass_messages(Program(heads, width, 0, kinds, results, options), csr_of_all, [csr[1]] * 2, operands, [0.5])
 
 
 def compile_for(architecture, dtype, *shape):

@@ -25,6 +25,7 @@ def test_every_kernel_compiles_for_both_architectures(triton_device, tmp_path):
 
     sources = (Path(lapwave.kernels.__file__).parent / "gpu").glob("*.py")
     names = {name for path in sources for name in re.findall(r"@kernel\ndef (\w+)", path.read_text("utf-8"))}
+    names.add("messages")  # This one is generated.
     built = {(build["name"], build["target"]) for build in builds if build["bytes"]}
     assert built == {(name, target) for name in names for target in ("sm_80", "sm_90")}
 

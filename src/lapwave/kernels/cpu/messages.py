@@ -20,7 +20,7 @@ from lapwave.kernels.formulas import EDGE, SHARED, WIDTH, Program, Rows
 
 # Each part has its own sum for a shared row. Their number follows from the sizes alone, so that results repeat.
 _MOST_PARTIAL_SUMS = 64
-_TYPES = {torch.float32: np.dtype("f4"), torch.float64: np.dtype("f8")}
+_TYPES: dict[torch.dtype, np.dtype[Any]] = {torch.float32: np.dtype("f4"), torch.float64: np.dtype("f8")}
 
 
 @functools.cache
