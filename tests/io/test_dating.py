@@ -40,17 +40,23 @@ def test_a_date_is_the_cases_time_only_on_evidence(edges, table, options, is_dat
     [
         pl.Series(DAYS).dt.strftime("%d/%m/%Y"),
         pl.Series(DAYS).dt.strftime("%Y%m%d").cast(pl.Int64),
+        (DAYS - np.datetime64("1899-12-30")).astype(int),
         DAYS.astype("datetime64[s]").astype(int),
         DAYS.astype("datetime64[ms]").astype(int),
     ],
 )
 def test_spellings_of_a_time(cells):
-    np.testing.assert_array_equal(read_graph(WITHIN_A_DAY, nodes("time", cells), target="y").times, DAYS)
+    np.testing.assert_array_equal(read_graph(WITHIN_A_DAY, nodes("date", cells), target="y").times, DAYS)
 
 
 def test_steps_are_times_but_hours_of_the_day_are_not():
     assert read_graph(WITHIN_A_DAY, nodes("step", np.arange(200) // 4), target="y").times[-1] == 49
     assert read_graph(WITHIN_A_DAY, nodes("hour", np.arange(200) // 4 % 24), target="y").times is None
+
+
+def test_numbers_date_edges_only_if_they_rise_through_the_file():
+    log = AT_RANDOM.with_columns(time=np.arange(300) // 2)
+    assert [read_graph(edges).rules["edge_time"] for edges in (log, log.sort("from"))] == ["time", None]
 
 
 def test_a_birthday_does_not_date_an_edge():

@@ -67,7 +67,8 @@ def edge_dates(table: Table, columns: Iterable[str], ends: Sequence[str], rules:
     found = {
         column: times
         for column, times in _candidates(table, columns, rules).items()
-        if times.dtype.kind == "M" and (has_time_name(column, alone=True) or not is_of_an_end(column))
+        if (times.dtype.kind == "M" or _is_log(times))
+        and (has_time_name(column, alone=True) or not is_of_an_end(column))
     }
     if not found:
         return None, None
@@ -115,6 +116,11 @@ def _candidates(table: Table, columns: Iterable[str], rules: Rules) -> dict[str,
         if len(known) >= MOSTLY * len(times) and len(np.unique(known)) >= _FEWEST_TIMES:
             found[column] = times
     return found
+
+
+def _is_log(steps: np.ndarray) -> bool:
+    """Plain numbers under a time's name may be durations, which do not rise through the file."""
+    return bool((np.diff(steps) >= 0).all()) and len(np.unique(steps)) > _LONGEST_CYCLE
 
 
 def _come_last(times: np.ndarray, are_open: np.ndarray) -> bool:

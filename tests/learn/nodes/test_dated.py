@@ -58,6 +58,18 @@ def test_rows_of_the_test_period_change_nothing_before_it(has_features, tmp_path
         loaded.predict(g, features)
 
 
+def test_no_baseline_reads_a_later_edge():
+    source, target = neighbours_in_time()
+    x = np.random.default_rng(1).normal(size=(NODES, 3))
+
+    def scores(kept):
+        g = lw.Graph.from_edges(source[kept], target[kept], num_nodes=NODES)
+        baselines = lw.NodeRegressor("gcn", epochs=2).fit(g, x, np.sin(TIMES / 5), times=TIMES).summary_["baselines"]
+        return [baselines[name]["validation"] for name in ("label propagation", "boosted trees")]
+
+    assert scores(TIMES[target] < 48) == pytest.approx(scores(slice(None)))
+
+
 def rings(count=60, size=5):
     """Each ring has a level of its own, which only its labels show."""
     rng = np.random.default_rng(0)

@@ -111,11 +111,23 @@ class Propagation(Stage):
     prior_weight: Tensor
 
     def forward(self, labels: Tensor, graph: Graph) -> Tensor:
-        return self.estimate(spread(labels, self.prior, graph, [float(self.strength)])[0])
+        return self.estimate(spread(labels, self.prior, self.operator(graph), [float(self.strength)])[0])
+
+    @staticmethod
+    def operator(graph: Graph) -> SparseMatrix:
+        return graph.to_undirected().gcn_operator(self_loop=0.0)
 
     def estimate(self, totals: Tensor) -> Tensor:
         """From one result of `spread`."""
         return self.prior + totals[:, :-1] / (totals[:, -1:] + self.prior_weight).clamp(min=1e-30)
+
+
+class ForwardPropagation(Propagation):
+    """For edges that run forward in time: P is the mean over each node's senders."""
+
+    @staticmethod
+    def operator(graph: Graph) -> SparseMatrix:
+        return graph.mean_operator()
 
 
 class Log(Stage):
@@ -133,7 +145,10 @@ class Logit(Stage):
 
 
 # The names are part of the saved run's format.
-_STAGES = {stage.__name__.lower(): stage for stage in (Affine, Surroundings, Pooling, Trees, Propagation, Log, Logit)}
+_STAGES = {
+    stage.__name__.lower(): stage
+    for stage in (Affine, Surroundings, Pooling, Trees, Propagation, ForwardPropagation, Log, Logit)
+}
 
 
 class Pipeline(nn.Module):
@@ -149,10 +164,9 @@ class Pipeline(nn.Module):
         return x
 
 
-def spread(labels: Tensor, prior: Tensor, graph: Graph, strengths: Sequence[float]) -> Tensor:
+def spread(labels: Tensor, prior: Tensor, operator: SparseMatrix, strengths: Sequence[float]) -> Tensor:
     """`(strengths, nodes, width + 1)`: Σₖ αᵏ Pᵏ⁺¹ of the labels less the prior and, last, of a one for each label."""
     signal = torch.column_stack([(labels - prior).nan_to_num(), ~labels.isnan().all(1)])
-    operator = graph.to_undirected().gcn_operator(self_loop=0.0)
     totals = signal.new_zeros(len(strengths), *signal.shape)
     for hop in range(HOPS):
         signal = operator @ signal

@@ -19,7 +19,16 @@ from lapwave.learn.candidates.baselines import (
 )
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.candidates.network import NamedNetwork
-from lapwave.learn.candidates.pipeline import Affine, Log, Logit, Propagation, Stage, Surroundings, spread
+from lapwave.learn.candidates.pipeline import (
+    Affine,
+    ForwardPropagation,
+    Log,
+    Logit,
+    Propagation,
+    Stage,
+    Surroundings,
+    spread,
+)
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
 
@@ -70,10 +79,13 @@ class LabelPropagation(Candidate):
         )
 
         fits = []
-        all_totals = spread(labels.to(graph.device), prior.to(graph.device), graph, _STRENGTHS)
+        kind = ForwardPropagation if problem.inputs.is_forward else Propagation
+        all_totals = spread(labels.to(graph.device), prior.to(graph.device), kind.operator(graph), _STRENGTHS)
         for strength, totals in zip(_STRENGTHS, all_totals[:, problem.held_out].cpu(), strict=True):
+            # The test's edges may be later than those of validation.
+            usual = totals[: len(problem.split.validation) if problem.inputs.is_forward else None, -1].mean()
             for trust in _TRUST_IN_PRIOR:
-                stage = Propagation(prior=prior, strength=strength, prior_weight=trust * totals[:, -1].mean())
+                stage = kind(prior=prior, strength=strength, prior_weight=trust * usual)
                 estimates = stage.estimate(totals)
                 fits.append(tabular.Fit(link[0](estimates, graph) if link else estimates, stage))
         truth = problem.truth[problem.split.validation]

@@ -111,7 +111,7 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
 
     def _encoded(self, data: Dataset, device: torch.device) -> tuple[Any, ...]:
         graph, features = self.inputs_.transform(data.graph, data.features, data.ids, device, data.cases.times)
-        return graph, features, data.ids, self.target_, self.memory_
+        return graph, features, data.ids, self.target_, self.memory_, self.inputs_.is_forward
 
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
         named = self._named_recipe()

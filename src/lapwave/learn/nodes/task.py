@@ -68,8 +68,9 @@ class NodeTask(LabelledTask[Views]):
         if self.has_features and times is None:
             self.keep_together(find_copies(as_array(features), np.flatnonzero(labels.known)))
 
+        is_forward = self.preprocessing.is_forward
         if self.sampled:
-            self.inputs = LayerwiseViews(graph, features, data.ids, self.target, None, worker=device)
+            self.inputs = LayerwiseViews(graph, features, data.ids, self.target, None, is_forward, worker=device)
             return
         groups = self.data.cases.groups
         cohorts = groups if groups is not None or times is None else in_order(times)
@@ -87,7 +88,9 @@ class NodeTask(LabelledTask[Views]):
                 with_position=not named and uses_labels and times is None,
                 early=self.early,
             )
-        self.inputs = Views(graph, features, data.ids, self.target, memory, cohorts=cohorts, uses_labels=uses_labels)
+        self.inputs = Views(
+            graph, features, data.ids, self.target, memory, is_forward, cohorts=cohorts, uses_labels=uses_labels
+        )
 
     def plan(self, problem: Problem[Views]) -> Plan:
         if self.sampled:

@@ -39,13 +39,14 @@ class Views(CaseInputs, Mapping[str, Any]):
     ids: Sequence[str]
     target: Target
     memory: Memory | None
+    is_forward: bool = False  # whether the edges run forward in time
     later: Known | None = None
     hidden: np.ndarray | None = None
     cohorts: np.ndarray | None = None
     uses_labels: bool = True
 
     def with_labels(self, later: Known, hidden: np.ndarray | None = None) -> "Views":
-        return Views(self.graph, self.features, self.ids, self.target, self.memory, later, hidden)
+        return Views(self.graph, self.features, self.ids, self.target, self.memory, self.is_forward, later, hidden)
 
     @property
     def device(self) -> torch.device:

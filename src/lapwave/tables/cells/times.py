@@ -19,6 +19,8 @@ _TIME_WORD = r"(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|mo
 _TIME_NAME = re.compile(rf"(.*_)?{_TIME_WORD}s?(_.*)?|ts?|index")
 _WRITTEN = r"\d[-/.]\w+[-/.]\d|\d:\d\d"
 YEARS = 1900, 2100
+# A spreadsheet's numbers for the days from 1970 to 2100.
+_SERIAL_DAYS = 25_569, 73_051
 # Seconds to nanoseconds since 1970, from 1973 to 2100.
 UNIX_TIMES = {unit: (1e8 * unit, 4.1e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 _CLOCK = r"^\d\d?:\d\d"
@@ -77,6 +79,8 @@ def read_moments(table: Table, column: str, order: str | None, decimal: str | No
         times = (1000 * times).astype("datetime64[us]")
     elif unit := _unix_unit(known):
         times = (times * (1e6 / unit)).round().astype("datetime64[us]")
+    elif "date" in name_key(column) and _SERIAL_DAYS[0] <= known.min() and known.max() <= _SERIAL_DAYS[1]:
+        times = np.datetime64("1899-12-30", "us") + (times * 86_400).round().astype("timedelta64[s]")
     elif YEARS[0] <= known.min() and known.max() <= YEARS[1] and not (known % 1).any():
         times = (times - 1970).astype("datetime64[Y]").astype("datetime64[us]")
     return times[locate(text.fill_null(""), distinct[column].fill_null(""))]
