@@ -28,10 +28,12 @@ class Contestant:
         with _numba_compilations() as compilations:
             prepare, self.graph = self._timed(self.job.prepare, edges)
             del edges
+            resident = _peak_resident_bytes()
             first_call = self._timed(self.job.run, self.graph)[0]
         self.start = {
             "prepare": prepare,
             "first_call": first_call,
+            "memory_before": resident,
             "compiled": bool(compilations and compilations.buffer),
             "threads": torch.get_num_threads(),
         }

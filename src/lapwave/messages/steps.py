@@ -148,13 +148,12 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 def history(step: Step, is_start: Callable[[Step], bool]) -> list[Step]:
     """The step and what it is made from, each after its inputs, going back no further than the starts."""
     found: dict[Step, None] = {}
-
-    def visit(each: Step) -> None:
-        if each not in found:
+    waiting = [step]
+    while waiting:
+        each = waiting[-1]
+        missing = [] if each in found or is_start(each) else [source for source in each.inputs if source not in found]
+        waiting.extend(reversed(missing))
+        if not missing:
             each.check_unchanged()
-            for source in () if is_start(each) else each.inputs:
-                visit(source)
-            found[each] = None
-
-    visit(step)
+            found[waiting.pop()] = None
     return list(found)
