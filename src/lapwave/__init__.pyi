@@ -21,12 +21,15 @@ from .graph import NeighborSampler as NeighborSampler
 from .graph import graclus as graclus
 from .io.graph_data import read_graph as read_graph
 from .io.store import open_store as open_store
+from .io.table_data import read_tables as read_tables
 from .learn import GraphClassifier as GraphClassifier
 from .learn import GraphRegressor as GraphRegressor
 from .learn import LinkPredictor as LinkPredictor
 from .learn import NodeClassifier as NodeClassifier
 from .learn import NodeEmbedder as NodeEmbedder
 from .learn import NodeRegressor as NodeRegressor
+from .learn import TableClassifier as TableClassifier
+from .learn import TableRegressor as TableRegressor
 from .learn import load as load
 from .models.exporting import export as export
 from .spectral import fourier_basis as fourier_basis

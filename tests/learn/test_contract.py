@@ -3,7 +3,7 @@
 import itertools
 import json
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import lapwave as lw
-from lapwave.data.dataset import Cases, Dataset
+from lapwave.data.dataset import EDGE, Cases, Dataset, Relation, Rows
 from lapwave.learn import training
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.links import stages
@@ -50,6 +50,21 @@ class Case:
         return estimator.transform(self.graph, x) if self.kind is lw.NodeEmbedder else estimator.estimate(self.graph, x)
 
 
+class TableCase(Case):
+    """The nodes as one table, and the edges as another."""
+
+    def data(self, x, y):
+        relations = {EDGE: Relation(ends=np.stack(self.graph.edges()[:2]))}
+        nodes = Dataset.of(self.graph, x, cases=Cases(labels=y))
+        return replace(nodes, relations=relations, rows=Rows.in_order(pl.Series(nodes.ids)))
+
+    def fit(self, x=X, y=None, **options):
+        return self.make(**{"model": "sehgnn"} | options).fit(self.data(x, self.y if y is None else y))
+
+    def results(self, estimator, x=X):
+        return estimator.estimate(self.data(x, None))
+
+
 BY_GRAPH = ("train", "--target", "y", "--graph-id", "graph")
 CASES = [
     Case(lw.NodeClassifier, ONE, GROUP, ("train", "--target", "y")),
@@ -58,6 +73,8 @@ CASES = [
     Case(lw.GraphRegressor, MANY, AMOUNT[::3], BY_GRAPH),
     Case(lw.LinkPredictor, ONE, None, ("train", "--task", "link")),
     Case(lw.NodeEmbedder, ONE, None, ("embed",)),
+    TableCase(lw.TableClassifier, ONE, GROUP, ("train", "--target", "y", "--model", "sehgnn")),
+    TableCase(lw.TableRegressor, ONE, AMOUNT, ("train", "--target", "y", "--model", "sehgnn")),
 ]
 
 
@@ -90,6 +107,8 @@ def test_the_order_of_rows_changes_nothing(case, lapwave):
     nodes = X.with_columns(id=pl.format("n{}", pl.int_range(120)))
     source, target = (nodes["id"][ends.numpy()] for ends in case.graph.edges()[:2])
     edges = pl.DataFrame({"from": source, "to": target})
+    if isinstance(case, TableCase):
+        edges = edges.with_columns(sign=pl.int_range(len(edges)) % 3 - 1)
     if case.y is not None:
         nodes = nodes.with_columns(y=case.y.repeat(120 // len(case.y)))
     if case.graph is MANY:
@@ -250,7 +269,10 @@ def test_a_second_fit_that_fails_leaves_the_first(case, fitted, monkeypatch):
     estimator = pickle.loads(pickle.dumps(fitted))
     monkeypatch.setattr(training, "_run_epoch", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        estimator.fit(case.graph, X * 2, *([] if case.y is None else [case.y]))
+        if isinstance(case, TableCase):
+            estimator.fit(case.data(X * 2, case.y))
+        else:
+            estimator.fit(case.graph, X * 2, *([] if case.y is None else [case.y]))
     np.testing.assert_array_equal(case.results(estimator), case.results(fitted))
 
 

@@ -8,14 +8,19 @@ from typing import Annotated
 import typer
 
 from lapwave.cli.flags import Given
-from lapwave.cli.options import FILES, AsJson, Device
+from lapwave.cli.options import FILES, SEVERAL, AsJson, Device
 from lapwave.cli.output import say
 
 
 def explain(
     run: Annotated[Path, typer.Argument(help="The folder that lapwave train wrote.", metavar="RUN")],
-    node: Annotated[str, typer.Argument(help="The node's id.", metavar="NODE")],
-    data: Annotated[Given, FILES],
+    node: Annotated[
+        str,
+        typer.Argument(
+            help="The node's id. For a row: its id, or its keys and date with commas between.", metavar="NODE"
+        ),
+    ],
+    data: Annotated[Given, FILES, SEVERAL.without("schema")],
     label: Annotated[
         str | None, typer.Option(help="The class or label to explain. By default the predicted one.", metavar="NAME")
     ] = None,

@@ -4,11 +4,13 @@ import json
 from typing import Annotated
 
 from lapwave.cli.flags import Given
-from lapwave.cli.options import FILES, READING, TARGET, AsJson, Device
+from lapwave.cli.options import FILES, READING, SEVERAL, TARGET, AsJson, Device
 from lapwave.cli.output import say
 
 
-def inspect(data: Annotated[Given, FILES, TARGET, READING], device: Device = None, as_json: AsJson = False) -> None:
+def inspect(
+    data: Annotated[Given, FILES, SEVERAL, TARGET, READING], device: Device = None, as_json: AsJson = False
+) -> None:
     """Show how a graph is read, its size and shape, and whether neighbours are alike."""
     from lapwave.jobs.inspect import describe, find_facts
 

@@ -26,6 +26,13 @@ class FileOptions:
 
 
 @with_options
+class SeveralTableOptions:
+    tables: Any = flag("Tables that keys join: a folder, a workbook, or a SQLite or DuckDB file.", Path, "PATH")
+    labels: Any = flag("With --tables: the rows to predict, with a key, the target and any date.", Path, "FILE")
+    schema: Any = flag("With --tables: their keys and dates, as a run's schema.toml has them.", Path, "FILE")
+
+
+@with_options
 class TargetOptions:
     target: Any = flag("The column to predict; empty where unknown. Repeat it for several labels.", list[str], "COLUMN")
     target_type: Any = flag(
@@ -87,6 +94,7 @@ class LaterTableOptions:
 
 READING_PANEL = "Reading the tables"
 FILES = Flags(FileOptions)
+SEVERAL = Flags(SeveralTableOptions)
 TARGET = Flags(TargetOptions)
 WHOLE_GRAPHS = Flags(WholeGraphOptions, READING_PANEL)
 READING = Flags(GraphTableOptions, READING_PANEL)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lapwave.cli.flags import Flags, Given
-from lapwave.cli.options import FILES, LATER, READING, SETTLED, WHOLE_GRAPHS, Device, OutTable, flag
+from lapwave.cli.options import FILES, LATER, READING, SETTLED, SEVERAL, WHOLE_GRAPHS, Device, OutTable, flag
 from lapwave.cli.output import say
 from lapwave.learn.options import declare, with_options
 
@@ -20,7 +20,7 @@ class LinkQuestions:
 def predict(
     run: Annotated[Path, typer.Argument(help="The folder that lapwave train or embed wrote.", metavar="RUN")],
     out: OutTable,
-    data: Annotated[Given, FILES, READING.without(*SETTLED), WHOLE_GRAPHS, LATER],
+    data: Annotated[Given, FILES, SEVERAL.without("schema"), READING.without(*SETTLED), WHOLE_GRAPHS, LATER],
     questions: Annotated[Given, Flags(LinkQuestions)],
     device: Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file named by --out.")] = False,

@@ -10,7 +10,7 @@ import typer
 
 from lapwave.cli.arguments import typed
 from lapwave.cli.flags import Flags, Given
-from lapwave.cli.options import FILES, READING, RUN, TARGET, WHOLE_GRAPHS, AsJson
+from lapwave.cli.options import FILES, READING, RUN, SEVERAL, TARGET, WHOLE_GRAPHS, AsJson
 from lapwave.cli.output import say
 from lapwave.learn.options import NetworkOptions, SamplingOptions, SearchOptions, TrainingOptions
 
@@ -19,7 +19,7 @@ _NETWORK = [Flags(group, "The network") for group in (NetworkOptions, TrainingOp
 
 def train(
     out: Annotated[Path, typer.Option(help="The folder for the model and its predictions.", metavar="RUN")],
-    data: Annotated[Given, FILES, TARGET, READING, WHOLE_GRAPHS],
+    data: Annotated[Given, FILES, SEVERAL, TARGET, READING, WHOLE_GRAPHS],
     settings: Annotated[Given, Flags(SearchOptions), RUN, *_NETWORK],
     task: Annotated[
         Literal["node", "graph", "link"] | None,
@@ -28,7 +28,7 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in RUN.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train on an edge table and a node table, predict, and write a report."""
+    """Train on an edge table and a node table, or on several tables, predict, and write a report."""
     from lapwave.jobs.training import train_run
 
     settings["progress"] = sys.stderr.isatty()

@@ -93,7 +93,7 @@ class FeatureReader:
         yield from self._infer_all() if self.rules.columns is None else self._read_all(self.rules.columns)
         if self._gaps:
             places = listing(list(self._gaps)) if len(self._gaps) <= 8 else count(len(self._gaps), "column")
-            note(f"Imputed {count(sum(self._gaps.values()), 'missing cell')} in {places}.")
+            note(f"Imputed {count(sum(self._gaps.values()), 'missing cell')} in {places}.", topic="gaps")
 
     def _read_all(self, kinds: Mapping[str, str]) -> Iterator[tuple[str, pl.Series]]:
         columns = {name_key(column): column for column in self.table.columns}

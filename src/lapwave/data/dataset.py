@@ -16,12 +16,13 @@ from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
 from lapwave.notes import Note, collecting
 from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.table import Table
 
 # The name of the only kind of node, and of the only relation.
 NODE = "node"
 EDGE = "edge"
 
-Unit = Literal["node", "edge", "graph"]
+Unit = Literal["node", "edge", "graph", "row"]
 Arguments = ParamSpec("Arguments")
 
 
@@ -49,6 +50,8 @@ class Relation:
         ends: `(2, edges)` numbers in `Dataset.graph`, as they were listed; None if only that graph was kept.
         weights, columns, times, groups: a row for each of `ends`, so parallel edges stay apart. `lapwave.data.times`
             describes times.
+        key: the column in which each sender names at most one receiver, if the edges are a table's key.
+        table: the edges' rows as they were read, while a target is yet to be taken from them.
     """
 
     sender: str = NODE
@@ -58,16 +61,49 @@ class Relation:
     columns: pl.DataFrame | None = None
     times: np.ndarray | None = None
     groups: np.ndarray | None = None
+    key: str | None = None
+    table: Table | None = None
 
     @property
     def is_plain(self) -> bool:
         """Whether the graph says all that there is to say of these edges."""
         return self.sender == self.receiver and self.columns is None and self.times is None and self.groups is None
 
+    def take(self, edges: np.ndarray | None) -> "Relation":
+        """The relation with these of its rows, or all. Its ends are left as they are."""
+        if edges is None:
+            return self
+        parts = {name: getattr(self, name) for name in ("weights", "columns", "times", "groups")}
+        taken = {name: rows[edges] for name, rows in parts.items() if rows is not None}
+        return replace(self, table=None if self.table is None else self.table.take(edges), **taken)
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """What the cases are about, where they are the rows of a table.
+
+    Attributes:
+        keys: by column, a kind of node or a relation, and each case's place within it, or −1.
+        names: the columns by which the user knows the cases, in the order of `Dataset.rows`.
+        features: the further columns of a table of labels.
+        is_own_column: whether the target is a column of the rows that the one key names.
+        are_events: whether each label is part of a dated row, and so known to all later cases.
+        outcomes: the other columns of such a row that are known only after it.
+        delay: the time that passes until a label is known, in days or in the unit of times that are numbers.
+    """
+
+    keys: Mapping[str, tuple[str, np.ndarray]]
+    names: pl.DataFrame
+    features: pl.DataFrame | None = None
+    is_own_column: bool = False
+    are_events: bool = False
+    outcomes: Sequence[str] = ()
+    delay: float = 0.0
+
 
 @dataclass(frozen=True)
 class Cases:
-    """What is predicted: something of each node, edge or graph.
+    """What is predicted: something of each node, edge or graph, or of each row that has `subjects`.
 
     Attributes:
         labels: a row for each case, in any form that an estimator takes as `y`. Tables give classes as text or
@@ -87,6 +123,7 @@ class Cases:
     target: Sequence[str] = ()
     split_column: str | None = None
     group_column: str | None = None
+    subjects: Subjects | None = None
 
 
 class ReadIds(list[str]):

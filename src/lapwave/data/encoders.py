@@ -102,8 +102,8 @@ class Terms(Record):
     by_word: Annotated[bool, "by_word"]
 
     @classmethod
-    def fit(cls, cells: pl.Series) -> Self:
-        by_word = is_prose(cells)
+    def fit(cls, cells: pl.Series, by_word: bool | None = None) -> Self:
+        by_word = is_prose(cells) if by_word is None else by_word
         counts = _occurrences(cells, by_word).group_by("term").len().filter(pl.col("len") > 1)
         commonest = counts.sort("len", "term", descending=[True, False]).head(_MAX_TERMS)
         return cls(commonest["term"].sort().to_list(), by_word)
@@ -122,17 +122,17 @@ class Terms(Record):
 
 def is_prose(cells: pl.Series) -> bool:
     """Whether a column of text is better described by its words than by its whole values."""
-    distinct = _folded(cells).drop_nulls().unique()
+    distinct = folded(cells).drop_nulls().unique()
     several_words = distinct.str.contains(r"[\s,;|]|[\p{Han}\p{Hiragana}\p{Katakana}]{2}")
     return 5 * len(distinct) > cells.count() and len(distinct) > 20 and 2 * several_words.sum() > len(distinct)
 
 
-def _folded(cells: pl.Series) -> pl.Series:
+def folded(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.normalize("NFKC").str.to_lowercase().str.strip_chars(" .")
 
 
 def _occurrences(cells: pl.Series, by_word: bool) -> pl.DataFrame:
-    frame = _folded(cells).to_frame("term").with_row_index("row")
+    frame = folded(cells).to_frame("term").with_row_index("row")
     if by_word:
         frame = frame.with_columns(pl.col("term").str.extract_all(_WORD).list.unique()).explode("term")
     return frame.drop_nulls()

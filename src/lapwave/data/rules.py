@@ -35,6 +35,8 @@ class Rules(Record):
         kinds, node_kind: of the two ends, which may be one; and which of two the node table lists.
         node_time, edge_time: the columns that date each table's rows.
         edge_columns, edge_profiles: as `columns` and `profiles`, for the edge table.
+        schema, table_rules: for several tables, their keys and dates, and the state of each one's own rules.
+        target, target_type, is_of_edges: where cases are rows, the target's columns, and whether the edges have them.
     """
 
     directed: Annotated[bool, "directed"] = False
@@ -64,6 +66,11 @@ class Rules(Record):
     edge_time: Annotated[str | None, "edge_time"] = None
     edge_columns: Annotated[Names | None, "edge_columns"] = None
     edge_profiles: Annotated[Profiles, "edge_profiles"] = field(default_factory=dict)
+    schema: Annotated[Mapping[str, Any] | None, "schema"] = None
+    table_rules: Annotated[Mapping[str, Mapping[str, Any]], "table_rules"] = field(default_factory=dict)
+    target: Annotated[Sequence[str], "target"] = ()
+    target_type: Annotated[str | None, "target_type"] = None
+    is_of_edges: Annotated[bool, "is_of_edges"] = False
 
     @property
     def settled(self) -> bool:
@@ -79,6 +86,8 @@ class Rules(Record):
 
     def _checked_scales(self, scales: Mapping[str, float]) -> dict[str, float]:
         kinds = [*(self.columns or {}).items(), *(self.graph_columns or {}).items()]
+        kinds += [*(self.edge_columns or {}).items()]
+        kinds += [item for rules in self.table_rules.values() for item in (rules["columns"] or {}).items()]
         numbers = [key for key, kind in kinds if kind == "number"] + [*self.value_profiles, *self.target_profiles]
         for name, factor in scales.items():
             if name_key(name) not in numbers:

@@ -20,7 +20,7 @@ from lapwave.io.counts import Counts, describe_graph
 from lapwave.io.dating import dated_by, named_times, node_dates, with_date_order
 from lapwave.io.edges.edge_list import EdgeList, number_edges, read_edges
 from lapwave.io.edges.kinds import ONE_KIND, described_kind, find_kinds, spelt_kinds
-from lapwave.io.edges.relation import at_edges, read_relation
+from lapwave.io.edges.relation import read_relation
 from lapwave.io.nodes.sparse_features import check_features_file, sparse_features
 from lapwave.io.nodes.targets import read_target
 from lapwave.io.opened_tables import OpenedTables, open_tables
@@ -51,10 +51,10 @@ class Roles:
 
 
 @noted
-def read_graph_tables(source: Source, unit: Unit = "node") -> Dataset:
+def read_graph_tables(source: Source, unit: Unit = "node", tables: OpenedTables | None = None) -> Dataset:
     """Read and join the tables: by open rules for training, or by a run's settled rules for prediction."""
     check_features_file(source)
-    tables = open_tables(source)
+    tables = tables or open_tables(source)
     source = with_named_times(source, tables)
     data = _edges_alone(tables, source, unit) if tables.nodes is None else _joined(tables, source, unit)
     ends = data.relations[EDGE].ends
@@ -116,7 +116,7 @@ def _joined(tables: OpenedTables, source: Source, unit: Unit) -> Dataset:
         if unit == "edge":  # Links and vectors are for both kinds.
             user_rows = Rows.in_order(_all_ids(by_kind))
         rules = replace(rules, node_kind=kind)
-    relation = replace(at_edges(relation, kept), sender=kinds[0], receiver=kinds[1], ends=ends)
+    relation = replace(relation.take(kept), sender=kinds[0], receiver=kinds[1], ends=ends)
     return _dataset(by_kind, relation, cases_at(cases, rows), user_rows, roles.settled(rules))
 
 
@@ -152,8 +152,9 @@ def _edges_alone(tables: OpenedTables, source: Source, unit: Unit) -> Dataset:
 def _relation(edges: EdgeList, source: Source, unit: Unit, group: str | None) -> tuple[Relation, Rules]:
     column = edges.table.require(group, "the group") if group else None
     # Links, vectors and whole graphs are learnt without the edges' columns.
-    with_columns = unit == "node" or bool(source.target)
-    return read_relation(edges, source.rules, column, finds_time=not source.time, with_columns=with_columns)
+    with_columns = unit in ("node", "row") or bool(source.target)
+    relation, rules = read_relation(edges, source.rules, column, finds_time=not source.time, with_columns=with_columns)
+    return relation if unit == "row" else replace(relation, table=None), rules
 
 
 def _all_ids(kinds: Mapping[str, Nodes]) -> pl.Series:

@@ -13,7 +13,6 @@ from lapwave.data.rules import Rules
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import EdgeList, read_edges
 from lapwave.io.edges.edge_tables import read_edge_table
-from lapwave.io.edges.relation import at_edges
 from lapwave.notes import collecting, note
 from lapwave.tables.ids import locate, number_ids
 from lapwave.wording import count
@@ -70,7 +69,7 @@ def with_known_kinds(data: Dataset, inputs: Inputs) -> Dataset:
     numbers[is_sender] = of_senders
     numbers[~is_sender] = len(senders) + of_receivers
     ends = numbers[np.where(is_reversed, [target, source], [source, target])[:, ~is_stray]]
-    relation = replace(at_edges(relation, np.flatnonzero(~is_stray)), ends=ends)
+    relation = replace(relation.take(np.flatnonzero(~is_stray)), ends=ends)
     ids = pl.concat([senders, receivers]).alias(ids.name)
     graph = Graph.from_edges(ends[0], ends[1], relation.weights, len(ids), data.graph.directed)
     nodes = {sender: Nodes(senders), receiver: Nodes(receivers)}

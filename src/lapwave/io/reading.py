@@ -10,7 +10,10 @@ from lapwave.data.dataset import Dataset, Unit, noted
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.counts import count_edges
+from lapwave.io.database.edge_cases import has_edge_target, open_with_any_edge_target, read_edge_cases
+from lapwave.io.database.reading import read_database
 from lapwave.io.datasets import load_dataset, load_graphs
+from lapwave.io.datasets.hgb import is_hgb, read_hgb
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.predictions import input_files
 from lapwave.io.source import Files, Source
@@ -31,10 +34,17 @@ def read(source: Source, unit: Unit = "node") -> Dataset:
         data = read_whole_graphs(source) if source.files else _public_graphs(str(source.dataset))
         _describe_graphs(data.graph)
         return data
+    if source.several:
+        return read_database(source.with_learnt_target())
+    if source.files is None and is_hgb(str(source.dataset)):
+        return read_hgb(str(source.dataset))
     if source.files is None:
         return _store(source) if is_store(str(source.dataset)) else _public_nodes(str(source.dataset))
     _check_size(source.files)
-    data = read_graph_tables(source, unit)
+    tables = open_with_any_edge_target(source) if unit != "edge" else None
+    if tables and has_edge_target(tables, source):
+        return read_edge_cases(tables, source.with_learnt_target())
+    data = read_graph_tables(source, "node" if unit == "row" else unit, tables)
     # Edges with nothing of their own are all in the graph, and their list would only take memory.
     plain = {name: replace(each, ends=None, weights=None) for name, each in data.relations.items() if each.is_plain}
     return replace(data, relations={**data.relations, **plain})

@@ -15,6 +15,7 @@ from lapwave.io.edges.kinds import checked_kinds
 from lapwave.io.sheets import find_sheets
 from lapwave.tables.formats.typed import typed_table
 from lapwave.tables.frames import as_polars
+from lapwave.tables.readers import is_there, read_table
 from lapwave.tables.table import Table
 
 ROLES = ("edges", "nodes", "features")
@@ -59,8 +60,37 @@ class Files:
 
 
 @dataclass(frozen=True)
+class Several:
+    """Where several tables are, with any table of `labels` and any `schema`, as a file or as its contents."""
+
+    tables: Path | Mapping[str, Table]
+    labels: Path | Table | None = None
+    schema: Path | Mapping[str, Any] | None = None
+    encoding: str | None = None
+
+    @classmethod
+    def of(cls, tables: Any, labels: Any, schema: Any, encoding: str | None) -> Self:
+        if isinstance(tables, Mapping):
+            tables = {str(name): _as_table(table, str(name), encoding) for name, table in tables.items()}
+        elif isinstance(tables, str | os.PathLike):
+            tables = Path(tables)
+        else:
+            raise InputError(f"`tables` must be a path or a dict of frames by name, but is a {type(tables).__name__}.")
+        schema = Path(schema) if isinstance(schema, str | os.PathLike) else schema
+        return cls(tables, None if labels is None else _path_or_table(labels, "labels"), schema, encoding)
+
+    def state(self) -> dict[str, Any]:
+        """Labels that are no file are one of the tables, and go by its name."""
+        paths = {"tables": self.tables, "labels": self.labels}
+        found = {role: path for role, path in paths.items() if isinstance(path, Path)}
+        return {role: str(path.absolute() if is_there(path) else path) for role, path in found.items()} | {
+            "encoding": self.encoding
+        }
+
+
+@dataclass(frozen=True)
 class Source:
-    """Either `files` or a `dataset`, which is a store or a public set, and what to read there.
+    """The `files` of a graph, `several` tables, or a `dataset` (a store or a public set), and what to read there.
 
     Attributes:
         rules: open ones for training, or a saved run's.
@@ -81,6 +111,7 @@ class Source:
     needs_target: bool = True
     time: Sequence[str] = ()
     group: str | None = None
+    several: Several | None = None
 
     @classmethod
     def of(
@@ -90,6 +121,9 @@ class Source:
         features: Any = None,
         *,
         dataset: str | None = None,
+        tables: Any = None,
+        labels: Any = None,
+        schema: Any = None,
         target: str | Sequence[str] | None = None,
         target_type: str | None = None,
         split: str | None = None,
@@ -127,7 +161,12 @@ class Source:
         }
         changes = {name: value for name, value in given.items() if value is not None}
         files = None
-        if dataset is None:
+        several = None
+        if tables is not None:
+            several = Several.of(
+                tables, labels, schema, encoding.get("edges") if isinstance(encoding, Mapping) else encoding
+            )
+        elif dataset is None:
             files = Files(
                 _path_or_table(edges, "edges"),
                 None if nodes is None else _path_or_table(nodes, "nodes"),
@@ -138,16 +177,20 @@ class Source:
             ).with_sheets()
         changed = Rules.from_state(rules or {}).changed(changes)
         source = cls(files, changed, dataset, _names(target), target_type, split, _names(ignore), graph_id, graphs)
-        return replace(source, time=_names(time), group=group)
+        return replace(source, time=_names(time), group=group, several=several)
 
     @property
     def named(self) -> list[str]:
         """The columns of the target and the split."""
         return [*self.target, *filter(None, [self.split])]
 
-    def with_any_labels(self, target: Sequence[str], target_type: str) -> Self:
+    def with_any_labels(self, target: Sequence[str], target_type: str | None) -> Self:
         """For later tables, which give their labels too if they have columns with the names of a run's `target`."""
-        return replace(self, target=target, target_type=target_type, needs_target=False) if self.files else self
+        return replace(self, target=target, target_type=target_type, needs_target=False) if not self.dataset else self
+
+    def with_learnt_target(self) -> Self:
+        """Where cases are rows, a run's rules know their target."""
+        return self.with_any_labels(self.rules.target, self.rules.target_type) if self.rules.settled else self
 
     def state(self, data: Dataset) -> dict[str, Any]:
         """Where the `data` lie, for a saved run. The target goes by its columns' names, however the user gave it."""
@@ -155,6 +198,7 @@ class Source:
         return {
             "files": self.files and self.files.state(),
             "dataset": str(Path(str(self.dataset)).absolute()) if is_path else self.dataset,
+            "several": self.several and self.several.state(),
             "target": list(data.cases.target),
             "target_type": data.cases.target_type,
         }
@@ -167,6 +211,10 @@ class Source:
 
 def _names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
+
+
+def _as_table(value: Any, name: str, encoding: str | None) -> Table:
+    return read_table(_path_or_table(value, name), encoding)
 
 
 def _path_or_table(value: Any, role: str) -> Path | Table:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 _JOBS = {
     ("node", "node_classification", "node_regression"): "nodes:NodeJob",
     ("graph", "graph_classification", "graph_regression"): "graphs:GraphJob",
+    ("table", "table_classification", "table_regression"): "tables:TableJob",
     ("link", "link_prediction"): "links:LinkJob",
     ("node_embedding",): "embeddings:EmbeddingJob",
 }

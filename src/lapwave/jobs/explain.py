@@ -12,11 +12,15 @@ from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.predictions import PREDICTIONS_FILE
 from lapwave.io.source import ROLES, Source
-from lapwave.jobs.nodes import NodeJob
+from lapwave.jobs import job_for
+from lapwave.jobs.explain_rows import explain_named_row, row_tables
 from lapwave.jobs.sources import later_source
 from lapwave.learn import load
+from lapwave.learn.estimator import Estimator
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation
+from lapwave.learn.tables.estimators import TableEstimator
+from lapwave.learn.tables.explanation import RowExplanation
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import is_there
 from lapwave.wording import count
@@ -24,19 +28,22 @@ from lapwave.wording import count
 
 def explain_run(
     run: Path, node: str, given: Mapping[str, Any], device: str | None, **options: Any
-) -> tuple[Explanation, list[str]]:
+) -> tuple[Explanation | RowExplanation, list[str]]:
     """The explanation and any warnings. `given` holds a data set, or tables by role, in place of those of training."""
     estimator = load(run, device=device)
-    if not isinstance(estimator, NodeEstimator):
-        raise InputError(f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes can be explained.")
+    if not isinstance(estimator, NodeEstimator | TableEstimator):
+        raise InputError(
+            f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes and rows can be explained."
+        )
     source = later_source(_with_trained(given, estimator, run), estimator, run)
-    job = NodeJob.later(source, estimator)
+    job = job_for(estimator.task).later(source, estimator)
     data = job.data
-    key = id_keys(pl.Series([node.strip()]))[0]
+    if isinstance(estimator, TableEstimator):
+        return explain_named_row(estimator, data, node, **options), []
     explanation = estimator.explain(
         data.graph,
         data.features,
-        f"{data.rules.node_kind}:{key}" if data.kinds and data.rules else key,
+        id_keys(pl.Series([node.strip()]))[0],
         y=data.cases.labels,
         times=data.cases.times,
         ids=data.ids,
@@ -52,8 +59,13 @@ def explain_run(
     return explanation, warnings
 
 
-def _with_trained(given: Mapping[str, Any], estimator: NodeEstimator, run: Path) -> Mapping[str, Any]:
+def _with_trained(given: Mapping[str, Any], estimator: Estimator, run: Path) -> Mapping[str, Any]:
     """The options that name the data of training, but for those that are `given`."""
+    if estimator.tables_ and estimator.tables_.get("schema"):
+        several = (estimator.source_ or {}).get("several") or {}
+        places = {role: Path(several[role]) for role in ("tables", "labels") if role in several}
+        encoding = {"encoding": several["encoding"]} if several.get("encoding") else {}
+        return {**places, **encoding, **given}
     trained = Source.from_state(estimator.source_, Rules()) if estimator.source_ else Source()
     files = trained.files
     if trained.dataset and not given:
@@ -80,29 +92,35 @@ def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
     return old.shape != new.shape or not np.allclose(old, new, rtol=1e-4, atol=1e-3 * new.std())
 
 
-def describe(explanation: Explanation) -> Iterator[str]:
+def describe(explanation: Explanation | RowExplanation) -> Iterator[str]:
     """The explanation as lines of text."""
     is_quantity = explanation.explained is None
     name = _written(explanation.explained)
     value = _written if is_quantity else "{:.1%}".format
     known = "" if explanation.label is None else f" Its known label is {_written(explanation.label)}."
     chance = "" if is_quantity else f" The probability of {name} is {value(explanation.value)}."
-    yield f"Node {explanation.node}: predicted {_written(explanation.prediction)}.{chance}{known}"
+    case = f"Node {explanation.node}" if isinstance(explanation, Explanation) else f"Row {explanation.row}"
+    gone = "taken away" if isinstance(explanation, Explanation) else "as usual"
+    yield f"{case}: predicted {_written(explanation.prediction)}.{chance}{known}"
     if is_quantity:
-        yield "An effect is what a thing adds to the prediction; 'without' is the prediction once it is taken away."
+        yield f"An effect is what a thing adds to the prediction; 'without' is the prediction once it is {gone}."
     else:
-        yield f"An effect above 0 speaks for {name}, in log-odds; 'without' is the probability once it is taken away."
+        yield f"An effect above 0 speaks for {name}, in log-odds; 'without' is the probability once it is {gone}."
 
     def table(title: str, header: Sequence[str], rows: list[tuple[str, str, Any]]) -> Iterator[str]:
         yield ""
         yield title if rows else f"{title} none has an effect."
         width = max((len(row[0]) for row in [header, *rows]), default=0)
         if rows:
-            yield f"  {'effect':>10}  {'without':>10}  {header[0]:{width}}  {header[1]}"
+            yield f"  {'effect':>10}  {'without':>10}  {header[0]:{width}}  {header[1]}".rstrip()
         for first, second, finding in rows:
             effect = f"{finding.effect:+.4g}" if is_quantity else f"{finding.effect:+.3f}"
             yield f"  {effect:>10}  {value(finding.without):>10}  {first:{width}}  {second}".rstrip()
 
+    if isinstance(explanation, RowExplanation):
+        for parts in row_tables(explanation):
+            yield from table(*parts)
+        return
     own = [(cause.column, cause.value, cause) for cause in explanation.columns]
     yield from table("Its own columns:", ["column", "value"], own)
     if not explanation.degree:

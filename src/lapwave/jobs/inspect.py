@@ -13,6 +13,7 @@ from lapwave.devices import stay_on_cpu
 from lapwave.graph import Graph
 from lapwave.io.datasets.node_dataset import Masks
 from lapwave.io.reading import read
+from lapwave.jobs.inspect_tables import describe_tables, find_table_facts
 from lapwave.jobs.sources import source_of
 from lapwave.signal.homophily import assortativity, homophily, neighbors_of
 from lapwave.wording import count
@@ -35,6 +36,8 @@ def find_facts(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
     unused = stay_on_cpu("inspect", device)
     data = read(source_of(given))
     cases = data.cases
+    if cases.subjects or (data.rules and data.rules.schema):
+        return find_table_facts(data)
     target = None if cases.labels is None else _target_facts(data.graph, cases)
     return {
         "notes": [*(str(note) for note in data.notes if note.topic != "graph"), *unused],
@@ -133,6 +136,9 @@ def _defined(value: Any) -> float | None:
 
 def describe(facts: Mapping[str, Any]) -> Iterator[str]:
     """The result of `find_facts`, as lines for a person."""
+    if "tables" in facts:
+        yield from describe_tables(facts)
+        return
     graph = facts["graph"]
     largest = graph["largest_component"] / graph["nodes"]
     rows = {

@@ -86,6 +86,10 @@ class Job(ABC):
         """The task's own part of the report."""
         return ()
 
+    def files(self) -> Mapping[str, bytes]:
+        """Further files for the run's folder, by name."""
+        return {}
+
     def describe(self) -> Iterable[str]:
         """What to say after training, before the scores."""
         return ()

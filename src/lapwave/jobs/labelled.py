@@ -23,7 +23,7 @@ class LabelledJob(Job):
 
     @classmethod
     def read(cls, source: Source) -> Dataset:
-        if source.files and not source.target and not source.rules.settled:
+        if not source.dataset and not source.target and not source.rules.settled:
             raise InputError("Name the column to predict with --target.")
         return super().read(source)
 

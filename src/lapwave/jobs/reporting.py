@@ -30,7 +30,7 @@ def report_page(job: Job, source: Source, command: Sequence[str], next_command: 
     commands = [("Command", shlex.join(["lapwave", *command]))] if command else []
     commands.append(("Next step: predict on new data", next_command))
     opening = [Section("This run", facts=facts, commands=commands)]
-    columns = _column_sections(job.data.rules, cases, source) if job.data.rules else []
+    columns = _column_sections(job.data.rules, cases, source) if job.data.rules and not source.several else []
     # The page has a row for each column, in place of the terminal's lists.
     notes = [str(note) for note in job.data.notes if note.topic != "columns"]
     try:
@@ -81,6 +81,8 @@ def predict_command(source: Source, out: Path) -> str:
     inputs: dict[str, object] = {"dataset": source.dataset}
     if files := source.files:
         inputs = {"edges": files.edges, "nodes": files.nodes, "features": files.features, "graphs": source.graphs}
+    if several := source.several:
+        inputs = {"tables": several.tables, "labels": several.labels}
     options = [word for name, path in inputs.items() if path for word in (f"--{name}", str(path))]
     return shlex.join(["lapwave", "predict", str(out), *options, "--out", "new-predictions.csv"])
 

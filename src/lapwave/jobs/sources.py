@@ -12,6 +12,11 @@ from lapwave.storage.stores import is_store
 if TYPE_CHECKING:
     from lapwave.learn.estimator import Estimator
 
+_FOR_SEVERAL = (
+    *("tables", "labels", "schema", "target", "target_type", "split", "time", "group"),
+    *("ignore", "decimal", "dates", "as_given", "encoding", "scale"),
+)
+
 
 def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) -> Source:
     """Tables or a data set, by the arguments of `Source.of`."""
@@ -20,20 +25,29 @@ def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) 
         allowed = {"dataset", "target", "split"} if is_store(given["dataset"]) else {"dataset"}
         if given.keys() - allowed:
             raise InputError("--dataset brings its own graph, features and labels. Leave out the options for tables.")
+    elif "tables" in given:
+        if foreign := [name for name in given if name not in _FOR_SEVERAL]:
+            raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to --tables. Leave it out.")
     elif "edges" not in given:
-        raise InputError("Name the tables with --edges and any --nodes, or a public data set with --dataset.")
+        raise InputError(
+            "Name the tables with --edges and any --nodes, or with --tables, or a public data set with --dataset."
+        )
+    elif "labels" in given or "schema" in given:
+        raise InputError("--labels and --schema go with --tables. With --edges, the labels are a column of --nodes.")
     return Source.of(**given, rules=rules)
 
 
 def later_source(given: Mapping[str, Any], estimator: "Estimator", run: Path) -> Source:
     """Data for a saved run. Tables are read as the run's were, but for what is `given`."""
-    if "dataset" in given or "edges" not in given:
+    if "dataset" in given or not given.keys() & {"edges", "tables"}:
         return source_of(given)
     if estimator.tables_ is None:
         raise InputError(
             f"{run} was not trained on tables, so it has no rules for reading them. "
             "Use --dataset, or lapwave.load in Python."
         )
+    if (role := "tables" if estimator.tables_.get("schema") else "edges") not in given:
+        raise InputError(f"{run} was trained on --{role}. Name the new data in the same way.")
     with understanding(run):
         return source_of(given, estimator.tables_)
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lapwave.data.dataset import EDGE, Dataset
+from lapwave.data.subjects import has_rich_edges, with_subjects
 from lapwave.errors import InputError
 from lapwave.io.datasets import holds_graphs
 from lapwave.io.predictions import PREDICTIONS_FILE, input_files
@@ -15,6 +17,8 @@ from lapwave.jobs.sources import named_files, source_of
 from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
 from lapwave.learn.distributed import cooperating, place_in
 from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.options import NetworkOptions, SamplingOptions, declarations
+from lapwave.learn.recipes import RECIPES
 from lapwave.storage.runs import RUN
 from lapwave.tables.writing import in_pieces
 
@@ -34,11 +38,11 @@ def train_run(
     """
     source = source_of(given)
     task = task or _task_of(source)
+    if task != "node" and source.several:
+        raise InputError(f"With --tables, the target is a column. Leave out --task {task}.")
     kind = job_for(task)
     kind.check_options(given)
     checkpoint = out / CHECKPOINT_FOLDER
-    if kind.takes_samples:
-        settings = {**settings, "checkpoint": checkpoint}
     with cooperating(settings.get("device")) as group:
         if group and not kind.takes_samples:
             raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
@@ -46,6 +50,11 @@ def train_run(
             inputs = input_files(named_files(given).values(), source.dataset)
             RUN.check_destination(out, overwrite, [PREDICTIONS_FILE, REPORT_FILE], inputs)
         data = kind.read(source)
+        if task == "node" and needs_paths(data, settings, is_shared=bool(group)):
+            kind = job_for("table")
+            data = with_subjects(data)
+        if kind.takes_samples:
+            settings = {**settings, "checkpoint": checkpoint}
         notes = list(map(str, data.notes))
         if is_first:
             say(*notes)
@@ -57,9 +66,8 @@ def train_run(
 
     next_command = predict_command(source, out)
     page = report_page(job, source, command, next_command)
-    job.estimator.save(
-        out, overwrite=overwrite, reports={PREDICTIONS_FILE: in_pieces(job.predict()), REPORT_FILE: page}
-    )
+    reports = {PREDICTIONS_FILE: in_pieces(job.predict()), REPORT_FILE: page, **job.files()}
+    job.estimator.save(out, overwrite=overwrite, reports=reports)
     summary: Summary = job.estimator.summary_
     # A run on the whole graph wrote no checkpoint, so one that is there belongs to another training.
     if summary["sampling"] and not summary["interrupted"]:
@@ -71,6 +79,17 @@ def train_run(
     say(f"Saved the run in {out}. Predictions: {out / PREDICTIONS_FILE}. Report: {out / REPORT_FILE}")
     say(f"To predict on new data, put its files in: {next_command}")
     return {**summary, "run": str(out), "notes": notes}
+
+
+def needs_paths(data: Dataset, settings: Mapping[str, Any], is_shared: bool) -> bool:
+    """Whether the data are more than a plain graph. Whoever asks for its networks, or for samples, gets those."""
+    if data.cases.subjects is not None:
+        if is_shared:
+            raise InputError("Only a plain graph's nodes are shared among processes. Run this without torchrun.")
+        return True
+    of_plain_graphs = {*declarations(NetworkOptions), *declarations(SamplingOptions), "learning_rate"}
+    is_asked = is_shared or settings.keys() & of_plain_graphs or settings.get("model", "auto") in RECIPES
+    return not is_asked and EDGE in data.relations and has_rich_edges(data)
 
 
 def _task_of(source: Source) -> str:

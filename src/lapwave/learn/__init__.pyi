@@ -6,3 +6,5 @@ from .links.splits import split_edges as split_edges
 from .loading import load as load
 from .nodes.estimators import NodeClassifier as NodeClassifier
 from .nodes.estimators import NodeRegressor as NodeRegressor
+from .tables.estimators import TableClassifier as TableClassifier
+from .tables.estimators import TableRegressor as TableRegressor

@@ -17,6 +17,8 @@ _ESTIMATORS = {
     "node_regression": "NodeRegressor",
     "graph_classification": "GraphClassifier",
     "graph_regression": "GraphRegressor",
+    "table_classification": "TableClassifier",
+    "table_regression": "TableRegressor",
     "link_prediction": "LinkPredictor",
     "node_embedding": "NodeEmbedder",
 }

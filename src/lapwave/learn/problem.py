@@ -54,11 +54,16 @@ Inputs = TypeVar("Inputs", bound=CaseInputs, covariant=True)
 
 @dataclass(frozen=True)
 class Problem(Generic[Inputs]):
-    """`truth` is blank outside the training and validation cases."""
+    """`truth` is blank outside the training and validation cases.
+
+    If it `refits`, a candidate that has been tuned learns again, from the validation cases too. Its outputs for those
+    cases remain the ones from before.
+    """
 
     inputs: Inputs
     truth: np.ndarray
     split: Split
+    refits: bool = False
 
     @staticmethod
     def of(inputs: Any, truth: np.ndarray, split: Split) -> "Problem[Any]":
@@ -109,6 +114,8 @@ class Problem(Generic[Inputs]):
         outputs = outputs[: len(self._expected)]
         if not outputs.isfinite().all():
             return torch.full((len(outputs),), math.inf), 1.0
+        if self.refits:  # A temperature would make up for what the fit that follows no longer lacks.
+            temperatures = (1.0,)
         groups = outputs.new_tensor(temperatures)[:, None, None].split(1 + _CELLS_AT_ONCE // outputs.numel())
         scores = torch.cat([self.residuals(self.target.activate(outputs / each)).square().sum(2) for each in groups])
         # n cases can vouch for no less than one mistake among them, which is a total of 2 / n.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Solution(NamedTuple):
 def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution:
     """Fit a model, and enter in the `summary` how it came about and how good it is."""
     deadline = _deadline_after(options.time_limit)
-    problem = Problem.of(task.inputs, task.truth, task.split)
+    problem = replace(Problem.of(task.inputs, task.truth, task.split), refits=task.refits)
     plan = task.plan(problem)
     members = search(plan, problem, options.time_limit, deadline)
 
@@ -56,7 +57,8 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
         ensemble = combine(competing, problem)
     else:
         ensemble = Ensemble([members[0].predictor], Blend([1.0], [1.0]))
-    predictions = problem.inputs.predict(ensemble)
+    final = problem.inputs.predict(ensemble)
+    predictions = _before_refitting(final, competing, ensemble, problem) if task.refits else final
     target = problem.target.tuned(predictions[task.split.validation], task.truth[task.split.validation])
 
     baselines: dict[str, np.ndarray] = {}
@@ -77,7 +79,7 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
         with _skipped_on_ctrl_c():
             task.probe(summary, _weightiest(competing, ensemble), target, deadline)
     histories = {name: member.history for name, member in zip(distinct_names(competing), competing, strict=True)}
-    return Solution(ensemble, predictions, target, histories)
+    return Solution(ensemble, final, target, histories)
 
 
 def _weightiest(members: Sequence[Member], ensemble: Ensemble) -> list[Candidate]:
@@ -93,6 +95,19 @@ def _deadline_after(time_limit: float | None) -> float:
     # torch loads its compiler with the first optimiser, which takes seconds.
     torch.optim.SGD([torch.zeros(1)])
     return working_time() + time_limit
+
+
+@torch.no_grad()
+def _before_refitting(
+    predictions: np.ndarray, members: Sequence[Member], ensemble: Ensemble, problem: Problem[Any]
+) -> np.ndarray:
+    """The predictions, with those for the validation cases from before they were learnt from."""
+    validation = problem.split.validation
+    outputs = {id(member.predictor): member.outputs[: len(validation)] for member in members}
+    blended = ensemble.blend.apply(lambda place: outputs[id(ensemble.networks[place])], problem.inputs)
+    fair = predictions.copy()
+    fair[validation] = blended.numpy(force=True)
+    return fair
 
 
 @contextmanager

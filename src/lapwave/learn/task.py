@@ -31,6 +31,8 @@ class Task(ABC, Generic[Inputs]):
     edge_free_baseline: ClassVar[str | None] = None
     # Whether the validation cases are a fair sample of those to come, so that a blend can be calibrated on them.
     is_fair_sample: ClassVar[bool] = True
+    # Whether the validation cases are learnt from in the end: see `Problem`.
+    refits: ClassVar[bool] = False
 
     # Whether a baseline may be part of the model.
     takes_stand_ins: bool = True

@@ -1,3 +1,4 @@
 from . import graphs as graphs
 from . import links as links
 from . import nodes as nodes
+from . import tables as tables

@@ -38,6 +38,7 @@ def headline(summary: Summary) -> dict[str, str]:
 def _cases(summary: Summary, part: str) -> str:
     """How many cases the score rests on."""
     counted = {"nodes": summary["nodes"], "graphs": summary["graphs"], "hidden links": summary["edges"]}
+    counted["rows"] = summary["rows"]
     sizes = [f"on {parts[part]:,} {noun}" for noun, parts in counted.items() if parts]
     if rare := summary["rare_class"]:
         sizes.append(f"{rare['cases']:,} of them {str(rare['name'])!r}")
@@ -46,6 +47,8 @@ def _cases(summary: Summary, part: str) -> str:
 
 def _verdict_terms(summary: Summary) -> str:
     baselines = summary["baselines"]
+    if NO_GRAPH in baselines and summary["rows"]:
+        return "“The graph” is all that the keys lead to. Without it, a model has only the target's own table."
     if NO_GRAPH in baselines:
         return "Nodes are the things in your data, and the graph is the links between them."
     if NO_EDGES in baselines:

@@ -59,6 +59,12 @@ def canonical_order(keys: pl.Series) -> np.ndarray:
     return keys.to_frame("key").select(pl.arg_sort_by(key.str.len_bytes(), key)).to_series().to_numpy()
 
 
+def row_order(columns: Iterable[pl.Series]) -> np.ndarray:
+    """Sort rows by these columns. Equal rows keep their order."""
+    frame = pl.DataFrame({str(place): cells for place, cells in enumerate(columns)})
+    return frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy()
+
+
 def number_ids(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct keys of `ids` in canonical order, and the position of each id among them."""
     spellings, codes = _factorize(ids.cast(pl.String))

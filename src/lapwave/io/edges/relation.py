@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-import polars as pl
-
 from lapwave.data.column_types import edge_features
 from lapwave.data.dataset import Relation
 from lapwave.data.rules import Rules
@@ -35,16 +32,5 @@ def read_relation(
             frame, rules = edge_features(table, others, rules)
         columns = frame if frame.width else None
     relation = Relation(columns=columns, times=times, groups=group_numbers(table[group]) if group else None)
-    if edges.rows is not None:
-        relation = at_edges(relation, edges.rows)
+    relation = replace(relation, table=table).take(edges.rows)
     return replace(relation, weights=edges.weights), rules
-
-
-def at_edges(relation: Relation, edges: np.ndarray | None) -> Relation:
-    """The relation with these of its rows, or all. Its ends are left as they are."""
-    if edges is None:
-        return relation
-    parts: dict[str, np.ndarray | pl.DataFrame | None] = {
-        name: getattr(relation, name) for name in ("weights", "columns", "times", "groups")
-    }
-    return replace(relation, **{name: rows[edges] for name, rows in parts.items() if rows is not None})  # type: ignore[arg-type]

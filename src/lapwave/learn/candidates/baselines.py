@@ -1,6 +1,6 @@
 """The usual models for a table as candidates: a constant, a linear model and boosted trees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,10 +24,11 @@ MOST_BOOSTED_OUTPUTS = 200
 
 
 class Columns(NamedTuple):
-    """A row for each case, and the stages that make such rows from a network's inputs."""
+    """A row for each case, and the stages that make such rows from a network's `inputs`, by default the features."""
 
     rows: Features
     stages: Sequence[Stage] = ()
+    inputs: Mapping[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,14 @@ class Constant(Candidate):
 
     width: int
     stages: Sequence[Stage] = ()
+    inputs: Mapping[str, int] | None = None
     name = "constant"
     sees_edges = False
 
     def fit(self, problem: Problem[Any], deadline: float) -> Member:
         bias = problem.target.outputs(torch.from_numpy(problem.prior)).float()
-        network = NamedNetwork.of_stages([*self.stages, Affine(weight=torch.zeros(self.width, len(bias)), bias=bias)])
+        affine = Affine(weight=torch.zeros(self.width, len(bias)), bias=bias)
+        network = NamedNetwork.of_stages([*self.stages, affine], self.inputs)
         return Member(self, network, bias.to(problem.inputs.device).expand(len(problem.held_out), -1))
 
 
@@ -54,18 +57,19 @@ class TableModel(Candidate):
     seed: int
     name: str = ""
     sees_edges: bool = False
+    most_training: int = _MOST_TRAINING
 
     def fit(self, problem: Problem[Any], deadline: float) -> Member:
         rng = np.random.default_rng(self.seed)
         split = problem.split
-        cases = np.concatenate([_at_most(split.train, _MOST_TRAINING, rng), problem.held_out])
+        cases = np.concatenate([_at_most(split.train, self.most_training, rng), problem.held_out])
         first_held_out = len(cases) - len(problem.held_out)
         train, validation, test = np.split(np.arange(len(cases)), [first_held_out, len(cases) - len(split.test)])
         parts = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test)
         columns = self.columns()
-        rows = tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, self.seed)
+        rows = tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, self.seed, problem.refits)
         fit = self.method(columns.rows[cases], rows)
-        network = NamedNetwork.of_stages([*columns.stages, fit.stage])
+        network = NamedNetwork.of_stages([*columns.stages, fit.stage], columns.inputs)
         return Member(self, network, fit.outputs[first_held_out:].to(problem.inputs.device))
 
 
@@ -75,7 +79,7 @@ def narrowing(columns: Columns, seed: int, fitted: np.ndarray | None = None) -> 
     @cache
     def narrow() -> Columns:
         rows, stages = tabular.narrowed(columns.rows, seed, fitted)
-        return Columns(rows, [*columns.stages, *stages])
+        return Columns(rows, [*columns.stages, *stages], columns.inputs)
 
     return narrow
 
@@ -83,7 +87,7 @@ def narrowing(columns: Columns, seed: int, fitted: np.ndarray | None = None) -> 
 def without_edges(columns: Columns, narrow: Callable[[], Columns], outputs: int, seed: int) -> list[Candidate]:
     """The baselines on columns that say nothing of the edges."""
     candidates = [
-        Constant(columns.rows.shape[1], columns.stages),
+        Constant(columns.rows.shape[1], columns.stages, columns.inputs),
         TableModel(tabular.linear, lambda: columns, seed, "linear model"),
     ]
     if outputs <= MOST_BOOSTED_OUTPUTS:

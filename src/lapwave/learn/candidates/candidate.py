@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -11,6 +11,9 @@ from lapwave.learn.training import History
 
 
 class Candidate(ABC):
+    # Whether a second fit would differ, and so be worth blending.
+    is_repeatable: ClassVar[bool] = True
+
     @property
     @abstractmethod
     def name(self) -> str: ...

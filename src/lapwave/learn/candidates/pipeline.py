@@ -51,6 +51,25 @@ class Affine(Stage):
         return x @ self.weight + self.bias
 
 
+class Selection(Stage):
+    """Some `columns` of the inputs."""
+
+    columns: Tensor
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        return x[:, self.columns]
+
+
+class Clipping(Stage):
+    """The inputs within ±`bound`, and 0 for those that mark a `gap`."""
+
+    gap: Tensor
+    bound: Tensor
+
+    def forward(self, x: Tensor, graph: Graph | None = None) -> Tensor:
+        return x.masked_fill(x == self.gap, 0).clamp_(-self.bound, self.bound)
+
+
 class Surroundings(Stage):
     """The inputs, their means over one hop and over two, and the degree."""
 
@@ -147,7 +166,18 @@ class Logit(Stage):
 # The names are part of the saved run's format.
 _STAGES = {
     stage.__name__.lower(): stage
-    for stage in (Affine, Surroundings, Pooling, Trees, Propagation, ForwardPropagation, Log, Logit)
+    for stage in (
+        Affine,
+        Selection,
+        Clipping,
+        Surroundings,
+        Pooling,
+        Trees,
+        Propagation,
+        ForwardPropagation,
+        Log,
+        Logit,
+    )
 }
 
 

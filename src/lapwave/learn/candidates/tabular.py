@@ -1,12 +1,13 @@
 """A linear model and boosted trees for a table of cases, which know no graph."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
@@ -21,19 +22,25 @@ from lapwave.sparse import SparseMatrix
 _PENALTIES = 10.0 ** np.arange(3, -3.5, -0.5)
 _STEPS = 40
 _TREES = 400
+# The validation rows add up to a third, and more rows bear more trees.
+_MORE_ROUNDS = 1.2
 _KEPT_COLUMNS = 64
 _COMPONENTS = 32
 _DECOMPOSED_ROWS = 50_000
 
 
 class Rows(NamedTuple):
-    """The `truth` of a table's rows. A model learns from those of `split.train`, and is tuned on the validation's."""
+    """The `truth` of a table's rows. A model learns from those of `split.train`, and is tuned on the validation's.
+
+    If it `refits`, it then learns from both.
+    """
 
     truth: np.ndarray
     split: Split
     target: Target
     prior: np.ndarray
     seed: int
+    refits: bool = False
 
 
 class Fit(NamedTuple):
@@ -50,24 +57,33 @@ def merit(target: Target, outputs: Tensor, truth: np.ndarray) -> tuple[float, fl
     return -np.inf if score is None else score, -target.loss(outputs, torch.from_numpy(truth)).item()
 
 
-def linear(x: Features, rows: Rows) -> Fit:
+def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES) -> Fit:
     """Logistic or ridge regression, with the L2 penalty that does best."""
-    validation = rows.split.validation
-    return max(
-        _linear_path(x, rows), key=lambda fit: merit(rows.target, fit.outputs[validation], rows.truth[validation])
-    )
-
-
-def _linear_path(x: Features, rows: Rows) -> Iterator[Fit]:
-    """Fits under ever weaker penalties, each starting from the last, until validation gets worse."""
-    truth, split, target, prior, _ = rows
-    fitted = _as_matrix(x[split.train])
-    every = _as_matrix(x)
-    known = torch.from_numpy(truth[split.train])
-    weights = torch.zeros(x.shape[1], target.width, dtype=torch.float32, requires_grad=True)
-    bias = target.outputs(torch.from_numpy(prior)).float().requires_grad_()
+    train, validation, _ = rows.split
+    path = []
     losses: list[float] = []
-    for penalty in _PENALTIES / len(known):
+    for fit in _linear_path(x, rows, train, penalties):
+        path.append(fit)
+        losses.append(rows.target.loss(fit.outputs[validation], torch.from_numpy(rows.truth[validation])).item())
+        if len(losses) - np.argmin(losses) > 2:
+            break
+    merits = [merit(rows.target, fit.outputs[validation], rows.truth[validation]) for fit in path]
+    best = merits.index(max(merits))
+    if not rows.refits:
+        return path[best]
+    *_, last = _linear_path(x, rows, np.concatenate([train, validation]), penalties[: best + 1])
+    return _refitted(path[best], last, rows)
+
+
+def _linear_path(x: Features, rows: Rows, train: np.ndarray, penalties: np.ndarray) -> Iterator[Fit]:
+    """Fits under ever weaker penalties, each starting from the last."""
+    target = rows.target
+    fitted = _as_matrix(x[train])
+    every = _as_matrix(x)
+    known = torch.from_numpy(rows.truth[train])
+    weights = torch.zeros(x.shape[1], target.width, dtype=torch.float32, requires_grad=True)
+    bias = target.outputs(torch.from_numpy(rows.prior)).float().requires_grad_()
+    for penalty in penalties / len(known):
 
         def objective(penalty: float = penalty) -> Tensor:
             weights.grad = bias.grad = None
@@ -79,11 +95,14 @@ def _linear_path(x: Features, rows: Rows) -> Iterator[Fit]:
             [weights, bias], max_iter=_STEPS, tolerance_change=1e-6, history_size=8, line_search_fn="strong_wolfe"
         ).step(objective)
         stage = Affine(weight=weights.detach().clone(), bias=bias.detach().clone())
-        outputs = every @ stage.weight + stage.bias
-        yield Fit(outputs, stage)
-        losses.append(target.loss(outputs[split.validation], torch.from_numpy(truth[split.validation])).item())
-        if len(losses) - np.argmin(losses) > 2:
-            return
+        yield Fit(every @ stage.weight + stage.bias, stage)
+
+
+def _refitted(tuned: Fit, last: Fit, rows: Rows) -> Fit:
+    """The `last` fit, with the `tuned` one's outputs wherever they may still be chosen by: for all but the test."""
+    outputs = tuned.outputs.clone()
+    outputs[rows.split.test] = last.outputs[rows.split.test]
+    return Fit(outputs, last.stage)
 
 
 def _as_matrix(x: Features) -> Tensor | SparseMatrix:
@@ -111,11 +130,12 @@ def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[
     return x @ projection, [Affine(weight=projection, bias=torch.zeros(projection.shape[1]))]
 
 
-def trees(x: Features, rows: Rows) -> Fit:
-    """scikit-learn's histogram boosting, stopped early. Each class or label needs trees of its own, so where there
-    are many, each gets fewer and larger steps.
+def trees(x: Features, rows: Rows, **settings: Any) -> Fit:
+    """scikit-learn's histogram boosting, stopped early, with any changes to its `settings`.
+
+    Each class or label needs trees of its own, so where there are many, each gets fewer and larger steps.
     """
-    truth, split, target, prior, seed = rows
+    truth, split, target, prior, seed, refits = rows
     rounds = int(np.clip(_TREES // target.width, 15, 300))
     options = {
         "max_iter": rounds,
@@ -126,19 +146,31 @@ def trees(x: Features, rows: Rows) -> Fit:
         "max_features": 0.3,
         "max_bins": 63,
         "random_state": seed,
+        **settings,
     }
-    forest = Forest(target.outputs(torch.from_numpy(prior)).numpy(), x)
+    bias = target.outputs(torch.from_numpy(prior)).numpy()
+    tuned = Forest(bias, x)
+    last = Forest(bias, x)
+
+    def add(model: Any, y: np.ndarray, train: np.ndarray, validation: np.ndarray, outputs: Iterable[int]) -> None:
+        tuned.add(_boosted(model, x, y, train, validation), outputs)
+        if refits:
+            best = int(np.argmax(model.validation_score_)) if len(validation) else model.n_iter_
+            again = clone(model).set_params(max_iter=max(round(_MORE_ROUNDS * best), 1))
+            last.add(_boosted(again, x, y, np.concatenate([train, validation]), validation[:0]), outputs)
+
     if isinstance(target, Quantity):
         scaled = target.outputs(torch.from_numpy(truth)).numpy()
-        forest.add(_boosted(HistGradientBoostingRegressor(**options), x, scaled, split.train, split.validation), [0])
+        add(HistGradientBoostingRegressor(**options), scaled, split.train, split.validation, [0])
     else:
         for place, column in enumerate(truth.reshape(len(truth), -1).T):
             train = split.train[~np.isnan(column[split.train])]
             if len(seen := np.unique(column[train])) > 1:
                 validation = split.validation[np.isin(column[split.validation], seen)]
-                model = _boosted(HistGradientBoostingClassifier(**options), x, column, train, validation)
-                forest.add(model, seen if isinstance(target, Classes) else [place])
-    return Fit(torch.from_numpy(forest.outputs), forest.stage())
+                outputs = seen if isinstance(target, Classes) else [place]
+                add(HistGradientBoostingClassifier(**options), column, train, validation, outputs)
+    fit = Fit(torch.from_numpy(tuned.outputs), tuned.stage())
+    return _refitted(fit, Fit(torch.from_numpy(last.outputs), last.stage()), rows) if refits else fit
 
 
 def _boosted(model: Any, x: Features, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:

@@ -133,7 +133,7 @@ def unscored(labels: Labels, target: Target) -> list[str]:
 
 
 def describe_score(
-    target: Target, predictions: np.ndarray, labels: Labels, trained_on: np.ndarray | None
+    target: Target, predictions: np.ndarray, labels: Labels, trained_on: np.ndarray | None, sees_earlier: bool = False
 ) -> Iterator[str]:
     """The score on all labelled cases and, if those that the model was `trained_on` are known, on the others."""
     cases, truth = labels.encoded_by(target)
@@ -143,7 +143,8 @@ def describe_score(
         return ", ".join(f"{metric_name(name)} {format_score(name, value)}" for name, value in found.items())
 
     labelled = count(len(cases), f"labelled {labels.unit}")
-    yield f"Score on the {labelled}, predicted without this table's labels: {scores(slice(None))}."
+    how = "from earlier rows alone" if sees_earlier else "without this table's labels"
+    yield f"Score on the {labelled}, predicted {how}: {scores(slice(None))}."
     if isinstance(target, Classes) and (unknown := np.count_nonzero(truth < 0)):
         yield f"The class of {unknown:,} of them is new to the run, which cannot predict it."
     if trained_on is None:

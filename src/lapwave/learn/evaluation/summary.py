@@ -80,6 +80,7 @@ class Summary(Scores):
     nodes: dict[str, int] | None
     graphs: dict[str, int] | None
     edges: dict[str, int] | None
+    rows: dict[str, int] | None
     split_by: str  # "random", "given", "time", "group" or "component"
     new_components: NewComponents | None
     classes: list[Any]
@@ -102,7 +103,7 @@ def blank_summary(task: str) -> Summary:
 
 def part_sizes(summary: Summary) -> dict[str, int]:
     """The number of cases in each part of the split, whatever they are."""
-    return summary["nodes"] or summary["graphs"] or summary["edges"] or {}
+    return summary["nodes"] or summary["graphs"] or summary["edges"] or summary["rows"] or {}
 
 
 def judged_part(summary: Summary) -> Literal["validation", "test"]:

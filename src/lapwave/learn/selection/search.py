@@ -155,7 +155,8 @@ class _Search:
             weight = sum(each for each, other in zip(weights, self.families, strict=True) if other == family)
             tried = self.tried(family)
             candidate = self.next_of(family)
-            has_more = sum(member.candidate == candidate for member in tried) < self.plan.repeats
+            repeats = self.plan.repeats if candidate.is_repeatable else 1
+            has_more = sum(member.candidate == candidate for member in tried) < repeats
             if weight >= _LEAST_WEIGHT and has_more and self.affords_twice(candidate):
                 merits[family] = weight / len(tried)
         return max(merits, key=merits.__getitem__, default=None)

@@ -12,6 +12,10 @@ _PLAIN_DAYS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%d-%B-%y")
 _ORDERED_DAYS = {"day-first": ("%d-%m-%Y", "%d-%m-%y"), "month-first": ("%m-%d-%Y", "%m-%d-%y")}
 
 
+class AmbiguousDateError(InputError):
+    """The cells are dates, but do not show whether the day or the month comes first."""
+
+
 def parse_dates(table: Table, column: str, order: str | None) -> pl.Series:
     """The column as moments in UTC, with nulls for cells that hold no date.
 
@@ -62,7 +66,7 @@ def _find_order(table: Table, column: str, readings: dict[str, pl.Series], order
     if day_first.count() != month_first.count():
         return "day-first" if day_first.count() > month_first.count() else "month-first"
     if order is None and (differs := (day_first != month_first).fill_null(False)).any():
-        raise InputError(
+        raise AmbiguousDateError(
             f"{table.first(column, differs)}, in which the day or the month could come first. "
             f"Say which with {option('dates', 'day-first')} or {option('dates', 'month-first')}."
         )

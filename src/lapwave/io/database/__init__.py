@@ -1,0 +1,1 @@
+"""Several tables as a `Dataset`: rows are nodes, and keys are edges."""

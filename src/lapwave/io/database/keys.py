@@ -1,0 +1,235 @@
+"""Find each table's id, and the columns that name the rows of other tables, from their names and their contents."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from lapwave.notes import warn
+from lapwave.tables.cells.numbers import without_gaps
+from lapwave.tables.cells.times import may_hold_times
+from lapwave.tables.frames import has_id_name
+from lapwave.tables.ids import count_among, id_keys
+from lapwave.tables.several import DeclaredKey
+from lapwave.tables.table import Table, name_key
+from lapwave.wording import listing, option
+
+# The share of a key's values that its table must have: where the names agree, and where only the contents speak.
+_NAMED_SHARE = 0.3
+_UNNAMED_SHARE = 0.9
+# Counts and codes also lie among ids from 1 on. Under no telling name, a key must use this share of so many ids.
+_COVERED = 0.8
+_FEWEST_NUMBERS = 30
+# An id with no table and fewer values than this is a category.
+_FEWEST_VALUES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    table: str
+    name: str
+    cells: pl.Series
+
+    @cached_property
+    def values(self) -> pl.Series:
+        return key_cells(self.cells.unique()).drop_nulls().unique()
+
+    @cached_property
+    def is_unique(self) -> bool:
+        return len(self.values) == len(self.cells) - self.cells.null_count() >= 0.99 * len(self.cells)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return _words(self.name)
+
+    @cached_property
+    def is_like_an_id(self) -> bool:
+        return has_id_name(self.name) or self.words[-1] in ("key", "code", "no", "number", "ref")
+
+    @cached_property
+    def are_counts(self) -> bool:
+        """Whether the values are whole numbers that lie so close together that others could match them by chance."""
+        numbers = self.values.cast(pl.Int64, strict=False).cast(pl.Float64).to_numpy()
+        return bool(numbers.max() - numbers.min() < 20 * len(numbers))
+
+
+def key_cells(cells: pl.Series) -> pl.Series:
+    return without_gaps(id_keys(cells))
+
+
+def find_keys(
+    tables: Mapping[str, Table],
+    labels: str | None,
+    taken: Collection[tuple[str, str]],
+    declared: Collection[DeclaredKey],
+) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+    """By table, its id column and its keys. No row of the table `labels` is named by another.
+
+    `taken` has the table and name of each column that has another role.
+    """
+    columns = [
+        Column(name, cells.name, cells)
+        for name, table in tables.items()
+        for cells in table.cells
+        if (name, cells.name) not in taken and _could_name_rows(table, cells.name)
+    ]
+    columns = [column for column in columns if len(column.values)]
+    stated = _stated(tables, declared)
+    ids = {}
+    for name in tables:
+        own = [column for column in columns if column.table == name and column.is_unique]
+        others = [column for column in columns if column.table != name]
+        if name != labels and (id := _find_id(own, others, stated.values(), tables)):
+            ids[name] = id
+
+    keys: dict[str, dict[str, str]] = {name: {} for name in tables}
+    open_columns = []
+    for column in columns:
+        parent, by = stated.get((column.table, column.name), ("", None))
+        if parent in ids and by in (None, ids[parent].name):
+            keys[column.table][column.name] = parent
+        elif found := _find_parent(column, ids, is_of_labels=column.table == labels):
+            keys[column.table][column.name] = found
+        elif column is not ids.get(column.table):
+            open_columns.append(column)
+    for column, kind in _kinds_without_a_table(open_columns, tables, labels).items():
+        keys[column.table][column.name] = kind
+    return {name: column.name for name, column in ids.items()}, keys
+
+
+def _could_name_rows(table: Table, name: str) -> bool:
+    if table[name].dtype.is_nested() or name == table.index_column:
+        return False
+    head = id_keys(table.head[name].drop_nulls())
+    if head.str.contains(r"^-?\d*[.,]\d+$").any():
+        return False
+    return has_id_name(name) or not may_hold_times(table, name)
+
+
+def _stated(
+    tables: Mapping[str, Table], declared: Collection[DeclaredKey]
+) -> dict[tuple[str, str], tuple[str, str | None]]:
+    """SQL does not mind letter case."""
+    names = {name.casefold(): name for name in tables}
+    stated = {}
+    for key in declared:
+        if key.table in tables and (parent := names.get(key.parent.casefold())):
+            by = tables[parent].find(key.parent_column) if key.parent_column else None
+            stated[key.table, tables[key.table].find(key.column) or ""] = parent, by
+    return stated
+
+
+def _words(name: str) -> list[str]:
+    """Without the endings of plurals.
+
+    >>> _words("ProductCategories"), _words("order_itemID"), _words("statuses") == _words("status")
+    (['product', 'category'], ['order', 'item', 'id'], True)
+    """
+    words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).split("_")
+    return [re.sub(r"(?<=..)(s?e?s|s?e)$", "", re.sub("ies$", "y", word)) for word in words]
+
+
+def _mentions(column: Column, table: str) -> bool:
+    """Whether the column is called after the table, as `buyer_customer_id` is after `dim_customers`."""
+    own = column.words[:-1] if column.is_like_an_id and len(column.words) > 1 else column.words
+    theirs = _words(table)
+    return own[-1] in (theirs[-1], "".join(theirs), f"{theirs[-1]}id") or "".join(own) == "".join(theirs)
+
+
+def _find_id(
+    unique: list[Column], others: list[Column], stated: Collection[tuple[str, str | None]], tables: Collection[str]
+) -> Column | None:
+    def is_named_by(column: Column, other: Column) -> bool:
+        is_alike = other.words == column.words or _mentions(other, column.table) or not column.are_counts
+        return is_alike and not other.is_unique and _share(other, column) >= _UNNAMED_SHARE
+
+    def merits(column: Column) -> tuple[bool, ...]:
+        is_foreign = not _mentions(column, column.table) and any(_mentions(column, table) for table in tables)
+        return (
+            (column.table, column.name) in stated,
+            any(is_named_by(column, other) for other in others),
+            column.words == ["id"] or (column.is_like_an_id and _mentions(column, column.table)),
+            column.is_like_an_id and not is_foreign,
+            column.is_like_an_id or any(other.words == column.words for other in others if other.is_unique),
+        )
+
+    found = {column: merits(column) for column in unique}
+    best = max(found, key=found.__getitem__, default=None)
+    return best if best and any(found[best]) else None
+
+
+def _share(column: Column, id: Column) -> float:
+    return count_among(column.values, id.values) / len(column.values)
+
+
+def _find_parent(column: Column, ids: Mapping[str, Column], is_of_labels: bool) -> str | None:
+    is_id = column is ids.get(column.table)
+    if is_id and (column.words == ["id"] or _mentions(column, column.table)):
+        return None
+    # Of two tables with the same ids, the one that is called after them or has more of them is named by the other.
+    possible = {
+        name: id
+        for name, id in ids.items()
+        if not is_id or _mentions(column, name) or (_rank(id) > _rank(column) and id.words == column.words)
+    }
+    shares = {name: _share(column, id) for name, id in possible.items() if id is not column}
+    named = [
+        name
+        for name, share in shares.items()
+        if share >= _NAMED_SHARE and (_mentions(column, name) or ["id"] != column.words == ids[name].words)
+    ]
+    if named:
+        return max(named, key=lambda name: (_words(name) == column.words[:-1], _rank(ids[name])))
+
+    covered = {
+        name: share * len(column.values) / len(ids[name].values)
+        for name, share in shares.items()
+        if share >= _UNNAMED_SHARE
+    }
+    if telling := [name for name in covered if not ids[name].are_counts]:
+        return max(telling, key=covered.__getitem__)
+    if not has_id_name(column.name) and not is_of_labels:
+        covered = {name: share for name, share in covered.items() if _spans(column, ids[name])}
+    if not covered:
+        return None
+    best, *rest = sorted(covered, key=covered.__getitem__, reverse=True)
+    is_clear = all(2 * covered[name] <= covered[best] for name in rest)
+    if is_clear and (covered[best] >= _COVERED or _spans(column, ids[best]) or (is_of_labels and not rest)):
+        return best
+    warn(
+        f"{column.name!r} of {column.table!r} could name rows of {listing([best, *rest])}, and the numbers do not "
+        f"show it. If it does, add that key to the schema and pass it with {option('schema')}."
+    )
+    return None
+
+
+def _rank(id: Column) -> tuple[bool, int, str]:
+    return _mentions(id, id.table), len(id.values), id.table
+
+
+def _spans(column: Column, id: Column) -> bool:
+    """Whether the numbers are all ids, and reach from about the first of those to about the last."""
+    if len(column.values) < _FEWEST_NUMBERS or _share(column, id) < 1:
+        return False
+    own, all_ids = (each.values.cast(pl.Int64).sort() for each in (column, id))
+    # Drawn evenly, n values leave about 1/n of the range free at each end.
+    margin = max(5 / len(own), 0.01) * (all_ids[-1] - all_ids[0])
+    is_full = has_id_name(column.name) or len(own) >= _COVERED * min(len(all_ids), len(column.cells) / 2)
+    return is_full and own[0] - all_ids[0] <= margin and all_ids[-1] - own[-1] <= margin
+
+
+def _kinds_without_a_table(columns: list[Column], tables: Collection[str], labels: str | None) -> dict[Column, str]:
+    """Ids that recur, such as a device's, are nodes even if no table lists them. Columns of one name share a kind."""
+    by_name: dict[str, list[Column]] = {}
+    for column in columns:
+        by_name.setdefault("_".join(column.words), []).append(column)
+    kinds: dict[Column, str] = {}
+    for group in by_name.values():
+        first, *rest = sorted(group, key=lambda column: column.table != labels)
+        is_shared = first.table == labels and any(_share(first, other) >= _NAMED_SHARE for other in rest)
+        recurs = any(len(each.values) >= _FEWEST_VALUES and not each.is_unique for each in group)
+        if recurs and (has_id_name(first.name) or is_shared):
+            kinds |= dict.fromkeys(group, f"{first.name} (values)" if first.name in tables else first.name)
+    return kinds

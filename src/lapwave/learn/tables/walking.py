@@ -1,0 +1,248 @@
+"""Walk a path from each case, and sum up the rows at its end as they were before the case."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from lapwave.data.times import as_numbers
+from lapwave.learn.tables.database import CASES, DAY, LABELS, Database
+from lapwave.learn.tables.encoding import EncodedRows, Field
+from lapwave.learn.tables.history import History, Span, Totals, describe_length
+from lapwave.learn.tables.paths import Path, Step, descents, end_of
+from lapwave.storage.records import Record
+
+COUNT = "number of rows"
+_SUMMED_COMPONENTS = 6
+_WEEK = 7 * DAY
+_YEAR = 365.2425 * DAY
+
+
+@dataclass(frozen=True)
+class Clock(Record):
+    """How time is read. A path goes on from the `fanout` latest rows.
+
+    `periods` has "D", "M" or "Y" for a table whose dates are whole days, months or years. Such a row is before a case
+    only once its period is over.
+    """
+
+    periods: Annotated[Mapping[str, str], "periods"]
+    fanout: Annotated[int, "fanout"]
+
+
+class Frontier(NamedTuple):
+    """Each pair of a case and a row that it has reached, and the weight of that pair."""
+
+    cases: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+
+
+class Walker:
+    """`cutoffs` has the time from which on each case sees no label."""
+
+    def __init__(
+        self,
+        database: Database,
+        encoded: Mapping[str, EncodedRows],
+        labels: Sequence[Field],
+        clock: Clock,
+        cutoffs: np.ndarray,
+    ) -> None:
+        self.database = database
+        self.encoded = encoded
+        self.labels = labels
+        self.clock = clock
+        self.cutoffs = cutoffs
+        self.size = database.kinds[CASES].size
+        self._histories: dict[Step, History] = {}
+
+    def history(self, step: Step) -> History:
+        if step not in self._histories:
+            parents = self.database.links[step.key].rows
+            if step.where:
+                parents = np.where(self.encoded[step.table].flag(*step.where), parents, -1)
+            history = History(parents, self.database.kinds[step.table].times)
+            if step.where:  # There are many of these, and each serves few paths.
+                return history
+            self._histories[step] = history
+        return self._histories[step]
+
+    def reach(self, path: Path) -> Frontier:
+        """Going down, it takes the latest rows, and the nth latest weighs 1/n."""
+        cases = np.arange(self.size)
+        frontier = Frontier(cases, cases, np.ones(self.size))
+        for step in path:
+            cases, rows, weights = frontier
+            if step.is_down:
+                history = self.history(step)
+                span = history.before(rows, self._moments(step.table)[cases])
+                sizes = span.sizes.clip(max=self.clock.fanout)
+                sources = np.arange(len(rows)).repeat(sizes)
+                ranks = np.arange(len(sources)) - (sizes.cumsum() - sizes)[sources]
+                is_dated = self.database.kinds[step.table].times is not None
+                weights = weights[sources] / (1 + ranks * is_dated)
+                frontier = Frontier(cases[sources], history.rows[span.stop[sources] - 1 - ranks], weights)
+            else:
+                rows = self._up(step, rows, self.database.moments[cases])
+                frontier = Frontier(cases[rows >= 0], rows[rows >= 0], weights[rows >= 0])
+        return frontier
+
+    def row_of(self, path: Path) -> np.ndarray:
+        """The row that each case names along a path that only goes up, or −1."""
+        frontier = self.reach(path)
+        rows = np.full(self.size, -1)
+        rows[frontier.cases] = frontier.rows
+        return rows
+
+    def look_up(self, path: Path) -> Iterator[Field]:
+        """The cells of the row at the end of a path that only goes up."""
+        end = end_of(path, self.database)
+        rows = self.row_of(path)
+        encoded = self.encoded[end]
+        moments = self.database.moments
+        subjects = self.database.subjects
+        is_case = len(path) == int(subjects.is_own_column)
+        fields = [_at(field, rows) for field in (*encoded.fields, *encoded.components)]
+        for field in (*fields, *encoded.ages(rows, moments)):
+            if not (is_case and field.column in subjects.outcomes):
+                yield field
+        if path and encoded.times is not None:
+            yield Field("its date", "age", "number", self._age(moments - np.append(encoded.times, np.nan)[rows]))
+        if not path and self.database.is_dated and self.database.is_calendar:
+            for name, period in ("time of day", DAY), ("day of the week", _WEEK), ("time of year", _YEAR):
+                angle = 2 * np.pi * (moments % period) / period
+                yield Field(name, "sine", "number", np.sin(angle))
+                yield Field(name, "cosine", "number", np.cos(angle))
+
+    def sum_up(self, path: Path, windows: Sequence[float]) -> Iterator[Field]:
+        """Counts, ages, means, sums and extremes of the rows at the end of a path whose last step goes down.
+
+        The `windows` are lengths of time. A path that goes down twice, or along one type, gets fewer figures.
+        """
+        frontier = self.reach(path[:-1])
+        return self._averaged(self._figures(path, frontier, windows), frontier)
+
+    def average(self, path: Path) -> Iterator[Field]:
+        """The mean cells of the rows that a path reaches by a last step up."""
+        frontier = self.reach(path)
+        encoded = self.encoded[end_of(path, self.database)]
+        fields = (_at(field, frontier.rows) for field in (*encoded.fields, *encoded.components))
+        return self._averaged(fields, frontier)
+
+    def _averaged(self, fields: Iterable[Field], frontier: Frontier) -> Iterator[Field]:
+        """From a value for each pair in the frontier to one for each case."""
+        shares = frontier.weights / np.bincount(frontier.cases, frontier.weights, self.size)[frontier.cases]
+        starts = np.searchsorted(frontier.cases, np.arange(self.size + 1))
+        mean = sp.csr_array((shares, np.arange(len(shares)), starts), (self.size, len(shares)))
+        for field in fields:
+            is_known = ~np.isnan(field.values)
+            with np.errstate(invalid="ignore"):
+                values = mean @ np.where(is_known, field.values, 0) / (mean @ is_known)
+            yield field._replace(values=values)
+
+    def _figures(self, path: Path, frontier: Frontier, windows: Sequence[float]) -> Iterator[Field]:
+        step = path[-1]
+        history = self.history(step)
+        cutoffs = self._moments(step.table)[frontier.cases]
+        whole = history.before(frontier.rows, cutoffs)
+        spans = {
+            f"last {describe_length(length, self.database.is_calendar)}": history.since(
+                whole, frontier.rows, cutoffs - length
+            )
+            for length in windows
+        }
+        recent = dict(list(spans.items())[len(spans) // 2 :][:1])
+        is_full = descents(path) == 1 and not step.where
+        for name, span in {**spans, "all": whole}.items():
+            yield Field(COUNT, name, "number", np.log1p(span.sizes))
+        if self.database.kinds[step.table].times is not None:
+            moments = self.database.moments[frontier.cases]
+            yield Field("its date", "latest", "number", self._age(moments - history.at(history.times, whole)))
+            if is_full:
+                first = history.at(history.times, whole, is_last=False)
+                yield Field("its date", "first", "number", self._age(moments - first))
+                spans = {"latest": history.latest(whole), **spans}
+
+        for field, is_own in self._fields(path):
+            totals = Totals(history, field.values)
+            is_main = is_own and (field.nature == "number" or step.table == LABELS)
+            chosen: Mapping[str, Span] = spans if is_full and is_main else recent
+            for name, span in {**chosen, "all": whole}.items():
+                yield field._replace(detail=f"{field.detail} mean, {name}".strip(), values=totals.mean(span))
+            if not (is_main and field.nature == "number" and descents(path) == 1):
+                continue
+            if is_full:
+                yield field._replace(detail="least", values=totals.extreme(whole, -1))
+                yield field._replace(detail="largest", values=totals.extreme(whole, 1))
+            if step.table != LABELS and not field.detail:
+                amounts = Totals(history, self.encoded[step.table].amounts(field))
+                for name, span in {**recent, "all": whole}.items():
+                    yield field._replace(detail=f"sum, {name}", values=np.arcsinh(amounts.sum(span)))
+                if is_full and (own := self._own_values(field, step.table)) is not None:
+                    yield field._replace(
+                        detail="the case's, less the mean", values=own[frontier.cases] - totals.mean(whole)
+                    )
+
+    def _fields(self, path: Path) -> Iterator[tuple[Field, bool]]:
+        """What is summed up of each row at the end, and whether it is the row's own or of a row that it names."""
+        step = path[-1]
+        if step.table == LABELS:
+            yield from ((field, True) for field in self.labels)
+            return
+        encoded = self.encoded[step.table]
+        kind = self.database.kinds[step.table]
+        is_full = descents(path) == 1 and not step.where
+        for field in (*encoded.fields, *encoded.components[:_SUMMED_COMPONENTS]):
+            if is_full or field.nature == "number" or (kind.holds_edges and not step.where):
+                yield field, True
+        if is_full and kind.times is not None:
+            yield from ((field, False) for field in encoded.ages(np.arange(kind.size), kind.times))
+        # Without dates, longer paths reach these rows exactly.
+        if not self.database.is_dated or not (is_full or kind.holds_edges):
+            return
+        for key, link in self.database.keys_of(step.table).items():
+            if key == step.key or not link.goes_up or link.parent not in self.encoded:
+                continue
+            above = self.encoded[link.parent]
+            moments = np.full(kind.size, -np.inf) if kind.times is None else kind.times
+            rows = self._up(Step(*key, is_down=False), np.arange(kind.size), moments)
+            fields = (_at(field, rows) for field in (*above.fields, *above.components[:_SUMMED_COMPONENTS]))
+            for field in (*fields, *above.ages(rows, moments)):
+                yield field._replace(column=f"{key.column} → {field.column}"), False
+
+    def _own_values(self, field: Field, table: str) -> np.ndarray | None:
+        """The case's own cell, if the case is a row of the same table: an amount matters beside the usual one."""
+        subjects = self.database.subjects
+        ((kind, rows), *_) = subjects.keys.values()
+        return (
+            field.values[rows]
+            if subjects.is_own_column and kind == table and field.column not in subjects.outcomes
+            else None
+        )
+
+    def _up(self, step: Step, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """The rows that these name, but for those that are dated after a moment."""
+        link = self.database.links[step.key]
+        rows = link.follow(rows)
+        times = self.database.kinds[link.parent].times
+        return rows if times is None else np.where(np.append(times, np.nan)[rows] > moments, -1, rows)
+
+    def _moments(self, table: str) -> np.ndarray:
+        """The time from which on each case sees no row of a table."""
+        moments = self.cutoffs if table == LABELS else self.database.moments
+        return start_of(moments, self.clock.periods[table]) if table in self.clock.periods else moments
+
+    def _age(self, lengths: np.ndarray) -> np.ndarray:
+        return np.arcsinh(lengths / (3600 if self.database.is_calendar else 1))
+
+
+def start_of(moments: np.ndarray, period: str) -> np.ndarray:
+    """The start of the day, month or year in which each moment lies."""
+    return as_numbers(np.floor(moments).astype("datetime64[s]").astype(f"datetime64[{period}]").astype("datetime64[s]"))
+
+
+def _at(field: Field, rows: np.ndarray) -> Field:
+    return field._replace(values=np.append(field.values.astype(np.float32), np.float32(np.nan))[rows])

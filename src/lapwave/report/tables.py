@@ -1,0 +1,100 @@
+"""The report's sections on an estimator of several tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lapwave.data.dataset import Dataset
+from lapwave.data.metrics import format_score, metric_name
+from lapwave.data.targets import Quantity
+from lapwave.data.times import describe_time
+from lapwave.io.database.schema import SCHEMA_FILE, Schema, describe_roles
+from lapwave.learn.tables.estimators import TableEstimator
+from lapwave.learn.tables.explanation import input_groups, predict_altered
+from lapwave.report import held_out
+from lapwave.report.section import Section, Shaded, Table
+
+_SHOWN = 12
+_PERIODS = 5
+_FEWEST_IN_A_PERIOD = 50
+
+
+def sections(estimator: TableEstimator, data: Dataset) -> list[Section]:
+    """The sections on an estimator that has just been fitted to these data."""
+    return [*_reliance(estimator), *_by_period(estimator, data), *held_out.sections(estimator), *_tables(data)]
+
+
+def _reliance(estimator: TableEstimator) -> Iterator[Section]:
+    inputs = estimator.sample_
+    cases = np.arange(len(inputs.features))
+    order = np.random.default_rng(0).permutation(cases)
+    before = predict_altered(inputs, estimator.ensemble_, cases, inputs.features)
+
+    def change(places: np.ndarray) -> float:
+        features = inputs.features.copy()
+        features[:, places] = features[order][:, places]
+        return float(abs(predict_altered(inputs, estimator.ensemble_, cases, features) - before).mean())
+
+    groups = list(input_groups(estimator.preprocessing_))
+    by_path = {path: change(places) for path, column, places in groups if not column}
+    paths = sorted(by_path, key=by_path.__getitem__, reverse=True)[:_SHOWN]
+    by_column = {(path, column): change(places) for path, column, places in groups if column and path in paths[:3]}
+    columns = sorted(by_column, key=by_column.__getitem__, reverse=True)[:_SHOWN]
+    if not (most := max(by_path.values())):
+        return
+
+    def cell(size: float) -> Shaded:
+        return Shaded(f"{size:.3g}" if isinstance(estimator.target_, Quantity) else f"{size:.1%}", min(size / most, 1))
+
+    text = (
+        f"The model reads {len(by_path):,} paths of keys, each from the row to be predicted to other rows. Here is how "
+        "far a held-out prediction moves, on average, when what a path or a column says is swapped with another row's. "
+        "Of two that say the same, each may count for little."
+    )
+    tables = [
+        Table(["Path", "Change"], [(path, cell(by_path[path])) for path in paths]),
+        Table(["Column", "Along", "Change"], [(each[1], each[0], cell(by_column[each])) for each in columns]),
+    ]
+    yield Section("What the model relies on", text, tables=tables)
+
+
+def _by_period(estimator: TableEstimator, data: Dataset) -> Iterator[Section]:
+    cases = estimator.split_.test
+    if data.cases.times is None or len(cases) < 2 * _FEWEST_IN_A_PERIOD:
+        return
+    times = data.cases.times[cases]
+    periods = min(_PERIODS, len(cases) // _FEWEST_IN_A_PERIOD)
+    starts = np.unique(np.sort(times)[np.arange(periods) * len(cases) // periods])
+    places = np.searchsorted(starts, times, "right") - 1
+    target = estimator.target_
+    metric = "mae" if isinstance(target, Quantity) else target.metric
+    rows = []
+    for place, start in enumerate(starts):
+        group = cases[places == place]
+        score = format_score(metric, target.score(estimator.predictions_[group], estimator.truth_[group], metric))
+        rows.append((f"{describe_time(start)} to {describe_time(times[places == place].max())}", len(group), score))
+    if len(rows) > 1:
+        text = "Whether the score holds as time passes after training. Each rests on fewer rows, so it is noisier."
+        yield Section(
+            "By period", text, tables=[Table(["Test rows from", "Rows", f"Score ({metric_name(metric)})"], rows)]
+        )
+
+
+def _tables(data: Dataset) -> Iterator[Section]:
+    if not data.rules or not data.rules.schema:
+        return
+    schema = Schema.from_state(data.rules.schema)
+    facts = [
+        (name, "; ".join([f"{len(data.nodes[name].ids):,} rows", *describe_roles(part)]))
+        for name, part in schema.tables.items()
+    ]
+    text = f"To change these keys and dates, edit {SCHEMA_FILE}, beside this page, and pass it as --schema."
+    yield Section("Tables", text, facts=facts)
+    rows = [
+        (f"{name}.{column}", use if use.startswith("left out") else f"used: {use}")
+        for name, rules in data.rules.table_rules.items()
+        for column, use in rules["column_uses"].items()
+    ]
+    if rows:
+        text = "How each other column was read. To leave one out, train again with --ignore and its name."
+        yield Section("Columns of the tables", text, tables=[Table(["Column", "Use"], rows, layout="words")])
