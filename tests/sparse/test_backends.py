@@ -87,8 +87,15 @@ CASES = {
         )
         for name in ["GINEConv", "GatedGCNConv", "TransformerConv"]
     },
+    "EchoStateConv": learning(partial(nn.EchoStateConv, WIDTH, WIDTH, iterations=3)),
+    "GlobalAttention": (partial(nn.GlobalAttention, WIDTH, WIDTH), lambda layer, x, graph: layer(x)),
+    "GESN": learning(partial(models.GESN, *SIZES, iterations=3)),
+    "SGFormer": learning(partial(models.SGFormer, *SIZES)),
     "EdgeConv": learning(partial(nn.EdgeConv, WIDTH, WIDTH, WIDTH)),
-    "RGCNConv": (partial(nn.RGCNConv, WIDTH, WIDTH, 2), lambda layer, x, graph: layer(x, graph, listed_senders(graph) % 2)),
+    "RGCNConv": (
+        partial(nn.RGCNConv, WIDTH, WIDTH, 2),
+        lambda layer, x, graph: layer(x, graph, listed_senders(graph) % 2),
+    ),
     **{
         f"SAGEConv {kind}": learning(partial(nn.SAGEConv, WIDTH, WIDTH, aggregator=kind))
         for kind in ["max_pool", "lstm"]

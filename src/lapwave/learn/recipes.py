@@ -92,6 +92,8 @@ RECIPES = _by_name(
     Recipe("gprgnn", models.GPRGNN, _FILTER),
     Recipe("chebnet2", models.ChebNetII, _FILTER),
     Recipe("bernnet", models.BernNet, _FILTER),
+    Recipe("sgformer", models.SGFormer, _PLAIN | {"layers": 3, "attention_share": 0.2}),
+    Recipe("gesn", models.GESN, {"hidden": 1024}),
     Recipe("mlp", models.MLP, _STACK, message_cost=0.0),
 )
 

@@ -2,11 +2,13 @@
 
 from lapwave.models.chebnet import ChebNet
 from lapwave.models.decoupled import APPNP, GPRGNN, SGC, BernNet, ChebNetII, Decoupled
+from lapwave.models.echo_state import GESN
 from lapwave.models.gcn2 import GCNII
 from lapwave.models.joined import Joined
 from lapwave.models.layerwise import layer_by_layer
 from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
+from lapwave.models.sgformer import SGFormer
 from lapwave.models.spatial import GAT, GCN, GIN, SAGE
 from lapwave.models.whole_graph import GraphNetwork
 
@@ -15,6 +17,7 @@ __all__ = [
     "GAT",
     "GCN",
     "GCNII",
+    "GESN",
     "GIN",
     "GPRGNN",
     "MLP",
@@ -27,5 +30,6 @@ __all__ = [
     "GraphNetwork",
     "Joined",
     "Network",
+    "SGFormer",
     "layer_by_layer",
 ]

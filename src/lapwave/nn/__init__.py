@@ -2,6 +2,7 @@
 
 from lapwave.nn.chebyshev import ChebConv
 from lapwave.nn.cluster_pool import cluster_pool
+from lapwave.nn.echo_state import EchoStateConv
 from lapwave.nn.edge_conv import EdgeConv
 from lapwave.nn.filter import FilterConv
 from lapwave.nn.first_order import FirstOrderConv
@@ -12,6 +13,7 @@ from lapwave.nn.gcn import GCNConv
 from lapwave.nn.gcn2 import GCNIIConv
 from lapwave.nn.gin import GINConv
 from lapwave.nn.gine import GINEConv
+from lapwave.nn.global_attention import GlobalAttention
 from lapwave.nn.linear import Linear
 from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm
 from lapwave.nn.pagerank import PageRankConv
@@ -25,6 +27,7 @@ __all__ = [
     "Attention",
     "BatchNorm",
     "ChebConv",
+    "EchoStateConv",
     "EdgeConv",
     "FilterConv",
     "FirstOrderConv",
@@ -35,6 +38,7 @@ __all__ = [
     "GINConv",
     "GINEConv",
     "GatedGCNConv",
+    "GlobalAttention",
     "LayerNorm",
     "Linear",
     "PageRankConv",

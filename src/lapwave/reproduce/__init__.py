@@ -18,6 +18,8 @@ EXPERIMENTS = {
     "chebnet-filters": "Free, spline and Chebyshev filters in one layer on MNIST",
     "bernnet": "Five filters learned from images on a grid",
     "gat": "The graph attention network on Cora and Citeseer",
+    "gesn": "The graph echo-state network on Actor",
+    "sgformer": "A graph transformer with linear attention on Cora",
     "depth": "2 to 64 layers on Cora: the GCN, DropEdge and GCNII",
     "minesweeper": "A deep residual GCN on a graph whose neighbours differ in class",
     "nci1": "Classifying molecules, with the model chosen inside each of ten folds",

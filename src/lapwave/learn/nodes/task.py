@@ -25,6 +25,7 @@ from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.footprint import Footprint
 from lapwave.learn.nodes.baselines import node_baselines
 from lapwave.learn.nodes.components import are_new, many_components, score_new_components
+from lapwave.learn.nodes.echo_state import EchoState
 from lapwave.learn.nodes.layerwise import LayerwiseViews
 from lapwave.learn.nodes.memory import Known, Memory
 from lapwave.learn.nodes.networks import NodeNetwork
@@ -35,6 +36,7 @@ from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.selection.search import Plan
 from lapwave.learn.task import LabelledTask
+from lapwave.models import GESN
 from lapwave.nn.reach import needs_undirected
 from lapwave.notes import warn
 from lapwave.wording import option
@@ -96,6 +98,8 @@ class NodeTask(LabelledTask[Views]):
         if self.sampled:
             return Plan([[self.sampled]])
         settings = {"has_features": self.has_features, "progress": self.options.progress}
+        if self.named and self.named.build is GESN:
+            return Plan([[EchoState(self.named)]])
         if self.named:
             return Plan([[NodeNetwork(self.named, **settings)]])
         return plan_search(problem, self.options.epochs, self.early is not None, **settings)

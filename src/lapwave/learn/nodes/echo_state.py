@@ -1,0 +1,77 @@
+"""The echo-state network as a candidate for nodes. It has no epochs, and its settings are chosen by validation."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lapwave.data.targets import Quantity
+from lapwave.kernels.clock import working_time
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.problem import Problem
+from lapwave.learn.recipes import Recipe
+from lapwave.models import GESN
+from lapwave.models.echo_state import ridge_path
+
+# The authors' best radius is below 1 where neighbours differ in class, and 4 to 6 on citation graphs.
+_RADII = (5.0, 0.5, 20.0)
+# The size of what a typical node's features add to a unit.
+_DRIVES = (0.3, 1.5)
+_PENALTIES = [10.0**power for power in range(-4, 3)]
+# From a regression on classes in one-hot to logits. The blend then calibrates within a factor of 3.
+_GAINS = (4.0, 12.0)
+
+
+@dataclass(frozen=True)
+class EchoState(Candidate):
+    recipe: Recipe
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @torch.no_grad()
+    def fit(self, problem: Problem[Views], deadline: float) -> Member:
+        views, split = problem.inputs, problem.split
+        offset, wanted, gains = _regression_targets(problem)
+        best, lowest = None, math.inf
+        for radius, drive in product(_RADII, _DRIVES):
+            options = {"radius": radius, "input_scaling": drive / _typical_drive(views), **self.recipe.architecture}
+            recipe = replace(self.recipe, architecture=options)
+            network = replace(NamedNetwork.build(recipe, views.features.shape[1], wanted.shape[1]), offset=offset)
+            module = cast(GESN, network.module.to(views.device))
+            states = module.reservoir(views.features, views.graph)
+            for readout, gain in product(ridge_path(states[split.train], wanted, _PENALTIES), gains):
+                scaled = {name: gain * part for name, part in readout.items()}
+                loss = problem.brier_score(network.shifted(functional.linear(states[split.validation], **scaled)))
+                if best is None or loss < lowest:
+                    module.head.load_state_dict(scaled)
+                    best, lowest = network, loss
+            if working_time() > deadline:
+                break
+        return Member(self, best, views.outputs(best, problem.held_out))
+
+
+def _regression_targets(problem: Problem[Views]) -> tuple[Tensor, Tensor, tuple[float, ...]]:
+    """The outputs that give the prior, what the read-out is to add for each training node, and its likely gains."""
+    target = problem.target
+    prior = torch.from_numpy(problem.prior)
+    known = torch.from_numpy(target.as_predictions(problem.truth[problem.split.train]))
+    offset = target.outputs(prior).float()
+    if isinstance(target, Quantity):
+        return offset, (target.outputs(known) - offset).float(), (1.0,)
+    is_unknown = torch.from_numpy(problem.truth[problem.split.train]).isnan().view(len(known), -1)
+    return offset, (known - prior).masked_fill(is_unknown, 0).float(), _GAINS
+
+
+def _typical_drive(views: Views) -> float:
+    """The standard deviation of W_in x for weights within ±1."""
+    x = views.features
+    squares = (x if isinstance(x, Tensor) else x.values).square().sum()
+    return math.sqrt(float(squares) / x.shape[0] / 3) or 1.0
