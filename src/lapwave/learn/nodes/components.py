@@ -14,6 +14,7 @@ from lapwave.learn.evaluation.summary import NewComponents, Summary
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.blending import best_blend
+from lapwave.wording import option
 
 _FEWEST = 20
 _HELD_OUT_SHARE = 0.2
@@ -69,5 +70,6 @@ def score_new_components(
     interval = " (95% interval {} to {})".format(*ends) if ends else ""
     summary["remarks"].append(
         f"The test score holds for nodes in components that have labels. In {found['components']:,} whole components "
-        f"that a second fit did not see, {metric_name(target.metric)} is {score}{interval}: expect that of new ones."
+        f"that a second fit did not see, {metric_name(target.metric)} is {score}{interval}: expect that of new ones "
+        f"like them. If they follow each other in time, give their dates with {option('time')}."
     )
