@@ -65,7 +65,7 @@ def filtering(apply):
 
 
 def listed_senders(graph):
-    return graph.messages().source[: graph.messages().num_listed]
+    return graph.messages().source[: graph.num_listed]
 
 
 def there_and_back(bank, t, laplacian, x):
@@ -89,6 +89,10 @@ CASES = {
     },
     "EchoStateConv": learning(partial(nn.EchoStateConv, WIDTH, WIDTH, iterations=3)),
     "GlobalAttention": (partial(nn.GlobalAttention, WIDTH, WIDTH), lambda layer, x, graph: layer(x)),
+    "GINE": (
+        partial(models.GINE, *SIZES, edge_features=2),
+        lambda net, x, graph: net(x, graph, x[listed_senders(graph), :2]),
+    ),
     "GESN": learning(partial(models.GESN, *SIZES, iterations=3)),
     "SGFormer": learning(partial(models.SGFormer, *SIZES)),
     "EdgeConv": learning(partial(nn.EdgeConv, WIDTH, WIDTH, WIDTH)),

@@ -53,7 +53,8 @@ class TargetOptions:
 @with_options
 class WholeGraphOptions:
     graph_id: Any = flag("For whole graphs: the column that names each.", str, "COLUMN")
-    graphs: Any = flag("For whole graphs: a table with a row for each.", Path, "FILE")
+    graphs: Any = flag("For whole graphs: a table with a row for each. Alone, it holds SMILES.", Path, "FILE")
+    smiles: Any = flag("For molecules: the column of SMILES. By default it is found.", str, "COLUMN")
 
 
 @with_options

@@ -101,6 +101,13 @@ class Subjects:
     delay: float = 0.0
 
 
+class Descriptors(NamedTuple):
+    """A float32 row for each whole graph: first so many `measures` of it, and then counts that are mostly 0."""
+
+    rows: np.ndarray
+    measures: int
+
+
 @dataclass(frozen=True)
 class Cases:
     """What is predicted: something of each node, edge or graph, or of each row that has `subjects`.
@@ -124,6 +131,7 @@ class Cases:
     split_column: str | None = None
     group_column: str | None = None
     subjects: Subjects | None = None
+    descriptors: Descriptors | None = None
 
 
 class ReadIds(list[str]):
@@ -135,7 +143,7 @@ class ReadIds(list[str]):
 
 
 class Rows(NamedTuple):
-    """The ids as the user wrote them and in the user's order, and the node or whole graph that each names."""
+    """The ids as the user wrote them and in the user's order, and the node or whole graph that each names, or −1."""
 
     ids: pl.Series
     numbers: np.ndarray

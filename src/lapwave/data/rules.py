@@ -27,7 +27,7 @@ class Rules(Record):
         columns, graph_columns: the type of each feature column, in the tables of nodes and of whole graphs.
         decimals, date_orders: by column. They go before `decimal` and `date_order`.
         node_columns: how many the node table had. In one with no header, only that shows whether the target is there.
-        graph_id: the column that names each whole graph.
+        graph_id, smiles: the columns that name each whole graph, and that hold molecules.
         profiles, graph_profiles: of each column of numbers in those two tables.
         value_profiles, target_profiles: of the "edges" and the sparse "features", and of the nodes' quantity.
         column_uses: in words, by each column's name as it was written.
@@ -60,6 +60,7 @@ class Rules(Record):
     target_profiles: Annotated[Profiles, "target_profiles"] = field(default_factory=dict)
     column_uses: Annotated[Names, "column_uses"] = field(default_factory=dict)
     scales: Annotated[Mapping[str, float], "scales"] = field(default_factory=dict)
+    smiles: Annotated[str | None, "smiles"] = None
     kinds: Annotated[Sequence[str] | None, "kinds"] = None
     node_kind: Annotated[str | None, "node_kind"] = None
     node_time: Annotated[str | None, "node_time"] = None

@@ -195,6 +195,11 @@ class Graph(Derived):
         return (pattern.num_entries + pattern.num_loops) // 2
 
     @property
+    def num_listed(self) -> int:
+        """The number of edges as they were listed, which is the number of rows that their features have."""
+        return self._listing().num_rows
+
+    @property
     def directed(self) -> bool:
         return not self._incoming.pattern.symmetric
 

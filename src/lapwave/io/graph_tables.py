@@ -151,8 +151,8 @@ def _edges_alone(tables: OpenedTables, source: Source, unit: Unit) -> Dataset:
 
 def _relation(edges: EdgeList, source: Source, unit: Unit, group: str | None) -> tuple[Relation, Rules]:
     column = edges.table.require(group, "the group") if group else None
-    # Links, vectors and whole graphs are learnt without the edges' columns.
-    with_columns = unit in ("node", "row") or bool(source.target)
+    # Links and vectors are learnt without the edges' columns.
+    with_columns = unit in ("node", "row", "graph") or bool(source.target)
     relation, rules = read_relation(edges, source.rules, column, finds_time=not source.time, with_columns=with_columns)
     return relation if unit == "row" else replace(relation, table=None), rules
 

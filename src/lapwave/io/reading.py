@@ -31,7 +31,7 @@ _READING = 4
 def read(source: Source, unit: Unit = "node") -> Dataset:
     """The tables, store or public set, for a task that predicts something of each `unit`."""
     if unit == "graph":
-        data = read_whole_graphs(source) if source.files else _public_graphs(str(source.dataset))
+        data = _whole_graphs(source)
         _describe_graphs(data.graph)
         return data
     if source.several:
@@ -48,6 +48,14 @@ def read(source: Source, unit: Unit = "node") -> Dataset:
     # Edges with nothing of their own are all in the graph, and their list would only take memory.
     plain = {name: replace(each, ends=None, weights=None) for name, each in data.relations.items() if each.is_plain}
     return replace(data, relations={**data.relations, **plain})
+
+
+def _whole_graphs(source: Source) -> Dataset:
+    if source.molecules:
+        from lapwave.io.molecules import read_molecules  # It needs an extra.
+
+        return read_molecules(source)
+    return read_whole_graphs(source) if source.files else _public_graphs(str(source.dataset))
 
 
 def _check_size(files: Files) -> None:

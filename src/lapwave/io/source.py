@@ -89,8 +89,17 @@ class Several:
 
 
 @dataclass(frozen=True)
+class Molecules:
+    """A table with a row for each molecule, and its column of `smiles` if that was named."""
+
+    table: Path
+    smiles: str | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
 class Source:
-    """The `files` of a graph, `several` tables, or a `dataset` (a store or a public set), and what to read there.
+    """The `files` of a graph, `several` tables, `molecules` or a `dataset` (a store or a public set), and what to read.
 
     Attributes:
         rules: open ones for training, or a saved run's.
@@ -112,6 +121,7 @@ class Source:
     time: Sequence[str] = ()
     group: str | None = None
     several: Several | None = None
+    molecules: Molecules | None = None
 
     @classmethod
     def of(
@@ -143,6 +153,7 @@ class Source:
         as_given: bool | None = None,
         graph_id: str | None = None,
         graphs: Path | None = None,
+        smiles: str | None = None,
         rules: Mapping[str, Any] | None = None,
     ) -> Self:
         """From the options of the command and of `read_graph`. Those that are not None go before saved `rules`."""
@@ -162,10 +173,12 @@ class Source:
         changes = {name: value for name, value in given.items() if value is not None}
         files = None
         several = None
+        molecules = None
+        one_encoding = encoding.get("edges") if isinstance(encoding, Mapping) else encoding
         if tables is not None:
-            several = Several.of(
-                tables, labels, schema, encoding.get("edges") if isinstance(encoding, Mapping) else encoding
-            )
+            several = Several.of(tables, labels, schema, one_encoding)
+        elif edges is None and graphs is not None:
+            molecules = Molecules(graphs, smiles, one_encoding)
         elif dataset is None:
             files = Files(
                 _path_or_table(edges, "edges"),
@@ -177,7 +190,7 @@ class Source:
             ).with_sheets()
         changed = Rules.from_state(rules or {}).changed(changes)
         source = cls(files, changed, dataset, _names(target), target_type, split, _names(ignore), graph_id, graphs)
-        return replace(source, time=_names(time), group=group, several=several)
+        return replace(source, time=_names(time), group=group, several=several, molecules=molecules)
 
     @property
     def named(self) -> list[str]:
@@ -198,6 +211,8 @@ class Source:
         return {
             "files": self.files and self.files.state(),
             "dataset": str(Path(str(self.dataset)).absolute()) if is_path else self.dataset,
+            "molecules": self.molecules
+            and {"table": str(self.molecules.table.absolute()), "encoding": self.molecules.encoding},
             "several": self.several and self.several.state(),
             "target": list(data.cases.target),
             "target_type": data.cases.target_type,

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.column_types import graph_features
-from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Rows, noted
+from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Relation, Rows, noted
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
@@ -79,7 +79,8 @@ def read_whole_graphs(source: Source) -> Dataset:
     ids = pl.concat([ids, keys.filter(~keys.is_in(id_keys(ids).implode()))])
     kinds = {NODE: Nodes(members["id"].gather(order), tuple(features))}
     rules = replace(rules, graph_columns=rules.graph_columns or {})
-    return Dataset(batch, kinds, cases=cases, rows=Rows(ids, locate(ids, keys)), rules=rules)
+    relations = {EDGE: Relation(columns=data.relations[EDGE].columns)}
+    return Dataset(batch, kinds, relations, cases, rows=Rows(ids, locate(ids, keys)), rules=rules)
 
 
 def _read_cases(source: Source, columns: Mapping[str, tuple["_GraphRows", str]]) -> Cases:

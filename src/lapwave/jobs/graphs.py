@@ -8,7 +8,7 @@ from lapwave.report.section import Section
 
 class GraphJob(LabelledJob):
     unit = "graph"
-    options = (*LabelledJob.options, "graph_id", "graphs")
+    options = (*LabelledJob.options, "graph_id", "graphs", "smiles", "group")
     classifier = GraphClassifier
     regressor = GraphRegressor
     without_features = "With no features, each node's input is its degree."

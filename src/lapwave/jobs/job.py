@@ -24,7 +24,7 @@ Say = Callable[..., None]
 
 FROM_POSITION = "With no features, the nodes' inputs come from their position in the graph and their degree."
 # The options for reading and predicting that only some tasks take.
-_TASKS_OPTIONS = ("target", "target_type", "split", "time", "group", "graph_id", "graphs", "pairs", "top")
+_TASKS_OPTIONS = ("target", "target_type", "split", "time", "group", "graph_id", "graphs", "smiles", "pairs", "top")
 
 
 @dataclass

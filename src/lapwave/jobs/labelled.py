@@ -41,7 +41,8 @@ class LabelledJob(Job):
         rows = self.data.rows
         predictions = self.estimator.estimate_dataset(self.data) if self.is_later else self.estimator.predictions_
         parts = None if self.is_later else self.estimator.split_.names(len(predictions))[rows.numbers]
-        return prediction_table(rows.ids, self.estimator.target_, predictions[rows.numbers], parts)
+        table = prediction_table(rows.ids, self.estimator.target_, predictions[rows.numbers], parts)
+        return table.with_columns(pl.when(pl.Series(rows.numbers >= 0)).then(pl.nth(range(1, table.width))))
 
     def describe(self) -> Iterator[str]:
         summary: Summary = self.estimator.summary_

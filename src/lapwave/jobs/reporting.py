@@ -81,6 +81,8 @@ def predict_command(source: Source, out: Path) -> str:
     inputs: dict[str, object] = {"dataset": source.dataset}
     if files := source.files:
         inputs = {"edges": files.edges, "nodes": files.nodes, "features": files.features, "graphs": source.graphs}
+    if source.molecules:
+        inputs = {"graphs": source.molecules.table}
     if several := source.several:
         inputs = {"tables": several.tables, "labels": several.labels}
     options = [word for name, path in inputs.items() if path for word in (f"--{name}", str(path))]

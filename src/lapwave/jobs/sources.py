@@ -16,6 +16,23 @@ _FOR_SEVERAL = (
     *("tables", "labels", "schema", "target", "target_type", "split", "time", "group"),
     *("ignore", "decimal", "dates", "as_given", "encoding", "scale"),
 )
+_FOR_MOLECULES = (
+    "graphs",
+    "smiles",
+    "graph_id",
+    "target",
+    "target_type",
+    "split",
+    "group",
+    "decimal",
+    "as_given",
+    "encoding",
+)
+
+
+def _allow_only(given: Mapping[str, Any], allowed: tuple[str, ...], what: str) -> None:
+    if foreign := [name for name in given if name not in allowed]:
+        raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to {what}. Leave it out.")
 
 
 def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) -> Source:
@@ -26,8 +43,13 @@ def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) 
         if given.keys() - allowed:
             raise InputError("--dataset brings its own graph, features and labels. Leave out the options for tables.")
     elif "tables" in given:
-        if foreign := [name for name in given if name not in _FOR_SEVERAL]:
-            raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to --tables. Leave it out.")
+        _allow_only(given, _FOR_SEVERAL, "--tables")
+    elif "graphs" in given and "edges" not in given:
+        _allow_only(given, _FOR_MOLECULES, "molecules, which --graphs without --edges means")
+    elif "smiles" in given:
+        raise InputError("--smiles goes with --graphs alone: the molecules' bonds are their edges.")
+    elif "group" in given and given.keys() & {"graphs", "graph_id"}:
+        raise InputError("Of whole graphs, only molecules take --group. Give a --split instead.")
     elif "edges" not in given:
         raise InputError(
             "Name the tables with --edges and any --nodes, or with --tables, or a public data set with --dataset."
@@ -39,14 +61,15 @@ def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) 
 
 def later_source(given: Mapping[str, Any], estimator: "Estimator", run: Path) -> Source:
     """Data for a saved run. Tables are read as the run's were, but for what is `given`."""
-    if "dataset" in given or not given.keys() & {"edges", "tables"}:
+    if "dataset" in given or not given.keys() & {"edges", "tables", "graphs"}:
         return source_of(given)
     if estimator.tables_ is None:
         raise InputError(
             f"{run} was not trained on tables, so it has no rules for reading them. "
             "Use --dataset, or lapwave.load in Python."
         )
-    if (role := "tables" if estimator.tables_.get("schema") else "edges") not in given:
+    role = "tables" if estimator.tables_.get("schema") else "graphs" if estimator.tables_.get("smiles") else "edges"
+    if role not in given or (role == "graphs" and "edges" in given):
         raise InputError(f"{run} was trained on --{role}. Name the new data in the same way.")
     with understanding(run):
         return source_of(given, estimator.tables_)

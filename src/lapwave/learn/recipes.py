@@ -116,6 +116,7 @@ def _with_readout(name: str, stack: Callable[..., models.Network], **changes: An
 # For whole graphs. Their epochs are planned from the data.
 GRAPH_RECIPES = _by_name(
     _with_readout("gin", models.GIN, norm=None, readouts=["sum", "mean"]),  # Its layers have a batch norm inside.
+    _with_readout("gine", models.GINE, norm=None, readouts=["sum", "mean"], residual="identity"),
     _with_readout("sage", models.SAGE, layers=3, aggregator="sum"),
     _with_readout("gcn", models.GCN, residual="identity"),
     _with_readout("gat", models.GAT, residual="identity", heads=4),

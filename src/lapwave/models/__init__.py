@@ -9,7 +9,7 @@ from lapwave.models.layerwise import layer_by_layer
 from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
 from lapwave.models.sgformer import SGFormer
-from lapwave.models.spatial import GAT, GCN, GIN, SAGE
+from lapwave.models.spatial import GAT, GCN, GIN, GINE, SAGE
 from lapwave.models.whole_graph import GraphNetwork
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "GCNII",
     "GESN",
     "GIN",
+    "GINE",
     "GPRGNN",
     "MLP",
     "SAGE",

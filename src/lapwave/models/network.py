@@ -1,6 +1,7 @@
 """The one builder behind every stack of graph layers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, cast
 
 import torch
@@ -107,25 +108,31 @@ class Network(nn.Module):
         norm = self.norms[i] if i < self.blocks and self.norms is not None else None
         return self.convs[i], self._widths[i], norm, self._widths[i + 1]
 
-    def forward(self, x: Any, graph: Graph | Sequence[Graph]) -> Tensor:
+    def forward(self, x: Any, graph: Graph | Sequence[Graph], edge_features: Tensor | None = None) -> Tensor:
+        """Any `edge_features` go to each layer. With blocks they are the whole graph's, and each takes its rows."""
         graphs = graph_of_each_layer(graph, len(self.convs), self.drop_edge if self.training else 0.0)
         h: Any = drop_features(as_features(x), self.input_dropout if self.training else 0.0)
         outputs = []
         for i, edges in enumerate(graphs):
-            h = self.layer(i, h, edges)
+            h = self.layer(i, h, edges, edge_features)
             if self.jumping_knowledge:
                 outputs.append(h[..., : graphs[-1].num_receivers, :])
         return self.finish(outputs or [h])
 
-    def layer(self, i: int, x: Features, graph: Graph) -> Tensor:
+    def layer(self, i: int, x: Features, graph: Graph, edge_features: Tensor | None = None) -> Tensor:
         """Graph layer `i` alone, with all that follows it in its hidden block."""
         conv, width, norm, hidden = self._parts(i)
         if isinstance(graph, Block):
             check_takes_blocks(conv, width, norm, hidden)
+        call: Callable[..., Tensor] = conv
+        if edge_features is not None:
+            call = partial(
+                conv, edge_features=edge_features[graph.edge_ids] if isinstance(graph, Block) else edge_features
+            )
         if i == self.blocks:
-            return conv(x, graph)
+            return call(x, graph)
         activation = Activation(self.activation, self.dropout if self.training else 0.0)
-        return self._block(i, conv, norm, x, graph, activation)
+        return self._block(i, call, norm, x, graph, activation)
 
     def finish(self, outputs: list[Tensor]) -> Tensor:
         """The result, from the last layer's output or, with jumping knowledge, from every layer's."""
@@ -133,7 +140,13 @@ class Network(nn.Module):
         return h if self.head is None else self.head(h)
 
     def _block(
-        self, i: int, conv: nn.Module, norm: nn.Module | None, x: Features, graph: Graph, activation: Activation
+        self,
+        i: int,
+        conv: Callable[..., Tensor],
+        norm: nn.Module | None,
+        x: Features,
+        graph: Graph,
+        activation: Activation,
     ) -> Tensor:
         if norm is None and not self.residual:
             return conv(x, graph, activation=activation)

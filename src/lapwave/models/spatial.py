@@ -6,7 +6,7 @@ from torch import nn
 
 from lapwave.errors import InputError
 from lapwave.models.network import Network
-from lapwave.nn import GATConv, GATv2Conv, GCNConv, GINConv, SAGEConv
+from lapwave.nn import GATConv, GATv2Conv, GCNConv, GINConv, GINEConv, SAGEConv
 from lapwave.nn.sage import Aggregator
 
 
@@ -110,5 +110,26 @@ class GIN(Network):
     ) -> None:
         def conv(inputs: int, outputs: int, _: bool) -> nn.Module:
             return GINConv(inputs, outputs, hidden, learn_epsilon=learn_epsilon, batch_norm=batch_norm)
+
+        super().__init__(conv, in_features, hidden, out_features, layers, dropout, **options)
+
+
+class GINE(Network):
+    """The `GIN` with edge features (Hu et al. 2020), of the width `edge_features`. Call it as `net(x, graph, e)`."""
+
+    def __init__(
+        self,
+        in_features: int,
+        hidden: int,
+        out_features: int,
+        layers: int = 2,
+        dropout: float = 0.5,
+        *,
+        edge_features: int = 1,
+        batch_norm: bool = True,
+        **options: Any,
+    ) -> None:
+        def conv(inputs: int, outputs: int, _: bool) -> nn.Module:
+            return GINEConv(inputs, outputs, hidden, edge_features=edge_features, batch_norm=batch_norm)
 
         super().__init__(conv, in_features, hidden, out_features, layers, dropout, **options)

@@ -27,6 +27,7 @@ class GraphNetwork(nn.Module):
         readouts: one or more of "sum", "mean" and "max". Their results are joined, and standardised by a batch norm,
             since a sum grows with the graphs.
         dropout: the rate in the perceptron.
+        graph_features: the width of a row for each graph, which is given with the call and joins the read-out.
 
     >>> import lapwave as lw
     >>> both = lw.GraphBatch.from_graphs([lw.graph.path(2), lw.graph.ring(3)])
@@ -46,6 +47,7 @@ class GraphNetwork(nn.Module):
         dropout: float = 0.0,
         *,
         readouts: Reduction | Sequence[Reduction] = "sum",
+        graph_features: int = 0,
         **options: Any,
     ) -> None:
         super().__init__()
@@ -60,14 +62,18 @@ class GraphNetwork(nn.Module):
             raise InputError('PairNorm would make a graph\'s output depend on its batch. Use norm "batch" or "layer".')
         self.stack, self.dropout = stack(in_features, hidden, hidden, layers, 0.0, head=True, **options), dropout
         assert self.stack.head is not None
-        width = self.stack.head.weight.shape[1] * len(self.readouts)
+        width = self.stack.head.weight.shape[1] * len(self.readouts) + graph_features
         # The stack's linear head costs far less after the read-out, on a row for each graph.
         self.stack.add_module("head", nn.Identity())
         self.norm, self.first, self.second = BatchNorm(width), Linear(width, hidden), Linear(hidden, out_features)
 
-    def forward(self, x: Any, graphs: Graph) -> Tensor:
-        h = self.stack(x, graphs)
+    def forward(
+        self, x: Any, graphs: Graph, edge_features: Tensor | None = None, graph_features: Tensor | None = None
+    ) -> Tensor:
+        h = self.stack(x, graphs) if edge_features is None else self.stack(x, graphs, edge_features)
         pooled = [readout(h, graphs, reduce) for reduce in self.readouts]
+        if graph_features is not None:
+            pooled.append(graph_features)
         h = apply_norm(self.norm, torch.cat(pooled, -1) if len(pooled) > 1 else pooled[0])
         # On so few rows, the cost of a call decides, and torch's are the cheapest.
         h = functional.linear(h, self.first.weight, self.first.bias).relu_()

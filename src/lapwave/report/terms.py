@@ -34,6 +34,7 @@ _BASELINES = {
         "The best that was found from each graph's size and its nodes' columns alone, by a linear model, boosted "
         "trees or the same networks without edges."
     ),
+    "fingerprints and descriptors": "Boosted trees on RDKit's measures of a molecule and counts of its small parts.",
     "label propagation": "The known answers, passed along the edges from neighbour to neighbour. It reads no columns.",
     "boosted trees": "Many small decision trees, on a node's columns and the averages of those around it.",
     "common neighbours": "The number of neighbours that two nodes share.",

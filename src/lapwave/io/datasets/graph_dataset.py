@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from lapwave.data.dataset import NODE, Cases, Dataset, Nodes, Rows, numbered
+from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Relation, Rows, numbered
 from lapwave.graph import GraphBatch
 from lapwave.io.datasets.node_dataset import Masks
 from lapwave.io.views import View, shown
@@ -31,6 +31,7 @@ class GraphDataset(View):
         unused: list[str],
         split: Masks | None = None,
         first_id: int = 1,
+        edge_features: pl.DataFrame | None = None,
     ) -> Self:
         """The files count the graphs from `first_id`."""
         target_type = "classes"
@@ -42,7 +43,13 @@ class GraphDataset(View):
             labels = _each(str, labels)  # As a number, −1 would mean "unlabelled".
         nodes = {NODE: Nodes(numbered(graphs.num_nodes), () if features is None else (features,))}
         rows = Rows.in_order(numbered(graphs.num_graphs, first_id, "graph"))
-        return cls(Dataset(graphs, nodes, cases=Cases("graph", labels, target_type, split), rows=rows, unused=unused))
+        cases = Cases("graph", labels, target_type, split)
+        return cls(Dataset(graphs, nodes, {EDGE: Relation(columns=edge_features)}, cases, rows=rows, unused=unused))
+
+    @property
+    def edge_features(self) -> pl.DataFrame | None:
+        """A row for each edge, as the files list them."""
+        return self.dataset.relations[EDGE].columns
 
     @property
     def features(self) -> pl.DataFrame | None:

@@ -105,21 +105,24 @@ def read_nodes(raw: Raw, split: int) -> NodeDataset:
 
 def read_graphs(raw: Raw) -> GraphDataset:
     union, sizes = _union(raw)
-    features = None
-    if "raw/node-feat" in raw.files:
-        values = raw.numbers("raw/node-feat", pl.Float64, union.num_nodes)
-        features = pl.DataFrame(values, [f"feature {column + 1}" for column in range(values.shape[1])], orient="row")
-        # Whole numbers are codes, such as an atom's element, for which OGB's own models learn embeddings.
-        if are_codes(values):
-            features = features.cast(pl.Int64).cast(pl.String)
     return GraphDataset.of(
         GraphBatch.from_sizes(union, sizes),
-        features,
+        _columns(raw, "raw/node-feat", union.num_nodes),
         _graph_labels(raw, len(sizes)),
-        raw.unused("graph-label", 0),
+        [part for part in raw.unused("graph-label", 0) if part != "edge features"],
         raw.masks(0, len(sizes)),
         first_id=0,
+        edge_features=_columns(raw, "raw/edge-feat", union.num_listed),
     )
+
+
+def _columns(raw: Raw, part: str, rows: int) -> pl.DataFrame | None:
+    if part not in raw.files:
+        return None
+    values = raw.numbers(part, pl.Float64, rows)
+    features = pl.DataFrame(values, [f"feature {column + 1}" for column in range(values.shape[1])], orient="row")
+    # Whole numbers are codes, such as an atom's element, for which OGB's own models learn embeddings.
+    return features.cast(pl.Int64).cast(pl.String) if are_codes(values) else features
 
 
 def _union(raw: Raw) -> tuple[Graph, np.ndarray]:

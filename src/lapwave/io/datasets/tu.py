@@ -40,7 +40,8 @@ class _Parts:
         except ValueError as error:
             raise InputError(f"{self.name(part)} should hold numbers, separated by commas: {error}") from None
         if rows is not None and len(numbers) != rows:
-            raise InputError(f"{self.name(part)} has {count(len(numbers), 'line')}, but there are {rows:,} nodes.")
+            what = part.partition("_")[0]
+            raise InputError(f"{self.name(part)} has {count(len(numbers), 'line')}, but there are {rows:,} {what}s.")
         if columns is not None and numbers.shape[1] != columns:
             raise InputError(f"{self.name(part)} should have {count(columns, 'number')} on each line.")
         return numbers
@@ -60,7 +61,7 @@ class _Parts:
 def read_tu(folder: Folder, prefix: str) -> GraphDataset:
     """Read the files whose names are `prefix` and an ending such as `MARK`."""
     parts = _Parts(folder, prefix)
-    unused = [part.replace("_", " ") for part in ("edge_labels", "edge_attributes") if part in parts]
+    unused: list[str] = []
     labels = _labels(parts, unused)
     owners = parts.ids("graph_indicator", 1, "graph", None if labels is None else len(labels))[:, 0]
     if not len(owners):
@@ -76,13 +77,19 @@ def read_tu(folder: Folder, prefix: str) -> GraphDataset:
         )
     order = np.argsort(owners, kind="stable")
     source, target = np.argsort(order)[edges]
+    graphs = GraphBatch.from_sizes(Graph.from_edges(source, target, num_nodes=len(owners)), sizes)
+    edge_features = _columns(parts, "edge", np.arange(len(source)))
+    return GraphDataset.of(graphs, _columns(parts, "node", order), labels, unused, edge_features=edge_features)
+
+
+def _columns(parts: _Parts, what: str, order: np.ndarray) -> pl.DataFrame | None:
+    """The labels and attributes of the nodes or of the edges, in this order."""
     columns = {}
     for kind, dtype, cast in (("label", np.int64, pl.String), ("attribute", np.float64, pl.Float64)):
-        if f"node_{kind}s" in parts:
-            for place, column in enumerate(parts.numbers(f"node_{kind}s", dtype, len(owners))[order].T, 1):
+        if f"{what}_{kind}s" in parts:
+            for place, column in enumerate(parts.numbers(f"{what}_{kind}s", dtype, len(order))[order].T, 1):
                 columns[f"{kind} {place}"] = pl.Series(column).cast(cast)
-    graphs = GraphBatch.from_sizes(Graph.from_edges(source, target, num_nodes=len(owners)), sizes)
-    return GraphDataset.of(graphs, pl.DataFrame(columns) if columns else None, labels, unused)
+    return pl.DataFrame(columns) if columns else None
 
 
 def _labels(parts: _Parts, unused: list[str]) -> np.ndarray | None:

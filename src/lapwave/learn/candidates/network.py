@@ -15,6 +15,9 @@ from lapwave.learn.recipes import OWN, Recipe, find_recipe
 from lapwave.models import Joined
 from lapwave.nn.features import as_dense
 
+# A module that is built with a width for one of these is also called with it.
+_FURTHER_INPUTS = ("edge_features", "graph_features")
+
 
 @dataclass(frozen=True)
 class NamedNetwork:
@@ -47,7 +50,8 @@ class NamedNetwork:
         given = [inputs[name] for name in self.inputs or ["features"]]
         if self.model == OWN:
             return self.shifted(self._run_own(as_dense(given[0], torch.float32), g))
-        return self.shifted(self.module(given if len(given) > 1 else given[0], g))
+        further = {name: inputs[name] for name in _FURTHER_INPUTS if self.arguments.get(name)}
+        return self.shifted(self.module(given if len(given) > 1 else given[0], g, **further))
 
     def shifted(self, outputs: Tensor) -> Tensor:
         """The network's outputs, from the module's."""

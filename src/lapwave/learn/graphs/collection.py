@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from lapwave.data.dataset import Descriptors
 from lapwave.data.features import Features, join_blocks
 from lapwave.data.frames import check_frame
 from lapwave.data.inputs import FeatureBlock, Inputs, as_blocks, checked_blocks, describe_blocks
@@ -25,6 +26,7 @@ from lapwave.tables.frames import has_id_name
 
 # The input of a network that is run on the graphs without their edges. A saved run holds this name.
 WITHOUT_EDGES = "features_without_edges"
+DESCRIPTORS = "descriptors"
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.
 _DEGREE_CLASSES = 9
 _DENSE_WIDTH = 128
@@ -94,6 +96,8 @@ class Collection(CaseInputs):
         preprocessing: Inputs,
         target: Target,
         device: torch.device,
+        edge_features: np.ndarray | None = None,
+        descriptors: Descriptors | None = None,
     ) -> None:
         if len(blocks) + 1 != preprocessing.blocks:
             raise InputError(
@@ -103,6 +107,8 @@ class Collection(CaseInputs):
         self.blocks = blocks
         self.preprocessing = preprocessing
         self.target = target
+        self.edge_features = None if edge_features is None else torch.from_numpy(edge_features).to(device)
+        self.descriptors = descriptors
         graphs = graphs if preprocessing.directed else graphs.to_undirected()
         scaled, x = preprocessing.transform(graphs, (*blocks, _degrees(graphs)), (), torch.device("cpu"))
         assert isinstance(scaled, GraphBatch)
@@ -127,7 +133,14 @@ class Collection(CaseInputs):
             x: Tensor | SparseMatrix = source.features.index_select(0, nodes)
         else:
             x = SparseMatrix.from_matrix(source.features[nodes.numpy(force=True)]).to(batch.device)
-        outputs = network({"features": x, WITHOUT_EDGES: x}, batch)
+        inputs = {"features": x, WITHOUT_EDGES: x}
+        if source.edge_features is not None and network.arguments.get("edge_features"):
+            inputs["edge_features"] = source.edge_features[batch.edge_ids]
+        if source.descriptors is not None:
+            inputs[DESCRIPTORS] = rows = torch.from_numpy(source.descriptors.rows[chosen]).to(batch.device)
+            # Many measures have long tails.
+            inputs["graph_features"] = rows[:, : source.descriptors.measures].asinh()
+        outputs = network(inputs, batch)
         if len(outputs) != len(chosen):
             raise InputError("The module must give a row for each graph. End it with `lapwave.nn.readout`.")
         return outputs
@@ -141,8 +154,9 @@ class Collection(CaseInputs):
         parts = np.split(chosen, np.flatnonzero(np.diff(ends)) + 1)
         return torch.cat([self.batch_outputs(predictor, part) for part in parts])
 
-    def without_edges(self) -> "Collection":
-        return self._without_edges
+    def without_edges(self) -> "Collection | None":
+        """Descriptors have the edges in them."""
+        return self._without_edges if self.descriptors is None else None
 
     def pooled(self, fitted: np.ndarray) -> Columns:
         """For each graph, what `Pooling` makes of the user's features, in a unit from the `fitted` graphs."""
@@ -158,7 +172,8 @@ class Collection(CaseInputs):
     def _without_edges(self) -> "Collection":
         nodes_alone = Graph.from_edges([], [], num_nodes=self.graphs.num_nodes, directed=self.graphs.directed)
         graphs = GraphBatch.from_sizes(nodes_alone, self.graphs.sizes.cpu())
-        return Collection(graphs, self.blocks, self.preprocessing, self.target, self.device)
+        no_rows = None if self.edge_features is None else self.edge_features[:0].numpy(force=True)
+        return Collection(graphs, self.blocks, self.preprocessing, self.target, self.device, no_rows)
 
 
 def _rows(part: Any) -> int | None:

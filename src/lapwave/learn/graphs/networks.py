@@ -17,13 +17,13 @@ from lapwave.learn.recipes import GRAPH_RECIPES, Recipe
 
 # An epoch has about so many batches, and a training so many steps, unless nodes are too many for either.
 _BATCHES = 24
-_STEPS = 720
+STEPS = 720
 _NODES_IN_A_BATCH = 30_000
 _NODE_VISITS = 40_000_000
 _WARM_UP = 0.1
 
 
-def plan_batches(sizes: np.ndarray, batch_size: int | None, epochs: int | None) -> tuple[int, int]:
+def plan_batches(sizes: np.ndarray, batch_size: int | None, epochs: int | None, steps: int = STEPS) -> tuple[int, int]:
     """The graphs in a batch and the epochs, from the sizes of the training graphs, where those are not given.
 
     >>> plan_batches(np.full(100, 20), None, None), plan_batches(np.full(3000, 30), None, None)
@@ -32,7 +32,7 @@ def plan_batches(sizes: np.ndarray, batch_size: int | None, epochs: int | None) 
     nodes = max(sizes.sum(), 1)
     fitting = _NODES_IN_A_BATCH * len(sizes) // nodes
     batch_size = max(batch_size or int(min(np.clip(len(sizes) // _BATCHES, 16, 128), fitting)), 2)
-    wanted = np.clip(_STEPS * batch_size // len(sizes), 30, 100)
+    wanted = np.clip(steps * batch_size // len(sizes), 30, 100)
     return batch_size, epochs or int(min(wanted, max(_NODE_VISITS // nodes, 10)))
 
 
@@ -49,6 +49,8 @@ class ReadoutNetwork(Candidate):
 
     @property
     def name(self) -> str:
+        if self.recipe.architecture.get("graph_features"):
+            return f"{self.recipe.name} with descriptors"
         return self.recipe.name if self.sees_edges else f"{self.recipe.name} without edges"
 
     def without_edges(self) -> "ReadoutNetwork | None":

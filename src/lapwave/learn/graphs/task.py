@@ -1,6 +1,6 @@
 """The task of predicting something of each of many graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,23 +16,28 @@ from lapwave.learn.candidates.baselines import narrowing, without_edges
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.evaluation.judging import NO_EDGES
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks, without_ids
-from lapwave.learn.graphs.networks import ReadoutNetwork, plan_batches
+from lapwave.learn.graphs.descriptors import DescriptorTrees
+from lapwave.learn.graphs.edge_inputs import encode_edges, fit_edge_inputs
+from lapwave.learn.graphs.networks import STEPS, ReadoutNetwork, plan_batches
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.selection.search import Plan
 from lapwave.learn.task import LabelledTask
+from lapwave.notes import note
+
+_STEPS_FOR_MOLECULES = 1600
 
 
 class GraphTask(LabelledTask[Collection]):
-    """It trains a network for each of the `recipes`. Only training graphs have a part in the preprocessing."""
+    """`recipe` gives a named network with the user's options. Only training graphs have a part in the preprocessing."""
 
     edge_free_baseline = NO_EDGES
 
     def __init__(
-        self, data: Dataset, labels: Labels, options: Any, device: torch.device, recipes: Sequence[Recipe]
+        self, data: Dataset, labels: Labels, options: Any, device: torch.device, recipe: Callable[..., Recipe]
     ) -> None:
         super().__init__(data, labels, options)
-        self.recipes = recipes
+        self.trees = None if data.cases.descriptors is None else DescriptorTrees(options.seed)
         self.graphs = as_batch(data.graph)
         self.blocks = without_ids(self.graphs, node_blocks(self.graphs, data.features))
         first = self._encode(device)
@@ -42,23 +47,41 @@ class GraphTask(LabelledTask[Collection]):
         if len(self.split.train) < 2:
             raise InputError("Training takes two labelled graphs, and validation one more. Label more graphs.")
         sizes = self.graphs.sizes.numpy(force=True)[self.split.train]
-        self.batch_size, self.epochs = plan_batches(sizes, options.batch_size, options.epochs)
+        steps = STEPS if self.trees is None else _STEPS_FOR_MOLECULES
+        self.batch_size, self.epochs = plan_batches(sizes, options.batch_size, options.epochs, steps)
+        self.recipes = self._choose(recipe)
+
+    def _choose(self, recipe: Callable[..., Recipe]) -> list[Recipe]:
+        model = self.options.model
+        edges = self.inputs.edge_features
+        on_edges = {} if edges is None else {"edge_features": edges.shape[1]}
+        if model == "gine" and edges is None:
+            raise InputError("The model 'gine' reads columns of the edges, and these have none. Choose 'gin'.")
+        if model != "auto":
+            if edges is not None and model != "gine":
+                note("The edges' columns are not used, since of the models only 'gine' reads them.")
+            return [recipe(model, on_edges if model == "gine" else None)]
+        if (descriptors := self.inputs.descriptors) is None or edges is None:
+            return [recipe("gine" if on_edges else "gin", on_edges), recipe("sage"), recipe("gcn")]
+        wide = {"hidden": 128, **on_edges}
+        return [recipe("gine", {**wide, "graph_features": descriptors.measures}), recipe("gine", wide)]
 
     def plan(self, problem: Problem[Collection]) -> Plan:
         has_features = bool(self.blocks)
         # One without edges follows them, unless there is nothing to compare it with.
         networks = len(self.recipes) + (has_features and (self.options.baselines or len(self.recipes) > 1))
-        families = []
+        families: list[list[Candidate]] = []
         for place, recipe in enumerate(self.recipes):
             planned = replace(recipe, epochs=self.epochs, patience=self.epochs)
             share = 1 / (networks - place)
             families.append([ReadoutNetwork(planned, self.batch_size, has_features, share, self.options.progress)])
-        return Plan(families)
+        return Plan([*families, *([[self.trees]] if self.trees and self.options.model == "auto" else [])])
 
     def baselines(self, problem: Problem[Collection], will_stand_in: bool) -> list[Candidate]:
         pooled = self.inputs.pooled(self.split.train)
         seed = self.options.seed
-        return without_edges(pooled, narrowing(pooled, seed, self.split.train), self.target.width, seed)
+        plain = without_edges(pooled, narrowing(pooled, seed, self.split.train), self.target.width, seed)
+        return [*plain, self.trees] if self.trees else plain
 
     def columns_by_case(self) -> Any:
         """A column that gives a graph's target away is the same in all of its nodes."""
@@ -67,4 +90,6 @@ class GraphTask(LabelledTask[Collection]):
 
     def _encode(self, device: torch.device) -> Collection:
         preprocessing = fit_inputs(self.graphs, self.blocks, self.split.train, self.options.as_given)
-        return Collection(self.graphs, self.blocks, preprocessing, self.target, device)
+        self.edge_inputs = fit_edge_inputs(self.data, self.split.train, self.options.as_given)
+        further = encode_edges(self.data, self.edge_inputs), self.data.cases.descriptors
+        return Collection(self.graphs, self.blocks, preprocessing, self.target, device, *further)

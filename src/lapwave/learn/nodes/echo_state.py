@@ -55,6 +55,7 @@ class EchoState(Candidate):
                     best, lowest = network, loss
             if working_time() > deadline:
                 break
+        assert best is not None
         return Member(self, best, views.outputs(best, problem.held_out))
 
 

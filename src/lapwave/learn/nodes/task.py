@@ -36,7 +36,7 @@ from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.selection.search import Plan
 from lapwave.learn.task import LabelledTask
-from lapwave.models import GESN
+from lapwave.models import GESN, SGFormer
 from lapwave.nn.reach import needs_undirected
 from lapwave.notes import warn
 from lapwave.wording import option
@@ -59,6 +59,11 @@ class NodeTask(LabelledTask[Views]):
         times = data.cases.times
         self.early = None if times is None else until_last_of(self.split.train, times)
         self.preprocessing = Inputs.fit(data.graph, data.features, data.ids, options.as_given, self.early)
+        if times is not None and named and named.build in (GESN, SGFormer):
+            raise InputError(
+                f"Dated nodes hear from no later ones, and {named.name} reads the whole graph. To let it, train with "
+                f"{option('time', 'none')}."
+            )
         if times is not None and (forward := forward_in_time(data.graph, times)) is not data.graph:
             self._check_forward(forward)
             self.preprocessing = replace(self.preprocessing, is_forward=True)

@@ -1,0 +1,35 @@
+"""A row of numbers for each molecule: RDKit's descriptors, and then counts of its circular substructures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from rdkit import rdBase
+from rdkit.Chem import Descriptors, rdFingerprintGenerator
+
+from lapwave.data.dataset import Descriptors as Rows
+
+# Saved runs rely on this list and its order. It leaves out RDKit's slowest descriptors and those that overflow.
+_SINGLE = """
+MolWt HeavyAtomCount NumValenceElectrons MolLogP MolMR TPSA LabuteASA FractionCSP3 HallKierAlpha Kappa1 Kappa2
+Chi0v Chi1v Chi2v MaxEStateIndex MinEStateIndex MaxPartialCharge MinPartialCharge NHOHCount NOCount NumHAcceptors
+NumHDonors NumHeteroatoms NumRotatableBonds RingCount NumAromaticRings NumAromaticHeterocycles NumAliphaticRings
+NumSaturatedRings NumSaturatedHeterocycles fr_COO fr_NH0 fr_NH1 fr_NH2 fr_Ar_N fr_Ar_NH fr_Al_OH fr_Ar_OH fr_amide
+fr_ester fr_ether fr_ketone fr_halogen fr_nitro fr_nitrile fr_sulfonamd fr_aniline fr_quatN fr_guanido fr_urea
+"""
+_SURFACES = {"SlogP_VSA": 12, "SMR_VSA": 10, "PEOE_VSA": 14, "EState_VSA": 11, "VSA_EState": 10}
+NAMES = [*_SINGLE.split(), *(f"{name}{k + 1}" for name, count in _SURFACES.items() for k in range(count))]
+_RADIUS = 2
+_COUNTS = 1024
+
+
+def describe(molecules: Sequence[Any]) -> Rows:
+    """A descriptor that RDKit cannot work out is 0."""
+    functions = [getattr(Descriptors, name) for name in NAMES]
+    fingerprints = rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS, fpSize=_COUNTS)
+    rows = np.empty((len(molecules), len(NAMES) + _COUNTS), np.float32)
+    with rdBase.BlockLogs():
+        for row, molecule in zip(rows, molecules, strict=True):
+            row[: len(NAMES)] = [function(molecule) for function in functions]
+            row[len(NAMES) :] = fingerprints.GetCountFingerprintAsNumPy(molecule)
+    return Rows(np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0), len(NAMES))

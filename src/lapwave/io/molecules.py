@@ -1,0 +1,114 @@
+"""From a table with a column of SMILES to whole graphs."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from lapwave.data.dataset import Cases, Dataset, Rows, noted
+from lapwave.data.molecules.graphs import as_dataset, fault_of, parse
+from lapwave.errors import InputError
+from lapwave.io.nodes.targets import read_target
+from lapwave.io.source import Source
+from lapwave.notes import note, warn
+from lapwave.tables.cells.parts import read_parts
+from lapwave.tables.readers import read_table
+from lapwave.tables.table import Table
+from lapwave.wording import count, listing, option
+
+_SAMPLED_ROWS = 200
+_ROWS_NAMED = 100
+# Codes such as "N", "B" or "CO" parse too, but a column of molecules holds larger ones.
+_LEAST_TYPICAL_ATOMS = 2.5
+
+
+@noted
+def read_molecules(source: Source) -> Dataset:
+    """Only the structures are inputs. A row that does not parse is named, and gets no prediction."""
+    assert source.molecules is not None
+    table = read_table(source.molecules.table, source.molecules.encoding)
+    column = _smiles_column(table, source)
+    if len(table.columns) == 1 and not table.is_unnamed(column) and _is_molecule(column):
+        table = table.with_header_as_data()
+        column = table.columns[0]
+    molecules = [parse(smiles) for smiles in table[column].cast(pl.String)]
+    is_read = np.array([molecule is not None for molecule in molecules])
+    if not is_read.any():
+        raise InputError(
+            f"{table.file}: column {column!r} holds no SMILES. Name the right one with {option('smiles')}."
+        )
+    _name_faults(table, column, np.flatnonzero(~is_read))
+    cases = _read_cases(table.filter(pl.Series(is_read)), source)
+    note(f"Read {count(int(is_read.sum()), 'molecule')} from column {column!r} of {table.file}.")
+    ids = _id_column(table, source) or column
+    taken = {column, ids, *cases.target, cases.split_column, cases.group_column, table.index_column}
+    if not source.rules.settled and (unused := [name for name in table.columns if name not in taken]):
+        note(f"Not used, since a molecule's inputs come from its structure: {listing(unused)}.", topic="columns")
+    data = as_dataset([molecule for molecule in molecules if molecule is not None], cases)
+    if data.cases.groups is not None and cases.groups is None:
+        note(f"Found {count(int(data.cases.groups.max()) + 1, 'scaffold')}. The split keeps each in one part.")
+    rows = Rows(table[ids].cast(pl.String), np.where(is_read, is_read.cumsum() - 1, -1))
+    return replace(data, rows=rows, rules=replace(source.rules, columns={}, smiles=column, graph_id=ids))
+
+
+def _is_molecule(text: str | None) -> bool:
+    return parse(text) is not None
+
+
+def _smiles_column(table: Table, source: Source) -> str:
+    assert source.molecules is not None
+    if source.molecules.smiles:
+        return table.require(source.molecules.smiles, "the SMILES")
+    if learnt := source.rules.smiles and table.find(source.rules.smiles):
+        return learnt
+    parsed = {cells.name: _parsed_sample(cells) for cells in table.cells if cells.dtype == pl.String}
+    found = [name for name, sizes in parsed.items() if sizes and np.mean(sizes) >= _LEAST_TYPICAL_ATOMS]
+    found = found or [name for name, sizes in parsed.items() if sizes]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{table.file}: {listing(found)} all hold SMILES. Name the one to use with {option('smiles')}."
+        )
+    raise InputError(
+        f"{table.file} has no column of SMILES. Name it with {option('smiles')} or, for graphs of another kind, "
+        f"give their {option('edges')}."
+    )
+
+
+def _parsed_sample(cells: pl.Series) -> list[int]:
+    """The sizes of the molecules in a sample of the cells, or nothing unless most are molecules."""
+    sample = cells.drop_nulls().gather_every(len(cells) // _SAMPLED_ROWS + 1)
+    sizes = [molecule.GetNumAtoms() for molecule in map(parse, sample) if molecule is not None]
+    return sizes if 2 * len(sizes) > len(sample) else []
+
+
+def _id_column(table: Table, source: Source) -> str | None:
+    if source.graph_id:
+        return table.require(source.graph_id, "the molecule's id")
+    return table.find(source.rules.graph_id) if source.rules.graph_id else None
+
+
+def _name_faults(table: Table, column: str, rows: np.ndarray) -> None:
+    for row in rows[:_ROWS_NAMED].tolist():
+        smiles = table[column].cast(pl.String)[row]
+        warn(f"{table.where(row)}: {(smiles or '')[:60]!r} is left out, since {fault_of(smiles)}.")
+    if len(rows) > _ROWS_NAMED:
+        warn(f"{count(len(rows) - _ROWS_NAMED, 'more row')} did not parse. All such rows have an empty prediction.")
+
+
+def _read_cases(table: Table, source: Source) -> Cases:
+    cases = Cases("graph")
+    if source.target:
+        target = list(dict.fromkeys(table.require(name, "the target") for name in source.target))
+        labels, target_type, _ = read_target(table, target, source.target_type, source.rules, "molecule")
+        values = labels if isinstance(labels, pl.DataFrame) else labels.to_numpy()
+        cases = Cases("graph", values, target_type, target=target)
+    if source.split:
+        column = table.require(source.split, "the split")
+        cases = replace(cases, split=read_parts(table, column).to_numpy(), split_column=column)
+    if source.group:
+        column = table.require(source.group, "the group")
+        table.check_filled(column, "each molecule needs its group")
+        cases = replace(cases, groups=table[column].rank("dense").to_numpy().astype(np.int64), group_column=column)
+    return cases

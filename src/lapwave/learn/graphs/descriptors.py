@@ -1,0 +1,33 @@
+"""Boosted trees on the descriptors of whole graphs, such as molecules: a candidate, and the networks' rival."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from lapwave.learn.candidates import tabular
+from lapwave.learn.candidates.baselines import Columns, TableModel
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.graphs.collection import DESCRIPTORS, Collection
+from lapwave.learn.problem import Problem
+
+# Most columns are rare counts, so each split looks at few of them, and leaves may be small.
+_SETTINGS: dict[str, Any] = {"max_features": 0.15, "min_samples_leaf": 5}
+
+
+@dataclass(frozen=True)
+class DescriptorTrees(Candidate):
+    """It is fitted once, though it is asked for in both of its roles."""
+
+    seed: int
+    _fitted: list[Member] = field(default_factory=list, compare=False)
+    name = "fingerprints and descriptors"
+    is_repeatable = False
+
+    def fit(self, problem: Problem[Collection], deadline: float) -> Member:
+        descriptors = problem.inputs.descriptors
+        assert descriptors is not None
+        if not self._fitted:
+            columns = Columns(descriptors.rows, inputs={DESCRIPTORS: descriptors.rows.shape[1]})
+            member = TableModel(partial(tabular.trees, **_SETTINGS), lambda: columns, self.seed).fit(problem, deadline)
+            self._fitted.append(Member(self, member.predictor, member.outputs))
+        return self._fitted[0]
