@@ -70,3 +70,8 @@ def triton_device():
     """Where the Triton kernels' tensors live: on the GPU, or on the CPU for Triton's interpreter."""
     pytest.importorskip("triton")
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture(autouse=True)
+def messages_are_fused_on_small_graphs(monkeypatch):
+    monkeypatch.setattr("lapwave.messages.edges.FEWEST_EDGES", 2)

@@ -18,7 +18,7 @@ for path, inputs, expected in torch.load(sys.argv[1]):
     if path.endswith(".pt2"):
         found = torch.export.load(path).module()(*inputs)
     else:
-        given = {name: each.numpy() for name, each in zip(["x", "edge_index", "edge_weight"], inputs)}
+        given = {name: each.numpy() for name, each in zip(["x", "edge_index", "edge_weight", "edge_features"], inputs)}
         found = torch.from_numpy(onnxruntime.InferenceSession(path).run(None, given)[0])
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5, msg=path)
 """
@@ -49,6 +49,12 @@ def test_the_four_networks_agree_in_onnx_runtime_and_in_plain_torch(tmp_path):
                 # Its threads race when two edges have one receiver, which only a large graph would show.
                 adding = [node for node in onnx.load(path).graph.node if node.op_type == "ScatterND"]
                 assert all(each.s == b"none" for node in adding for each in node.attribute)
+    model, rows = lw.models.GINE(5, 8, 3, edge_features=2).eval(), torch.randn(150, 2)
+    lw.export(model, x, graph, tmp_path / "edges.onnx", fixed_graph=False, edge_features=rows)
+    index, weight = other.to_tensors()
+    given = [x[:23], index, weight, torch.randn(len(weight), 2)]
+    expected = model(given[0], lw.Graph.from_edges(*index, weight, 23), given[3]).detach()
+    cases.append((str(tmp_path / "edges.onnx"), given, expected))
     torch.save(cases, tmp_path / "cases")
     subprocess.run([sys.executable, "-c", RUN, tmp_path / "cases"], check=True)
 

@@ -15,8 +15,9 @@ NODES, EDGES, WIDTH, D = 11, 40, 5, 3
 F64 = torch.float64
 
 
-@pytest.fixture(autouse=True)
-def seeded():
+@pytest.fixture(autouse=True, params=["fused", "plain"])
+def seeded(request, monkeypatch):
+    monkeypatch.setattr("lapwave.messages.edges.FEWEST_EDGES", 2 if request.param == "fused" else 10**9)
     torch.manual_seed(0)
 
 
@@ -236,6 +237,8 @@ X = torch.ones(3, 4)
         (lambda: lw.nn.GINEConv(4, 2)(X, PATH, edge_features=X), "2 listed edges, but their tensor has 3 rows"),
         (lambda: lw.nn.GINEConv(4, 2, edge_features=3)(X, PATH, edge_features=X[:2]), r"\(edges, 3\)"),
         (lambda: lw.nn.RGCNConv(4, 2, 2)(X, PATH, [0, 2]), "from 0 to 1"),
+        (lambda: lw.nn.GINEConv(4, 2)(X, PATH, edge_features=X[:2].double()), "torch.float32"),
+        (lambda: lw.nn.GCNConv((4, 4), 2), "one whole number"),
         (lambda: lw.nn.SAGEConv(4, 2)(X, TWO_KINDS), "as a pair"),
         (lambda: lw.nn.SAGEConv(4, 2)((X, X), TWO_KINDS), "2 receivers"),
         (lambda: lw.nn.SAGEConv(4, 2)((X, X), PATH), "Bipartite"),
@@ -246,6 +249,16 @@ X = torch.ones(3, 4)
 def test_mistakes_are_named(run, message):
     with pytest.raises(InputError, match=message):
         run()
+
+
+def test_a_converted_layer_does_not_hear_dropped_edges():
+    pyg = pytest.importorskip("torch_geometric")
+    theirs, x = pyg.nn.TransformerConv(WIDTH, 4, edge_dim=D).double(), torch.randn(NODES, WIDTH, dtype=F64)
+    index, (e, _) = torch.stack(listing()), features()
+    graph = lw.Graph.from_pyg(pyg.data.Data(edge_index=index, num_nodes=NODES)).drop_edges(0.5)
+    kept = graph.messages().weights > 0
+    assert 0 < kept.sum() < EDGES
+    torch.testing.assert_close(lw.nn.from_pyg(theirs)(x, graph, edge_features=e), theirs(x, index[:, kept], e[kept]))
 
 
 def perceptron(width):

@@ -17,7 +17,8 @@ def explain(
     node: Annotated[
         str,
         typer.Argument(
-            help="The node's id. For a row: its id, or its keys and date with commas between.", metavar="NODE"
+            help="The node's id. For a row: its id, or its keys and date with commas between. Or a SMILES.",
+            metavar="NODE",
         ),
     ],
     data: Annotated[Given, FILES, SEVERAL.without("schema")],

@@ -103,6 +103,10 @@ class Bipartite:
         """The edges one by one, as in `Graph.messages`."""
         return self._graph.messages()
 
+    def counted_messages(self) -> Edges:
+        """`messages` without weights."""
+        return self._graph.cached("counted messages", lambda: self.messages().with_weights(None))
+
     def incoming(self) -> SparseMatrix:
         """The (receivers, senders) matrix of the weights."""
         return self._graph.incoming()

@@ -248,6 +248,16 @@ class Graph(Derived):
 
         return self.cached("messages", build)
 
+    def counted_messages(self) -> Edges:
+        """`messages` without weights: each edge counts once, unless it has been dropped."""
+
+        def build() -> Edges:
+            is_there = self.repeats().number.index_select(0, self._listing().entries) > 0
+            are_all = not cannot_read_values() and bool(is_there.all())
+            return self.messages().with_weights(None if are_all else is_there.to(self._incoming.dtype))
+
+        return self.cached("counted messages", build)
+
     def _row_sums(self) -> Tensor:
         matrix = self._incoming
         return self.cached("row sums", lambda: spmm(matrix, matrix.values.new_ones(self.num_nodes)))

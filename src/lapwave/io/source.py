@@ -211,8 +211,6 @@ class Source:
         return {
             "files": self.files and self.files.state(),
             "dataset": str(Path(str(self.dataset)).absolute()) if is_path else self.dataset,
-            "molecules": self.molecules
-            and {"table": str(self.molecules.table.absolute()), "encoding": self.molecules.encoding},
             "several": self.several and self.several.state(),
             "target": list(data.cases.target),
             "target_type": data.cases.target_type,

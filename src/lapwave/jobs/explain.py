@@ -17,6 +17,8 @@ from lapwave.jobs.explain_rows import explain_named_row, row_tables
 from lapwave.jobs.sources import later_source
 from lapwave.learn import load
 from lapwave.learn.estimator import Estimator
+from lapwave.learn.graphs.estimators import GraphEstimator
+from lapwave.learn.graphs.explanation import MoleculeExplanation
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation
 from lapwave.learn.tables.estimators import TableEstimator
@@ -25,15 +27,19 @@ from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import is_there
 from lapwave.wording import count
 
+AnyExplanation = Explanation | RowExplanation | MoleculeExplanation
+
 
 def explain_run(
     run: Path, node: str, given: Mapping[str, Any], device: str | None, **options: Any
-) -> tuple[Explanation | RowExplanation, list[str]]:
+) -> tuple[AnyExplanation, list[str]]:
     """The explanation and any warnings. `given` holds a data set, or tables by role, in place of those of training."""
     estimator = load(run, device=device)
+    if isinstance(estimator, GraphEstimator) and estimator.reads_molecules_:
+        return estimator.explain(node, **options), []
     if not isinstance(estimator, NodeEstimator | TableEstimator):
         raise InputError(
-            f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes and rows can be explained."
+            f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes, rows and SMILES can be explained."
         )
     source = later_source(_with_trained(given, estimator, run), estimator, run)
     job = job_for(estimator.task).later(source, estimator)
@@ -92,16 +98,16 @@ def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
     return old.shape != new.shape or not np.allclose(old, new, rtol=1e-4, atol=1e-3 * new.std())
 
 
-def describe(explanation: Explanation | RowExplanation) -> Iterator[str]:
+def describe(explanation: AnyExplanation) -> Iterator[str]:
     """The explanation as lines of text."""
     is_quantity = explanation.explained is None
     name = _written(explanation.explained)
     value = _written if is_quantity else "{:.1%}".format
-    known = "" if explanation.label is None else f" Its known label is {_written(explanation.label)}."
+    label = None if isinstance(explanation, MoleculeExplanation) else explanation.label
+    known = "" if label is None else f" Its known label is {_written(label)}."
     chance = "" if is_quantity else f" The probability of {name} is {value(explanation.value)}."
-    case = f"Node {explanation.node}" if isinstance(explanation, Explanation) else f"Row {explanation.row}"
-    gone = "taken away" if isinstance(explanation, Explanation) else "as usual"
-    yield f"{case}: predicted {_written(explanation.prediction)}.{chance}{known}"
+    gone = "as usual" if isinstance(explanation, RowExplanation) else "taken away"
+    yield f"{_case(explanation)}: predicted {_written(explanation.prediction)}.{chance}{known}"
     if is_quantity:
         yield f"An effect is what a thing adds to the prediction; 'without' is the prediction once it is {gone}."
     else:
@@ -117,6 +123,10 @@ def describe(explanation: Explanation | RowExplanation) -> Iterator[str]:
             effect = f"{finding.effect:+.4g}" if is_quantity else f"{finding.effect:+.3f}"
             yield f"  {effect:>10}  {value(finding.without):>10}  {first:{width}}  {second}".rstrip()
 
+    if isinstance(explanation, MoleculeExplanation):
+        atoms = [(f"{atom.element} {atom.number}", atom.where, atom) for atom in explanation.atoms]
+        yield from table("Its atoms:", ["atom", "where"], atoms)
+        return
     if isinstance(explanation, RowExplanation):
         for parts in row_tables(explanation):
             yield from table(*parts)
@@ -130,6 +140,12 @@ def describe(explanation: Explanation | RowExplanation) -> Iterator[str]:
     yield from table(f"Its {count(explanation.degree, 'neighbour')}:", ["id", "known label"], neighbors)
     around = [(cause.column, cause.value, cause) for cause in explanation.neighbor_columns]
     yield from table("Columns of the nodes around it:", ["column", "among its neighbours"], around)
+
+
+def _case(explanation: AnyExplanation) -> str:
+    if isinstance(explanation, MoleculeExplanation):
+        return f"Molecule {explanation.smiles}"
+    return f"Node {explanation.node}" if isinstance(explanation, Explanation) else f"Row {explanation.row}"
 
 
 def _written(label: Any) -> str:

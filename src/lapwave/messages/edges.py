@@ -15,11 +15,15 @@ from lapwave.messages.rules import rowwise, sample_of
 from lapwave.messages.steps import Step, gather
 from lapwave.messages.tensors import EdgeTensor, deferred, real
 from lapwave.sparse.activation import Activation, activate
-from lapwave.sparse.backends import check_device, converted, is_symbolic, runs_plain
+from lapwave.sparse.backends import check_device, converted, is_symbolic, runs_plain, sum_type
 from lapwave.sparse.cache import Derived, outside_inference_mode
 from lapwave.sparse.signals import as_tensor
 
 Reduce = Literal["sum", "mean", "max"]
+
+# On fewer, torch's own operations take less time than recording them, and their tensors are small. It is at least 2,
+# since a single edge could not be told from an axis that is broadcast.
+FEWEST_EDGES = 6000
 
 
 class Edges(Derived):
@@ -109,17 +113,17 @@ class Edges(Derived):
         x = real(x, "gathering")
         if x.shape[0] != count:
             if not count < x.shape[0] == longer:
-                raise InputError(f"The graph has {count:,} {what}, but their tensor has {x.shape[0]:,} rows.")
+                hint = " A block, or a batch from `select`, takes `e[graph.edge_ids]`." if "edges" in what else ""
+                raise InputError(f"The graph has {count:,} {what}, but their tensor has {x.shape[0]:,} rows.{hint}")
             x = x[:count]
         if not self._is_fused(x):
-            return x if end is None else x.index_select(0, end.ids)
+            return x if end is None else x.index_select(0, end.cached("int64", end.ids.long))
         return deferred(gather(x, end))
 
     def _is_fused(self, x: Tensor) -> bool:
-        """A single edge could not be told from an axis that is broadcast."""
-        if torch.compiler.is_compiling() or runs_plain(x):
+        if torch.compiler.is_compiling() or is_symbolic() or self.num_edges < FEWEST_EDGES:
             return False
-        return x.dtype in TYPES and self.num_edges > 1 and 0 not in x.shape
+        return x.dtype in TYPES and 0 not in x.shape and not runs_plain(x)
 
     def map(self, function: Callable[..., Tensor], *rows: Tensor) -> Tensor:
         """`function(*rows)`, with the promise that it works on each edge alone and gives the same each time.
@@ -145,13 +149,16 @@ class Edges(Derived):
             raise InputError("The function learns a tensor that is not its parameter. Make it a module that holds it.")
         return deferred(step)
 
-    def _step(self, rows: Tensor) -> Step:
+    def _check_rows(self, rows: Tensor) -> None:
         if rows.dim() == 0 or rows.shape[0] != self.num_edges:
             raise InputError(
                 f"Expected a row for each of the {self.num_edges:,} edges, but got {tuple(rows.shape)}. "
                 "Pass edge features through `edges.features`."
             )
         check_device(self._target.ids.device, rows)
+
+    def _step(self, rows: Tensor) -> Step:
+        self._check_rows(rows)
         return (
             rows.step
             if isinstance(rows, EdgeTensor) and not rows.step.axis
@@ -159,17 +166,17 @@ class Edges(Derived):
         )
 
     def _reduced(self, rows: Tensor, is_maximum: bool = False) -> Tensor:
+        self._check_rows(rows)
         if self._is_fused(rows):
             return reduced(self._step(rows), self._target, "max" if is_maximum else "sum")
         rows = real(rows, "the type")
-        if not torch.compiler.is_compiling():
-            self._step(rows)
-        wide = rows.to(torch.promote_types(rows.dtype, torch.float32))
-        shape, index = (self._target.count, *rows.shape[1:]), aligned(self.target, rows).expand_as(rows)
+        wide = converted(rows, sum_type(rows.dtype))
+        target = self._target.cached("int64", self._target.ids.long)
+        shape, index = (self._target.count, *rows.shape[1:]), aligned(target, rows).expand_as(rows)
         if not is_maximum:
-            return wide.new_zeros(shape).scatter_add(0, index, wide).to(rows.dtype)
+            return converted(wide.new_zeros(shape).scatter_add_(0, index, wide), rows.dtype)
         largest = wide.new_full(shape, -torch.inf).scatter_reduce(0, index, wide, "amax")
-        has_edges = wide.new_zeros(shape[0]).scatter_add(0, self.target, wide.new_ones(rows.shape[0])) > 0
+        has_edges = wide.new_zeros(shape[0]).scatter_add(0, target, wide.new_ones(rows.shape[0])) > 0
         return largest.where(aligned(has_edges, largest), 0).to(rows.dtype)
 
     def _summed_weights(self, like: Tensor) -> Tensor | None:
@@ -220,11 +227,9 @@ class Edges(Derived):
         """Dropout of a few numbers for each edge, such as its attention."""
         return activate(real(rows, "dropout"), Activation(dropout=rate)) if rate else rows
 
-    def unweighted(self) -> "Edges":
-        """The same edges, each of weight 1."""
-        if self._weights is None:
-            return self
-        return self.cached("unweighted", lambda: Edges(self._source, self._target, self._listed, None, self._factors))
+    def with_weights(self, weights: Tensor | None) -> "Edges":
+        """The same edges with a weight for each, or with none."""
+        return Edges(self._source, self._target, self._listed, weights, self._factors)
 
     def without_loops(self) -> "Edges":
         """The edges that join two nodes."""
@@ -267,11 +272,13 @@ class Edges(Derived):
             and (is_symbolic() or (last[0].dtype == types.dtype and torch.equal(last[0], types)))
         ):
             return last[2]
-        if types.shape != (self.num_listed,) or types.is_floating_point() or ((types < 0) | (types >= count)).any():
+        if types.shape != (self.num_listed,) or types.is_floating_point():
             raise InputError(
-                f"Expected a whole number from 0 to {count - 1} for each of the {self.num_listed:,} listed edges, "
-                f"but the types are {types.dtype} of shape {tuple(types.shape)}, or out of that range."
+                f"Expected a whole number for each of the {self.num_listed:,} listed edges, but the types are "
+                f"{types.dtype} of shape {tuple(types.shape)}."
             )
+        if len(strays := types[(types < 0) | (types >= count)]):
+            raise InputError(f"The types of edges count from 0 to {count - 1}, but one is {int(strays[0])}.")
         last[:] = outside_inference_mode(lambda: (types.clone(), count, self._relations(types.long(), count)))
         return last[2]
 

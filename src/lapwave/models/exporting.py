@@ -13,18 +13,26 @@ from torch import Tensor, nn
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
+from lapwave.graph.listing import Listing
 from lapwave.nn.features import as_dense
 from lapwave.sparse import Pattern, SparseMatrix
-from lapwave.sparse.pattern import inverse_permutation
 from lapwave.storage.files import write_file
 
 
-def export(model: nn.Module, x: Any, graph: Graph, path: str | PathLike[str], *, fixed_graph: bool = True) -> None:
+def export(
+    model: nn.Module,
+    x: Any,
+    graph: Graph,
+    path: str | PathLike[str],
+    *,
+    fixed_graph: bool = True,
+    edge_features: Tensor | None = None,
+) -> None:
     """Write `model(x, graph)`, as in evaluation, to a `.pt2` file for `torch.export.load` or to an `.onnx` file.
 
     With `fixed_graph` the file holds the graph, and its one input is `x`, dense. Without, its inputs are `x`,
     `edge_index` and `edge_weight`, of any size: see `Graph.to_tensors`. If this graph is undirected, those must list
-    each edge in both directions.
+    each edge in both directions. Any `edge_features` are a last input, with a row for each edge of either list.
     """
     path = Path(path)
     if path.suffix not in (".pt2", ".onnx"):
@@ -35,15 +43,22 @@ def export(model: nn.Module, x: Any, graph: Graph, path: str | PathLike[str], *,
     if not fixed_graph and type(graph) is not Graph:
         raise InputError(f"A {type(graph).__name__} is more than a list of edges. Export it with `fixed_graph=True`.")
     model = copy.deepcopy(model).eval().requires_grad_(False)
-    x = as_dense(x, next(model.parameters(), torch.empty(0)).dtype).detach()
+    dtype = next(model.parameters(), torch.empty(0)).dtype
+    parts = [as_dense(part, dtype).detach() for part in (x if isinstance(x, list) else [x])]
+    names = [f"x{place}" for place in range(len(parts))] if isinstance(x, list) else ["x"]
+    x = parts if isinstance(x, list) else parts[0]
+    further = {} if edge_features is None else {"edge_features": edge_features.detach()}
     # This checks the input, and leaves the graph with the operators that the file is to hold.
-    model(x, graph)
+    model(x, graph, **further)
     if fixed_graph:
-        names, program = ["x"], torch.export.export(_OnGraph(model, graph), (x,))
+        program = torch.export.export(_OnGraph(model, graph), (x, *further.values()))
     else:
-        names, free = ["x", "edge_index", "edge_weight"], torch.export.Dim.DYNAMIC
-        sizes = {x.dim() - 2: free}, {1: free}, {0: free}
-        inputs = x, *graph.to_tensors()
+        names += ["edge_index", "edge_weight"]
+        free = torch.export.Dim.DYNAMIC
+        by_node = [{part.dim() - 2: free} for part in parts]
+        sizes = by_node if isinstance(x, list) else by_node[0], {1: free}, {0: free}, *({0: free} for _ in further)
+        index, weight = graph.to_tensors()
+        inputs = x, index, weight, *(rows.new_zeros(len(weight), *rows.shape[1:]) for rows in further.values())
         program = torch.export.export(_OnEdges(model, graph.directed), inputs, dynamic_shapes=sizes)
     if path.suffix == ".pt2":
         program.example_inputs = None  # The file would otherwise hold the user's features.
@@ -57,7 +72,7 @@ def export(model: nn.Module, x: Any, graph: Graph, path: str | PathLike[str], *,
         aten.index.Tensor: _taken,
     }
     program = program.run_decompositions(portable)
-    converted = torch.onnx.export(program, input_names=names, output_names=["output"], verbose=False)
+    converted = torch.onnx.export(program, input_names=[*names, *further], output_names=["output"], verbose=False)
     assert converted is not None
     write_file(path, converted.model_proto.SerializeToString(), overwrite=True)
 
@@ -88,8 +103,19 @@ class _OnGraph(nn.Module):
         self.model = model
         self.graph = graph
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.model(x, self.graph)
+    def forward(self, x: Any, edge_features: Tensor | None = None) -> Tensor:
+        return _call(self.model, x, self.graph, edge_features)
+
+
+def _call(model: nn.Module, x: Any, graph: Graph, edge_features: Tensor | None) -> Tensor:
+    return model(x, graph) if edge_features is None else model(x, graph, edge_features=edge_features)
+
+
+class _ListedBothWays(Graph):
+    """No edge needs its way back to be found."""
+
+    def _listing(self) -> Listing:
+        return Listing(self._listed, None, None, self._listed.shape[0])
 
 
 class _OnEdges(nn.Module):
@@ -100,11 +126,12 @@ class _OnEdges(nn.Module):
         self.model = model
         self.directed = directed
 
-    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
-        count, (source, target) = x.shape[-2], edge_index
+    def forward(self, x: Any, edge_index: Tensor, edge_weight: Tensor, edge_features: Tensor | None = None) -> Tensor:
+        like = x[0] if isinstance(x, list) else x
+        count, (source, target) = like.shape[-2], edge_index
         order = target.argsort()
         lengths = target.new_zeros(count + 1).scatter_add(0, target + 1, torch.ones_like(target))
-        csr = lengths.cumsum(0), source[order].int(), torch.arange(count, dtype=torch.int32, device=x.device)
+        csr = lengths.cumsum(0), source[order].int(), torch.arange(count, dtype=torch.int32, device=like.device)
         pattern = Pattern(csr, (count, count), symmetric=not self.directed)
-        matrix = SparseMatrix(pattern, edge_weight[order].to(x.dtype), symmetric=not self.directed)
-        return self.model(x, Graph(matrix, inverse_permutation(order).int()))
+        matrix = SparseMatrix(pattern, edge_weight[order].to(like.dtype), symmetric=not self.directed)
+        return _call(self.model, x, _ListedBothWays(matrix, order.argsort().int()), edge_features)

@@ -21,6 +21,8 @@ def as_features(x: Any) -> Features:
         return x
     if is_sparse(x):
         return SparseMatrix.from_matrix(x)
+    if isinstance(x, tuple) and len(x) == 2 and isinstance(x[0], Tensor):
+        raise InputError("A network takes one kind of node. For a `Bipartite`, call its layers one by one.")
     if not isinstance(x, Tensor):
         raise InputError(
             f"Features must be a tensor or a sparse matrix, not {type(x).__name__}. "

@@ -1,6 +1,7 @@
 """How layers draw their parameters, at first and again."""
 
 import math
+from numbers import Integral
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,8 @@ from lapwave.errors import InputError
 
 def glorot(*shape: int) -> nn.Parameter:
     """A parameter of `(..., out, in)`, with each matrix drawn by Glorot's uniform rule."""
+    if not all(isinstance(size, Integral) for size in shape):
+        raise InputError(f"This layer takes one whole number for each of its widths, but got {shape}.")
     if min(shape) < 1:
         raise InputError(f"Numbers of features and heads must be at least 1, but got {shape}.")
     bound = math.sqrt(6 / (shape[-2] + shape[-1]))

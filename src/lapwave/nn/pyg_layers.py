@@ -62,7 +62,7 @@ class _Unweighted(EdgeLayer):
     """Each listed edge counts once, whatever its weight."""
 
     def _edges(self, graph: AnyGraph) -> Edges:
-        return graph.messages().unweighted()
+        return graph.counted_messages()
 
 
 class PyGGINEConv(_Unweighted, GINEConv):

@@ -56,8 +56,14 @@ class EdgeLayer(Layer):
             raise InputError(f"This {name} takes no edge features. Make it with `edge_features=` set to their width.")
         if width is None:
             return None
-        if not isinstance(e, Tensor) or e.layout != torch.strided or not e.is_floating_point():
-            raise InputError(f"This {name} needs `edge_features=`: a floating-point tensor with a row for each edge.")
+        if e is None:
+            raise InputError(f"This {name} needs `edge_features=`, by that keyword, with a row for each edge.")
+        dtype = next(self.parameters()).dtype
+        is_dense = isinstance(e, Tensor) and e.layout == torch.strided
+        if not is_dense or (e.dtype != dtype and not torch.is_autocast_enabled(e.device.type)):
+            raise InputError(
+                f"Edge features must be a dense tensor of {dtype}: use `torch.as_tensor(e, dtype={dtype})`."
+            )
         if e.shape[1:] != (width,) and (e.dim(), width) != (1, 1):
             raise InputError(f"This {name} takes edge features of shape (edges, {width}), but got {tuple(e.shape)}.")
         return e.reshape(e.shape[0], width)

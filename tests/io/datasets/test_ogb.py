@@ -62,7 +62,8 @@ def test_a_set_of_graphs(write):
     assert holds_graphs(folder)
     assert (data.graphs.sizes.tolist(), pairs(data.graphs)) == ([2, 1, 3], [[0, 1], [3, 5], [4, 5]])
     assert data.features.to_series().to_list() == ["5", "5", "7", "5", "6", "16"]
-    assert (data.labels.tolist(), data.unused) == ([1, 0, 1], ["edge features"])
+    assert (data.labels.tolist(), data.unused) == ([1, 0, 1], [])
+    assert data.edge_features["feature 1"].to_list() == ["0", "0", "1"]
     assert [np.flatnonzero(mask).tolist() for mask in data.split] == [[2], [0], [1]]
     with pytest.raises(InputError, match="holds many graphs"):
         load_dataset(folder)

@@ -37,7 +37,8 @@ def test_reads_a_folder_and_an_archive(tmp_path, zipped):
     assert data.graphs.sizes.tolist() == [2, 2, 1]
     assert [part.tolist() for part in data.graphs.edges()] == [[0, 2], [1, 3], [1, 1]]
     assert data.features.rows()[:3] == [("7", 0.5, 1), ("9", 2.5, 3), ("8", 1.5, 2)]
-    assert (data.labels.tolist(), data.labels.dtype.kind, data.unused) == ([1, -1, 1], "i", ["edge labels"])
+    assert (data.labels.tolist(), data.labels.dtype.kind, data.unused) == ([1, -1, 1], "i", [])
+    assert data.edge_features.to_dict(as_series=False) == {"label 1": ["0", "0", "0", "1"]}
 
 
 def test_each_graph_is_paired_with_its_own_rows(tmp_path):

@@ -30,8 +30,8 @@ def assess(
 ) -> None:
     """Enter the scores and comparisons for held-out cases, of which the last `tested` are the test's.
 
-    The model is set against each baseline, and then the other baselines against "no graph". Each baseline decides by
-    a rule that is tuned on its own validation predictions.
+    The model is set against each baseline, and then the other baselines against the one without edges. Each
+    decides by a rule that is tuned on its own validation predictions.
     """
     validation = slice(len(truth) - tested)
     test = slice(len(truth) - tested, None)
@@ -56,7 +56,8 @@ def assess(
     if baselines and can_compare:
         samples = {name: resampled(name) for name in methods}
         pairs = [(MODEL, name) for name in baselines]
-        pairs += [(name, NO_GRAPH) for name in baselines if NO_GRAPH in baselines and name != NO_GRAPH]
+        blind = NO_GRAPH if NO_GRAPH in baselines else NO_EDGES
+        pairs += [(name, blind) for name in baselines if blind in baselines and name != blind]
         summary["comparisons"] = [
             Comparison(
                 method=method,

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import EDGE, Cases, Dataset, Relation
 from lapwave.data.inputs import Inputs
@@ -16,6 +17,7 @@ from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.graphs.collection import Collection, node_blocks
 from lapwave.learn.graphs.edge_inputs import encode_edges
+from lapwave.learn.graphs.explanation import MoleculeExplanation, explain_molecule
 from lapwave.learn.graphs.task import GraphTask
 from lapwave.learn.options import BatchOptions, with_options
 from lapwave.learn.recipes import GRAPH_RECIPES
@@ -73,6 +75,13 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
         if y is None:
             return self._score(self.estimate(graphs, edge_features=edge_features), xs)
         return self._score(self.estimate(graphs, xs, edge_features=edge_features), y)
+
+    def explain(self, smiles: str, label: Any = None, top: int = 5) -> MoleculeExplanation:
+        """For a model of molecules, the `top` atoms behind one's prediction, or behind that class or `label`."""
+        check_is_fitted(self)
+        if not self.reads_molecules_:
+            raise InputError("Of whole graphs, only molecules that were given as SMILES can be explained.")
+        return explain_molecule(smiles, self.estimate, self.target_, label, top)
 
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
         task = GraphTask(

@@ -7,15 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lapwave.data.targets import Classes, Quantity, Target
-from lapwave.errors import InputError
+from lapwave.learn.evaluation.effects import effects_of
 from lapwave.learn.selection.ensemble import Ensemble
 from lapwave.learn.tables.cases import TableInputs
 from lapwave.learn.tables.preprocessing import GAP, Preprocessing
-from lapwave.wording import listing
-
-_NEGLIGIBLE = 1e-4
-_TINY = 1e-7
 
 
 @dataclass(frozen=True)
@@ -68,46 +63,20 @@ def predict_altered(inputs: TableInputs, ensemble: Ensemble, cases: np.ndarray, 
 def explain_row(
     inputs: TableInputs, ensemble: Ensemble, case: int, name: str, known: Any, label: Any, top: int
 ) -> RowExplanation:
-    target = inputs.target
     groups = list(input_groups(inputs.preprocessing))
     features = inputs.features[[case] * (1 + len(groups))]
     for row, (_, _, places) in enumerate(groups, 1):
         features[row, places] = 0
     predictions = predict_altered(inputs, ensemble, np.full(len(features), case), features)
-    place, explained = _output(target, predictions[0], label)
-    values = predictions[:, place].astype(float)
-    odds = values.clip(_TINY, 1 - _TINY)
-    scaled = values if isinstance(target, Quantity) else np.log(odds / (1 - odds))
+    found = effects_of(inputs.target, predictions, label)
     details = [detail for path in inputs.preprocessing.paths for detail in path.details]
-    effects = [
-        Effect(
-            path, column, _describe(features[0], places, details) if column else "", float(scaled[0] - after), without
-        )
-        for (path, column, places), after, without in zip(groups, scaled[1:], values[1:].tolist(), strict=True)
-        if abs(scaled[0] - after) > _NEGLIGIBLE * getattr(target, "scale", 1)
-    ]
-    effects.sort(key=lambda each: -abs(each.effect))
-    decided = target.decide(predictions[:1])[0].tolist()
-    if isinstance(decided, list):
-        decided = [each for each, is_set in zip(target.state()["names"], decided, strict=True) if is_set]
+    effects = []
+    for place, effect, without in found.changes:
+        path, column, places = groups[place]
+        effects.append(Effect(path, column, _describe(features[0], places, details) if column else "", effect, without))
     paths = [each for each in effects if not each.column][:top]
     columns = [each for each in effects if each.column][:top]
-    return RowExplanation(name, known, decided, explained, float(values[0]), paths, columns)
-
-
-def _output(target: Target, prediction: np.ndarray, label: Any) -> tuple[int, Any]:
-    if isinstance(target, Quantity):
-        if label is not None:
-            raise InputError("The target is a quantity, so there is no label to choose.")
-        return 0, None
-    names = target.state()["names"]
-    if label is None:
-        place = int(target.choose(prediction[None])[0] if isinstance(target, Classes) else prediction.argmax())
-    elif str(label) in (written := list(map(str, names))):
-        place = written.index(str(label))
-    else:
-        raise InputError(f"The model has no label {label!r}. Its labels are {listing(written)}.")
-    return place, names[place]
+    return RowExplanation(name, known, found.prediction, found.explained, found.value, paths, columns)
 
 
 def _describe(row: np.ndarray, places: np.ndarray, details: list[str]) -> str:

@@ -1,0 +1,129 @@
+"""Molecules from SMILES, and whole graphs whose edges have columns."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+
+import lapwave as lw
+from lapwave.errors import InputError
+from lapwave.jobs.explain import describe, explain_run
+from lapwave.jobs.predicting import predict_from_run
+from lapwave.jobs.training import train_run
+
+pytest.importorskip("rdkit")
+
+from lapwave.data.dataset import EDGE, Cases
+from lapwave.data.molecules import atoms, descriptors, graphs
+
+RINGS = ["c1ccccc1", "C1CCCCC1", "C1CCCC1", "c1ccncc1", "C1CCOC1", "C1CC1", "c1ccsc1", "C1CCNCC1", "C1CCC1", "c1ccoc1"]
+SIDES = ["C", "CC", "ClC", "ClCC", "ClC(Cl)", "OC", "ClC(Cl)(Cl)", "NCC", "ClCC(Cl)", "CCC"]
+SMILES = [side + ring for ring, side in itertools.product(RINGS, SIDES)]
+CHLORINES = np.array([each.count("Cl") + len(each) / 100 for each in SMILES]) + np.arange(100) / 1e4
+
+
+def test_atoms_bonds_and_descriptors_of_known_molecules():
+    data = graphs.as_dataset([graphs.parse("[Na+]"), graphs.parse(" O=C([O-])c1ccccc1 ")], Cases("graph"))
+    (frame,), bonds = data.features, data.relations[EDGE]
+    assert data.graph.sizes.tolist() == [1, 9]
+    assert frame["element"].to_list() == ["Na", "O", "C", "O", *"CCCCCC"]
+    assert frame.select("charge", "hydrogens", "ring", "aromatic").rows()[3:6] == [
+        ("q-1", "H0", "r0", 0),
+        ("q0", "H0", "r6", 1),
+        ("q0", "H1", "r6", 1),
+    ]
+    edges = data.graph.messages()
+    assert list(zip(edges.source.tolist(), edges.target.tolist(), bonds.columns["bond"], strict=False))[:4] == [
+        (1, 2, "DOUBLE"),
+        (2, 3, "SINGLE"),
+        (2, 4, "SINGLE"),
+        (4, 5, "AROMATIC"),
+    ]
+    rows, measures = data.cases.descriptors
+    assert measures == len(descriptors.NAMES) == 107
+    assert rows[:, 0] == pytest.approx([22.99, 121.11], abs=0.01)
+    assert np.isfinite(rows).all()
+
+
+def test_an_atom_is_taken_out_with_hydrogens_in_its_place():
+    acid = graphs.parse("OC(=O)c1cc[nH]c1")
+    found = [graphs.Chem.CanonSmiles(atoms.without_atom(acid, place)) for place in (0, 2, 6)]
+    assert found == [graphs.Chem.CanonSmiles(each) for each in ("O=Cc1cc[nH]c1", "OCc1cc[nH]c1", "C=CC(=C)C(=O)O")]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("molecules")
+    smiles = [*SMILES[:5], "C1CC", "C(C)(C)(C)(C)C", "No data", *SMILES[5:]]
+    target = [*CHLORINES[:5], 1.0, 1.0, 1.0, *CHLORINES[5:]]
+    table = pl.DataFrame({"grade": ["B", "C"] * 51 + ["N"], "Structure": smiles, "y": target, "copy of y": target})
+    table.write_csv(folder / "in.csv", separator=";")
+    said = []
+    given = {"graphs": folder / "in.csv", "target": ["y"]}
+    settings = {"hidden": 16, "layers": 2, "epochs": 8}
+    summary = train_run(given, None, settings, folder / "run", False, [], lambda *lines: said.extend(lines))
+    return folder, summary, "\n".join(said), pl.read_csv(folder / "run/predictions.csv")
+
+
+def test_rows_that_do_not_parse_are_named_and_keep_their_place(run):
+    _, _, said, predictions = run
+    assert predictions["prediction"].is_null().arg_true().to_list() == [5, 6, 7]
+    assert predictions["Structure"].drop_nulls().to_list()[8:] == SMILES[5:]
+    for line, cause in (7, "no valid SMILES"), (8, "valence"), (9, "no valid SMILES"):
+        assert any(f"line {line}" in each and cause in each for each in said.splitlines()), said
+    assert "Not used, since a molecule's inputs come from its structure: 'grade', 'copy of y'" in said
+
+
+def test_the_split_keeps_scaffolds_apart_and_the_score_is_that_of_the_predictions(run):
+    _, summary, _, predictions = run
+    read = predictions.drop_nulls()
+    assert all(len(set(parts)) == 1 for parts in read["split"].to_numpy().reshape(len(RINGS), -1))
+    is_test = (read["split"] == "test").to_numpy()
+    errors = (read["prediction"].to_numpy() - CHLORINES)[is_test]
+    assert summary["test"] == pytest.approx(1 - np.mean(errors**2) / CHLORINES[is_test].var(), abs=1e-4)
+    assert summary["metric"] == "r2" and summary["test"] > 0.8
+    assert "fingerprints and descriptors" in summary["baselines"]
+
+
+def test_a_saved_run_predicts_from_smiles_alone_in_any_order(run):
+    folder, _, _, predictions = run
+    (folder / "new.csv").write_text("\n".join(SMILES[::-7]) + "\n")
+    predict_from_run(folder / "run", {"graphs": folder / "new.csv"}, {}, None, folder / "out.csv", False, print)
+    expected = predictions["prediction"].drop_nulls().to_numpy()[::-7]
+    np.testing.assert_allclose(pl.read_csv(folder / "out.csv")["prediction"], expected, atol=1e-4)
+    np.testing.assert_allclose(lw.load(folder / "run").predict(SMILES[::-7]), expected, atol=1e-4)
+
+
+def test_the_atom_behind_a_prediction_is_named(run):
+    explanation, _ = explain_run(run[0] / "run", "CCC(Cl)c1ccccc1", {}, None, label=None, top=2)
+    first = explanation.atoms[0]
+    assert (first.number, first.element, first.where) == (4, "Cl", "CCC([Cl:4])c1ccccc1")
+    assert first.without == pytest.approx(lw.load(run[0] / "run").predict(["CCCc1ccccc1"])[0], abs=1e-4)
+    assert "CCC([Cl:4])c1ccccc1" in "\n".join(describe(explanation))
+
+
+def test_mistakes_are_named(tmp_path, run):
+    (tmp_path / "two.csv").write_text("a,b,y\n" + "".join(f"{s},{s}O,{i}\n" for i, s in enumerate(SMILES[:9])))
+    with pytest.raises(InputError, match="'a', 'b' all hold SMILES"):
+        train_run({"graphs": tmp_path / "two.csv", "target": ["y"]}, None, {}, tmp_path / "run", False, [], print)
+    with pytest.raises(InputError, match=r"1 \('C\('"):
+        lw.GraphRegressor().fit(["CC", "C("], [1.0, 2.0])
+    with pytest.raises(InputError, match="Give it SMILES"):
+        lw.load(run[0] / "run").predict([lw.graph.path(3)])
+
+
+def test_what_only_the_edges_columns_tell_is_learnt_from_tables_in_any_order(tmp_path):
+    rng = np.random.default_rng(0)
+    kinds = rng.choice(["single", "double"], (120, 4), p=[0.85, 0.15])
+    rows = [(f"g{g}", k, k + 1, kinds[g, k]) for g in range(120) for k in range(4)]
+    bonds = pl.DataFrame(rows, ["graph", "source", "target", "bond"], orient="row")
+    bonds.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "bonds.csv")
+    labels = np.where((kinds == "double").any(1), "yes", "no")
+    pl.DataFrame({"graph": [f"g{g}" for g in range(120)], "y": labels}).write_csv(tmp_path / "graphs.csv")
+    given = {"edges": tmp_path / "bonds.csv", "graphs": tmp_path / "graphs.csv", "target": ["y"]}
+    settings = {"model": "gine", "hidden": 8, "layers": 1, "epochs": 30, "baselines": False}
+    train_run(given, None, settings, tmp_path / "run", False, [], print)
+    bonds.write_csv(tmp_path / "sorted.csv")
+    predict_from_run(tmp_path / "run", {"edges": tmp_path / "sorted.csv"}, {}, None, tmp_path / "out.csv", False, print)
+    assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == labels.tolist()
