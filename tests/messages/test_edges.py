@@ -252,3 +252,53 @@ def test_results_stay_the_same_once_rows_are_visited_by_community(monkeypatch):
     first, second = (edges.aggregate(edges.senders(x).tanh()) for _ in range(2))
     assert not torch.equal(target.grouped()[2], torch.arange(9000))
     assert torch.equal(first, second)
+
+
+@pytest.mark.parametrize("tiles_held", [0, 100])
+@pytest.mark.parametrize("finish", [torch.relu, lambda z: z.cumsum(1)])
+def test_a_reduction_without_history_takes_no_gradient_from_the_next(finish, tiles_held, monkeypatch):
+    monkeypatch.setattr(evaluation, "_TILES_HELD_WHOLE", tiles_held)
+    (graph, source, target), linear, x = graph_and_ends(), nn.Linear(20, 20), torch.randn(NODES, 20)
+    edges = graph.messages()
+    rows = finish(linear(edges.senders(x)) * edges.receivers(x))
+    with torch.no_grad():
+        edges.aggregate(rows)
+    sums = edges.aggregate(rows), plain_reduction(finish(linear(x[source]) * x[target]), target, "sum")
+    torch.testing.assert_close(*(torch.autograd.grad(each.mean(), linear.weight) for each in sums))
+
+
+def test_rows_recorded_without_history_give_no_gradient():
+    edges, linear, x = graph_and_ends()[0].messages(), nn.Linear(20, 20), torch.randn(NODES, 20)
+    with torch.no_grad():
+        rows = linear(edges.senders(x) * edges.receivers(x))
+    assert not edges.aggregate(rows).requires_grad
+
+
+def test_changing_rows_through_a_real_view_is_an_error_for_what_still_reads_them():
+    edges = graph_and_ends()[0].messages()
+    rows = edges.senders(torch.ones(NODES, 3))
+    doubled = rows * 2
+    rows[0].zero_()
+    with pytest.raises(InputError, match="changed in place"):
+        edges.aggregate(doubled)
+
+
+def test_a_tensor_that_was_resized_unseen_does_not_reach_a_kernel():
+    edges, x = graph_and_ends()[0].messages(), torch.ones(NODES, 3)
+    rows = edges.senders(x)
+    x.data = torch.ones(1, 3)
+    with pytest.raises(InputError, match="not the one that was recorded"):
+        edges.aggregate(rows)
+
+
+def test_erf_keeps_its_digits_near_zero():
+    edges = lw.Graph.from_edges([0, 1], [0, 1], directed=True).messages()
+    x = torch.logspace(-9, 1, 64) * torch.tensor([[1.0], [-1.0]])
+    torch.testing.assert_close(edges.aggregate(edges.senders(x).erf()), x.erf(), rtol=3e-6, atol=0)
+
+
+def test_a_maximum_finds_its_edges_again_for_a_second_order():
+    edges = lw.Graph.from_edges([2, 1, 0], [0, 1, 2], directed=True).messages()
+    x = torch.randn(3, 21, requires_grad=True)
+    out = edges.aggregate(edges.senders(x).sigmoid(), "max")
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), x, create_graph=True) for each in (out, x.sigmoid())))

@@ -11,13 +11,13 @@ from torch.overrides import TorchFunctionMode
 from lapwave.acceleration import dense, passing
 from lapwave.acceleration.passing import Passing
 from lapwave.kernels.torch_internals import saved_tensor_hooks
+from lapwave.messages.recording import is_autocast
 from lapwave.messages.tensors import EdgeTensor, before_change, call_on_edges, changed_by
 
 
 def autograd_state() -> tuple[object, ...]:
     """A region in which this differs may be a checkpoint, which the backward pass will run again without the mode."""
-    is_cast = torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
-    return torch.is_grad_enabled(), saved_tensor_hooks(), is_cast
+    return torch.is_grad_enabled(), saved_tensor_hooks(), is_autocast()
 
 
 @functools.cache
@@ -61,5 +61,5 @@ class Fusing(TorchFunctionMode):
         if changing is not None:
             before_change(changing)
             if layer is not None and isinstance(changing, torch.Tensor) and not changing.is_floating_point():
-                layer.forget_addresses()
+                layer.forget_tensors()
         return function(*args, **kwargs)

@@ -16,8 +16,9 @@ from lapwave.errors import InputError
 from lapwave.kernels.torch_internals import is_symbolic, tree_map_only, without_torch_functions
 from lapwave.messages.ends import End
 from lapwave.messages.outcomes import Outcome, current
+from lapwave.messages.recording import is_autocast
 from lapwave.messages.saving import watch_changes
-from lapwave.messages.tensors import EdgeTensor, pending, real
+from lapwave.messages.tensors import EdgeTensor, pending, pending_apart, real
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -27,8 +28,6 @@ _CALLS_REMEMBERED = 3
 _MESSAGE_HOOKS = [
     f"_{stage}_forward_{kind}" for stage in ("message", "aggregate", "edge_update") for kind in ("pre_hooks", "hooks")
 ]
-
-
 _OF_A_FUNCTION = "__code__", "__name__", "__qualname__", "__globals__", "__closure__", "__annotations__"
 
 
@@ -106,7 +105,7 @@ class Forward:
         try:
             _running.mode = mode
             watch_changes(True)
-            with mode:
+            with pending_apart(), mode:
                 return self._within(mode, None, args, kwargs)
         finally:
             _running.mode = None
@@ -117,7 +116,7 @@ class Forward:
             self._width = width_of(self._module)
         if is_small(args, kwargs, self._width or 0):
             return "the graph is too small to gain"
-        if autograd_state()[-1]:
+        if is_autocast():
             return "autocast is on"
         if self._is_layer and any(getattr(self._module, name, None) for name in _MESSAGE_HOOKS):
             return "a hook looks at its messages"
@@ -126,6 +125,8 @@ class Forward:
     def _within(self, mode: Fusing, obstacle: str | None, args: Any, kwargs: Any) -> Any:
         outer = mode.passing, mode.state, current.outcome
         passing = Passing(self._known) if self._is_layer and obstacle is None else None
+        if mode.passing is not None:
+            mode.passing.forget_tensors()
         try:
             mode.passing = passing
             mode.state = autograd_state() if obstacle is None else ()

@@ -17,7 +17,8 @@ from lapwave.kernels.torch_internals import segment_reduce, version_of
 from lapwave.messages.ends import End
 from lapwave.messages.evaluation import TYPES, reduced
 from lapwave.messages.fused import Reducer
-from lapwave.messages.steps import Step, gather
+from lapwave.messages.outcomes import current
+from lapwave.messages.steps import NARROW, Kind, Step, gather
 from lapwave.messages.tensors import EdgeTensor, before_change, deferred, real
 from lapwave.sparse.backends import TUNED, device_type
 
@@ -50,9 +51,10 @@ class Passing:
         is_usable = _is_index(offsets) and offsets.shape[0] > 1 and num_edges > 1
         return self._noted(self._known.of_offsets(offsets, num_edges)) if is_usable else None
 
-    def forget_addresses(self) -> None:
-        """Before a change in place, which inference mode does not count."""
+    def forget_tensors(self) -> None:
+        """Before what may change them unseen: another layer, or a change in place, which inference mode leaves out."""
         self._seen.clear()
+        self.fresh_zeros = None
 
     def _noted(self, end: End | None) -> End | None:
         if end is not None:
@@ -121,16 +123,18 @@ def _new_zeros(passing: Passing, like: Any, size: Any, **options: Any) -> Tensor
 
 def _rows_of(source: Any, axis: int) -> Step | None:
     """The step for messages that have their edges on this axis."""
-    if isinstance(source, EdgeTensor) and source.step.axis == axis and source.step.dtype in TYPES:
-        return source.step
+    if isinstance(source, EdgeTensor) and source.step.axis == axis and source.step.value is None:
+        return source.step if source.step.dtype in TYPES else None
     source = real(source, "scatter")
     return gather(source, None, axis) if is_signal(source) else None
 
 
 def _reduction(step: Step, end: End, reduce: str, reducer: Reducer = "max") -> Tensor:
     """By torch's name for it. A row without edges gives 0."""
+    if step.value is not None and step.width > NARROW and step.num_edges > end.count and not current.outcome.held:
+        current.outcome.held.add("messages that were made whole")
     if reduce in ("amin", "min"):
-        out = -reduced(cast(EdgeTensor, -deferred(step)).step, end, reducer)
+        out = -reduced(Step(Kind.ELEMENTWISE, torch.neg, (step,), {}, step.shape, step.dtype, step.axis), end, reducer)
     else:
         out = reduced(step, end, reducer if reduce in ("amax", "max") else "sum")
     if reduce == "mean":
@@ -170,13 +174,16 @@ class _Fill(torch.autograd.Function):
     """Zeros take over a result's memory, where copying it would cost two more passes."""
 
     @staticmethod
-    def forward(ctx: Any, zeros: Tensor, result: Tensor) -> Tensor:
+    def forward(ctx: Any, zeros: Tensor, result: Tensor, is_read_again: bool) -> Tensor:
         ctx.mark_dirty(zeros)
+        ctx.save_for_backward(zeros if is_read_again else None)
         return zeros.set_(result)  # type: ignore[call-overload]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, grad
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None]:
+        # A maximum's gradient reads the result, which cannot tell that its memory was changed through the zeros.
+        _ = ctx.saved_tensors
+        return None, grad, None
 
 
 def _adding(is_in_place: bool, is_scatter: bool) -> Callable[..., Tensor | None]:
@@ -186,7 +193,7 @@ def _adding(is_in_place: bool, is_scatter: bool) -> Callable[..., Tensor | None]
         if total is None:
             return None
         if out is passing.fresh_zeros:
-            return _Fill.apply(out, total) if is_in_place else total
+            return _Fill.apply(out, total, False) if is_in_place else total
         if is_in_place:
             before_change(out)
         return out.add_(total) if is_in_place else out + total
@@ -201,7 +208,7 @@ def _reducing(is_in_place: bool) -> Callable[..., Tensor | None]:
         if out is not passing.fresh_zeros or include_self or reduce not in ("sum", "mean", "amax", "amin"):
             return None
         result = _scattered(passing, out, dim, _along(index, dim, source), source, reduce)
-        return _Fill.apply(out, result) if is_in_place and result is not None else result
+        return _Fill.apply(out, result, reduce == "amax") if is_in_place and result is not None else result
 
     return scatter_reduce
 

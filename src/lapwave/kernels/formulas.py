@@ -6,7 +6,7 @@ An edge's message has heads and a width. Each value in a formula varies along bo
 import functools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 HEADS, WIDTH = 1, 2
 FULL = HEADS | WIDTH
@@ -14,6 +14,7 @@ FULL = HEADS | WIDTH
 EDGE, SHARED = -1, -2
 
 Operand: TypeAlias = "Formula | float"
+Item = TypeVar("Item")
 
 
 class Formula:
@@ -52,7 +53,12 @@ class Formula:
     __rmul__ = __mul__
 
 
-_formula = functools.cache(Formula)
+_formulas: dict[tuple[Any, ...], Formula] = {}
+
+
+def _formula(*fields: Any) -> Formula:
+    """Unlike `functools.cache`, this gives two threads the same object."""
+    return _formulas.get(fields) or _formulas.setdefault(fields, Formula(*fields))
 
 
 def read(operand: int, axes: int, part: int = 0) -> Formula:
@@ -90,19 +96,26 @@ def fold(value: Formula, axes: int) -> Formula:
     return _formula("fold", (value,), axes, value.axes & ~axes) if axes else value
 
 
+def inputs_first(results: Iterable[Item], inputs_of: Callable[[Item], Iterable[Item]]) -> list[Item]:
+    """These results and all that they are made of, each after its inputs. Chains may be too long for recursion."""
+    found: dict[Item, None] = {}
+    waiting = [iter(results)]
+    path: list[Item] = []
+    while waiting:
+        item = next(waiting[-1], None)
+        if item is None:
+            waiting.pop()
+            if path:
+                found[path.pop()] = None
+        elif item not in found:
+            path.append(item)
+            waiting.append(iter(inputs_of(item)))
+    return list(found)
+
+
 def in_order(formulas: Iterable[Formula]) -> list[Formula]:
     """These formulas and all that they are made of, each after its arguments."""
-    found: dict[Formula, None] = {}
-
-    def visit(formula: Formula) -> None:
-        if formula not in found:
-            for argument in formula.arguments:
-                visit(argument)
-            found[formula] = None
-
-    for formula in formulas:
-        visit(formula)
-    return list(found)
+    return inputs_first(formulas, lambda formula: formula.arguments)
 
 
 def rebuilt(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:

@@ -5,6 +5,7 @@
 
 import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -57,7 +58,7 @@ def version_of(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
-def saved_tensor_hooks() -> object:
+def saved_tensor_hooks() -> tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None:
     """The hooks through which autograd now saves tensors, as within a checkpoint, or None."""
     return torch._C._autograd._top_saved_tensors_default_hooks(False)
 

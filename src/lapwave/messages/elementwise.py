@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lapwave.kernels.formulas import Formula, Operand, apply, as_formula, choose, magnitude
+from lapwave.kernels.formulas import Formula, Operand, apply, choose, magnitude
 
 # Their last argument shapes the formula, so it is no number to pass with each call.
 FIXED_LAST_ARGUMENT = {"pow", "__pow__"}
+COMPARISONS = {"gt", "ge", "lt", "le"}
 _MOST_FACTORS = 8
 _OPERATIONS = "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "tanh", "erf", "sin", "cos"
 
@@ -25,10 +26,13 @@ exp, expm1, log1p, sigmoid, sqrt, tanh = map(_function, ("exp", "expm1", "log1p"
 
 
 def _power(x: Formula, exponent: Any) -> Formula:
-    if not isinstance(exponent, int | float) or exponent * 2 % 1 or abs(exponent) > _MOST_FACTORS:
+    if not isinstance(exponent, int | float) or exponent * 2 % 1 or not 0 < abs(exponent) <= _MOST_FACTORS:
         raise NoFormula("pow")
-    factors = [x] * int(abs(exponent)) + ([sqrt(x)] if exponent % 1 else [])
-    product = functools.reduce(Formula.__mul__, factors) if factors else as_formula(1)
+    factors = [x] * int(abs(exponent))
+    if exponent % 1:
+        # Above the first power the slope at 0 is 0, which the root's infinite slope would turn into NaN.
+        factors.append(sqrt(choose(x, "==", 0, 0, x) if exponent > 1 else x))
+    product = functools.reduce(Formula.__mul__, factors)
     return 1 / product if exponent < 0 else product
 
 

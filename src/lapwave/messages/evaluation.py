@@ -5,14 +5,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from lapwave.kernels.reference.products import aligned
+from lapwave.kernels.torch_internals import without_torch_functions
 from lapwave.messages.elementwise import NoFormula
 from lapwave.messages.ends import End
 from lapwave.messages.fused import Reducer
 from lapwave.messages.lowering import Fusion
 from lapwave.messages.nodes import with_work_at_nodes
 from lapwave.messages.outcomes import current
-from lapwave.messages.steps import NARROW, Kind, Step, history
-from lapwave.messages.tiles import edges_in_tile, in_tiles, is_known, replay
+from lapwave.messages.recording import as_recorded
+from lapwave.messages.steps import DETACHING, NARROW, Kind, Step, gather, has_value, history, is_known
+from lapwave.messages.tiles import edges_in_tile, in_tiles, replay
 from lapwave.sparse.dense import linear
 
 TYPES = (torch.float32, torch.float64)
@@ -24,6 +26,14 @@ _LINEAR_REDUCTIONS = (*_SUMS, torch.mean, Tensor.mean)
 
 def reduced(step: Step, end: End, reducer: Reducer = "sum") -> Tensor:
     """The sum or maximum of the step's rows at each row of an end, on the first axis."""
+    if step.value is not None:
+        step = gather(step.value, None, step.axis)
+    with without_torch_functions(), torch.set_grad_enabled(bool(step.learned) and torch.is_grad_enabled()):
+        step.check_unchanged()
+        return _reduced(step, end, reducer)
+
+
+def _reduced(step: Step, end: End, reducer: Reducer) -> Tensor:
     is_open = step.value is None and not step.axis and all(each.dtype == step.dtype for each in step.inputs)
     if is_open and step.kind is Kind.JOIN and not step.tensors:
         return step.call(lambda part: reduced(part, end, reducer))
@@ -60,35 +70,34 @@ def _on_each_part(step: Step) -> dict[Step, Step] | None:
         return Step(step.kind, step.function, args, step.kwargs, part.shape, step.dtype)
 
     is_plain = step.has_history == joined.has_history and joined not in step.kwargs.values()
+    joined.check_unchanged()
     return {part: on(part) for part in joined.inputs} if is_plain else None
 
 
 def realised(step: Step, cause: str) -> Tensor:
     """The step's rows as a real tensor, for the named operation."""
+    if step.value is not None:
+        return step.value
     is_node_sized = all(end is not None and end.count >= step.num_edges for end in step.ends)
-    if step.value is None and step.width > NARROW and not is_node_sized:
+    if step.width > NARROW and not is_node_sized:
         current.outcome.held.add(cause)
-    return _value(step)
+    step.check_unchanged()
+    with as_recorded(step):
+        value = _computed(step, cause)
+        step.keep(value)
+    return value
 
 
 def _operand(step: Step) -> Tensor:
     return realised(step, step.name)
 
 
-def _value(step: Step) -> Tensor:
-    if step.value is None:
-        step.check_unchanged()
-        with torch.set_grad_enabled(step.has_history):
-            step.value = _computed(step)
-    return step.value
-
-
-def _computed(step: Step) -> Tensor:
+def _computed(step: Step, cause: str) -> Tensor:
     # A view must share its input's memory, and a gather has nothing to fuse.
-    if step.kind in (Kind.ELEMENTWISE, Kind.ROWWISE) and step.dtype in TYPES and not step.axis:
-        is_dot = _sums_last_axis(step)
+    is_fresh = step.kind in (Kind.ELEMENTWISE, Kind.ROWWISE) and step.function not in DETACHING
+    if is_fresh and step.dtype in TYPES and not step.axis:
         try:
-            if is_dot:
+            if _sums_last_axis(step):
                 return _in_kernel(step.args[0], step.features, step.args[0].shape[-1])
             if (step.kind is Kind.ELEMENTWISE or step.function is functional.linear) and len(step.ends) > 1:
                 return _in_kernel(step, step.features)
@@ -97,7 +106,7 @@ def _computed(step: Step) -> Tensor:
         if step.width <= NARROW and any(each.width > NARROW and each.value is None for each in step.inputs):
             current.outcome.tiled.add(step.name)
             return in_tiles(with_work_at_nodes(step)) if _needs_tiles(step) else _replayed(step)
-    return replay(step, {source: _value(source) for source in step.inputs})
+    return replay(step, {source: realised(source, cause) for source in step.inputs})
 
 
 def _in_kernel(step: Step, features: tuple[int, ...], summed: int = 0) -> Tensor:
@@ -120,7 +129,11 @@ def _needs_tiles(step: Step) -> bool:
 
 def _replayed(step: Step) -> Tensor:
     """The step by the calls that were recorded, on all edges at once."""
-    for each in history(step, lambda source: source.value is not None):
-        if each.value is None:
-            each.value = replay(each, {source: _value(source) for source in each.inputs})
-    return _value(step)
+    values: dict[Step, Tensor] = {}
+    with as_recorded(step):
+        for each in history(step, has_value):
+            if each.value is None:
+                each.check_unchanged()
+                each.keep(replay(each, values))
+            values[each] = _operand(each)
+    return values[step]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lapwave.messages.recording import as_recorded
 from lapwave.messages.rules import FORMULA_NAMES, rowwise
 from lapwave.messages.steps import NARROW, Kind, Step
 
@@ -40,6 +41,8 @@ def _side_by_side(step: Step) -> list[Step] | None:
 
 
 def _pieces(step: Step, weight: Tensor) -> Iterator[tuple[Step, Tensor]]:
+    if step.value is None:
+        step.check_unchanged()
     if len(step.ends) > 1 and (parts := _side_by_side(step)) is not None:
         for part, columns in zip(parts, weight.split([part.shape[-1] for part in parts], 1), strict=True):
             yield from _pieces(part, columns)
@@ -54,7 +57,7 @@ def _pieces(step: Step, weight: Tensor) -> Iterator[tuple[Step, Tensor]]:
 def distributed(step: Step) -> Step:
     """A linear step as the sum of linear steps on simpler inputs, or the step itself."""
     if "distributed" not in step.memo:
-        with torch.set_grad_enabled(step.has_history):
+        with as_recorded(step):
             step.memo["distributed"] = _sum_of_pieces(step)
     return step.memo["distributed"] or step
 

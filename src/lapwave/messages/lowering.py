@@ -6,21 +6,22 @@ What is no elementwise formula becomes an operand, if it can be worked out for e
 import functools
 import math
 from collections.abc import Callable, Hashable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lapwave.errors import InputError
 from lapwave.kernels.formulas import EDGE, FULL, HEADS, SHARED, WIDTH, Formula, Rows, number, read, rebuilt
-from lapwave.messages.elementwise import FIXED_LAST_ARGUMENT, FORMULAS, NoFormula
+from lapwave.messages.elementwise import COMPARISONS, FIXED_LAST_ARGUMENT, FORMULAS, NoFormula
 from lapwave.messages.ends import End
 from lapwave.messages.fused import Message, Reducer, pass_messages
 from lapwave.messages.linear_maps import distributed, signed_terms
-from lapwave.messages.nodes import at_nodes
+from lapwave.messages.nodes import at_nodes, only_end
 from lapwave.messages.rules import FORMULA_NAMES, expand_rows
-from lapwave.messages.steps import DETACHING, NARROW, Kind, Step
-from lapwave.messages.tiles import is_known
+from lapwave.messages.steps import DETACHING, NARROW, Kind, Step, is_known
 from lapwave.sparse.backends import converted
 
 # Where a value's own axes lie in the flattened message, as (size, stride) from the first to the last.
@@ -74,6 +75,7 @@ class Fusion:
         tensors, operands = [], []
         for each, axes in zip(self._operands, self._axes, strict=True):
             tensor = converted(each.make(), self._root.dtype)
+            self._check_size(tensor, each)
             tensors.append(tensor.detach() if each.is_detached else tensor)
             at = ends.index(each.at) if isinstance(each.at, End) else each.at
             operands.append(Rows(at, axes, each.parts, tuple(tensor.shape[at != SHARED :])))
@@ -84,9 +86,17 @@ class Fusion:
         message = Message(formula, self._root.width // self._width, self._width, tuple(operands), result, reducer)
         return pass_messages(message, ends, tensors, self._numbers)
 
+    def _check_size(self, tensor: Tensor, operand: _Operand) -> None:
+        """The kernel reads as much as was recorded, whatever has become of the tensor."""
+        count = operand.at.count if isinstance(operand.at, End) else self._root.num_edges if operand.at == EDGE else 1
+        if tensor.numel() != count * operand.parts * math.prod([size for size, _ in operand.span]):
+            raise InputError(
+                f"A tensor in a message has the shape {tuple(tensor.shape)}, which is not the one that was recorded. "
+                "Do not resize it before the message is used, and `map` only functions that treat each edge alone."
+            )
+
     def _lower(self, step: Step, use: _Use) -> Formula:
         if (step, use) not in self._formulas:
-            step.check_unchanged()
             own = use._replace(is_detached=True) if step.function in DETACHING or not step.has_history else use
             self._formulas[step, use] = self._formula_of(step, own)
         return self._formulas[step, use]
@@ -94,6 +104,7 @@ class Fusion:
     def _formula_of(self, step: Step, use: _Use) -> Formula:
         if step.value is not None:
             return self._on_edges(step, use)
+        step.check_unchanged()
         if step.kind is Kind.GATHER:
             return self._at_end(step, use)
         if step.kind is Kind.RESHAPE or step.function in DETACHING:
@@ -102,10 +113,9 @@ class Fusion:
             return self._argument(step, step.inputs[0], use)
         is_narrow = step.width <= NARROW and step is not self._root
         # A score is worked out once, so that each pass over the wide rows need not, and so that its gradient exists.
-        is_at_one_end = len(step.ends) == 1 and None not in step.ends
-        if is_narrow and use.part is None and step.width < self._root.width and not is_at_one_end:
+        if is_narrow and use.part is None and step.width < self._root.width and only_end(step) is None:
             return self._on_edges(step, use)
-        if step.function in FORMULA_NAMES and step.dtype in (self._root.dtype, torch.bool):
+        if _has_formula(step, self._root.dtype):
             return self._elementwise(step, use)
         if step.function is functional.linear and use.part is None:
             if (pieces := distributed(step)) is not step:
@@ -114,7 +124,7 @@ class Fusion:
                 return self._projection(step, use)
         if step.ends == {None} and step.function is functional.linear:
             return self._on_edges(step, use)
-        if is_at_one_end:
+        if only_end(step) is not None:
             return self._at_end(step, use)
         if is_narrow:
             return self._on_edges(step, use)
@@ -132,7 +142,7 @@ class Fusion:
             raise NoFormula(step.name) from None
 
     def _argument(self, step: Step, argument: Any, use: _Use) -> Any:
-        if isinstance(argument, int | float):
+        if isinstance(argument, Real):
             self._numbers.append(float(argument))
             return number(len(self._numbers) - 1)
         if not isinstance(argument, Step | Tensor):
@@ -183,6 +193,15 @@ class Fusion:
 
 def _edges_first(tensor: Tensor, step: Step) -> Tensor:
     return tensor.movedim(step.axis, 0) if step.axis else tensor
+
+
+def _has_formula(step: Step, dtype: torch.dtype) -> bool:
+    """Whether a kernel of this type gives what torch gives. Masks do not add up as numbers do."""
+    name = FORMULA_NAMES.get(step.function)
+    if name in COMPARISONS:
+        types = {each.dtype for each in (*step.inputs, *step.tensors)}
+        return types == {dtype}
+    return name is not None and step.dtype == dtype
 
 
 def _is_projected(step: Step) -> bool:

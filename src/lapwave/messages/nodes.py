@@ -1,13 +1,21 @@
 """Moving work from the edges to the nodes: f(x[j]) is f(x)[j] for whatever treats each row alone."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from lapwave.messages.ends import End
 from lapwave.messages.linear_maps import distributed
-from lapwave.messages.steps import Kind, Step, gather, mapped
-from lapwave.messages.tiles import is_known, replay
+from lapwave.messages.recording import as_recorded
+from lapwave.messages.saving import saving
+from lapwave.messages.steps import Kind, Step, gather, has_value, history, is_known, mapped
+from lapwave.messages.tiles import replay
+
+
+def only_end(step: Step) -> End | None:
+    """The end from whose rows alone the step can be worked out. Rows that exist may have been changed or hooked."""
+    if len(step.ends) > 1 or None in step.ends or any(map(has_value, history(step, has_value))):
+        return None
+    return next(iter(step.ends))
 
 
 def at_nodes(step: Step, end: End) -> Tensor:
@@ -15,15 +23,19 @@ def at_nodes(step: Step, end: End) -> Tensor:
     if step.kind is Kind.GATHER:
         return step.args[0]
     if "at nodes" not in step.memo:
-        # A row without edges may hold anything, even NaN, which must not reach a shared weight's gradient.
-        rows = None if step.kind is Kind.VIEW and step.inputs[0].kind is Kind.GATHER else end.rows_in_use()
-        found = _at_rows(step, rows, {})
-        if rows is not None:
-            found = found.new_zeros(*step.shape[: step.axis], end.count, *step.shape[step.axis + 1 :]).index_copy(
-                step.axis, rows, found
-            )
-        step.memo["at nodes"] = found
+        with as_recorded(step), saving():
+            step.memo["at nodes"] = _at_all_rows(step, end)
     return step.memo["at nodes"]
+
+
+def _at_all_rows(step: Step, end: End) -> Tensor:
+    # A row without edges may hold anything, even NaN, which must not reach a shared weight's gradient.
+    rows = None if step.kind is Kind.VIEW and step.inputs[0].kind is Kind.GATHER else end.rows_in_use()
+    found = _at_rows(step, rows, {})
+    if rows is None:
+        return found
+    shape = *step.shape[: step.axis], end.count, *step.shape[step.axis + 1 :]
+    return found.new_zeros(shape).index_copy(step.axis, rows, found)
 
 
 def _at_rows(step: Step, rows: Tensor | None, values: dict[Step, Tensor]) -> Tensor:
@@ -41,18 +53,18 @@ def with_work_at_nodes(step: Step) -> Step:
     if is_known(step):
         return step
     if "moved" not in step.memo:
-        with torch.set_grad_enabled(step.has_history):
+        with as_recorded(step):
             step.memo["moved"] = _moved(step)
     return step.memo["moved"]
 
 
 def _moved(step: Step) -> Step:
-    (end, *others) = step.ends
-    if step.kind is Kind.ROWWISE and not others and end is not None and end.count < step.num_edges:
+    step.check_unchanged()
+    end = only_end(step) if step.kind is Kind.ROWWISE else None
+    if end is not None and end.count < step.num_edges:
         return gather(at_nodes(step, end), end)
     if step.function is functional.linear and (pieces := distributed(step)) is not step:
         return with_work_at_nodes(pieces)
-    step.check_unchanged()
 
     def moved(argument: object) -> object:
         return with_work_at_nodes(argument) if isinstance(argument, Step) else argument

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lapwave.messages.elementwise import FORMULAS
+from lapwave.messages.elementwise import COMPARISONS, FORMULAS
 from lapwave.messages.steps import DETACHING, Kind, Step, flattened, gather, mapped
 
 # It takes the function and its arguments, and gives a step, several steps, or None if the call must be made now.
@@ -86,8 +86,12 @@ def _sampled(step: Step) -> Step | None:
         return None
     if not isinstance(sample, Tensor) or sample.shape[step.axis : step.axis + 1] != (_SAMPLED_EDGES,):
         return None
+    if sample.is_complex():
+        return None
     step.shape = *sample.shape[: step.axis], num_edges, *sample.shape[step.axis + 1 :]
     step.dtype = sample.dtype
+    if not sample.is_floating_point():
+        step.learned = {}
     return step if 0 not in step.shape else None
 
 
@@ -125,7 +129,11 @@ def _shape_after(function: Callable[..., Any], args: tuple[Any, ...], kwargs: di
 
 def _reshape(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step | None:
     shape = _shape_after(function, args, kwargs)
-    return Step(Kind.RESHAPE, reshape_rows, (args[0], shape[1:]), {}, shape, args[0].dtype) if shape else None
+    if not shape:
+        return None
+    if function is Tensor.contiguous:
+        return Step(Kind.RESHAPE, function, args, kwargs, shape, args[0].dtype)
+    return Step(Kind.RESHAPE, reshape_rows, (args[0], shape[1:]), {}, shape, args[0].dtype)
 
 
 def _expand(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step | None:
@@ -152,8 +160,10 @@ def _along(place: int, default: int | None = None, kind: Kind = Kind.ROWWISE, ne
         first = _steps(args, kwargs)[0]
         if not _spares_edges(_argument(args, kwargs, place, "dim", default), len(first.shape) + new_axes):
             return None
-        if any(len(each.shape) != len(first.shape) for each in _steps(args, kwargs)):
+        operands = [each for each in flattened((*args, *kwargs.values())) if isinstance(each, Step | Tensor)]
+        if any(len(each.shape) != len(first.shape) for each in operands):
             return None
+        kwargs = {name: _with_edge_rows(value, _like(first)) for name, value in kwargs.items()}
         return rowwise(function, _with_edge_rows(args, _like(first)), kwargs, kind)
 
     return rule
@@ -218,6 +228,11 @@ def _indexes_features(count: int, args: tuple[Any, ...], kwargs: dict[str, Any])
     return key[0] == slice(None) or (key[0] is ... and sum(each is not None for each in key) <= count)
 
 
+def _repeats_features(count: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    repeats = list(flattened(args[1:]))
+    return len(repeats) == count and repeats[0] == 1
+
+
 def _split(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Step, ...] | None:
     """Each piece as a step of its own."""
     is_unbind = function.__name__ == "unbind"
@@ -260,7 +275,7 @@ _RULES_BY_NAME: dict[str, Rule] = {
     "__getitem__": _when(_indexes_features, Kind.VIEW),
     "transpose": _when(lambda count, args, _: len(args) == 3 and _spares_edges(args[1:], count), Kind.VIEW),
     "permute": _when(lambda count, args, _: next(flattened(args[1:]), None) == 0, Kind.VIEW),
-    "repeat": _when(lambda count, args, _: [*flattened(args[1:])][-count:][:1] == [1] and args[1:] != (1,)),
+    "repeat": _when(_repeats_features),
     "prelu": _when(lambda *_: True),
     "layer_norm rms_norm": _when(lambda count, args, kw: len(_argument(args, kw, 1, "normalized_shape")) < count),
 }
@@ -270,7 +285,7 @@ RULES[functional.batch_norm] = _when(lambda count, args, kwargs: not _argument(a
 FORMULA_NAMES: dict[Any, str] = {function: name for name in FORMULAS for function in _named(name)}
 # `x.where(condition, y)` has its arguments in another order than `torch.where`.
 del FORMULA_NAMES[Tensor.where]
-_KEEPS_TYPE = {f for f, name in FORMULA_NAMES.items() if name not in ("gt", "ge", "lt", "le", "where", "masked_fill")}
+_KEEPS_TYPE = {f for f, name in FORMULA_NAMES.items() if name not in (*COMPARISONS, "where", "masked_fill")}
 _KEEPS_TYPE.update(DETACHING)
 
 

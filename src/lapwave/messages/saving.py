@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from lapwave.kernels.torch_internals import saved_tensor_hooks, version_of
 
@@ -42,11 +43,21 @@ def watch_changes(is_watching: bool) -> None:
     _watch.saved = weakref.WeakSet() if is_watching else None
 
 
+def saving_here() -> AbstractContextManager[object]:
+    """A context in which autograd saves through us, and through no hooks of the caller's."""
+    return saved_tensors_hooks(_Saved, _Saved.unpacked)
+
+
 def saving() -> AbstractContextManager[object]:
     """The context in which to call an `autograd.Function` that saves node tensors."""
-    if _watch.saved is None or saved_tensor_hooks() is not None:
+    if _watch.saved is None:
         return nullcontext()
-    return torch.autograd.graph.saved_tensors_hooks(_Saved, _Saved.unpacked)
+    hooks = saved_tensor_hooks()
+    if hooks is None:
+        return saving_here()
+    # What another's hooks hold, as a checkpoint's do, can be neither copied later nor checked.
+    pack, unpack = hooks
+    return saved_tensors_hooks(lambda tensor: pack(tensor.detach().clone()), unpack)
 
 
 def shares_memory(a: Tensor, b: Tensor) -> bool:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError
-from lapwave.kernels.torch_internals import version_of
+from lapwave.kernels.formulas import inputs_first
+from lapwave.kernels.torch_internals import saved_tensor_hooks, version_of
 from lapwave.messages.ends import End
 
 # With up to this many numbers for each edge, such as a score for each head, a tensor may be held whole.
@@ -33,8 +34,8 @@ class Step:
     """
 
     __slots__ = (
-        "args", "axis", "device", "dtype", "end", "ends", "function", "has_history", "inputs", "kind", "kwargs",
-        "learned", "memo", "shape", "tensors", "value", "versions",
+        "args", "axis", "depth", "device", "dtype", "end", "ends", "function", "has_history", "hooks", "inputs", "kind",
+        "kwargs", "learned", "memo", "shape", "tensors", "value", "value_version", "versions",
     )  # fmt: skip
 
     def __init__(
@@ -65,7 +66,9 @@ class Step:
         self.ends: frozenset[End | None] = frozenset([end] if kind is Kind.GATHER else ()).union(
             *(step.ends for step in self.inputs)
         )
+        self.depth: int = 1 + max([step.depth for step in self.inputs], default=0)
         self.has_history = torch.is_grad_enabled()
+        self.hooks = saved_tensor_hooks()
         # The tensors that a gradient would reach, by their ids.
         self.learned = {id(tensor): tensor for tensor in self.tensors if tensor.requires_grad}
         for step in self.inputs:
@@ -73,6 +76,7 @@ class Step:
         if not self.has_history or function in DETACHING:
             self.learned = {}
         self.value: Tensor | None = None
+        self.value_version = 0
         # What has been worked out about this step, so that a second reduction need not repeat it.
         self.memo: dict[str, Any] = {}
 
@@ -93,8 +97,14 @@ class Step:
     def width(self) -> int:
         return math.prod(self.features)
 
+    def keep(self, value: Tensor) -> None:
+        self.value = value
+        self.value_version = version_of(value)
+
     def check_unchanged(self) -> None:
-        if any(version_of(tensor) != version for tensor, version in zip(self.tensors, self.versions, strict=True)):
+        """Before the step is worked out: is all that it reads as it was?"""
+        is_stale = any(each.value is not None and version_of(each.value) != each.value_version for each in self.inputs)
+        if is_stale or [version_of(tensor) for tensor in self.tensors] != self.versions:
             raise InputError(
                 "A tensor was changed in place after a message had taken rows from it, and before that message was "
                 "used. Change a copy of it instead."
@@ -126,7 +136,7 @@ def gather(tensor: Tensor, end: End | None, axis: int = 0) -> Step:
             end,
         )
     step = Step(Kind.GATHER, Tensor.contiguous, (tensor,), {}, shape, tensor.dtype, axis)
-    step.value = tensor
+    step.keep(tensor)
     return step
 
 
@@ -147,13 +157,13 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 def history(step: Step, is_start: Callable[[Step], bool]) -> list[Step]:
     """The step and what it is made from, each after its inputs, going back no further than the starts."""
-    found: dict[Step, None] = {}
-    waiting = [step]
-    while waiting:
-        each = waiting[-1]
-        missing = [] if each in found or is_start(each) else [source for source in each.inputs if source not in found]
-        waiting.extend(reversed(missing))
-        if not missing:
-            each.check_unchanged()
-            found[waiting.pop()] = None
-    return list(found)
+    return inputs_first([step], lambda each: () if is_start(each) else each.inputs)
+
+
+def has_value(step: Step) -> bool:
+    return step.value is not None
+
+
+def is_known(step: Step) -> bool:
+    """Whether the step's rows can be read from memory."""
+    return step.value is not None or step.kind is Kind.GATHER

@@ -5,7 +5,8 @@ Calls that work on each edge alone are recorded. Any other call gets the real te
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,9 +16,10 @@ from torch.nn import functional
 from lapwave.kernels.torch_internals import tensor_without_storage, tree_map_only, without_subclass_functions
 from lapwave.messages.evaluation import realised
 from lapwave.messages.outcomes import current
+from lapwave.messages.recording import is_autocast, is_current
 from lapwave.messages.rules import RULES, out_of_place
 from lapwave.messages.saving import copy_if_saved, shares_memory
-from lapwave.messages.steps import DETACHING, NARROW, Kind, Step, flattened, gather, history, mapped
+from lapwave.messages.steps import DETACHING, NARROW, Kind, Step, flattened, gather, has_value, history, mapped
 from lapwave.messages.tiles import replay
 from lapwave.sparse.activation import Activation, activate
 
@@ -35,6 +37,9 @@ _TEMPLATES: dict[Any, int] = {
     **{getattr(torch, f"{name}_like"): 0 for name in ("zeros", "ones", "empty", "full", "rand", "randn")},
     **dict.fromkeys((Tensor.expand_as, Tensor.view_as, Tensor.reshape_as, Tensor.type_as, Tensor.to), 1),
 }
+_CONVERSIONS = Tensor.to, Tensor.type_as, Tensor.float, Tensor.double
+# Steps are taken apart by recursion, and the kernel for a longer chain would take seconds to compile.
+_DEEPEST = 64
 _OPERATORS = "add sub mul truediv floordiv pow mod and or xor lshift rshift"
 _AUGMENTED = {f"__i{name}__" for name in _OPERATORS.split()}
 
@@ -66,6 +71,17 @@ class _Pending(threading.local):
 
 
 _pending = _Pending()
+
+
+@contextmanager
+def pending_apart() -> Iterator[None]:
+    """Keep the tensors that are made here apart from others, such as those that an old traceback holds."""
+    outer = _pending.tensors
+    try:
+        _pending.tensors = weakref.WeakValueDictionary()
+        yield
+    finally:
+        _pending.tensors = outer
 
 
 def pending() -> list[EdgeTensor]:
@@ -111,6 +127,7 @@ class _Link(torch.autograd.Function):
         with torch.enable_grad():
             own = {key: tensor.view_as(tensor) for key, tensor in ctx.step.learned.items()}
             for step in history(ctx.step, lambda _: False):
+                step.check_unchanged()
                 values[step] = replay(step, values, lambda tensor: own.get(id(tensor), tensor))
         options = {"allow_unused": True, "create_graph": torch.is_grad_enabled()}
         return None, None, *torch.autograd.grad(values[ctx.step], [*own.values()], grad, **options)
@@ -131,7 +148,7 @@ def before_change(changing: Any) -> None:
         if not isinstance(target, Tensor):
             continue
         for tensor in pending():
-            steps = history(tensor.step, lambda step: step.value is not None)
+            steps = history(tensor.step, has_value)
             read = (each for step in steps for each in (step.tensors if step.value is None else [step.value]))
             if any(shares_memory(each, target) for each in read):
                 real(tensor, "a change in place")
@@ -140,13 +157,17 @@ def before_change(changing: Any) -> None:
 
 def call_on_edges(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """A call of torch with an `EdgeTensor` among its arguments."""
+    if not args:
+        if (changing := changed_by(function, args, kwargs)) is not None:
+            before_change(changing)
+        return _call_now(function, args, kwargs)
     if function in _DESCRIBING and args[0].step.value is None:
         with without_subclass_functions():
             return function(*args, **kwargs)
     place = _TEMPLATES.get(function, len(args))
-    if place < len(args) and isinstance(args[place], EdgeTensor):
+    if place < len(args) and isinstance(args[place], EdgeTensor) and args[place].step.value is None:
         return function(*args[:place], _template(args[place].step), *args[place + 1 :], **kwargs)
-    if function in (Tensor.to, Tensor.type_as) and _changes_nothing(function, args, kwargs):
+    if function in _CONVERSIONS and _changes_nothing(function, args, kwargs):
         return args[0]
     if function is functional.dropout and not kwargs["inplace"]:
         return _dropout(args[0], kwargs["p"]) if kwargs["training"] and kwargs["p"] else args[0]
@@ -182,25 +203,34 @@ def _dropout(x: EdgeTensor, rate: float) -> Tensor:
 
 def _record(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """The steps for a call, or None if it must be made now."""
-    rule, has_history = RULES.get(function), torch.is_grad_enabled()
-    if rule is None or torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
+    rule = RULES.get(function)
+    if rule is None or is_autocast():
         return None
-    waiting: list[Step] = []
-
-    def as_step(each: Any) -> Any:
-        if not isinstance(each, EdgeTensor):
-            return each
-        if each.step.value is not None and each.step.kind is not Kind.GATHER:
-            return each.step.value
-        waiting.append(each.step)
-        return each.step
-
-    args = mapped(as_step, tuple(args))
-    kwargs = {name: mapped(as_step, value) for name, value in kwargs.items()}
-    # Within an `autograd.Function`, gradients are off and its tensors must be real.
-    if not waiting or any(step.has_history != has_history for step in waiting):
+    args = mapped(_as_step, tuple(args))
+    kwargs = {name: mapped(_as_step, value) for name, value in kwargs.items()}
+    arguments = list(flattened((*args, *kwargs.values())))
+    if not any(isinstance(each, Step) for each in arguments) or not all(map(_can_wait, arguments)):
         return None
     return rule(function, args, kwargs)
+
+
+def _as_step(argument: Any) -> Any:
+    """Rows that exist are taken as they are now, since they may have been changed."""
+    if not isinstance(argument, EdgeTensor):
+        return argument
+    step = argument.step
+    if step.value is None:
+        return step
+    is_given = step.kind is Kind.GATHER and step.value.shape == step.shape and is_current(step)
+    return gather(step.value, None, step.axis) if is_given else step.value
+
+
+def _can_wait(argument: Any) -> bool:
+    if isinstance(argument, Step):
+        return argument.depth < _DEEPEST and is_current(argument)
+    if isinstance(argument, Tensor):
+        return type(argument) in (Tensor, torch.nn.Parameter) and argument.layout == torch.strided
+    return not isinstance(argument, complex)
 
 
 def _call_now(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -219,6 +249,7 @@ def _in_place(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], c
             return deferred(step, changing)
     before_change(changing)
     result = _call_now(function, args, kwargs)
-    if is_ours and changing.step.value.shape == changing.step.shape:
-        deferred(gather(changing.step.value, None, changing.step.axis), changing)
+    if is_ours:
+        value, old = changing.step.value, changing.step
+        deferred(gather(value, None, old.axis if value.shape == old.shape else 0), changing)
     return result

@@ -12,7 +12,7 @@ from lapwave.kernels.reference.products import aligned
 from lapwave.messages.ends import Csr, End
 from lapwave.messages.fused import Reducer, counted_ties
 from lapwave.messages.saving import saving
-from lapwave.messages.steps import Kind, Step, history
+from lapwave.messages.steps import Step, history, is_known
 from lapwave.sparse.backends import kernels_for
 from lapwave.sparse.dense import linear
 
@@ -22,10 +22,6 @@ TILE_SIZE = {"cpu": 1 << 19, "cuda": 1 << 25}
 
 def edges_in_tile(steps: list[Step]) -> int:
     return max(TILE_SIZE.get(steps[0].device.type, TILE_SIZE["cuda"]) // max(step.width for step in steps), 2)
-
-
-def is_known(step: Step) -> bool:
-    return step.value is not None or step.kind is Kind.GATHER
 
 
 def replay(step: Step, values: dict[Step, Tensor], shared: Any = None) -> Tensor:
@@ -44,6 +40,9 @@ class _Tiling:
         self.end = end
         self.step = step
         steps = history(step, is_known)
+        for each in steps:
+            if each.value is None:
+                each.check_unchanged()
         self.starts = [each for each in steps if is_known(each)]
         self.calls = [each for each in steps if not is_known(each)]
         self.shared = list({id(tensor): tensor for each in self.calls for tensor in each.tensors}.values())

@@ -9,6 +9,8 @@ from lapwave.kernels.cpu.numba_internals import cgutils, ir
 
 # Abramowitz and Stegun, 7.1.26: within 1.5e-7 of erf.
 _ERF_SCALE, _ERF_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
+# Near 0 that error would be most of the value. Below 1/4, these terms in x² are exact in float32.
+_ERF_TAYLOR = [2 / math.sqrt(math.pi) / divisor for divisor in (-42, 10, -3, 1)]
 _SQRT_HALF_BITS = 0x3F3504F3
 _SMALLEST_NORMAL = 2.0**-126
 
@@ -72,7 +74,8 @@ def _erf(builder: Any, x: Any) -> Any:
     t = builder.fdiv(constant(x, 1), _series(builder, size, [_ERF_SCALE, 1]))
     bell = vector_exp(builder, builder.fneg(builder.fmul(x, x)))
     value = builder.fsub(constant(x, 1), builder.fmul(_series(builder, t, _ERF_SERIES), bell))
-    return _where(builder, x, "<", 0, builder.fneg(value), value)
+    near_zero = builder.fmul(x, _series(builder, builder.fmul(x, x), _ERF_TAYLOR))
+    return _where(builder, size, "<", 0.25, near_zero, _where(builder, x, "<", 0, builder.fneg(value), value))
 
 
 _INLINE = {"exp": _exp, "log": _log, "erf": _erf}

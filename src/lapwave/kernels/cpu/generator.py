@@ -18,7 +18,7 @@ from lapwave.kernels.cpu.numba_internals import cgutils, ir
 from lapwave.kernels.cpu.rows import ENTRIES_AHEAD, ROWS_AHEAD
 from lapwave.kernels.cpu.shuffles import gather_lanes, sum_heads
 from lapwave.kernels.cpu.tiles import LINE_BYTES, heads_together, tile_for, whole_row
-from lapwave.kernels.formulas import EDGE, HEADS, SHARED, WIDTH, Formula, Program, Result, Rows
+from lapwave.kernels.formulas import EDGE, HEADS, SHARED, WIDTH, Formula, Program, Result, Rows, inputs_first
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
@@ -138,12 +138,18 @@ class Generator:
             self._prefetch(end, self._ahead(self._ends[end], entry, ENTRIES_AHEAD, self._last_entry))
         for place, result in enumerate(program.results):
             for part, formula in enumerate(result.formulas):
+                # In this order, a long formula needs no deep recursion.
+                for step in inputs_first([formula], self._arguments_to_evaluate):
+                    self._value(step, step.axes)
                 message = self._value(formula, result.rows.axes)
                 if result.rows.at == EDGE:
                     self._write(place, self._at[EDGE], part, message)
                     continue
                 for slot, vector in zip(sums[place, part], message, strict=True):
                     builder.store(self._combined(result, builder.load(slot), vector), slot)
+
+    def _arguments_to_evaluate(self, step: Formula) -> tuple[Formula, ...]:
+        return () if (step, step.axes) in self._values else step.arguments
 
     def _combined(self, result: Result, total: Any, message: Any) -> Any:
         builder = self._builder

@@ -10,7 +10,7 @@ import torch
 from numba import types
 from torch import Tensor
 
-from lapwave.kernels.cpu.buffers import Array, empty, view
+from lapwave.kernels.cpu.buffers import Array, empty
 from lapwave.kernels.cpu.generator import Generator, adds_up, tile_size
 from lapwave.kernels.cpu.launch import kernel, parts_for, rows_of
 from lapwave.kernels.cpu.numba_internals import intrinsic, ir, machine_code
@@ -57,6 +57,13 @@ def _streams(program: Program, rows: Rows, out: Array) -> bool:
     return all(width * out.itemsize % LINE_BYTES == 0 for width in widths)
 
 
+def _packed(x: Tensor) -> Tensor:
+    """With its numbers in memory, in order. A gradient that torch knows to be zero has no memory."""
+    if x.is_contiguous() and x.data_ptr() and not x.is_neg():
+        return x
+    return empty(x.shape, _TYPES[x.dtype])[0].copy_(x.detach())
+
+
 def pass_messages(
     program: Program,
     csr: Sequence[Tensor],
@@ -77,8 +84,10 @@ def pass_messages(
             out.fill(0)
         results.append(result)
         streamed.append(_streams(program, rows, out))
-    packed = [each if each.is_contiguous() else torch.from_numpy(view(each)) for each in operands]
+    packed = [_packed(each) for each in operands]
     arrays = [*csr, torch.from_numpy(np.array(numbers or [math.nan], dtype)), *packed, *results, *ends]
     table = np.array([num_rows, num_edges, *(array.data_ptr() for array in arrays)], np.int64)
-    _run_generated()(parts, _compiled(program, dtype, tuple(streamed))[0], csr[0].numpy(), table)
+    # The engine is held here, since another thread that compiles the same program takes its place in the cache.
+    address, _engine = _compiled(program, dtype, tuple(streamed))
+    _run_generated()(parts, address, csr[0].numpy(), table)
     return [result.sum(0) if shared else result for result, shared in zip(results, is_shared, strict=True)]

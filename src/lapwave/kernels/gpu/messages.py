@@ -31,13 +31,9 @@ def pass_messages(
 ) -> list[Tensor]:
     shared = tuple(result for result in program.results if result.rows.at == SHARED)
     others = tuple(result for result in program.results if result.rows.at != SHARED)
-    found: dict[Result, Tensor] = {}
-    if others:
-        found.update(zip(others, _run(program._replace(results=others), csr, ends, operands, numbers), strict=True))
-    if shared:
-        sums = _shared_sums(program._replace(results=shared), csr, ends, operands, numbers)
-        found.update(zip(shared, sums, strict=True))
-    return [found[result] for result in program.results]
+    rows = iter(_run(program._replace(results=others), csr, ends, operands, numbers) if others else ())
+    sums = iter(_shared_sums(program._replace(results=shared), csr, ends, operands, numbers) if shared else ())
+    return [next(sums if result.rows.at == SHARED else rows) for result in program.results]
 
 
 def _shared_sums(

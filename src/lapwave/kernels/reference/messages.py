@@ -26,7 +26,10 @@ def pass_messages(
     row at end k of each entry; that of the own end is not read. A row without edges gives 0, for a maximum too.
     """
     count = csr[1].shape[0]
-    rows = {**dict(enumerate(ends)), EDGE: csr[1], program.own: entry_rows(csr)}
+    # torch's functions round by the place in memory. In the edges' own order, every pass finds the same maxima.
+    entries = csr[1].argsort()
+    grouped = {**dict(enumerate(ends)), program.own: entry_rows(csr)}
+    rows = {at: ids.index_select(0, entries) for at, ids in grouped.items()}
     values: dict[Formula, Tensor] = {}
     for step in program.steps():
         arguments = [values[argument] for argument in step.arguments]
@@ -34,7 +37,7 @@ def pass_messages(
             place, part = step.setting
             at, axes, parts, _ = program.operands[place]
             table = operands[place].reshape(-1, parts, *program.extent(axes))[:, part]
-            value = table if at == SHARED else table.index_select(0, rows[at])
+            value = table if at in (SHARED, EDGE) else table.index_select(0, rows[at])
         elif step.operation in ("constant", "number"):
             given = step.setting if step.operation == "constant" else numbers[step.setting]
             value = operands[0].new_full((1, 1, 1), given)
@@ -58,6 +61,6 @@ def _collected(csr: Sequence[Tensor], result: Result, messages: Tensor) -> Tenso
     if result.rows.at == SHARED:
         return messages.sum(0)
     if result.rows.at == EDGE:
-        return torch.empty_like(messages).index_copy(0, csr[1].long(), messages)
-    reduced = reduce_entries(csr, messages, None, result.maximum)
+        return messages
+    reduced = reduce_entries(csr, messages.index_select(0, csr[1]), None, result.maximum)
     return reduced.index_fill(0, csr[2][csr[0].diff() == 0].long(), 0) if result.maximum else reduced
