@@ -14,13 +14,13 @@ from torch.utils.checkpoint import checkpoint
 
 import lapwave as lw
 
-pyg = pytest.importorskip("torch_geometric.nn")
+torch_geometric = pytest.importorskip("torch_geometric")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 NODES, EDGES, W = 9, 40, 20
 
 
-class Layer(pyg.MessagePassing):
+class Layer(torch_geometric.nn.MessagePassing):
     """Its message is `function(layer, x_i, x_j)`."""
 
     def __init__(self, function, aggr="sum"):
@@ -99,6 +99,17 @@ def changes_the_shape(layer, x_i, x_j):
     return z
 
 
+def changes_an_edge_index(layer, x_i, x_j):
+    torch_geometric.EdgeIndex(layer.index.clone()).add_(0)
+    return x_j
+
+
+def asks_for_a_gradient_at_rows(layer, x_i, x_j):
+    difference = x_i - x_j
+    difference.retain_grad()
+    return torch.autograd.grad(difference.tanh().sum(1).sum(), difference, create_graph=True)[0]
+
+
 def hooks_gathered_rows(layer, x_i, x_j):
     mapped = layer.linear(x_j)
     x_j.register_hook(lambda grad: grad * 3)
@@ -160,6 +171,10 @@ MESSAGES = {
     "a complex number": lambda _, x_i, x_j: (x_j * 1j).abs() + (x_j * 1j).is_complex(),
     "a NumPy number": lambda _, x_i, x_j: torch.sub(np.float32(2), x_j) * np.int64(2),
     "a sparse factor": lambda layer, x_i, x_j: x_j @ layer.linear.weight.detach().to_sparse(),
+    "vmap": lambda _, x_i, x_j: torch.vmap(torch.dot)(x_i, x_j)[:, None] * x_j,
+    "torch.func": lambda layer, x_i, x_j: (
+        torch.func.grad(lambda x: ((x + x)[layer.index[0]] * x_j).sin().sum())(layer.x)[layer.index[1]] * x_j
+    ),
     "all dropped": lambda _, x_i, x_j: functional.dropout(x_j, 1.0) + x_i,
     "a function of the user's": lambda _, x_i, x_j: Same.apply(x_i * x_j) + Same.apply((x_i > 0) * 1.0),
     **{
@@ -172,6 +187,8 @@ MESSAGES = {
             changes_an_alias,
             changes_without_history,
             changes_the_shape,
+            changes_an_edge_index,
+            asks_for_a_gradient_at_rows,
             hooks_gathered_rows,
             looks_in_inference_mode,
             is_deep,

@@ -84,6 +84,14 @@ def test_the_small_helpers():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="torch's builds for other systems lack GNU's OpenMP interface")
+def test_several_gradients_at_once_are_noticed():
+    x, seen = torch.ones(2, requires_grad=True), []
+    x.register_hook(lambda grad: seen.append(torch_internals.is_batched(grad)))
+    torch.autograd.grad(x * 2, x, torch.ones(2))
+    torch.autograd.grad(x * 2, x, torch.eye(2), is_grads_batched=True)
+    assert seen == [False, True]
+
+
 def test_kernels_run_on_torchs_openmp_threads(monkeypatch):
     assert launch._fork
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)

@@ -302,3 +302,14 @@ def test_a_maximum_finds_its_edges_again_for_a_second_order():
     x = torch.randn(3, 21, requires_grad=True)
     out = edges.aggregate(edges.senders(x).sigmoid(), "max")
     torch.testing.assert_close(*(torch.autograd.grad(each.sum(), x, create_graph=True) for each in (out, x.sigmoid())))
+
+
+@pytest.mark.parametrize("finish", [torch.tanh, lambda z: z.cumsum(1)])
+def test_several_gradients_at_once(finish):
+    edges, x = graph_and_ends()[0].messages(), torch.randn(NODES, 20, dtype=F64)
+
+    def function(x):
+        return edges.aggregate(finish(edges.senders(x) * edges.receivers(x)), "max").sum(1)
+
+    jacobians = (torch.autograd.functional.jacobian(function, x, vectorize=each) for each in (True, False))
+    torch.testing.assert_close(*jacobians)

@@ -10,14 +10,14 @@ from torch.overrides import TorchFunctionMode
 
 from lapwave.acceleration import dense, passing
 from lapwave.acceleration.passing import Passing
-from lapwave.kernels.torch_internals import saved_tensor_hooks
+from lapwave.kernels.torch_internals import is_symbolic, saved_tensor_hooks
 from lapwave.messages.recording import is_autocast
 from lapwave.messages.tensors import EdgeTensor, before_change, call_on_edges, changed_by
 
 
 def autograd_state() -> tuple[object, ...]:
-    """A region in which this differs may be a checkpoint, which the backward pass will run again without the mode."""
-    return torch.is_grad_enabled(), saved_tensor_hooks(), is_autocast()
+    """Where this differs, torch is left alone: as in `vmap`, or a checkpoint that will run again without the mode."""
+    return torch.is_grad_enabled(), saved_tensor_hooks(), is_autocast(), is_symbolic()
 
 
 @functools.cache

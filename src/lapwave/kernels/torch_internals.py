@@ -58,6 +58,11 @@ def version_of(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
+def is_batched(gradient: Tensor) -> bool:
+    """Whether a backward pass was given several gradients at once, as by `jacobian(vectorize=True)`."""
+    return torch._C._functorch.is_legacy_batchedtensor(gradient)
+
+
 def saved_tensor_hooks() -> tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None:
     """The hooks through which autograd now saves tensors, as within a checkpoint, or None."""
     return torch._C._autograd._top_saved_tensors_default_hooks(False)

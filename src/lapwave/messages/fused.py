@@ -24,6 +24,7 @@ from lapwave.kernels.formulas import (
     read,
     rebuilt,
 )
+from lapwave.kernels.torch_internals import is_batched
 from lapwave.messages.ends import End
 from lapwave.messages.saving import saving
 from lapwave.sparse.backends import kernels_for, needs_node
@@ -140,7 +141,7 @@ class _Pass(torch.autograd.Function):
         message, ends, numbers = ctx.settings
         *operands, _, out = ctx.saved_tensors
         # A gradient that will itself be differentiated comes from the same formulas in torch's own operations.
-        kernels = reference if torch.is_grad_enabled() else kernels_for(grad)
+        kernels = reference if torch.is_grad_enabled() or is_batched(grad) else kernels_for(grad)
         if kernels is reference and out is not None:
             # Its roundings may differ, so it must find the maximum for itself.
             with torch.no_grad():

@@ -199,8 +199,7 @@ def _has_formula(step: Step, dtype: torch.dtype) -> bool:
     """Whether a kernel of this type gives what torch gives. Masks do not add up as numbers do."""
     name = FORMULA_NAMES.get(step.function)
     if name in COMPARISONS:
-        types = {each.dtype for each in (*step.inputs, *step.tensors)}
-        return types == {dtype}
+        return all(each.dtype == dtype for each in step.inputs) and all(each.dtype == dtype for each in step.tensors)
     return name is not None and step.dtype == dtype
 
 

@@ -7,7 +7,6 @@ import threading
 import weakref
 from contextlib import AbstractContextManager, nullcontext
 
-import torch
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
@@ -61,7 +60,10 @@ def saving() -> AbstractContextManager[object]:
 
 
 def shares_memory(a: Tensor, b: Tensor) -> bool:
-    return a.layout == b.layout == torch.strided and a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
+    try:
+        return a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
+    except RuntimeError:  # One has no memory of its own, as a sparse tensor or PyG's `EdgeIndex`.
+        return False
 
 
 def copy_if_saved(changing: Tensor) -> None:

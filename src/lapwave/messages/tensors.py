@@ -12,8 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import enable_reentrant_dispatch
 
-from lapwave.kernels.torch_internals import tensor_without_storage, tree_map_only, without_subclass_functions
+from lapwave.kernels.torch_internals import (
+    is_symbolic,
+    tensor_without_storage,
+    tree_map_only,
+    without_subclass_functions,
+)
 from lapwave.messages.evaluation import realised
 from lapwave.messages.outcomes import current
 from lapwave.messages.recording import is_autocast, is_current
@@ -57,8 +63,15 @@ class EdgeTensor(Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        """For calls that pass the level above, as autograd's own do."""
-        args, kwargs = tree_map_only(cls, lambda each: real(each, function.__name__).detach(), (args, kwargs or {}))
+        """For calls that pass the level above, as those of autograd, `vmap` and TorchScript do."""
+
+        def rows(tensor: EdgeTensor) -> Tensor:
+            # Autograd is off at this level, and the rows are kept for later calls, which need their history.
+            with enable_reentrant_dispatch():
+                value = real(tensor, function.__name__)
+            return value.detach()
+
+        args, kwargs = tree_map_only(cls, rows, (args, kwargs or {}))
         return function(*args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -204,7 +217,7 @@ def _dropout(x: EdgeTensor, rate: float) -> Tensor:
 def _record(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """The steps for a call, or None if it must be made now."""
     rule = RULES.get(function)
-    if rule is None or is_autocast():
+    if rule is None or is_autocast() or is_symbolic():
         return None
     args = mapped(_as_step, tuple(args))
     kwargs = {name: mapped(_as_step, value) for name, value in kwargs.items()}

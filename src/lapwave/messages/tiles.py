@@ -127,7 +127,7 @@ class _Tiled(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (tiling, reducer), tensors = ctx.settings, ctx.saved_tensors
         wanted = [place for place, wants in enumerate(ctx.needs_input_grad[2:]) if wants]
-        found = {place: torch.zeros_like(tensors[place]) for place in wanted}
+        found = {place: grad.new_zeros(tensors[place].shape, dtype=tensors[place].dtype) for place in wanted}
         is_repeated = torch.is_grad_enabled()
         for edges, csr in tiling.tiles():
             places = tiling.places(edges)
