@@ -145,5 +145,5 @@ class Forward:
 def _finished(result: Any) -> Any:
     """Work out what outlives the layer, since the tensors that it reads may change."""
     for tensor in pending():
-        real(tensor, "keeping rows for the edges")
+        real(tensor, "rows that outlive the call")
     return result if type(result) is torch.Tensor else tree_map_only(EdgeTensor, lambda each: each.step.value, result)
