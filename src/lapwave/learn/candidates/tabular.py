@@ -44,7 +44,10 @@ class Rows(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A model's `outputs` for every row, as a network would give them, and the `stage` that gives them for others."""
+    """A model's `outputs` for every row, as a network would give them, and the `stage` that gives them for others.
+
+    After a refit, only those for the test are the stage's, and those for the training rows mean nothing.
+    """
 
     outputs: Tensor
     stage: Stage
@@ -59,7 +62,7 @@ def merit(target: Target, outputs: Tensor, truth: np.ndarray) -> tuple[float, fl
 
 def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES) -> Fit:
     """Logistic or ridge regression, with the L2 penalty that does best."""
-    train, validation, _ = rows.split
+    train, validation, test = rows.split
     path = []
     losses: list[float] = []
     for fit in _linear_path(x, rows, train, penalties):
@@ -72,7 +75,9 @@ def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES) -> Fit:
     if not rows.refits:
         return path[best]
     *_, last = _linear_path(x, rows, np.concatenate([train, validation]), penalties[: best + 1])
-    return _refitted(path[best], last, rows)
+    outputs = path[best].outputs
+    outputs[test] = last.outputs[test]
+    return Fit(outputs, last.stage)
 
 
 def _linear_path(x: Features, rows: Rows, train: np.ndarray, penalties: np.ndarray) -> Iterator[Fit]:
@@ -96,13 +101,6 @@ def _linear_path(x: Features, rows: Rows, train: np.ndarray, penalties: np.ndarr
         ).step(objective)
         stage = Affine(weight=weights.detach().clone(), bias=bias.detach().clone())
         yield Fit(every @ stage.weight + stage.bias, stage)
-
-
-def _refitted(tuned: Fit, last: Fit, rows: Rows) -> Fit:
-    """The `last` fit, with the `tuned` one's outputs wherever they may still be chosen by: for all but the test."""
-    outputs = tuned.outputs.clone()
-    outputs[rows.split.test] = last.outputs[rows.split.test]
-    return Fit(outputs, last.stage)
 
 
 def _as_matrix(x: Features) -> Tensor | SparseMatrix:
@@ -149,8 +147,9 @@ def trees(x: Features, rows: Rows, **settings: Any) -> Fit:
         **settings,
     }
     bias = target.outputs(torch.from_numpy(prior)).numpy()
-    tuned = Forest(bias, x)
-    last = Forest(bias, x)
+    judged = np.setdiff1d(np.arange(len(truth)), np.concatenate([split.train, split.test]))
+    tuned = Forest(bias, x[judged] if refits else x)
+    last = Forest(bias, x[np.append(split.test, 0)])  # scikit-learn wants a row, and there may be no test.
 
     def add(model: Any, y: np.ndarray, train: np.ndarray, validation: np.ndarray, outputs: Iterable[int]) -> None:
         tuned.add(_boosted(model, x, y, train, validation), outputs)
@@ -169,8 +168,12 @@ def trees(x: Features, rows: Rows, **settings: Any) -> Fit:
                 validation = split.validation[np.isin(column[split.validation], seen)]
                 outputs = seen if isinstance(target, Classes) else [place]
                 add(HistGradientBoostingClassifier(**options), column, train, validation, outputs)
-    fit = Fit(torch.from_numpy(tuned.outputs), tuned.stage())
-    return _refitted(fit, Fit(torch.from_numpy(last.outputs), last.stage()), rows) if refits else fit
+    if not refits:
+        return Fit(torch.from_numpy(tuned.outputs), tuned.stage())
+    held_out = np.tile(tuned.bias, (len(truth), 1))
+    held_out[judged] = tuned.outputs
+    held_out[split.test] = last.outputs[:-1]
+    return Fit(torch.from_numpy(held_out), last.stage())
 
 
 def _boosted(model: Any, x: Features, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:

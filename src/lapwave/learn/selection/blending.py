@@ -17,6 +17,7 @@ _ROUNDS = 8
 _RESAMPLES = 30
 # A lighter member is not worth its time at every prediction.
 _SMALLEST_WEIGHT = 0.03
+_CLEAR_ERRORS = 3
 _SPREADS = (0.5, 0.8)
 _SMOOTHINGS = (0.0, 0.3, 0.6, 1.0)
 _LAST_TEMPERATURES = tuple(2 ** (step / 8) for step in range(-16, 17))
@@ -59,8 +60,20 @@ def choose_weights(outputs: Sequence[Tensor], problem: Problem[Any]) -> tuple[li
         for _ in range(_ROUNDS):
             chosen[np.argmin(2 * form @ chosen + form.diagonal())] += 1
         counts += chosen
+    if problem.refits:
+        counts = counts / counts.sum() + _equal_shares(products.diagonal(axis1=1, axis2=2))
     counts[counts < min(_SMALLEST_WEIGHT * counts.sum(), counts.max())] = 0
     return (counts / counts.sum()).tolist(), temperatures
+
+
+def _equal_shares(scores: np.ndarray) -> np.ndarray:
+    """Shares for the members whose Brier scores, `(cases, members)`, are not clearly worse than the best one's.
+
+    After a refit, the luck that a member had on the validation cases is gone, so the blend leans towards these.
+    """
+    gaps = scores - scores[:, [np.nanargmin(scores.mean(axis=0))]]
+    is_near = gaps.mean(axis=0) <= _CLEAR_ERRORS * gaps.std(axis=0) / len(gaps) ** 0.5
+    return is_near / is_near.sum()
 
 
 def best_blend(

@@ -41,17 +41,16 @@ class History:
     def __init__(self, parents: np.ndarray, times: np.ndarray | None) -> None:
         times = np.full(len(parents), -np.inf) if times is None else times
         rows = np.flatnonzero((parents >= 0) & ~np.isnan(times))
-        self._moments, ranks = np.unique(times[rows], return_inverse=True)
-        self._stride = len(self._moments) + 1
-        keys = parents[rows] * self._stride + ranks
-        order = np.argsort(keys, kind="stable")
-        self._keys = keys[order]
-        self.rows = rows[order]
+        self.rows = rows[np.lexsort((times[rows], parents[rows]))]
         self.parents = parents[self.rows]
         self.times = times[self.rows]
+        self._keys = _pairs(self.parents, self.times)
 
     def before(self, parents: np.ndarray, moments: np.ndarray) -> Span:
-        """Each parent's rows that are dated strictly before a moment. The parent −1 has none."""
+        """Each parent's rows that are dated strictly before a moment. The parent −1 has none.
+
+        It is several times faster if the parents are sorted.
+        """
         starts = np.searchsorted(self.parents, np.arange(-1, parents.max(initial=0) + 1))[parents + 1]
         return Span(starts, self._place(parents, moments))
 
@@ -84,7 +83,12 @@ class History:
         return np.unique(lengths).tolist()
 
     def _place(self, parents: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._keys, parents * self._stride + np.searchsorted(self._moments, moments))
+        return np.searchsorted(self._keys, _pairs(parents, moments))
+
+
+def _pairs(parents: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """NumPy orders complex numbers by their real parts and then by the imaginary, so one search serves both."""
+    return np.column_stack([parents, times]).astype(float, copy=False).view(complex)[:, 0]
 
 
 class Totals:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lapwave.learn.candidates.pipeline import Clipping
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.tables.preprocessing import GAP
+from lapwave.nn.features import drop_features
 
 # In standard deviations. An input that drifts with time leaves its training range, and should not be extrapolated.
 _BOUND = 4.0
@@ -64,7 +65,7 @@ class PathNetwork(nn.Module):
         last.bias.detach().zero_()
 
     def forward(self, x: Tensor, graph: Any = None) -> Tensor:
-        x = nn.functional.dropout(self.clipping(x[:, : sum(self.widths)]), self.input_dropout, self.training)
+        x = drop_features(self.clipping(x[:, : sum(self.widths)]), self.input_dropout if self.training else 0.0)
         if self.training and self.path_dropout and len(self.widths) > 1:
             kept = nn.functional.dropout(x.new_ones(len(x), len(self.widths)), self.path_dropout)
             x = x * kept.repeat_interleave(torch.tensor(self.widths, device=x.device), dim=1)
@@ -78,8 +79,8 @@ class PathNetwork(nn.Module):
 
 
 def _recipe(name: str, **architecture: Any) -> Recipe:
-    shared = {"hidden": 32, "layers": 2, "dropout": 0.3, "path_dropout": 0.2, "input_dropout": 0.2}
-    return Recipe(name, PathNetwork, shared | architecture, 0.001, 0.05, is_decoupled=True, epochs=60, patience=5)
+    shared = {"hidden": 32, "layers": 2, "dropout": 0.3, "path_dropout": 0.2, "input_dropout": 0.4}
+    return Recipe(name, PathNetwork, shared | architecture, 0.0005, 0.05, is_decoupled=True, epochs=60, patience=5)
 
 
 TABLE_RECIPES = {"sehgnn": _recipe("sehgnn", attention=True), "mlp": _recipe("mlp", attention=False)}

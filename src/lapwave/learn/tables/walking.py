@@ -39,6 +39,11 @@ class Frontier(NamedTuple):
     rows: np.ndarray
     weights: np.ndarray
 
+    def by_row(self) -> "Frontier":
+        """In the order in which histories lie in memory."""
+        order = np.argsort(self.rows, kind="stable")
+        return Frontier(*(each[order] for each in self))
+
 
 class Walker:
     """`cutoffs` has the time from which on each case sees no label."""
@@ -75,7 +80,7 @@ class Walker:
         cases = np.arange(self.size)
         frontier = Frontier(cases, cases, np.ones(self.size))
         for step in path:
-            cases, rows, weights = frontier
+            cases, rows, weights = frontier.by_row() if step.is_down else frontier
             if step.is_down:
                 history = self.history(step)
                 span = history.before(rows, self._moments(step.table)[cases])
@@ -122,7 +127,7 @@ class Walker:
 
         The `windows` are lengths of time. A path that goes down twice, or along one type, gets fewer figures.
         """
-        frontier = self.reach(path[:-1])
+        frontier = self.reach(path[:-1]).by_row()
         return self._averaged(self._figures(path, frontier, windows), frontier)
 
     def average(self, path: Path) -> Iterator[Field]:
@@ -135,12 +140,15 @@ class Walker:
     def _averaged(self, fields: Iterable[Field], frontier: Frontier) -> Iterator[Field]:
         """From a value for each pair in the frontier to one for each case."""
         shares = frontier.weights / np.bincount(frontier.cases, frontier.weights, self.size)[frontier.cases]
-        starts = np.searchsorted(frontier.cases, np.arange(self.size + 1))
-        mean = sp.csr_array((shares, np.arange(len(shares)), starts), (self.size, len(shares)))
+        mean = sp.csc_array((shares, frontier.cases, np.arange(len(shares) + 1)), (self.size, len(shares)))
+        reached = mean @ np.ones(len(shares))
         for field in fields:
-            is_known = ~np.isnan(field.values)
+            is_gap = np.isnan(field.values)
             with np.errstate(invalid="ignore"):
-                values = mean @ np.where(is_known, field.values, 0) / (mean @ is_known)
+                if is_gap.any():
+                    values = mean @ np.where(is_gap, 0, field.values) / (mean @ ~is_gap)
+                else:
+                    values = mean @ field.values / reached
             yield field._replace(values=values)
 
     def _figures(self, path: Path, frontier: Frontier, windows: Sequence[float]) -> Iterator[Field]:
