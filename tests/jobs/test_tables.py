@@ -87,7 +87,9 @@ def test_edges_after_a_nodes_label_do_not_leak_and_amounts_are_used(lapwave):
         assert low <= summary(str(shift + 1))["test"] <= high
     lapwave("predict", 0, *files, "--out", "new.csv")
     assert pl.read_csv("new.csv")["prediction"].equals(pl.read_csv("0/predictions.csv")["prediction"])
-    lapwave("train", *files, "--target", "y", "--model", "gcn", "--epochs", 1, "--no-baselines", "--out", "plain")
+    assert "used: number, of the edges" in Path("0/report.html").read_text()
+    plain = "--time", "step", "--model", "gcn", "--epochs", 1, "--no-baselines"
+    assert "does not read the edges' times" in lapwave("train", *files, "--target", "y", *plain, "--out", "plain")
     assert lw.load("plain").task == "node_classification"
 
 
@@ -105,3 +107,11 @@ def test_hgbs_layout(lapwave):
         "train", "--dataset", "set.zip", "--model", "sehgnn", "--epochs", 30, "--out", "run"
     )
     assert (summary()["rows"]["test"], summary()["test"]) == (50, 1)
+
+
+def test_labels_of_one_date_are_split_at_random_and_no_table_is_overwritten(lapwave, tmp_path):
+    _, labels = write_shop(tmp_path)
+    labels.filter(pl.col("date") == pl.col("date").min()).write_csv("labels.csv")
+    said = lapwave("train", *SHOP, "--target", "gone", "--model", "trees", "--no-baselines", "--out", "run")
+    assert "fewer than three dates" in said and summary()["rows"]["test"] == 12
+    assert "input" in lapwave("predict", "run", *SHOP, "--out", "shop/orders.csv", "--overwrite", status=1)

@@ -13,6 +13,8 @@ from lapwave.wording import listing, option
 Names = Mapping[str, str]
 Profiles = Mapping[str, Mapping[str, Any]]  # the state of a `Profile`, by name
 
+UNUSED_EDGE_COLUMN = "left out: a column of the edges"
+
 
 @dataclass(frozen=True)
 class Rules(Record):

@@ -6,15 +6,27 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.dataset import EDGE, Dataset, Rows, Subjects
+from lapwave.data.rules import UNUSED_EDGE_COLUMN
+from lapwave.data.times import in_order
 from lapwave.errors import InputError
+from lapwave.notes import Note
 from lapwave.tables.ids import row_order
+from lapwave.tables.table import name_key
+from lapwave.wording import listing
 
 
 def has_rich_edges(data: Dataset) -> bool:
     """Whether a plain graph would lose something: two kinds, the edges' columns, or their times beside the labels'."""
     relation = data.relations[EDGE]
-    are_dated = relation.times is not None and data.cases.times is not None
-    return relation.ends is not None and (bool(data.kinds) or relation.columns is not None or are_dated)
+    return relation.ends is not None and (bool(data.kinds) or relation.columns is not None or has_own_times(data))
+
+
+def has_own_times(data: Dataset) -> bool:
+    """Whether the edges are dated otherwise than by the later of the two dated nodes that each joins."""
+    relation = data.relations[EDGE]
+    if relation.ends is None or relation.times is None or data.cases.times is None:
+        return False
+    return not np.array_equal(in_order(relation.times), in_order(data.cases.times)[relation.ends].max(axis=0))
 
 
 def with_subjects(data: Dataset) -> Dataset:
@@ -36,14 +48,22 @@ def with_subjects(data: Dataset) -> Dataset:
     )
     if cases.times is not None and np.isnan(cases.times).any():
         cases = replace(cases, times=np.where(np.isnan(cases.times), np.nanmin(cases.times), cases.times))
-    return replace(with_sorted_edges(data)[0], cases=cases, rows=Rows(data.rows.ids, numbers))
+    return replace(with_edges_as_rows(data)[0], cases=cases, rows=Rows(data.rows.ids, numbers))
 
 
-def with_sorted_edges(data: Dataset) -> tuple[Dataset, np.ndarray]:
-    """The data with the edges in an order that does not depend on the file's, and each one's place in the file."""
+def with_edges_as_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
+    """The data with the edges sorted and their columns counted as inputs, and each edge's place in the file."""
     relation = data.relations[EDGE]
     assert relation.ends is not None
     by = [*relation.ends, *(each for each in (relation.times, relation.weights) if each is not None)]
     order = row_order([*map(pl.Series, by), *(() if relation.columns is None else relation.columns)])
     relation = replace(relation.take(order), ends=relation.ends[:, order])
-    return replace(data, relations={EDGE: relation}), order
+    # Nothing is merged, imputed or left unused.
+    notes = [each for each in data.notes if each.topic not in ("edge columns", "graph", "gaps")]
+    if rules := data.rules:
+        types = rules.edge_columns or {}
+        unused = [name for name, use in rules.column_uses.items() if use == UNUSED_EDGE_COLUMN]
+        uses = {name: f"{types[name_key(name)]}, of the edges" for name in unused if name_key(name) in types}
+        rules = replace(rules, column_uses={**rules.column_uses, **uses})
+        notes += [Note(f"The edges' columns are inputs: {listing(list(uses))}.")] if uses else []
+    return replace(data, relations={EDGE: relation}, notes=notes, rules=rules), order

@@ -50,9 +50,11 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path | None], dat
 
 
 def input_files(tables: Iterable[Path | None], dataset: str | None = None) -> list[Path]:
-    """The files behind what the user named, of which a table may be a folder of Parquet files."""
+    """The files behind what the user named, which may be a folder of tables or of Parquet files."""
     files = list(filter(None, tables))
-    files += [part for path in filter(os.path.isdir, files) for part in parquet_parts(path)]
+    folders = list(filter(os.path.isdir, files))
+    files += [file for path in folders for file in (*parquet_parts(path), *path.glob("*")) if file.is_file()]
+    files = list(dict.fromkeys(files))
     if dataset and os.path.isdir(dataset):  # noqa: PTH112 (never raises)
         # Of the data sets, only stores and those in OGB's layout have files that an output could be named like.
         files += [file for place in ("data-*/*", "raw/*", "split/*/*") for file in Path(dataset).glob(place)]

@@ -1,12 +1,14 @@
 """From named data to a saved run, for any task."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lapwave.data.dataset import EDGE, Dataset
-from lapwave.data.subjects import has_rich_edges, with_subjects
+from lapwave.data.subjects import has_own_times, has_rich_edges, with_subjects
 from lapwave.errors import InputError
+from lapwave.io.database.schema import SCHEMA_FILE
 from lapwave.io.datasets import holds_graphs
 from lapwave.io.predictions import PREDICTIONS_FILE, input_files
 from lapwave.io.source import Source
@@ -19,8 +21,14 @@ from lapwave.learn.distributed import cooperating, place_in
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.options import NetworkOptions, SamplingOptions, declarations
 from lapwave.learn.recipes import RECIPES
+from lapwave.notes import Note
 from lapwave.storage.runs import RUN
 from lapwave.tables.writing import in_pieces
+
+_TIMES_UNUSED = (
+    "This network does not read the edges' times, so edges that came after a label can make the scores too good. "
+    "The default search does: leave out the options for networks and batches."
+)
 
 
 def train_run(
@@ -48,11 +56,14 @@ def train_run(
             raise InputError(f"Only --task node is shared among processes. Run --task {task} without torchrun.")
         if is_first := not place_in(group)[0]:
             inputs = input_files(named_files(given).values(), source.dataset)
-            RUN.check_destination(out, overwrite, [PREDICTIONS_FILE, REPORT_FILE], inputs)
+            written = [PREDICTIONS_FILE, REPORT_FILE, *([SCHEMA_FILE] if source.several else [])]
+            RUN.check_destination(out, overwrite, written, inputs)
         data = kind.read(source)
         if task == "node" and needs_paths(data, settings, is_shared=bool(group)):
             kind = job_for("table")
             data = with_subjects(data)
+        elif task == "node" and EDGE in data.relations and has_own_times(data):
+            data = replace(data, notes=[*data.notes, Note(_TIMES_UNUSED, is_warning=True)])
         if kind.takes_samples:
             settings = {**settings, "checkpoint": checkpoint}
         notes = list(map(str, data.notes))

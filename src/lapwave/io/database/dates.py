@@ -99,7 +99,9 @@ class DateFinder:
     def _may_date(self, name: str, column: str) -> bool:
         if column == self.named.get(name) or has_time_name(column, alone=True):
             return True
-        if _are_years(self._candidates[name][column]) or any(word in name_key(column) for word in ("birth", "born")):
+        if (name != self.labels and _are_years(self._candidates[name][column])) or any(
+            word in name_key(column) for word in ("birth", "born")
+        ):
             return False
         if "dob" in name_key(column).split("_"):
             return False

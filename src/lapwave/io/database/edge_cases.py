@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.dataset import EDGE, Dataset, Rows, Subjects
-from lapwave.data.subjects import with_sorted_edges
+from lapwave.data.subjects import with_edges_as_rows
 from lapwave.io.database.cases import read_row_cases, with_all_times
 from lapwave.io.graph_files.graph_file import is_graph_file
 from lapwave.io.graph_tables import read_graph_tables
@@ -51,12 +51,13 @@ def read_edge_cases(tables: OpenedTables, source: Source) -> Dataset:
     group = edges.require(source.group, "the group") if source.group else None
     ignore = [*source.ignore, *target, *filter(None, [split])]
     plain = replace(source, target=(), split=None, group=None, ignore=ignore)
-    data, order = with_sorted_edges(read_graph_tables(plain, "row", tables))
+    data, order = with_edges_as_rows(read_graph_tables(plain, "row", tables))
     relation = data.relations[EDGE]
     assert relation.table is not None and data.rules and data.rules.endpoints
     note(f"The target is a column of the edges, so each of the {len(order):,} edge rows is a case.")
     cases, rules = read_row_cases(relation.table, target, split, group, source, data.rules)
 
+    uses = {name: use for name, use in rules.column_uses.items() if name not in (*target, split, group)}
     numbers = np.argsort(order)
     shown = [*data.rules.endpoints, data.rules.edge_time]
     names: pl.DataFrame = relation.table.cells[[column for column in edges.columns if column in shown]][numbers]
@@ -68,5 +69,5 @@ def read_edge_cases(tables: OpenedTables, source: Source) -> Dataset:
         relations={EDGE: replace(relation, table=None)},
         cases=cases,
         rows=Rows(names[:, 0], numbers),
-        rules=replace(rules, is_of_edges=True, target=target, target_type=cases.target_type),
+        rules=replace(rules, column_uses=uses, is_of_edges=True, target=target, target_type=cases.target_type),
     )

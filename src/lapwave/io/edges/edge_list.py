@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.quantities import read_values
-from lapwave.data.rules import Rules
+from lapwave.data.rules import UNUSED_EDGE_COLUMN, Rules
 from lapwave.errors import InputError
 from lapwave.io.edges.adjacency_lists import EdgeTable
 from lapwave.io.edges.ends import check_ends, find_ends
@@ -68,7 +68,7 @@ class EdgeList:
             profiles["edges"] = self.weight_profile
         unused = [name for name in self.table.columns if name not in (*self.ends, self.weight, rules.edge_time)]
         # A column of the nodes may have the same name.
-        uses = {**dict.fromkeys(unused, "left out: a column of the edges"), **rules.column_uses}
+        uses = {**dict.fromkeys(unused, UNUSED_EDGE_COLUMN), **rules.column_uses}
         return replace(rules, weight=self.weight, endpoints=self.ends, value_profiles=profiles, column_uses=uses)
 
     def describe(self, rows: int) -> str:

@@ -31,7 +31,8 @@ _BATCH_SIZES = (32, 2048)
 _AVERAGED_STEPS = 24
 _SMOOTHED_ERROR = 0.1  # of the target's standard deviation
 # With hundreds of inputs that say much the same, the best penalty is far above that for a table's own columns.
-_PENALTIES = 10.0 ** np.arange(5.5, -1, -0.5)
+_PENALTIES = 10.0 ** np.arange(4.5, -2, -0.5)
+_MOST_CORRELATED = 30_000
 _MOST_BOOSTED = 150_000
 # For costs: multiplications a second in training, and cells a second that boosting sorts into bins.
 _NETWORK_SPEED = 6e9
@@ -131,26 +132,33 @@ class PathCandidate(Candidate):
 
 @dataclass(frozen=True)
 class PathTrees(Candidate):
-    """Each fit draws other columns, so repeats are worth blending."""
+    """Each fit draws other columns, so repeats are worth blending.
+
+    With `screened`, it sees only so many inputs: those that go most with the target.
+    """
 
     name: str = "boosted trees"
     settings: Mapping[str, Any] = field(default_factory=dict)
+    screened: int | None = None
 
     def cost(self, problem: Problem[TableInputs], epochs: int | None = None) -> float:
         columns = sum(each.is_boosted.sum() for each in problem.inputs.preprocessing.paths)
+        columns = min(columns, self.screened or columns)
         trees = min(100 * problem.target.width, 400) if problem.target.width > 2 else 150
         return 2 * trees * columns * (3000 + 2 * min(len(problem.split.train), _MOST_BOOSTED)) / _BOOSTING_SPEED
 
     def fit(self, problem: Problem[TableInputs], deadline: float) -> Member:
         seed = int(torch.randint(2**31, (), device="cpu"))
         method = partial(tabular.trees, **self.settings)
-        model = TableModel(method, problem.inputs.for_trees, seed, most_training=_MOST_BOOSTED)
+        chosen = np.argsort(-_relevance(problem), kind="stable")[: self.screened] if self.screened else None
+        columns = problem.inputs.for_trees(chosen)
+        model = TableModel(method, lambda: columns, seed, most_training=_MOST_BOOSTED)
         return replace(model.fit(problem, math.inf), candidate=self)
 
 
 @dataclass(frozen=True)
 class PathRegression(Candidate):
-    """Ridge or logistic regression."""
+    """Ridge or logistic regression, which holds an input back less the more it goes with the target."""
 
     name = "regression on the paths"
     is_repeatable = False
@@ -161,12 +169,25 @@ class PathRegression(Candidate):
 
     def fit(self, problem: Problem[TableInputs], deadline: float) -> Member:
         stage = clipping()
+        relevance = _relevance(problem)
+        scales = torch.from_numpy(relevance / max(relevance.max(), 1e-9))
 
         def method(x: Any, rows: tabular.Rows) -> tabular.Fit:
-            return tabular.linear(stage(torch.from_numpy(x)).numpy(), rows, _PENALTIES)
+            fit = tabular.linear(stage(torch.from_numpy(x)).mul_(scales).numpy(), rows, _PENALTIES)
+            fit.stage.get_buffer("weight").mul_(scales[:, None])
+            return fit
 
         model = TableModel(method, lambda: Columns(problem.inputs.features, [stage]), seed=0)
         return replace(model.fit(problem, math.inf), candidate=self)
+
+
+def _relevance(problem: Problem[TableInputs]) -> np.ndarray:
+    """The size of each input's largest correlation with an output, among the training cases."""
+    cases = problem.split.train[:: 1 + len(problem.split.train) // _MOST_CORRELATED]
+    x = clipping()(torch.from_numpy(problem.inputs.features[cases])).numpy()
+    y = problem.target.as_predictions(problem.truth[cases])
+    x, y = (((each - each.mean(axis=0)) / each.std(axis=0).clip(min=1e-6)).astype(np.float32) for each in (x, y))
+    return abs(x.T @ y).max(axis=1) / len(cases)
 
 
 @dataclass(frozen=True)

@@ -49,11 +49,13 @@ class TableInputs(CaseInputs):
         parts = np.split(cases, range(_CASES_AT_ONCE, len(cases), _CASES_AT_ONCE))
         return torch.cat([self.batch_outputs(predictor, part) for part in parts])
 
-    def for_trees(self) -> Columns:
-        is_boosted = np.concatenate([columns.is_boosted for columns in self.preprocessing.paths])
-        if is_boosted.all():
+    def for_trees(self, chosen: np.ndarray | None = None) -> Columns:
+        """The `chosen` inputs, by default all but the later singular vectors."""
+        if chosen is None:
+            chosen = np.flatnonzero(np.concatenate([columns.is_boosted for columns in self.preprocessing.paths]))
+        if len(chosen) == self.features.shape[1]:
             return Columns(self.features)
-        return Columns(self.features[:, is_boosted], [Selection(columns=np.flatnonzero(is_boosted))])
+        return Columns(self.features[:, chosen], [Selection(columns=chosen)])
 
     def own_table(self) -> Columns:
         return Columns(self.own, inputs={OWN_TABLE: self.own.shape[1]})

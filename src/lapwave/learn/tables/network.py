@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lapwave.learn.candidates.pipeline import Clipping
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.tables.preprocessing import GAP
-from lapwave.nn.features import drop_features
+from lapwave.sparse import Activation, activate
 
 # In standard deviations. An input that drifts with time leaves its training range, and should not be extrapolated.
 _BOUND = 4.0
@@ -65,7 +65,9 @@ class PathNetwork(nn.Module):
         last.bias.detach().zero_()
 
     def forward(self, x: Tensor, graph: Any = None) -> Tensor:
-        x = drop_features(self.clipping(x[:, : sum(self.widths)]), self.input_dropout if self.training else 0.0)
+        x = self.clipping(x[:, : sum(self.widths)])
+        if self.training:
+            x = activate(x, Activation(dropout=self.input_dropout))
         if self.training and self.path_dropout and len(self.widths) > 1:
             kept = nn.functional.dropout(x.new_ones(len(x), len(self.widths)), self.path_dropout)
             x = x * kept.repeat_interleave(torch.tensor(self.widths, device=x.device), dim=1)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from lapwave.data.copies import find_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.inputs import frame_warnings
 from lapwave.data.labels import Labels
@@ -31,6 +32,7 @@ TREES = "trees"
 # Seconds of the candidates' costs.
 _BUDGET = 200.0
 _REPEATS = 3
+_SCREENED = 100
 
 
 class TableTask(LabelledTask[TableInputs]):
@@ -42,21 +44,23 @@ class TableTask(LabelledTask[TableInputs]):
     def __init__(
         self, data: Dataset, labels: Labels, options: Any, device: torch.device, recipes: Mapping[str, Recipe]
     ) -> None:
-        super().__init__(data, labels, options)
         self.recipes = recipes
         self.database = Database.of(data)
+        self.has_few_times = self.database.is_dated and len(np.unique(self.database.moments[labels.known])) < 3
+        if self.has_few_times:
+            data = replace(data, cases=replace(data.cases, times=None))
+        super().__init__(data, labels, options)
         warn(*frame_warnings(tuple(block for kind in self.database.kinds.values() for block in kind.blocks)))
-        self.shown = np.sort(np.concatenate([self.split.train, self.split.validation]))
-        if self.database.subjects.are_events:
-            self.shown = np.flatnonzero(labels.known)
-        if self.database.is_dated and data.cases.groups is not None:
-            # The labels before a case would be mostly those of its own group, which a new group lacks.
-            self.shown = self.shown[:0]
-        self.known = Known.of(self.database, self.shown, self.truth[self.shown])
-        preprocessing, encoded = Preprocessing.fit(
-            self.database, self.known, self.target, self.split.train, data.cases.groups, options.as_given
-        )
-        self.inputs = TableInputs(encoded, preprocessing, self.target, device)
+        self._groups = data.cases.groups
+        subjects = self.database.subjects
+        if not subjects.is_own_column and data.cases.times is None:
+            named = np.column_stack([rows for _, rows in subjects.keys.values()])
+            _, firsts, places = np.unique(named, axis=0, return_index=True, return_inverse=True)
+            self._keep_together(np.where((named < 0).any(axis=1), self.originals, firsts[places]))
+        self._encode(device)
+        is_open_to_copies = subjects.is_own_column and data.cases.times is None and self.inputs.own.shape[1] > 1
+        if is_open_to_copies and self._keep_together(find_copies(self.inputs.own, np.flatnonzero(labels.known))):
+            self._encode(device)
 
     def plan(self, problem: Problem[TableInputs]) -> Plan:
         has_own = self.inputs.preprocessing.paths[0].is_own
@@ -66,7 +70,8 @@ class TableTask(LabelledTask[TableInputs]):
         perceptron, across_paths = networks
         families: list[list[Candidate]] = [[perceptron], [PathRegression()], [across_paths]]
         if isinstance(self.target, Quantity):
-            families.insert(2, [replace(perceptron, is_robust=True)])
+            robust = PathTrees("robust boosted trees", {"loss": "absolute_error", "max_leaf_nodes": 12}, _SCREENED)
+            families[2:2] = [replace(perceptron, is_robust=True)], [robust]
         if self.target.width <= MOST_BOOSTED_OUTPUTS:
             families.insert(1, [PathTrees(settings={"max_features": 0.15, "max_depth": 8})])
             shallow = {"max_features": 0.1, "max_depth": 3, "min_samples_leaf": max(len(self.split.train) // 200, 5)}
@@ -91,3 +96,27 @@ class TableTask(LabelledTask[TableInputs]):
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         super().conclude(summary, target, predictions)
         summary["rows"] = self.split.sizes
+        if self.has_few_times and self.split_by == "random":
+            summary["remarks"].append(
+                "The labels have fewer than three dates, so they were split at random. The score does not show how "
+                "the model holds on a later date."
+            )
+
+    def _keep_together(self, originals: np.ndarray) -> bool:
+        if is_new := self.keep_together(originals):
+            self._groups = originals
+        return is_new
+
+    def _encode(self, device: torch.device) -> None:
+        database = self.database
+        self.shown = np.sort(np.concatenate([self.split.train, self.split.validation]))
+        if database.subjects.are_events:
+            self.shown = np.flatnonzero(self.labels.known)
+        if database.is_dated and self._groups is not None:
+            # The labels before a case would be mostly those of its own group, which a new group lacks.
+            self.shown = self.shown[:0]
+        self.known = Known.of(database, self.shown, self.truth[self.shown])
+        preprocessing, encoded = Preprocessing.fit(
+            database, self.known, self.target, self.split.train, self._groups, self.options.as_given
+        )
+        self.inputs = TableInputs(encoded, preprocessing, self.target, device)

@@ -76,7 +76,7 @@ class Walker:
         return self._histories[step]
 
     def reach(self, path: Path) -> Frontier:
-        """Going down, it takes the latest rows, and the nth latest weighs 1/n."""
+        """Going down, it takes the latest rows, and the nth latest weighs 1/n²."""
         cases = np.arange(self.size)
         frontier = Frontier(cases, cases, np.ones(self.size))
         for step in path:
@@ -88,7 +88,7 @@ class Walker:
                 sources = np.arange(len(rows)).repeat(sizes)
                 ranks = np.arange(len(sources)) - (sizes.cumsum() - sizes)[sources]
                 is_dated = self.database.kinds[step.table].times is not None
-                weights = weights[sources] / (1 + ranks * is_dated)
+                weights = weights[sources] / (1 + ranks * is_dated) ** 2
                 frontier = Frontier(cases[sources], history.rows[span.stop[sources] - 1 - ranks], weights)
             else:
                 rows = self._up(step, rows, self.database.moments[cases])
