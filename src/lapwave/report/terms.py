@@ -49,6 +49,9 @@ _CANDIDATES = {
     "without edges": "The same kind of model, given each node's inputs but no links.",
     "constant": "One answer for every case: the classes' shares in training, or the mean.",
     "linear model": "Logistic or ridge regression: a weighted sum of the columns, with no links.",
+    "sehgnn": "A network that reads each path of keys apart, and then weighs the paths against each other.",
+    "regression on the paths": "A weighted sum of the counts and means of the rows that each case leads to.",
+    "robust": "Trained on the size of its errors and not on their squares, so that a few wild values count less.",
     "own module": "The network that was passed to the estimator in Python.",
 }
 _GENERAL = {

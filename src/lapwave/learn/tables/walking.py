@@ -172,12 +172,13 @@ class Walker:
             if is_full:
                 first = history.at(history.times, whole, is_last=False)
                 yield Field("its date", "first", "number", self._age(moments - first))
+            if is_full or (spans and not step.where):
                 spans = {"latest": history.latest(whole), **spans}
 
         for field, is_own in self._fields(path):
             totals = Totals(history, field.values)
             is_main = is_own and (field.nature == "number" or step.table == LABELS)
-            chosen: Mapping[str, Span] = spans if is_full and is_main else recent
+            chosen: Mapping[str, Span] = spans if is_main and not step.where else recent
             for name, span in {**chosen, "all": whole}.items():
                 yield field._replace(detail=f"{field.detail} mean, {name}".strip(), values=totals.mean(span))
             if not (is_main and field.nature == "number" and descents(path) == 1):
