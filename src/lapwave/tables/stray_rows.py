@@ -42,6 +42,18 @@ def without_totals(table: Table, column: str, ids: pl.Series | None = None) -> T
     return table.take(slice(-1))
 
 
+def without_units(table: Table) -> Table:
+    """Drop a first row that has no first cell, and no digit in any cell, each of which stands above a figure."""
+    if len(table) < 2 or table.cells[0, 0] is not None:
+        return table
+    pairs = [
+        (str(cell), str(below)) for cell, below in zip(*table.cells.head(2).rows(), strict=True) if cell is not None
+    ]
+    if all(not re.search(r"\d", cell) and is_figure(below) for cell, below in pairs):
+        return skip(table, pl.int_range(len(table), eager=True) == 0, "row of units")
+    return table
+
+
 def repeated_headers(table: Table, columns: Sequence[str], synonyms: Sequence[str] = ()) -> pl.Series:
     """True at the rows in which each of `columns` holds a name from the header, or one of the `synonyms`."""
     words = [name for name in (*table.columns, *synonyms) if not is_figure(name)]

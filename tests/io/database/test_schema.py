@@ -142,3 +142,23 @@ def test_formula_one(data_dir):
     inherited = ["constructor_results", "constructor_standings", "driver_standings", "qualifying", "results"]
     assert dated == {"races": "date"} | dict.fromkeys(inherited, "raceId")
     assert sum(len(table["keys"]) for table in schema["tables"].values()) == 14
+
+
+def test_rows_of_units_and_totals_are_no_data():
+    orders = TABLES["orders"].cast(pl.String)
+    units, totals = ({"amount": "$"}, {"id": "Total", "amount": "9999"})
+    orders = pl.concat([pl.DataFrame(units), orders, pl.DataFrame(totals)], how="diagonal").select(orders.columns)
+    data = lw.read_tables(TABLES | {"orders": orders}, LABELS, target="gone")
+    assert data.schema["tables"] == EXPECTED and len(data.dataset.nodes["orders"].ids) == 900
+
+
+def test_an_undated_history_is_warned_of():
+    notes = lw.read_tables(TABLES | {"orders": TABLES["orders"].drop("placed")}, LABELS, target="gone").notes
+    assert any(note.startswith("Warning: 'orders' has no date") for note in notes)
+
+
+def test_names_in_another_language_do_not_hide_the_keys():
+    rng = np.random.default_rng(0)
+    post = pl.DataFrame({"Absender": rng.integers(500, size=3000) * 2 + 1, "Länge": rng.integers(1, 400, 3000)})
+    tables = lw.read_tables({"Nutzer": pl.DataFrame({"NutzerNr": range(1, 1001)}), "Post": post}).schema["tables"]
+    assert (tables["Nutzer"]["id"], tables["Post"]["keys"]) == ("NutzerNr", {"Absender": "Nutzer"})

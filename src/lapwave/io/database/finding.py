@@ -63,9 +63,10 @@ def find_schema(
     taken = {*ignored, *((home or "", column) for column in roles)}
     ids, keys = find_keys(tables, labels, {*taken, *named.items()}, declared)
     if labels and not keys[labels]:
+        found = listing(list(map(".".join, ids.items()))) or "not found either"
         raise InputError(
             f"No column of {tables[labels].file} names the rows of a table. Call its key as that table's id is called, "
-            f"or give it under [target] in {option('schema')}. The ids are {listing(list(map('.'.join, ids.items())))}."
+            f"or give it under [target] in {option('schema')}. The ids are {found}."
         )
     finder = DateFinder(tables, ids, keys, labels, named, taken, source.rules)
     times, rewritten = finder.find()

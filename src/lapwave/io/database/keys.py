@@ -22,6 +22,8 @@ _UNNAMED_SHARE = 0.9
 # Counts and codes also lie among ids from 1 on. Under no telling name, a key must use this share of so many ids.
 _COVERED = 0.8
 _FEWEST_NUMBERS = 30
+# So many values do not end just where the ids do by chance, even if they are a small share of them.
+_MANY = 200
 # An id with no table and fewer values than this is a category.
 _FEWEST_VALUES = 20
 
@@ -38,7 +40,8 @@ class Column:
 
     @cached_property
     def is_unique(self) -> bool:
-        return len(self.values) == len(self.cells) - self.cells.null_count() >= 0.99 * len(self.cells)
+        filled = self.cells.count()
+        return len(self.values) == filled >= min(0.99 * len(self.cells), len(self.cells) - 1)
 
     @cached_property
     def words(self) -> list[str]:
@@ -139,7 +142,7 @@ def _mentions(column: Column, table: str) -> bool:
 
 
 def _find_id(
-    unique: list[Column], others: list[Column], stated: Collection[tuple[str, str | None]], tables: Collection[str]
+    unique: list[Column], others: list[Column], stated: Collection[tuple[str, str | None]], tables: Mapping[str, Table]
 ) -> Column | None:
     def is_named_by(column: Column, other: Column) -> bool:
         is_alike = other.words == column.words or _mentions(other, column.table) or not column.are_counts
@@ -153,6 +156,7 @@ def _find_id(
             column.words == ["id"] or (column.is_like_an_id and _mentions(column, column.table)),
             column.is_like_an_id and not is_foreign,
             column.is_like_an_id or any(other.words == column.words for other in others if other.is_unique),
+            column.name == tables[column.table].columns[0],
         )
 
     found = {column: merits(column) for column in unique}
@@ -216,7 +220,7 @@ def _spans(column: Column, id: Column) -> bool:
     own, all_ids = (each.values.cast(pl.Int64).sort() for each in (column, id))
     # Drawn evenly, n values leave about 1/n of the range free at each end.
     margin = max(5 / len(own), 0.01) * (all_ids[-1] - all_ids[0])
-    is_full = has_id_name(column.name) or len(own) >= _COVERED * min(len(all_ids), len(column.cells) / 2)
+    is_full = has_id_name(column.name) or len(own) >= min(_COVERED * len(all_ids), 0.4 * len(column.cells), _MANY)
     return is_full and own[0] - all_ids[0] <= margin and all_ids[-1] - own[-1] <= margin
 
 
@@ -230,6 +234,6 @@ def _kinds_without_a_table(columns: list[Column], tables: Collection[str], label
         first, *rest = sorted(group, key=lambda column: column.table != labels)
         is_shared = first.table == labels and any(_share(first, other) >= _NAMED_SHARE for other in rest)
         recurs = any(len(each.values) >= _FEWEST_VALUES and not each.is_unique for each in group)
-        if recurs and (has_id_name(first.name) or is_shared):
+        if recurs and ((has_id_name(first.name) and first.words != ["id"]) or is_shared):
             kinds |= dict.fromkeys(group, f"{first.name} (values)" if first.name in tables else first.name)
     return kinds

@@ -25,7 +25,7 @@ from lapwave.tables.cells.times import read_moments
 from lapwave.tables.ids import canonical_order, locate, number_ids, row_order
 from lapwave.tables.readers import is_there, read_table
 from lapwave.tables.several import Tables, read_collection
-from lapwave.tables.stray_rows import skip
+from lapwave.tables.stray_rows import skip, without_stray_rows, without_units
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing, option
 
@@ -58,6 +58,8 @@ def read_database(source: Source) -> Dataset:
         subjects = reader.subjects(home)
         cases = replace(cases, subjects=subjects, times=reader.case_times(home))
         cases = with_all_times(cases, [each.times for each in nodes.values()])
+        if cases.times is not None and not source.rules.settled:
+            _warn_of_undated(schema)
         data = replace(data, cases=cases, rows=Rows(subjects.names[:, 0], np.argsort(reader.orders[home])))
     states = {name: rules.state() for name, rules in reader.rules.items()}
     rules = replace(source.rules, columns={}, schema=schema.state(), table_rules=states)
@@ -81,12 +83,12 @@ def _open(several: Several, schema: Schema | None) -> Tables:
         found = read_collection(several.tables, several.encoding, wanted)
     else:
         found = Tables(dict(sorted(several.tables.items())))
-    tables = dict(found.by_name)
+    tables = {name: _without_stray_rows(table) for name, table in found.by_name.items()}
     labels = None
     if isinstance(given, Path) and str(given) in tables and not is_there(given):
         labels = tables.pop(str(given))
     elif given is not None:
-        labels = read_table(given, several.encoding)
+        labels = _without_stray_rows(read_table(given, several.encoding))
     if schema is not None:
         if missing := [name for name in schema.tables if name not in tables]:
             raise InputError(f"The schema has the table {missing[0]!r}, but the tables are {listing(list(tables))}.")
@@ -101,6 +103,12 @@ def _open(several: Several, schema: Schema | None) -> Tables:
         name: _without_repeats(table, schema.tables[name].id if schema else None) for name, table in tables.items()
     }
     return Tables(tables if labels is None else {**tables, LABELS: labels}, found.declared)
+
+
+def _without_stray_rows(table: Table) -> Table:
+    if table.cells.dtypes[0].is_nested():
+        return table
+    return without_stray_rows(without_units(table), table.columns[0]).nonempty()
 
 
 def _without_repeats(table: Table, id: str | None) -> Table:
@@ -271,6 +279,17 @@ class _Reader:
         # Gaps are not imputed here, and the report has a row for each column.
         keep(*(each for each in notes if each.topic not in ("columns", "gaps")))
         return frame
+
+
+def _warn_of_undated(schema: Schema) -> None:
+    """A table that names what the cases name may be their history."""
+    own = schema.tables[schema.target.table] if schema.target.table else schema.target
+    for name, part in schema.tables.items():
+        if not part.time and name != schema.target.table and set(part.keys.values()) & set(own.keys.values()) - {name}:
+            warn(
+                f"{name!r} has no date, so each case sees all of its rows. If they are events, later ones make the "
+                f"scores too good: give it a column of dates, and name that with {option('time')} if it is not found."
+            )
 
 
 def _own_rules(name: str, rules: Rules) -> Rules:

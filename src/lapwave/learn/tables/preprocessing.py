@@ -17,7 +17,7 @@ from lapwave.learn.tables.encoding import EncodedRows, Field, RowEncoder
 from lapwave.learn.tables.known import Known, Staleness
 from lapwave.learn.tables.paths import Path, Step, all_paths, descents, describe_path, end_of
 from lapwave.learn.tables.propagation import Propagator
-from lapwave.learn.tables.walking import Clock, Walker, start_of
+from lapwave.learn.tables.walking import CYCLES, Clock, Walker, start_of
 from lapwave.storage.records import Record
 
 # Inputs are standardised and clipped, and a gap lies below them all, where trees can split it off.
@@ -116,7 +116,9 @@ class Preprocessing:
                 for period in "DMY" if len(np.unique(times)) > 2 else "D":
                     if (start_of(times, period) == times).all():
                         periods[table] = period
-        clock = Clock(periods, int(np.clip(_FRONTIER // len(train), *_FANOUTS)))
+        span = np.ptp(database.moments[train]) if database.is_calendar else 0
+        cycles = [name for name, length in CYCLES.items() if span >= 2 * length]
+        clock = Clock(periods, cycles, int(np.clip(_FRONTIER // len(train), *_FANOUTS)))
         staleness = None if known.times is None else Staleness.of(known.times, database.moments)
         blank = cls(encoders, clock, staleness)
         figures = _Figures(blank, database, known, target, groups)

@@ -16,8 +16,7 @@ from lapwave.storage.records import Record
 
 COUNT = "number of rows"
 _SUMMED_COMPONENTS = 6
-_WEEK = 7 * DAY
-_YEAR = 365.2425 * DAY
+CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,11 @@ class Clock(Record):
     """How time is read. A path goes on from the `fanout` latest rows.
 
     `periods` has "D", "M" or "Y" for a table whose dates are whole days, months or years. Such a row is before a case
-    only once its period is over.
+    only once its period is over. A case is told where it lies in the `cycles`, which training saw come round again.
     """
 
     periods: Annotated[Mapping[str, str], "periods"]
+    cycles: Annotated[Sequence[str], "cycles"]
     fanout: Annotated[int, "fanout"]
 
 
@@ -116,11 +116,10 @@ class Walker:
                 yield field
         if path and encoded.times is not None:
             yield Field("its date", "age", "number", self._age(moments - np.append(encoded.times, np.nan)[rows]))
-        if not path and self.database.is_dated and self.database.is_calendar:
-            for name, period in ("time of day", DAY), ("day of the week", _WEEK), ("time of year", _YEAR):
-                angle = 2 * np.pi * (moments % period) / period
-                yield Field(name, "sine", "number", np.sin(angle))
-                yield Field(name, "cosine", "number", np.cos(angle))
+        for name in () if path else self.clock.cycles:
+            angle = 2 * np.pi * (moments % CYCLES[name]) / CYCLES[name]
+            yield Field(name, "sine", "number", np.sin(angle))
+            yield Field(name, "cosine", "number", np.cos(angle))
 
     def sum_up(self, path: Path, windows: Sequence[float]) -> Iterator[Field]:
         """Counts, ages, means, sums and extremes of the rows at the end of a path whose last step goes down.
