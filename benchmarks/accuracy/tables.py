@@ -44,6 +44,7 @@ def train(name: str, arguments: list, folder: Path, seed: int) -> pl.DataFrame:
     summary = json.loads(printed)
     scores = ", ".join(f"{metric} {score:.4f}" for metric, score in summary["scores"]["test"].items() if score)
     effort = f"{time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB"
+    effort += f", {len(summary['leaderboard'])} models tried"
     print(f"{name}: {scores}; no graph {summary['baselines']['no graph']['test']:.4f}; {effort}", flush=True)
     return pl.read_csv(folder / "run/predictions.csv")
 
