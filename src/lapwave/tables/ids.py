@@ -101,6 +101,25 @@ def locate(ids: pl.Series, keys: pl.Series) -> np.ndarray:
     return positions
 
 
+def loose_keys(ids: pl.Series) -> pl.Series:
+    """What is left of ids after an export has changed their letter case or dropped their leading zeros.
+
+    >>> loose_keys(pl.Series(["007", "C01", "100", "0"])).to_list()
+    ['7', 'c1', '100', '0']
+    """
+    return caseless_keys(ids).str.replace(r"^(\D*)0+(\d)", "$1$2")
+
+
+def locate_loosely(ids: pl.Series, keys: pl.Series) -> np.ndarray:
+    """As `locate`, but letter case and leading zeros do not count, unless they tell two of the `keys` apart."""
+    positions = locate(ids, keys)
+    if len(missed := np.flatnonzero((positions < 0) & ids.is_not_null().to_numpy())):
+        loose = loose_keys(keys)
+        if loose.n_unique() == keys.n_unique():
+            positions[missed] = _look_up(loose_keys(ids.gather(missed)), loose)
+    return positions
+
+
 def _look_up(ids: pl.Series, keys: pl.Series) -> np.ndarray:
     distinct, codes = _factorize(pl.concat([keys, ids]))
     positions = np.full(len(distinct), -1)

@@ -10,6 +10,12 @@ _TIME = r"[T ,]+(\d{1,2}:\d\d.*)$"
 _CLOCKS = ("%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 _PLAIN_DAYS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%d-%B-%y")
 _ORDERED_DAYS = {"day-first": ("%d-%m-%Y", "%d-%m-%y"), "month-first": ("%m-%d-%Y", "%m-%d-%y")}
+# Other spellings, each with the usual one.
+_RESPELT = {
+    r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,\s]+": "",
+    r"^(\p{L}{3}\s+\d\d?) (\d\d:\d\d.*) (\d{4})$": "$1 $3 $2",  # Jan 31 08:30:00 2024
+    r"^(\d\d?)(\p{L}{3})(\d{4}|\d\d)(?:[:\s]|$)": "$1-$2-$3 ",  # 31Jan2024
+}
 
 
 class AmbiguousDateError(InputError):
@@ -22,12 +28,12 @@ def parse_dates(table: Table, column: str, order: str | None) -> pl.Series:
     Day and month are in the order in which most cells are dates. `order`, "day-first" or "month-first",
     settles a tie. A time with no zone is taken for UTC.
     """
-    cells = table[column].cast(pl.String)
+    cells = _respelt(table[column])
     readings = _read_days(cells)
     days = readings[_find_order(table, column, readings, order)]
     if not days.count():
         return days.cast(pl.Datetime("us")).alias(column)
-    clock = cells.str.extract(_TIME).str.replace_all(" ", "").str.replace(r"(Z|UTC)$", "+00:00")
+    clock = cells.str.extract(_TIME).str.replace_all(" ", "").str.replace(r"(Z|UTC|GMT)$", "+00:00")
     text = pl.lit(days.cast(pl.String) + " " + clock.fill_null("00:00"))
     moments = (text.str.to_datetime(f"%F {form}", time_unit="us", time_zone="UTC", strict=False) for form in _CLOCKS)
     return pl.select(pl.coalesce(moments).dt.replace_time_zone(None).alias(column)).to_series()
@@ -35,9 +41,17 @@ def parse_dates(table: Table, column: str, order: str | None) -> pl.Series:
 
 def date_order(table: Table, column: str, order: str | None) -> str | None:
     """The order in which `parse_dates` reads the column, or None if both give the same dates."""
-    readings = _read_days(table[column].cast(pl.String))
+    readings = _read_days(_respelt(table[column]))
     are_alike = readings["day-first"].equals(readings["month-first"])
     return None if are_alike else _find_order(table, column, readings, order)
+
+
+def _respelt(cells: pl.Series) -> pl.Series:
+    cells = cells.cast(pl.String)
+    if cells.str.contains("|".join(f"(?:{pattern})" for pattern in _RESPELT)).any():
+        for pattern, usual in _RESPELT.items():
+            cells = cells.str.replace(pattern, usual)
+    return cells
 
 
 def _read_days(cells: pl.Series) -> dict[str, pl.Series]:

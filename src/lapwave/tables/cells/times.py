@@ -12,7 +12,7 @@ from lapwave.notes import note
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers, without_gaps
 from lapwave.tables.ids import locate
-from lapwave.tables.table import Table, name_key
+from lapwave.tables.table import HEAD_ROWS, Table, name_key
 from lapwave.wording import count
 
 _TIME_WORD = r"(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)"
@@ -23,6 +23,8 @@ YEARS = 1900, 2100
 _SERIAL_DAYS = 25_569, 73_051
 # Seconds to nanoseconds since 1970, from 1973 to 2100.
 UNIX_TIMES = {unit: (1e8 * unit, 4.1e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
+# From 1990 to 2038. A column of amounts or sizes seldom keeps within so narrow a range.
+_RECENT_SECONDS = 6.3e8, 2**31
 _CLOCK = r"^\d\d?:\d\d"
 _COMPACT_CLOCK = r"^([01]\d|2[0-3])[0-5]\d$"  # such as 0830
 # Such as 20240131 and 202401311200.
@@ -53,11 +55,35 @@ def may_hold_times(table: Table, column: str) -> bool:
     cells = table.head[column].drop_nulls()
     if cells.dtype.is_nested() or not len(cells):
         return False
+    if has_time_name(column) or _are_days_or_months(without_gaps(cells).drop_nulls().cast(pl.String)):
+        return True
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         head = replace(table, cells=table.head, lines=table.lines.head(len(table.head)))
-        return has_time_name(column) or 2 * parse_dates(head, column, "day-first").count() > len(cells)
-    return has_time_name(column) or (not table.has_names and _unix_unit(numbers.to_numpy()) is not None)
+        return 2 * parse_dates(head, column, "day-first").count() > len(cells)
+    return not table.has_names and _unix_unit(numbers.to_numpy()) is not None
+
+
+def _are_days_or_months(cells: pl.Series) -> bool:
+    """Whether all are written like 20240131, 20240131083000 or 2024-01."""
+    if not len(cells):
+        return False
+    if cells.str.contains(r"^(19|20)\d{6}(\d{6})?$").all():
+        return not cells.str.head(8).str.to_date("%Y%m%d", strict=False).has_nulls()
+    is_marked = cells.str.contains(r"[-/M]").all()
+    return is_marked and any(cells.str.contains(month).all() for month in _MONTHS)
+
+
+def may_hold_unix_times(cells: pl.Series) -> bool:
+    """Whether all are numbers that, as Unix times, are recent and span a day or more. Phone numbers may pass too."""
+    if cells.dtype.is_nested() or cells.head(HEAD_ROWS).cast(pl.Float64, strict=False).fill_null(0).lt(1e8).any():
+        return False
+    numbers = cells.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    if not len(numbers) or not (unit := _unix_unit(numbers)):
+        return False
+    first = numbers.min() / unit
+    last = numbers.max() / unit
+    return bool(_RECENT_SECONDS[0] <= first <= last - 86_400 and last <= _RECENT_SECONDS[1])
 
 
 def read_moments(table: Table, column: str, order: str | None, decimal: str | None) -> np.ndarray:
