@@ -114,4 +114,5 @@ def test_labels_of_one_date_are_split_at_random_and_no_table_is_overwritten(lapw
     labels.filter(pl.col("date") == pl.col("date").min()).write_csv("labels.csv")
     said = lapwave("train", *SHOP, "--target", "gone", "--model", "trees", "--no-baselines", "--out", "run")
     assert "fewer than three dates" in said and summary()["rows"]["test"] == 12
+    assert "epoch" not in said
     assert "input" in lapwave("predict", "run", *SHOP, "--out", "shop/orders.csv", "--overwrite", status=1)

@@ -56,11 +56,12 @@ class LabelledJob(Job):
         yield f"Labelled {unit}s: {describe_parts(summary)}."
         if summary["sampling"]:
             yield summary["sampling"]["note"]
-        effort = f"on {summary['device']} for {count(summary['epochs'], 'epoch')}"
+        epochs = f" for {count(summary['epochs'], 'epoch')}" if summary["epochs"] else ""
+        effort = f"on {summary['device']}{epochs}"
         if (tried := len(summary["leaderboard"])) == 1:
-            yield f"Trained {summary['model']} {effort}, and kept the best."
+            yield f"Trained {summary['model']} {effort}{', and kept the best' if epochs else ''}."
         else:
             kind = "network" if all(entry["epochs"] for entry in summary["leaderboard"]) else "model"
-            yield f"Tried {count(tried, kind)} {effort} in all. The model: {summary['model']}."
+            yield f"Tried {count(tried, kind)} {effort}{' in all' if epochs else ''}. The model: {summary['model']}."
         if summary["interrupted"]:
             yield "Training was interrupted, so this is the best so far."
