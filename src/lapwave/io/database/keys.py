@@ -7,11 +7,12 @@ from functools import cached_property
 
 import polars as pl
 
+from lapwave.errors import InputError
 from lapwave.notes import warn
 from lapwave.tables.cells.numbers import without_gaps
-from lapwave.tables.cells.times import may_hold_times
+from lapwave.tables.cells.times import may_hold_times, may_hold_unix_times
 from lapwave.tables.frames import has_id_name
-from lapwave.tables.ids import count_among, id_keys
+from lapwave.tables.ids import count_among, id_keys, locate_loosely
 from lapwave.tables.several import DeclaredKey
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import listing, option
@@ -26,6 +27,8 @@ _FEWEST_NUMBERS = 30
 _MANY = 200
 # An id with no table and fewer values than this is a category.
 _FEWEST_VALUES = 20
+# A column with this share of distinct values was meant to name each row once.
+_NEARLY_UNIQUE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +47,31 @@ class Column:
         return len(self.values) == filled >= min(0.99 * len(self.cells), len(self.cells) - 1)
 
     @cached_property
+    def is_nearly_unique(self) -> bool:
+        return len(self.values) > _NEARLY_UNIQUE * len(self.cells)
+
+    @cached_property
     def words(self) -> list[str]:
         return _words(self.name)
 
     @cached_property
     def is_like_an_id(self) -> bool:
-        return has_id_name(self.name) or self.words[-1] in ("key", "code", "no", "number", "ref")
+        return is_like_an_id(self.name)
+
+    @cached_property
+    def stem(self) -> str:
+        """The name without its word for an id."""
+        return "".join(self.words[:-1] if self.is_like_an_id and len(self.words) > 1 else self.words)
 
     @cached_property
     def are_counts(self) -> bool:
         """Whether the values are whole numbers that lie so close together that others could match them by chance."""
         numbers = self.values.cast(pl.Int64, strict=False).cast(pl.Float64).to_numpy()
         return bool(numbers.max() - numbers.min() < 20 * len(numbers))
+
+
+def is_like_an_id(name: str) -> bool:
+    return has_id_name(name) or _words(name)[-1] in ("key", "code", "no", "number", "ref")
 
 
 def key_cells(cells: pl.Series) -> pl.Series:
@@ -89,14 +105,23 @@ def find_keys(
 
     keys: dict[str, dict[str, str]] = {name: {} for name in tables}
     open_columns = []
-    for column in columns:
+    for column in sorted(columns, key=lambda column: column.table == labels):
+        # Where another table has the labels' key too, both name the same rows, whatever ids the numbers lie among.
+        twins = [each for each in columns if column.table == labels and _is_twin(column, each, ids)]
+        of_twins = [keys[each.table][each.name] for each in twins if each.name in keys[each.table]]
+        must_name_rows = column.table == labels and not twins
         parent, by = stated.get((column.table, column.name), ("", None))
         if parent in ids and by in (None, ids[parent].name):
             keys[column.table][column.name] = parent
-        elif found := _find_parent(column, ids, is_of_labels=column.table == labels):
+        elif of_twins:
+            keys[column.table][column.name] = of_twins[0]
+        elif found := _find_parent(column, ids, _namesakes(column, columns), must_name_rows):
             keys[column.table][column.name] = found
         elif column is not ids.get(column.table):
             open_columns.append(column)
+    for column in open_columns:
+        for name in sorted(_namesakes(column, columns) - {*keys[column.table].values(), labels}):
+            _refuse_broken_key(column, [each for each in columns if each.table == name], ids.get(name), tables)
     for column, kind in _kinds_without_a_table(open_columns, tables, labels).items():
         keys[column.table][column.name] = kind
     return {name: column.name for name, column in ids.items()}, keys
@@ -141,6 +166,44 @@ def _mentions(column: Column, table: str) -> bool:
     return own[-1] in (theirs[-1], "".join(theirs), f"{theirs[-1]}id") or "".join(own) == "".join(theirs)
 
 
+def _is_twin(column: Column, other: Column, ids: Mapping[str, Column]) -> bool:
+    """Whether a column of another table, which is not its id, has the same name and values."""
+    is_alike = other.table != column.table and other is not ids.get(other.table) and other.words == column.words
+    return is_alike and column.words != ["id"] and _share(column, other) >= _NAMED_SHARE
+
+
+def _namesakes(column: Column, columns: list[Column]) -> set[str]:
+    """The other tables that a column is plainly called after, as `item_id` is after `items` but not `order_items`."""
+    return {
+        other.table
+        for other in columns
+        if other.table != column.table
+        and _mentions(column, other.table)
+        and (column.stem == "".join(_words(other.table)) or (other.words == column.words and other.is_nearly_unique))
+    }
+
+
+def _refuse_broken_key(column: Column, theirs: list[Column], id: Column | None, tables: Mapping[str, Table]) -> None:
+    """Say why a column names no rows of the table that it is called after, whose columns are `theirs`."""
+    twins = [each for each in theirs if each.words == column.words] or [each for each in theirs if each.words == ["id"]]
+    if not twins or not column.is_like_an_id:
+        return
+    twin = twins[0]
+    if _share(column, twin) < _NAMED_SHARE and twin.is_nearly_unique and has_id_name(column.name):
+        raise InputError(
+            f"{tables[column.table].first(column.name, column.cells.is_not_null())}, and few or none of its values are "
+            f"in {twin.name!r} of {twin.table!r}, which has ids such as {twin.values.min()!r}. Spell the ids alike. "
+            f"If it is no key, pass {option('ignore', f'{column.table}.{column.name}')}."
+        )
+    if twin.is_nearly_unique and not (id and id.is_like_an_id):
+        cells = key_cells(twin.cells)
+        if (repeats := ~cells.is_first_distinct() & cells.is_not_null()).any():
+            raise InputError(
+                f"{tables[twin.table].first(twin.name, repeats)}, as another row does, so {column.name!r} of "
+                f"{column.table!r} could name either. Keep one row for each id."
+            )
+
+
 def _find_id(
     unique: list[Column], others: list[Column], stated: Collection[tuple[str, str | None]], tables: Mapping[str, Table]
 ) -> Column | None:
@@ -150,13 +213,14 @@ def _find_id(
 
     def merits(column: Column) -> tuple[bool, ...]:
         is_foreign = not _mentions(column, column.table) and any(_mentions(column, table) for table in tables)
+        is_shared = any(other.words == column.words for other in others if other.is_unique)
         return (
             (column.table, column.name) in stated,
             any(is_named_by(column, other) for other in others),
             column.words == ["id"] or (column.is_like_an_id and _mentions(column, column.table)),
             column.is_like_an_id and not is_foreign,
-            column.is_like_an_id or any(other.words == column.words for other in others if other.is_unique),
-            column.name == tables[column.table].columns[0],
+            column.is_like_an_id or (is_shared and not may_hold_unix_times(column.cells)),
+            column.name == tables[column.table].columns[0] and not may_hold_unix_times(column.cells),
         )
 
     found = {column: merits(column) for column in unique}
@@ -165,10 +229,15 @@ def _find_id(
 
 
 def _share(column: Column, id: Column) -> float:
+    """Where the names agree, the ids may be spelt in two ways."""
+    if _mentions(column, id.table) or ["id"] != column.words == id.words:
+        return float((locate_loosely(column.values, id.values) >= 0).mean())
     return count_among(column.values, id.values) / len(column.values)
 
 
-def _find_parent(column: Column, ids: Mapping[str, Column], is_of_labels: bool) -> str | None:
+def _find_parent(
+    column: Column, ids: Mapping[str, Column], namesakes: Collection[str], must_name_rows: bool
+) -> str | None:
     is_id = column is ids.get(column.table)
     if is_id and (column.words == ["id"] or _mentions(column, column.table)):
         return None
@@ -184,8 +253,14 @@ def _find_parent(column: Column, ids: Mapping[str, Column], is_of_labels: bool) 
         for name, share in shares.items()
         if share >= _NAMED_SHARE and (_mentions(column, name) or ["id"] != column.words == ids[name].words)
     ]
+    if namesakes and not is_id:
+        # That table may list only some of the ids. Another must have them under the same name, and nearly all.
+        own = [name for name in namesakes if name in named or (name in shares and _is_sample(ids[name], column))]
+        named = own or [name for name in named if ids[name].words == column.words and shares[name] >= _UNNAMED_SHARE]
     if named:
         return max(named, key=lambda name: (_words(name) == column.words[:-1], _rank(ids[name])))
+    if namesakes:
+        return None
 
     covered = {
         name: share * len(column.values) / len(ids[name].values)
@@ -194,19 +269,23 @@ def _find_parent(column: Column, ids: Mapping[str, Column], is_of_labels: bool) 
     }
     if telling := [name for name in covered if not ids[name].are_counts]:
         return max(telling, key=covered.__getitem__)
-    if not has_id_name(column.name) and not is_of_labels:
+    if not has_id_name(column.name) and not must_name_rows:
         covered = {name: share for name, share in covered.items() if _spans(column, ids[name])}
     if not covered:
         return None
     best, *rest = sorted(covered, key=covered.__getitem__, reverse=True)
     is_clear = all(2 * covered[name] <= covered[best] for name in rest)
-    if is_clear and (covered[best] >= _COVERED or _spans(column, ids[best]) or (is_of_labels and not rest)):
+    if is_clear and (covered[best] >= _COVERED or _spans(column, ids[best]) or (must_name_rows and not rest)):
         return best
     warn(
         f"{column.name!r} of {column.table!r} could name rows of {listing([best, *rest])}, and the numbers do not "
         f"show it. If it does, add that key to the schema and pass it with {option('schema')}."
     )
     return None
+
+
+def _is_sample(id: Column, column: Column) -> bool:
+    return has_id_name(column.name) and _share(id, column) >= _NAMED_SHARE
 
 
 def _rank(id: Column) -> tuple[bool, int, str]:
@@ -234,6 +313,7 @@ def _kinds_without_a_table(columns: list[Column], tables: Collection[str], label
         first, *rest = sorted(group, key=lambda column: column.table != labels)
         is_shared = first.table == labels and any(_share(first, other) >= _NAMED_SHARE for other in rest)
         recurs = any(len(each.values) >= _FEWEST_VALUES and not each.is_unique for each in group)
-        if recurs and ((has_id_name(first.name) and first.words != ["id"]) or is_shared):
+        is_named = has_id_name(first.name) and first.words != ["id"]
+        if recurs and (is_named or (is_shared and not may_hold_unix_times(first.cells))):
             kinds |= dict.fromkeys(group, f"{first.name} (values)" if first.name in tables else first.name)
     return kinds

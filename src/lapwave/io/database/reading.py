@@ -14,20 +14,32 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.database.cases import read_row_cases, with_all_times
 from lapwave.io.database.dates import at_rows
-from lapwave.io.database.finding import LABELS, checked, find_columns, find_schema, target_table, with_options
+from lapwave.io.database.finding import (
+    LABELS,
+    checked,
+    find_columns,
+    find_schema,
+    ignored_tables,
+    target_table,
+    with_options,
+)
 from lapwave.io.database.keys import key_cells
 from lapwave.io.database.schema import Schema, TableSchema, TargetSchema, describe_roles
+from lapwave.io.database.undated import UndatedTables
 from lapwave.io.dating import with_date_order
 from lapwave.io.source import Several, Source
 from lapwave.notes import collecting, keep, note, warn
 from lapwave.tables.cells.parts import holds_split
 from lapwave.tables.cells.times import read_moments
-from lapwave.tables.ids import canonical_order, locate, number_ids, row_order
+from lapwave.tables.ids import canonical_order, locate, locate_loosely, loose_keys, number_ids, row_order
 from lapwave.tables.readers import is_there, read_table
 from lapwave.tables.several import Tables, read_collection
 from lapwave.tables.stray_rows import skip, without_stray_rows, without_units
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing, option
+
+# So few ids may all be new.
+_FEWEST_LOST = 5
 
 
 def read_database(source: Source) -> Dataset:
@@ -35,6 +47,11 @@ def read_database(source: Source) -> Dataset:
     assert source.several
     schema = _given_schema(source.several, source.rules)
     tables, declared = _open(source.several, schema)
+    if not source.rules.settled and (left_out := ignored_tables(tables, source.ignore)):
+        tables = {name: table for name, table in tables.items() if name not in left_out.values()}
+        source = replace(source, ignore=[name for name in source.ignore if name not in left_out])
+        if schema is not None:
+            schema = replace(schema, tables={name: part for name, part in schema.tables.items() if name in tables})
     if schema is not None and source.rules.settled:
         home: str | None = schema.target.table or LABELS
         if home not in tables:
@@ -47,9 +64,9 @@ def read_database(source: Source) -> Dataset:
         schema = find_schema(tables, declared, home, roles, source)
     elif not source.rules.settled:
         schema = with_options(schema, tables, home, source)
-    schema = checked(schema, tables)
+    schema = checked(schema, tables, source.rules.settled)
 
-    reader = _Reader(tables, schema, home, {*roles, *filter(None, [group])}, source.rules)
+    reader = _Reader(tables, schema.with_plain_times(), home, {*roles, *filter(None, [group])}, source.rules)
     nodes, relations = reader.read_tables()
     data = Dataset(_graph(nodes, relations), nodes, relations)
     if home is not None:
@@ -59,7 +76,8 @@ def read_database(source: Source) -> Dataset:
         cases = replace(cases, subjects=subjects, times=reader.case_times(home))
         cases = with_all_times(cases, [each.times for each in nodes.values()])
         if cases.times is not None and not source.rules.settled:
-            _warn_of_undated(schema)
+            times = {name: each.times for name, each in nodes.items()} | {home: cases.times}
+            UndatedTables(schema, reader.tables, home, reader.named, times).check()
         data = replace(data, cases=cases, rows=Rows(subjects.names[:, 0], np.argsort(reader.orders[home])))
     states = {name: rules.state() for name, rules in reader.rules.items()}
     rules = replace(source.rules, columns={}, schema=schema.state(), table_rules=states)
@@ -230,7 +248,7 @@ class _Reader:
                 for key, parent in self.parts[title].keys.items()
                 if parent == name
             ]
-            return number_ids(pl.concat(columns).drop_nulls())[0]
+            return _listed_ids(columns)
         table = self.tables[name]
         if not (id := self.schema.tables[name].id):
             return numbered(len(table))
@@ -242,8 +260,23 @@ class _Reader:
     def _named_rows(self, name: str, key: str) -> np.ndarray:
         table = self.tables[name]
         parent = self.parts[name].keys[key]
-        rows = locate(table[key], self.ids[parent])
-        if (rows < 0).any() and (is_lost := pl.Series(rows < 0) & key_cells(table[key]).is_not_null()).any():
+        ids = self.ids[parent]
+        rows = locate(table[key], ids)
+        if (rows >= 0).all():
+            return rows
+        cells = key_cells(table[key])
+        is_missed = rows < 0
+        rows[is_missed] = locate_loosely(cells.filter(is_missed), ids)
+        if (is_respelt := pl.Series(is_missed & (rows >= 0))).any():
+            id = ids[int(rows[is_respelt.arg_true()[0]])]
+            such = count(int(is_respelt.sum()), "such row")
+            note(f"{table.first(key, is_respelt)}, which was taken for {id!r} of {parent!r} ({such}).")
+        if (is_lost := pl.Series(rows < 0) & cells.is_not_null()).any():
+            if name != LABELS and (rows < 0).all() and cells.drop_nulls().n_unique() >= _FEWEST_LOST:
+                raise InputError(
+                    f"{table.first(key, is_lost)}, and no row of {name!r} names one of {parent!r}, whose ids are "
+                    f"{listing(ids.drop_nulls().head(3).to_list())} and so on. Export both tables with the same ids."
+                )
             say = warn if name == LABELS else note
             say(f"{table.first(key, is_lost)}, which is not in {parent!r} ({count(int(is_lost.sum()), 'such row')}).")
         return rows
@@ -281,15 +314,14 @@ class _Reader:
         return frame
 
 
-def _warn_of_undated(schema: Schema) -> None:
-    """A table that names what the cases name may be their history."""
-    own = schema.tables[schema.target.table] if schema.target.table else schema.target
-    for name, part in schema.tables.items():
-        if not part.time and name != schema.target.table and set(part.keys.values()) & set(own.keys.values()) - {name}:
-            warn(
-                f"{name!r} has no date, so each case sees all of its rows. If they are events, later ones make the "
-                f"scores too good: give it a column of dates, and name that with {option('time')} if it is not found."
-            )
+def _listed_ids(columns: Sequence[pl.Series]) -> pl.Series:
+    """The ids that some keys name. Spellings of one id are merged, unless a column has two of them."""
+    distinct = [cells.drop_nulls().unique() for cells in columns]
+    ids = number_ids(pl.concat(distinct))[0]
+    is_first = loose_keys(ids).is_first_distinct()
+    if is_first.all() or any(loose_keys(cells).n_unique() < len(cells) for cells in distinct):
+        return ids
+    return ids.filter(is_first)
 
 
 def _own_rules(name: str, rules: Rules) -> Rules:

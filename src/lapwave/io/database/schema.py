@@ -3,11 +3,12 @@
 import json
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from lapwave.errors import InputError
+from lapwave.io.dating import NO_TIME
 from lapwave.tables.readers import read_text
 from lapwave.wording import listing
 
@@ -17,7 +18,7 @@ _HEADING = """\
 # How the tables are read. Edit this file, and pass it back with --schema. A table that is not listed is left out.
 #   id: the column by which other tables name a row.
 #   keys: for each column that names rows, their table. Under any other name, the column's values become nodes.
-#   time: the column that dates a row, or a key whose row dates it.
+#   time: the column that dates a row, or a key whose row dates it; or "none" if the table never changes.
 #   ignore: columns to leave out.
 # Under [target], `table` has the target as a column, or else is "" for the table of labels.
 #   outcomes: that table's other columns that are known only afterwards, so that only earlier rows show them.
@@ -63,6 +64,16 @@ class Schema:
         """The kinds of node that have no table, and are just the values of some keys."""
         named = (parent for part in self.parts for parent in part.keys.values())
         return sorted(set(named) - set(self.tables))
+
+    @property
+    def unchanging(self) -> list[str]:
+        """The tables that, by the user's word, every case may see whole."""
+        return [name for name, part in self.tables.items() if part.time == NO_TIME]
+
+    def with_plain_times(self) -> Self:
+        """With an empty time for the tables that never change, as for any other that has none."""
+        tables = {**self.tables, **{name: replace(self.tables[name], time="") for name in self.unchanging}}
+        return replace(self, tables=tables)
 
     def state(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))
