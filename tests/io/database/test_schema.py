@@ -152,9 +152,9 @@ def test_rows_of_units_and_totals_are_no_data():
     assert data.schema["tables"] == EXPECTED and len(data.dataset.nodes["orders"].ids) == 900
 
 
-def test_an_undated_history_is_warned_of():
-    notes = lw.read_tables(TABLES | {"orders": TABLES["orders"].drop("placed")}, LABELS, target="gone").notes
-    assert any(note.startswith("Warning: 'orders' has no date") for note in notes)
+def test_an_undated_history_is_refused():
+    with pytest.raises(lw.InputError, match="'orders' names rows of 'customers' and has no date"):
+        found(orders=TABLES["orders"].drop("placed"))
 
 
 def test_names_in_another_language_do_not_hide_the_keys():
