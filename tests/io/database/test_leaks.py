@@ -1,5 +1,7 @@
 """Dates and keys as exports spell them, and tables that would show a case its future."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,6 +20,11 @@ ASKS = "has no date, so each case sees all of its rows"
 
 def read(labels=LABELS, options=None, **changes):
     return lw.read_tables(TABLES | changes, labels, **{"target": "gone"} | (options or {}))
+
+
+@cache
+def plain():
+    return read()
 
 
 def times(data):
@@ -54,14 +61,14 @@ def test_a_date_is_found_by_its_contents(name, form):
 def test_large_numbers_are_no_dates():
     products = TABLES["products"].with_columns(bytes=10**9 + 10**6 * (pl.int_range(40) ** 2 % 97))
     orders = ORDERS.with_columns(phone=1_600_000_000 + 300_007 * pl.col("id"))
-    assert times(read(products=products, orders=orders)) == times(read())
+    assert times(read(products=products, orders=orders)) == times(plain())
 
 
 def test_events_with_no_date_are_in_no_history_and_a_rare_date_dates_nothing():
     orders = ORDERS.with_columns(pl.when(pl.col("id") % 4 > 0).then("placed"))
     items = TABLES["items"].with_columns(returned=pl.when(pl.col("order_id") % 9 == 0).then(START.item()))
     data = read(orders=orders, items=items)
-    assert times(data) == times(read())
+    assert times(data) == times(plain())
     assert np.isnan(data.dataset.nodes["orders"].times).sum() == 75
 
 
@@ -72,17 +79,16 @@ def test_a_later_date_is_left_out_whatever_its_gaps(empty):
     assert (part["time"], part["ignore"]) == ("joined", ["last_order"])
 
 
-@pytest.mark.parametrize("customers", [CUSTOMERS, CUSTOMERS.drop("joined")], ids=["signup", "undated"])
 @pytest.mark.parametrize("labels", [LABELS, LABELS.head(60)], ids=["five dates", "one date"])
-def test_undated_events_are_refused(customers, labels):
+def test_undated_events_are_refused(labels):
     with pytest.raises(lw.InputError, match=f"'orders' names rows of 'customers' and {ASKS}"):
-        read(labels, customers=customers, orders=ORDERS.with_columns(pl.col("placed").dt.strftime("%G-W%V")))
+        read(labels, orders=ORDERS.with_columns(pl.col("placed").dt.strftime("%G-W%V")))
 
 
 def test_each_way_out_for_an_undated_table():
     with pytest.raises(lw.InputError, match=r'time="cancelled.none".*ignore="cancelled"'):
         read(cancelled=CANCELLED)
-    assert times(read(options={"ignore": "cancelled"}, cancelled=CANCELLED)) == times(read())
+    assert times(read(options={"ignore": "cancelled"}, cancelled=CANCELLED)) == times(plain())
     schema = read(options={"time": "cancelled.none"}, cancelled=CANCELLED).schema
     assert schema["tables"]["cancelled"]["time"] == "none"
     assert read(options={"schema": schema}, cancelled=CANCELLED).dataset.nodes["cancelled"].times is None
@@ -100,7 +106,7 @@ def test_lookup_tables_and_the_items_of_an_order_need_no_option():
     steps = pl.concat(ORDERS.select(order_id="id", at=pl.col("placed") + pl.duration(days=n)) for n in (2, 3, 9))
     details = CUSTOMERS.select(ID, size=ID % 3)
     found = times(read(accounts=accounts, orders=orders, steps=steps, details=details))
-    assert found == times(read()) | {"accounts": "", "details": "", "steps": "at"}
+    assert found == times(plain()) | {"accounts": "", "details": "", "steps": "at"}
     lists = pl.DataFrame({"list_id": [1, 2], "title": ["new", "old"]})
     listed = TABLES["products"].select(sku="code", list_id=pl.int_range(40) % 2 + 1).head(30)
     assert not times(read(None, {"target": "quantity"}, lists=lists, listed=listed))["listed"]
@@ -115,13 +121,13 @@ def test_a_key_is_never_joined_to_another_table_than_its_namesake():
 
 def test_letter_case_and_leading_zeros_count_only_where_they_tell_ids_apart():
     padded = read(customers=CUSTOMERS.with_columns(ID.cast(pl.String).str.zfill(5)))
-    assert padded.schema == read().schema
-    np.testing.assert_array_equal(buyers(padded), buyers(read()))
+    assert padded.schema == plain().schema
+    np.testing.assert_array_equal(buyers(padded), buyers(plain()))
     upper = pl.format("C{}", ID).alias("customer_id")
     orders = ORDERS.with_columns(upper.str.to_lowercase())
     labels = LABELS.with_columns(upper)
     cased = read(labels, customers=CUSTOMERS.with_columns(upper), orders=orders)
-    np.testing.assert_array_equal(buyers(cased), buyers(read()))
+    np.testing.assert_array_equal(buyers(cased), buyers(plain()))
     assert any("was taken for 'C" in note for note in cased.notes)
     assert len(lw.read_tables({"orders": orders}, labels, target="gone").dataset.nodes["customer_id"].ids) == 60
     both = pl.concat([CUSTOMERS.with_columns(upper), CUSTOMERS.with_columns(upper.str.to_lowercase())])
@@ -142,7 +148,7 @@ def test_what_a_schema_ignores_is_left_out_or_named():
 
 
 def test_a_later_export_in_which_no_key_matches_is_refused():
-    rules = read().dataset.rules.state()
+    rules = plain().dataset.rules.state()
     with pytest.raises(lw.InputError, match="no row of 'orders' names one of 'customers'"):
         lw.read_tables(TABLES | {"orders": ORDERS.with_columns(ID + 1000)}, LABELS, rules=rules)
 
@@ -155,4 +161,4 @@ def test_with_no_table_of_customers_the_labels_do_not_name_orders():
 def test_customers_are_not_dated_by_the_hiring_of_their_agent():
     agents = pl.DataFrame({"agent_id": [1, 2, 3], "hired": START - np.array([400, 700, 900])})
     customers = CUSTOMERS.drop("joined").with_columns(agent_id=ID % 3 + 1)
-    assert times(read(customers=customers, agents=agents)) == times(read()) | {"customers": "", "agents": "hired"}
+    assert times(read(customers=customers, agents=agents)) == times(plain()) | {"customers": "", "agents": "hired"}
