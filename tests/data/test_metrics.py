@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from lapwave.data.metrics import Resampling, average_precision, precision_at, score_interval
+from lapwave.data.metrics import Resampling, average_precision, precision_at, roc_auc, score_interval
 
 
 def test_rankings_of_a_rare_class_agree_with_scikit_learn_and_a_sort():
@@ -24,3 +24,18 @@ def test_an_interval_by_time_holds_the_next_stretchs_score():
         low, high = score_interval(lambda cases, now=now: now[cases].mean(), 640, resampling)
         held.append(low < later.mean() < high < low + 0.45)
     assert np.mean(held) >= 0.85
+
+
+def test_an_interval_by_time_is_the_plain_one_where_nothing_drifts():
+    rng = np.random.default_rng(0)
+    resampling = Resampling.by_time(np.arange(600))
+    widths = []
+    for _ in range(12):
+        is_rare = rng.random(600) < 0.05
+        scores = is_rare + rng.normal(size=600)
+
+        def score(cases, scores=scores, is_rare=is_rare):
+            return roc_auc(scores[cases], is_rare[cases])
+
+        widths.append(np.ptp(score_interval(score, 600, resampling)) / np.ptp(score_interval(score, 600)))
+    assert np.median(widths) == pytest.approx(1) and np.mean(widths) < 1.4

@@ -23,6 +23,7 @@ _MOST_RESAMPLED = 20_000
 # Periods should be long beside the time over which cases stay alike, so they are few.
 _PERIODS = 8
 _FEWEST_BLOCKS = 4
+_SURE_OF_DRIFT = 0.9
 
 
 def metric_name(metric: str) -> str:
@@ -98,7 +99,7 @@ class Resampling:
     """Cases that vary together, and so are drawn together: those with the same number in `blocks`.
 
     With `is_forecast`, the blocks are periods, and an interval is to hold the score of the next stretch of time.
-    That is as uncertain as the test's, so the variance doubles.
+    What periods differ by beyond chance is as uncertain there as in the test, so that part of the variance doubles.
     """
 
     blocks: np.ndarray
@@ -119,9 +120,24 @@ class Resampling:
             return None
         repeats = rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES)
         drawn = np.array([score(cases.repeat(each[blocks])) for each in repeats], float)
-        # Few blocks understate their own spread, and leave it uncertain.
-        widening = math.sqrt(count / (count - 1)) * scipy.stats.t.ppf(0.975, count - 1) / scipy.stats.norm.ppf(0.975)
-        return center + (drawn - own) * widening * math.sqrt(count / len(np.unique(self.blocks)))
+        return center + (drawn - own) * _widening(count) * math.sqrt(count / len(np.unique(self.blocks)))
+
+    def with_drift(self, by_cases: np.ndarray, by_periods: np.ndarray, least_error: float) -> np.ndarray:
+        """Resamples of a score of up to 1 by single cases, with any drift that whole periods show beyond chance."""
+        if np.isnan(by_cases).all() or np.isnan(by_periods).all() or not (spread := np.nanvar(by_periods)):
+            return by_cases
+        periods = len(np.unique(self.blocks))
+        chance = np.nanvar(by_cases) * _widening(periods) ** 2
+        if spread <= chance * scipy.stats.chi2.ppf(_SURE_OF_DRIFT, periods - 1) / (periods - 1):
+            return by_cases
+        drift = math.sqrt(1 - chance / spread) * (by_periods - np.roll(by_periods, 1))
+        # Drift multiplies the error, which so stays positive.
+        return 1 - (1 - by_cases) * np.exp(drift / max(1 - np.nanmean(by_periods), least_error))
+
+
+def _widening(blocks: int) -> float:
+    """Few blocks understate their own spread, and leave it uncertain."""
+    return math.sqrt(blocks / (blocks - 1)) * scipy.stats.t.ppf(0.975, blocks - 1) / scipy.stats.norm.ppf(0.975)
 
 
 def bootstrap(score: Callable[[np.ndarray], Score], count: int, resampling: Resampling | None = None) -> np.ndarray:
@@ -154,10 +170,8 @@ def score_interval(
     [0.722, 1.0]
     """
     resampled = bootstrap(score, count, resampling)
-    if resampling and resampling.is_forecast and (center := score(np.arange(count))) is not None:
-        # The next stretch's error is to the test's as one resample's is to another's.
-        errors = (1 - resampled).clip(min=1 / count)
-        resampled = 1 - (1 - center) * errors / np.roll(errors, 1)
+    if resampling and resampling.is_forecast:
+        resampled = resampling.with_drift(bootstrap(score, count), resampled, 1 / count)
     found = middle(resampled.clip(max=1))
     return share_interval(1.0, count) if found == [1, 1] else found
 
