@@ -51,6 +51,7 @@ class Relation:
         weights, columns, times, groups: a row for each of `ends`, so parallel edges stay apart. `lapwave.data.times`
             describes times.
         key: the column in which each sender names at most one receiver, if the edges are a table's key.
+        gives_time: whether each sender takes its time from the receiver that its key names.
         table: the edges' rows as they were read, while a target is yet to be taken from them.
     """
 
@@ -62,6 +63,7 @@ class Relation:
     times: np.ndarray | None = None
     groups: np.ndarray | None = None
     key: str | None = None
+    gives_time: bool = False
     table: Table | None = None
 
     @property
@@ -89,7 +91,8 @@ class Subjects:
         is_own_column: whether the target is a column of the rows that the one key names.
         are_events: whether each label is part of a dated row, and so known to all later cases.
         outcomes: the other columns of such a row that are known only after it.
-        delay: the time that passes until a label is known, in days or in the unit of times that are numbers.
+        delay: the time that passes until a label is known, in days or in the unit of times that are numbers; or 0 if
+            none was stated.
     """
 
     keys: Mapping[str, tuple[str, np.ndarray]]

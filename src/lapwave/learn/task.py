@@ -110,8 +110,7 @@ class LabelledTask(Task[Inputs]):
         part = "test" if len(self.split.test) else "validation"
         judged = getattr(self.split, part)
         summary["split_by"] = self.split_by
-        if self.split_by == "time" and (times := self.data.cases.times) is not None:
-            summary["remarks"].append(describe_periods(*(times[cases].min() for cases in self.split[1:])))
+        summary["remarks"] += self._describe_split()
         describe_decisions(summary, target, predictions[judged], self.truth[judged], f"{part} {unit}s")
         summary["classes"] = getattr(target, "names", [])
         summary["untrained_classes"] = self.labels.absent_from(self.split.train)
@@ -120,11 +119,21 @@ class LabelledTask(Task[Inputs]):
         warn(*describe_copies(self.originals, self.split, unit))
         warn(*unscored(self.labels, target))
 
+    def _describe_split(self) -> list[str]:
+        if self.split_by != "time" or (times := self.data.cases.times) is None:
+            return []
+        return [describe_periods(*(times[cases].min() for cases in self.split[1:]))]
+
     def _divide(self, groups: np.ndarray | None) -> None:
         labels = self.labels
         cases = self.data.cases
         seed = self.options.seed
-        self.split = split_cases(labels.strata, labels.known, cases.split, seed, labels.unit, groups, cases.times)
+        self._adopt(split_cases(labels.strata, labels.known, cases.split, seed, labels.unit, groups, cases.times))
+
+    def _adopt(self, split: Split) -> None:
+        """Take a split, and fit the target to its training and validation cases."""
+        labels = self.labels
+        self.split = split
         too_few = InputError(f"No class has two labelled {labels.unit}s to learn from. Label more {labels.unit}s.")
         seen = np.concatenate([self.split.train, self.split.validation])
         if len(seen) < 2:

@@ -180,4 +180,80 @@ def test_a_delay_hides_the_latest_labels_and_an_outcome_its_own_row():
     ages = np.sinh(figure(model, data, "orders → customers → known labels", "its date", "latest")) / 24
     assert 30 < np.nanmin(ages) < 32
     columns = {path.name: path.columns for path in model.preprocessing_.paths}
-    assert "amount" not in columns.get("orders", ()) and "amount" in columns["orders → customers → orders"]
+    assert all(name.endswith("known labels") for name in columns if "amount" in columns[name])
+    assert "amount" in columns["orders → customers → known labels"]
+
+
+def with_outcomes(orders, **target):
+    """`refund`, and the key `agent_id`, are known only afterwards."""
+    tables = PAID | {"orders": orders, "agents": pl.DataFrame({"agent_id": np.arange(4), "rank": [3, 1, 4, 9]})}
+    schema = lw.read_tables(tables, target="late").schema
+    schema["tables"]["orders"]["keys"]["agent_id"] = "agents"
+    schema["target"] |= {"outcomes": ["refund", "agent_id"], **target}
+    return tables, lw.TableClassifier(**QUICK).fit(lw.read_tables(tables, target="late", schema=schema))
+
+
+REFUNDED = PAID["orders"].with_columns(refund=pl.col("amount") * (pl.col("late") - 0.5), agent_id=pl.col("id") % 4)
+
+
+def other_outcomes(tables, is_changed):
+    changes = {"refund": -3 * pl.col("refund"), "agent_id": 3 - pl.col("agent_id")}
+    columns = {name: pl.when(is_changed).then(new).otherwise(name) for name, new in changes.items()}
+    return tables | {"orders": tables["orders"].with_columns(**columns)}
+
+
+def test_outcomes_within_the_delay_change_nothing_in_an_events_inputs():
+    tables, model = with_outcomes(REFUNDED, delay=30)
+    changed = other_outcomes(tables, pl.col("placed") >= (START + 200).item())
+    before, after = (inputs(model, lw.read_tables(each, rules=model.tables_)) for each in (tables, changed))
+    is_early = (REFUNDED["placed"] <= (START + 230).item()).to_numpy()
+    np.testing.assert_array_equal(after[is_early], before[is_early])
+    assert (after[~is_early] != before[~is_early]).any()
+    times = REFUNDED["placed"].to_numpy()
+    assert times[model.split_.test].min() - times[model.split_.validation].max() >= np.timedelta64(30, "D")
+
+
+def test_without_dates_no_path_leads_back_to_a_rows_own_outcome():
+    tables, model = with_outcomes(REFUNDED.drop("placed"))
+    before = inputs(model, lw.read_tables(tables, rules=model.tables_))
+    for row, is_shown in (model.split_.train[0], True), (model.split_.test[0], False):
+        after = inputs(model, lw.read_tables(other_outcomes(tables, pl.col("id") == row + 1), rules=model.tables_))
+        np.testing.assert_array_equal(after[row], before[row])
+        assert (after != before).any() == is_shown
+
+
+def test_an_order_sees_its_own_items_and_their_parts_but_no_others_of_its_day():
+    items = PAID["items"].with_row_index("item_id")
+    boxes = pl.DataFrame({"item_id": np.arange(3000) ** 2 % len(items), "weight": np.arange(3000) % 7})
+    tables = PAID | {"items": items, "boxes": boxes}
+    data = lw.read_tables(tables, target="late")
+    model = lw.TableClassifier(**QUICK).fit(data)
+    orders = items["order_id"].to_numpy() - 1
+    for path, rows in ("orders → items", orders), ("orders → boxes", orders[boxes["item_id"]]):
+        counts = np.expm1(figure(model, data, path, "number of rows", "all"))
+        np.testing.assert_allclose(counts, np.bincount(rows, minlength=900).clip(max=counts.max() + 1e-3), atol=2e-3)
+
+    is_other = (pl.col("order_id") % 2 == 0) & pl.col("order_id").is_in(
+        PAID["orders"].filter(pl.col("placed") >= (START + 300).item())["id"].implode()
+    )
+    changed = tables | {"items": items.with_columns(quantity=pl.when(is_other).then(9).otherwise("quantity"))}
+    is_same = PAID["orders"].select((pl.col("id") % 2 == 1) & (pl.col("placed") <= (START + 300).item())).to_series()
+    after = inputs(model, lw.read_tables(changed, rules=model.tables_))
+    np.testing.assert_array_equal(after[is_same], inputs(model, data)[is_same])
+
+
+@pytest.mark.parametrize("period", ["1d", "1mo"])
+def test_a_date_is_past_only_once_its_day_or_month_is_over(period):
+    placed = pl.col("placed").cast(pl.Datetime) + pl.duration(hours=12)
+    orders = (
+        PAID["orders"]
+        .with_columns(placed)
+        .with_columns(
+            closed=pl.when("late").then(pl.col("placed").dt.truncate(period).dt.date()),
+            quoted=pl.when(pl.col("id") % 2 == 0).then(pl.col("placed") - pl.duration(minutes=pl.col("id"))),
+        )
+    )
+    model = lw.TableClassifier(**QUICK).fit(lw.read_tables(PAID | {"orders": orders}, target="late"))
+    columns = {column for path in model.preprocessing_.paths for column in path.columns}
+    assert "quoted" in columns and "closed" not in columns
+    assert not any("leak" in warning for warning in model.summary_["warnings"])

@@ -201,7 +201,7 @@ class _Reader:
             for key, parent in part.keys.items():
                 senders = np.flatnonzero((rows := self.named[name][key]) >= 0)
                 ends = np.stack([senders + starts[name], rows[senders] + starts[parent]])
-                relations[f"{name}.{key}"] = Relation(name, parent, ends, key=key)
+                relations[f"{name}.{key}"] = Relation(name, parent, ends, key=key, gives_time=key == part.time)
         return nodes, relations
 
     def subjects(self, home: str) -> Subjects:

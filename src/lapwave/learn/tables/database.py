@@ -17,6 +17,7 @@ from lapwave.tables.table import name_key
 
 CASES = "(cases)"
 LABELS = "(known labels)"
+OUTCOMES = "(outcomes)"
 DAY = 86_400.0
 _MOST_PAIRS = 3
 
@@ -47,12 +48,16 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """The row of the `parent` table that each row names by a key, or −1. Up is to that row, and down is back."""
+    """The row of the `parent` table that each row names by a key, or −1. Up is to that row, and down is back.
+
+    If it `gives_time`, the rows have no date but that of their parent, and so are part of it.
+    """
 
     parent: str
     rows: np.ndarray
     goes_up: bool = True
     goes_down: bool = True
+    gives_time: bool = False
 
     def follow(self, rows: np.ndarray) -> np.ndarray:
         return np.append(self.rows, -1)[rows]
@@ -89,12 +94,19 @@ class Database:
         for name, kind in kinds.items():
             own = data.rules.table_rules.get(name) if data.rules else None
             kinds[name] = replace(kind, blocks=_as_written(kind.blocks, own["column_uses"] if own else uses))
+        if subjects.is_own_column and subjects.outcomes:
+            _set_outcomes_apart(kinds, links, subjects)
         return cls(kinds, links, subjects, is_calendar)
 
     @property
     def is_dated(self) -> bool:
         """Whether the cases have times."""
         return self.kinds[CASES].times is not None
+
+    @property
+    def delay(self) -> float:
+        """The time that passes until a label is known, in the unit of `moments`."""
+        return self.subjects.delay * (DAY if self.is_calendar else 1)
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -141,7 +153,8 @@ class Database:
             if (parent_times := self.kinds[link.parent].times) is not None:
                 rows = np.where(np.append(parent_times, np.nan)[rows] > times, -1, rows)
             for upper, above in self.keys_of(link.parent).items():
-                yield shortcut(key, upper), Link(above.parent, above.follow(rows), goes_up=False)
+                gives_time = link.gives_time and above.gives_time
+                yield shortcut(key, upper), Link(above.parent, above.follow(rows), goes_up=False, gives_time=gives_time)
 
     def _add_pairs(self, kinds: dict[str, Kind], links: dict[Key, Link]) -> None:
         """Tables of the pairs that a case names, which lead to all rows that name the same two, in either order."""
@@ -175,6 +188,24 @@ def _as_written(blocks: Iterable[FeatureBlock], names: Iterable[str]) -> tuple[F
     return tuple(each.rename(written, strict=False) if isinstance(each, pl.DataFrame) else each for each in blocks)
 
 
+def _set_outcomes_apart(kinds: dict[str, Kind], links: dict[Key, Link], subjects: Subjects) -> None:
+    """Move them to a table that no key leads to, with a row for each case. They are shown only beside its label."""
+    ((table, rows),) = subjects.keys.values()
+    blocks = []
+    columns = []
+    for block in kinds[table].blocks:
+        if isinstance(block, pl.DataFrame):
+            columns += [cells for cells in block if cells.name in subjects.outcomes]
+            block = block.drop(subjects.outcomes, strict=False)
+        if block.shape[1]:
+            blocks.append(block)
+    for column in subjects.outcomes:
+        if (link := links.pop(Key(table, column), None)) and (ids := kinds[link.parent].ids) is not None:
+            columns.append(ids.extend_constant(None, 1)[link.rows].alias(column))
+    kinds[table] = replace(kinds[table], blocks=tuple(blocks))
+    kinds[OUTCOMES] = Kind(len(rows), (pl.DataFrame(columns),) if columns else ())
+
+
 def _pair_codes(first: Link, second: Link, size: int) -> np.ndarray:
     return np.where((first.rows < 0) | (second.rows < 0), -1, first.rows * size + second.rows)
 
@@ -190,7 +221,7 @@ def _add_relation(kinds: dict[str, Kind], links: dict[Key, Link], data: Dataset,
     if relation.key:
         rows = np.full(kinds[relation.sender].size, -1)
         rows[senders] = receivers
-        links[Key(relation.sender, relation.key)] = Link(relation.receiver, rows)
+        links[Key(relation.sender, relation.key)] = Link(relation.receiver, rows, gives_time=relation.gives_time)
         return
     frame = pl.DataFrame() if relation.columns is None else relation.columns
     if relation.weights is not None:

@@ -15,6 +15,7 @@ from lapwave.data.frames import holds_ids
 from lapwave.data.inputs import Encoding, FeatureBlock, Inputs, fit_block
 from lapwave.errors import InputError
 from lapwave.learn.tables.database import DAY, Database
+from lapwave.learn.tables.history import period_of, start_of
 from lapwave.storage.records import Record
 
 # A category with more levels than this has flags for its commonest, and is among the wide inputs as a whole.
@@ -43,13 +44,14 @@ class Field(NamedTuple):
 class RowEncoder(Record):
     """Numbers, flags for gaps, signs and levels, and singular vectors of what is wide: matrices, prose, many levels.
 
-    With dated cases, the `dates` are left for `ages`, since they mean something only beside a moment.
+    With dated cases, the `dates` are left for `ages`, since they mean something only beside a moment. Each has
+    "M" or "Y" if it holds whole months or years, and otherwise "D".
     """
 
     numbers: Annotated[Mapping[str, Mapping[str, Any]], "numbers"]
     signed: Annotated[Sequence[str], "signed"]
     levels: Annotated[Mapping[str, Sequence[str]], "levels"]
-    dates: Annotated[Sequence[str], "dates"]
+    dates: Annotated[Mapping[str, str], "dates"]
     wide: Annotated[Sequence[Mapping[str, Any]], "wide"]
     projection: Annotated[np.ndarray | None, "projection"]
 
@@ -65,7 +67,7 @@ class RowEncoder(Record):
         numbers = {}
         signed = []
         levels = {}
-        dates = []
+        dates = {}
         wide = [step for place, matrix in enumerate(matrices, 1) for step in fit_block(place, matrix, as_given)]
         for cells in frame:
             name = cells.name
@@ -78,7 +80,7 @@ class RowEncoder(Record):
                 if is_wide and (terms := Terms.fit(cells)).terms:
                     wide.append(Encoding(terms, 0, [name]))
             elif cells.dtype.is_temporal() and database.is_dated and database.is_calendar:
-                dates.append(name)
+                dates[name] = period_of(_as_seconds(cells.drop_nulls())) or "D"
             else:
                 values = _as_floats(cells)
                 if len(np.unique(values[~np.isnan(values)])) == 2 and np.nanmin(values) == 0 and np.nanmax(values) == 1:
@@ -168,8 +170,13 @@ class EncodedRows:
     def ages(self, rows: np.ndarray, moments: np.ndarray) -> Iterator[Field]:
         """How long before a moment each date of a row lies. One that is yet to come is a gap."""
         for name in self.encoder.dates:
-            days = moments / DAY - np.append(_as_floats(self.frame[name]), np.nan)[rows]
-            yield Field(name, "age", "number", np.where(days > 0, np.arcsinh(days), np.nan))
+            yield Field(name, "age", "number", np.arcsinh(self.days_since(name, rows, moments)))
+
+    def days_since(self, column: str, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """NaN for a date that is not past. One with no time of day is past once its day, month or year is over."""
+        dates = np.append(_as_seconds(self.frame[column]), np.nan)[rows]
+        ends = np.where(dates % DAY == 0, start_of(moments, self.encoder.dates[column]), moments)
+        return np.where(dates < ends, (moments - dates) / DAY, np.nan)
 
 
 def _blocks(database: Database, table: str) -> list[FeatureBlock]:
@@ -189,6 +196,10 @@ def _as_floats(cells: pl.Series) -> np.ndarray:
     if cells.dtype.is_temporal():
         return cells.dt.epoch("ms").cast(pl.Float64).to_numpy() / (1000 * DAY)
     return cells.cast(pl.Float64).to_numpy()
+
+
+def _as_seconds(cells: pl.Series) -> np.ndarray:
+    return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
 
 
 def _common_levels(cells: pl.Series) -> list[str]:

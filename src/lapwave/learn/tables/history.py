@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lapwave.data.times import as_numbers
 from lapwave.learn.tables.database import DAY
 
 _ONE = 2.0**16
@@ -122,6 +123,20 @@ class Totals:
     @cached_property
     def _counts(self) -> np.ndarray | None:
         return np.concatenate([[0], (~self._is_gap).cumsum()]) if self._is_gap.any() else None
+
+
+def start_of(moments: np.ndarray, period: str) -> np.ndarray:
+    """The start of the day, month or year in which each moment lies."""
+    is_known = np.isfinite(moments)
+    seconds = np.floor(np.where(is_known, moments, 0)).astype("datetime64[s]")
+    return np.where(is_known, as_numbers(seconds.astype(f"datetime64[{period}]").astype("datetime64[s]")), moments)
+
+
+def period_of(times: np.ndarray) -> str | None:
+    """The longest of "D", "M" and "Y" for which all these dates are whole days, months or years."""
+    # A few dates may fall on the first of a month by chance.
+    periods = "YMD" if len(np.unique(times)) > 2 else "D"
+    return next((period for period in periods if (start_of(times, period) == times).all()), None)
 
 
 def describe_length(length: float, is_calendar: bool) -> str:

@@ -12,12 +12,13 @@ from lapwave.data.features import Features, join_blocks
 from lapwave.data.targets import Target
 from lapwave.devices import CPU
 from lapwave.errors import InputError
-from lapwave.learn.tables.database import CASES, DAY, LABELS, Database
+from lapwave.learn.tables.database import CASES, LABELS, OUTCOMES, Database
 from lapwave.learn.tables.encoding import EncodedRows, Field, RowEncoder
+from lapwave.learn.tables.history import period_of
 from lapwave.learn.tables.known import Known, Staleness
 from lapwave.learn.tables.paths import Path, Step, all_paths, descents, describe_path, end_of
 from lapwave.learn.tables.propagation import Propagator
-from lapwave.learn.tables.walking import CYCLES, Clock, Walker, start_of
+from lapwave.learn.tables.walking import CYCLES, SUMMED_COMPONENTS, Clock, Walker
 from lapwave.storage.records import Record
 
 # Inputs are standardised and clipped, and a gap lies below them all, where trees can split it off.
@@ -108,14 +109,11 @@ class Preprocessing:
         periods = {}
         for table, kind in database.kinds.items():
             rows = np.arange(kind.size) if kind.times is None else np.flatnonzero(kind.times < until)
-            rows = train if table == CASES else rows
+            rows = train if table in (CASES, OUTCOMES) else rows
             encoders[table] = RowEncoder.fit(database, table, rows, components, as_given)
-            if database.is_dated and database.is_calendar and kind.times is not None:
-                times = kind.times[rows]
-                # A few dates may fall on the first of a month by chance.
-                for period in "DMY" if len(np.unique(times)) > 2 else "D":
-                    if (start_of(times, period) == times).all():
-                        periods[table] = period
+            has_dates = database.is_dated and database.is_calendar
+            if has_dates and kind.times is not None and (period := period_of(kind.times[rows])):
+                periods[table] = period
         span = np.ptp(database.moments[train]) if database.is_calendar else 0
         cycles = [name for name, length in CYCLES.items() if span >= 2 * length]
         clock = Clock(periods, cycles, int(np.clip(_FRONTIER // len(train), *_FANOUTS)))
@@ -217,10 +215,13 @@ class _Figures:
         self.encoded = {table: EncodedRows(database, table, each) for table, each in fitted.encoders.items()}
         self.database = database.with_labels(known.rows, known.times)
         labels = known.fields(target)
+        if outcomes := self.encoded.get(OUTCOMES):
+            (rows,) = known.rows.values()
+            fields = *outcomes.fields, *outcomes.components[:SUMMED_COMPONENTS]
+            labels += [field._replace(values=field.values[rows]) for field in fields]
         cutoffs = database.moments
         if fitted.staleness:
-            delay = database.subjects.delay * (DAY if database.is_calendar else 1)
-            cutoffs = np.minimum(fitted.staleness.cutoffs(cutoffs), cutoffs - delay)
+            cutoffs = np.minimum(fitted.staleness.cutoffs(cutoffs), cutoffs - database.delay)
         self.walker = Walker(self.database, self.encoded, labels, fitted.clock, cutoffs)
         self.propagator = None if database.is_dated else Propagator(self.database, self.encoded, known, labels, groups)
 

@@ -7,15 +7,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from lapwave.data.times import as_numbers
 from lapwave.learn.tables.database import CASES, DAY, LABELS, Database
 from lapwave.learn.tables.encoding import EncodedRows, Field
-from lapwave.learn.tables.history import History, Span, Totals, describe_length
+from lapwave.learn.tables.history import History, Span, Totals, describe_length, start_of
 from lapwave.learn.tables.paths import Path, Step, descents, end_of
 from lapwave.storage.records import Record
 
 COUNT = "number of rows"
-_SUMMED_COMPONENTS = 6
+SUMMED_COMPONENTS = 6
 CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
 
 
@@ -76,24 +75,30 @@ class Walker:
         return self._histories[step]
 
     def reach(self, path: Path) -> Frontier:
-        """Going down, it takes the latest rows, and the nth latest weighs 1/n²."""
+        """Going down, it takes the latest rows, and the nth latest weighs 1/n². A case's own parts weigh alike."""
         cases = np.arange(self.size)
         frontier = Frontier(cases, cases, np.ones(self.size))
-        for step in path:
+        for length, step in enumerate(path, 1):
             cases, rows, weights = frontier.by_row() if step.is_down else frontier
             if step.is_down:
                 history = self.history(step)
-                span = history.before(rows, self._moments(step.table)[cases])
+                span = history.before(rows, self._moments(path[:length])[cases])
                 sizes = span.sizes.clip(max=self.clock.fanout)
                 sources = np.arange(len(rows)).repeat(sizes)
                 ranks = np.arange(len(sources)) - (sizes.cumsum() - sizes)[sources]
-                is_dated = self.database.kinds[step.table].times is not None
+                is_dated = self.database.kinds[step.table].times is not None and not self.is_part(path[:length])
                 weights = weights[sources] / (1 + ranks * is_dated) ** 2
                 frontier = Frontier(cases[sources], history.rows[span.stop[sources] - 1 - ranks], weights)
             else:
                 rows = self._up(step, rows, self.database.moments[cases])
                 frontier = Frontier(cases[rows >= 0], rows[rows >= 0], weights[rows >= 0])
         return frontier
+
+    def is_part(self, path: Path) -> bool:
+        """Whether a path leads to rows that take their date from the case's own row, as an order's items do."""
+        if not self.database.subjects.is_own_column or len(path) < 2:
+            return False
+        return all(step.is_down and self.database.links[step.key].gives_time for step in path[1:])
 
     def row_of(self, path: Path) -> np.ndarray:
         """The row that each case names along a path that only goes up, or −1."""
@@ -108,12 +113,8 @@ class Walker:
         rows = self.row_of(path)
         encoded = self.encoded[end]
         moments = self.database.moments
-        subjects = self.database.subjects
-        is_case = len(path) == int(subjects.is_own_column)
-        fields = [_at(field, rows) for field in (*encoded.fields, *encoded.components)]
-        for field in (*fields, *encoded.ages(rows, moments)):
-            if not (is_case and field.column in subjects.outcomes):
-                yield field
+        yield from (_at(field, rows) for field in (*encoded.fields, *encoded.components))
+        yield from encoded.ages(rows, moments)
         if path and encoded.times is not None:
             yield Field("its date", "age", "number", self._age(moments - np.append(encoded.times, np.nan)[rows]))
         for name in () if path else self.clock.cycles:
@@ -153,7 +154,7 @@ class Walker:
     def _figures(self, path: Path, frontier: Frontier, windows: Sequence[float]) -> Iterator[Field]:
         step = path[-1]
         history = self.history(step)
-        cutoffs = self._moments(step.table)[frontier.cases]
+        cutoffs = self._moments(path)[frontier.cases]
         whole = history.before(frontier.rows, cutoffs)
         spans = {
             f"last {describe_length(length, self.database.is_calendar)}": history.since(
@@ -203,7 +204,7 @@ class Walker:
         encoded = self.encoded[step.table]
         kind = self.database.kinds[step.table]
         is_full = descents(path) == 1 and not step.where
-        for field in (*encoded.fields, *encoded.components[:_SUMMED_COMPONENTS]):
+        for field in (*encoded.fields, *encoded.components[:SUMMED_COMPONENTS]):
             if is_full or field.nature == "number" or (kind.holds_edges and not step.where):
                 yield field, True
         if is_full and kind.times is not None:
@@ -217,7 +218,7 @@ class Walker:
             above = self.encoded[link.parent]
             moments = np.full(kind.size, -np.inf) if kind.times is None else kind.times
             rows = self._up(Step(*key, is_down=False), np.arange(kind.size), moments)
-            fields = (_at(field, rows) for field in (*above.fields, *above.components[:_SUMMED_COMPONENTS]))
+            fields = (_at(field, rows) for field in (*above.fields, *above.components[:SUMMED_COMPONENTS]))
             for field in (*fields, *above.ages(rows, moments)):
                 yield field._replace(column=f"{key.column} → {field.column}"), False
 
@@ -225,11 +226,7 @@ class Walker:
         """The case's own cell, if the case is a row of the same table: an amount matters beside the usual one."""
         subjects = self.database.subjects
         ((kind, rows), *_) = subjects.keys.values()
-        return (
-            field.values[rows]
-            if subjects.is_own_column and kind == table and field.column not in subjects.outcomes
-            else None
-        )
+        return field.values[rows] if subjects.is_own_column and kind == table else None
 
     def _up(self, step: Step, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """The rows that these name, but for those that are dated after a moment."""
@@ -238,18 +235,16 @@ class Walker:
         times = self.database.kinds[link.parent].times
         return rows if times is None else np.where(np.append(times, np.nan)[rows] > moments, -1, rows)
 
-    def _moments(self, table: str) -> np.ndarray:
-        """The time from which on each case sees no row of a table."""
+    def _moments(self, path: Path) -> np.ndarray:
+        """The time from which on each case sees no row at the end of a path whose last step goes down."""
+        if self.is_part(path):
+            return np.nextafter(self.database.moments, np.inf)
+        table = path[-1].table
         moments = self.cutoffs if table == LABELS else self.database.moments
         return start_of(moments, self.clock.periods[table]) if table in self.clock.periods else moments
 
     def _age(self, lengths: np.ndarray) -> np.ndarray:
         return np.arcsinh(lengths / (3600 if self.database.is_calendar else 1))
-
-
-def start_of(moments: np.ndarray, period: str) -> np.ndarray:
-    """The start of the day, month or year in which each moment lies."""
-    return as_numbers(np.floor(moments).astype("datetime64[s]").astype(f"datetime64[{period}]").astype("datetime64[s]"))
 
 
 def _at(field: Field, rows: np.ndarray) -> Field:
