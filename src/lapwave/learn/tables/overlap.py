@@ -62,8 +62,10 @@ def window_length(subjects: np.ndarray, times: np.ndarray, values: np.ndarray) -
         fit = scipy.optimize.lsq_linear(terms, (found - shared) * weights, bounds, "bvls")
         fits.append((fit.cost, length, (1 - fit.x[0]) * (shared[0] - shared[-1])))
     _, length, fall = min(fits)
-    if min(fall, found[0] - found.min()) < least:
+    if found[0] - found.min() < least:
         return 0.0
+    if fall < least:
+        return np.inf if found[0] > _MOST_LASTING else 0.0
     return float(length) if length <= lags[-1] else np.inf
 
 
