@@ -250,10 +250,11 @@ def test_a_date_is_past_only_once_its_day_or_month_is_over(period):
         .with_columns(placed)
         .with_columns(
             closed=pl.when("late").then(pl.col("placed").dt.truncate(period).dt.date()),
+            ended=pl.when("late").then(pl.col("placed").dt.epoch("ms") + 5000).otherwise(0),
             quoted=pl.when(pl.col("id") % 2 == 0).then(pl.col("placed") - pl.duration(minutes=pl.col("id"))),
         )
     )
     model = lw.TableClassifier(**QUICK).fit(lw.read_tables(PAID | {"orders": orders}, target="late"))
     columns = {column for path in model.preprocessing_.paths for column in path.columns}
-    assert "quoted" in columns and "closed" not in columns
+    assert "quoted" in columns and not {"closed", "ended"} & columns
     assert not any("leak" in warning for warning in model.summary_["warnings"])

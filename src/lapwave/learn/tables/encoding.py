@@ -24,6 +24,9 @@ _RAREST_LEVEL = 0.01
 # A category with up to this many levels divides a table's rows into types.
 _MOST_TYPES = 8
 _MOST_FITTED = 100_000
+_UNIX_UNITS = (1.0, 1e3, 1e6, 1e9)
+# Smaller numbers are quantities, or stand for no date.
+_EARLIEST_UNIX = 1e8
 _IDS = "(id)"
 _HIGH = "is high"
 
@@ -45,13 +48,14 @@ class RowEncoder(Record):
     """Numbers, flags for gaps, signs and levels, and singular vectors of what is wide: matrices, prose, many levels.
 
     With dated cases, the `dates` are left for `ages`, since they mean something only beside a moment. Each has
-    "M" or "Y" if it holds whole months or years, and otherwise "D".
+    "M" or "Y" if it holds whole months or years, and otherwise "D". Those that are Unix times have `units` per second.
     """
 
     numbers: Annotated[Mapping[str, Mapping[str, Any]], "numbers"]
     signed: Annotated[Sequence[str], "signed"]
     levels: Annotated[Mapping[str, Sequence[str]], "levels"]
     dates: Annotated[Mapping[str, str], "dates"]
+    units: Annotated[Mapping[str, float], "units"]
     wide: Annotated[Sequence[Mapping[str, Any]], "wide"]
     projection: Annotated[np.ndarray | None, "projection"]
 
@@ -68,6 +72,7 @@ class RowEncoder(Record):
         signed = []
         levels = {}
         dates = {}
+        units = {}
         wide = [step for place, matrix in enumerate(matrices, 1) for step in fit_block(place, matrix, as_given)]
         for cells in frame:
             name = cells.name
@@ -81,6 +86,9 @@ class RowEncoder(Record):
                     wide.append(Encoding(terms, 0, [name]))
             elif cells.dtype.is_temporal() and database.is_dated and database.is_calendar:
                 dates[name] = period_of(_as_seconds(cells.drop_nulls())) or "D"
+            elif unit := _unix_unit(cells, database):
+                dates[name] = "D"
+                units[name] = unit
             else:
                 values = _as_floats(cells)
                 if len(np.unique(values[~np.isnan(values)])) == 2 and np.nanmin(values) == 0 and np.nanmax(values) == 1:
@@ -97,7 +105,7 @@ class RowEncoder(Record):
         if wide and (x := Inputs(wide, 0, False, 1.0).encode([frame, *matrices])).shape[1] > components:
             directions = randomized_svd(x, min(components, len(rows)), n_iter=3, flip_sign=False, random_state=0)[2]
             projection = np.ascontiguousarray(directions.T)
-        return cls(numbers, signed, levels, dates, [step.state() for step in wide], projection)
+        return cls(numbers, signed, levels, dates, units, [step.state() for step in wide], projection)
 
     def types(self, holds_edges: bool) -> list[tuple[str, str]]:
         """The column and detail of each flag that marks a type of row: a sign, one of a few levels, or a size."""
@@ -174,7 +182,7 @@ class EncodedRows:
 
     def days_since(self, column: str, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """NaN for a date that is not past. One with no time of day is past once its day, month or year is over."""
-        dates = np.append(_as_seconds(self.frame[column]), np.nan)[rows]
+        dates = np.append(_as_seconds(self.frame[column], self.encoder.units.get(column, 1)), np.nan)[rows]
         ends = np.where(dates % DAY == 0, start_of(moments, self.encoder.dates[column]), moments)
         return np.where(dates < ends, (moments - dates) / DAY, np.nan)
 
@@ -198,8 +206,23 @@ def _as_floats(cells: pl.Series) -> np.ndarray:
     return cells.cast(pl.Float64).to_numpy()
 
 
-def _as_seconds(cells: pl.Series) -> np.ndarray:
-    return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+def _as_seconds(cells: pl.Series, unit: float = 1) -> np.ndarray:
+    if cells.dtype.is_temporal():
+        return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+    seconds = _as_floats(cells) / unit
+    return np.where(seconds >= _EARLIEST_UNIX, seconds, np.nan)
+
+
+def _unix_unit(cells: pl.Series, database: Database) -> float | None:
+    """The unit in which numbers are Unix times: nearly all but 0 and below then lie within a year of the cases."""
+    if not (database.is_dated and database.is_calendar and cells.dtype.is_numeric()):
+        return None
+    values = _as_floats(cells)
+    values = values[values > 0]
+    low = max(database.moments.min() - 365 * DAY, _EARLIEST_UNIX)
+    high = database.moments.max() + 365 * DAY
+    shares = {unit: np.mean((low * unit < values) & (values < high * unit)) for unit in _UNIX_UNITS if len(values)}
+    return next((unit for unit, share in shares.items() if share >= 0.9), None)
 
 
 def _common_levels(cells: pl.Series) -> list[str]:
