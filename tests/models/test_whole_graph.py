@@ -25,13 +25,19 @@ def test_a_graphs_output_does_not_depend_on_its_batch(name, changes):
     recipe, whole = GRAPH_RECIPES[name], GraphBatch.from_graphs(GRAPHS)
     network = recipe.build(in_features=4, out_features=2, **{**recipe.architecture, "hidden": 8, **changes}).double()
     x = torch.randn(whole.num_nodes, 4, dtype=torch.float64)
-    network(x, whole).square().sum().backward()  # The batch norms now hold statistics.
+    e = torch.randn(whole.num_listed, 1, dtype=torch.float64)
+
+    def call(x, graph, e):
+        return network(x, graph, e if name == "gine" else None)
+
+    call(x, whole, e).square().sum().backward()  # The batch norms now hold statistics.
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
     network.eval()
-    alone = torch.cat([network(part, g) for part, g in zip(x.split(whole.sizes.tolist()), GRAPHS, strict=True)])
-    torch.testing.assert_close(network(x, whole), alone)
+    xs, es = x.split(whole.sizes.tolist()), e.split([graph.num_listed for graph in GRAPHS])
+    alone = torch.cat([call(*each) for each in zip(xs, GRAPHS, es, strict=True)])
+    torch.testing.assert_close(call(x, whole, e), alone)
     part, nodes = whole.select([4, 2, 0])
-    torch.testing.assert_close(network(x[nodes], part), alone[[4, 2, 0]])
+    torch.testing.assert_close(call(x[nodes], part, e[part.edge_ids]), alone[[4, 2, 0]])
 
 
 def test_it_follows_the_dense_formula():

@@ -20,7 +20,8 @@ class GINConv(Layer):
     Takes `(..., nodes, in_features)` or a sparse matrix. The MLP has one hidden layer of `hidden` (by default
     `out_features`) with ReLU, and before that a batch norm if `batch_norm`. ε is 0 unless `learn_epsilon`.
 
-    >>> GINConv(4, 2, hidden=16)(torch.ones(3, 4), Graph.from_edges([0, 1], [1, 2])).shape
+    >>> import lapwave as lw
+    >>> GINConv(4, 2, hidden=16)(torch.ones(3, 4), lw.Graph.from_edges([0, 1], [1, 2])).shape
     torch.Size([3, 2])
     """
 

@@ -87,7 +87,7 @@ def test_test_labels_change_nothing_even_when_nodes_are_sampled(monkeypatch):
 
 
 def test_the_linear_model_is_logistic_regression(monkeypatch):
-    monkeypatch.setattr(tabular, "_PENALTIES", np.array([2.0]))
+    monkeypatch.setattr(tabular.linear, "__defaults__", (np.array([2.0]),))  # One penalty to choose from.
     truth = np.digitize(X[:, 0] + X[:, 1] + ARCS, [0, 2])
     expected = LogisticRegression(C=0.5, tol=1e-8).fit(X[SPLIT.train], truth[SPLIT.train]).predict_proba(X)
     np.testing.assert_allclose(baseline_predictions(X, truth, Classes.fit(truth))["linear model"], expected, atol=5e-3)
