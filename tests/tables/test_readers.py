@@ -145,7 +145,7 @@ def test_an_encoding_is_asked_for_and_then_used(read):
         ('a,b\n1,"x\n2,y\n', "t.csv", "line 2 opens a quote"),
         ('{"a": 1}\n\n{"a": }\n', "t.jsonl", "line 3 is not valid JSON"),
         ("[1, 2]\n", "t.jsonl", "line 1 is not a JSON object"),
-        (gzip.compress(CLEAN.encode())[:-9], "t.csv.gz", "damaged or not gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "t.csv.gz", "damaged or not gzip"),
         ("a,b\n1,2\n", "t.parquet", "damaged or not Parquet"),
         ("a,b\n1,2\n", "t.xlsx", "damaged or not an xlsx"),
         ("a,b\n1,2\n", "t.xls", "Save it as CSV"),
