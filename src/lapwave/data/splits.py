@@ -88,6 +88,31 @@ def split_cases(
     return Split(train, validation, test)
 
 
+def has_validation(given: Any, labelled: np.ndarray) -> bool:
+    """Whether a split that `split_cases` has accepted names its own validation nodes."""
+    return given is not None and bool((_as_masks(given, len(labelled), "")[1] & labelled).any())
+
+
+def further_folds(split: Split, labels: np.ndarray, groups: np.ndarray, seed: int) -> list[Split]:
+    """Three splits, in each of which a third of the training nodes takes the place of the validation nodes.
+
+    Each class is dealt out evenly, and a group stays whole. There are none if the groups are too few.
+
+    >>> folds = further_folds(Split(np.arange(6), np.array([6, 7]), np.array([8])), np.arange(9) % 2, np.arange(9), 0)
+    >>> [(len(fold.train), sorted((fold.validation % 2).tolist())) for fold in folds]
+    [(6, [0, 1]), (6, [0, 1]), (6, [0, 1])]
+    """
+    count = round(1 / _VALIDATION_SHARE) - 1
+    _, firsts, group = np.unique(groups[split.train], return_index=True, return_inverse=True)
+    if len(firsts) < count:
+        return []
+    shuffled = np.random.default_rng([seed, *b"folds"]).permutation(len(firsts))
+    classes = np.unique(labels[split.train[firsts]], return_inverse=True)[1]
+    fold = (np.lexsort([shuffled, classes]).argsort() % count)[group]
+    rests = [np.union1d(split.train[fold != each], split.validation) for each in range(count)]
+    return [Split(rest, split.train[fold == each], split.test) for each, rest in enumerate(rests)]
+
+
 def checked_groups(given: Any, num_nodes: int) -> np.ndarray | None:
     """A number for each of the names that a user passed to an estimator. None and NaN are groups of one."""
     if given is None:

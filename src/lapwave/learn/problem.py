@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import torch
@@ -40,6 +41,10 @@ class CaseInputs(ABC):
         with torch.no_grad():
             return ensemble.predict(self).numpy(force=True)
 
+    def knowing(self, cases: np.ndarray, truth: np.ndarray) -> Self:
+        """The inputs of a model that learns from these cases. They differ only if labels are among them."""
+        return self
+
     def without_edges(self) -> "CaseInputs | None":
         """The same cases with all edges taken away, if that can be had."""
         return None
@@ -56,14 +61,15 @@ Inputs = TypeVar("Inputs", bound=CaseInputs, covariant=True)
 class Problem(Generic[Inputs]):
     """`truth` is blank outside the training and validation cases.
 
-    If it `refits`, a candidate that has been tuned learns again, from the validation cases too. Its outputs for those
-    cases remain the ones from before.
+    It `refits` if the validation cases are later than the training cases, and will be learnt from before the test.
+    A problem with `folds` only judges: its validation cases are those of all the folds, in their order.
     """
 
     inputs: Inputs
     truth: np.ndarray
     split: Split
     refits: bool = False
+    folds: "Sequence[Problem[Inputs]]" = ()
 
     @staticmethod
     def of(inputs: Any, truth: np.ndarray, split: Split) -> "Problem[Any]":
@@ -72,6 +78,18 @@ class Problem(Generic[Inputs]):
         kept = np.zeros_like(truth)
         kept[seen] = truth[seen]
         return Problem(inputs, kept, split)
+
+    def with_folds(self, splits: Sequence[Split]) -> "Problem[Inputs]":
+        """To be cross-validated on these further divisions of the training and validation cases."""
+        others = [Problem(self.inputs.knowing(each.train, self.truth[each.train]), self.truth, each) for each in splits]
+        folds = [self, *others]
+        judged = np.concatenate([fold.split.validation for fold in folds])
+        return Problem(self.inputs, self.truth, self.split._replace(validation=judged), self.refits, folds)
+
+    @property
+    def first_fold(self) -> "Problem[Inputs]":
+        """The one whose predictors the members have. Their first outputs are for its validation cases."""
+        return self.folds[0] if self.folds else self
 
     @property
     def target(self) -> Target:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from lapwave.data.splits import Split
 from lapwave.data.targets import Target
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.candidate import Candidate, Member
@@ -20,73 +22,136 @@ from lapwave.learn.options import SearchOptions
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.blending import best_blend, combine
 from lapwave.learn.selection.ensemble import Blend, Ensemble
-from lapwave.learn.selection.search import edges_matter_little, search
+from lapwave.learn.selection.folds import fit_folds
+from lapwave.learn.selection.refitting import HeldOut, OutOfTimeError, Refitter
+from lapwave.learn.selection.search import edges_matter_little, outputs_without_edges, search
 from lapwave.learn.task import Task
 from lapwave.learn.training import History
 from lapwave.notes import warn
 
+# Of a time limit: what the search leaves for learning from the held-out labels.
+_REFITTING_SHARE = 0.25
+
 
 class Solution(NamedTuple):
-    """The model, its `predictions` for all cases, the `target` with its tuned decisions, and each member's curves."""
+    """The model, its `predictions` for all cases, the `target` with its tuned decisions, and each member's curves.
+
+    The model was last fitted to these `inputs`. If that was after it was scored, the predictions for the `held_out`
+    cases are those from before.
+    """
 
     ensemble: Ensemble
     predictions: np.ndarray
     target: Target
     histories: dict[str, History]
+    inputs: Any
+    held_out: HeldOut | None
+
+
+class _Model(NamedTuple):
+    """An ensemble that has learnt from so many `parts` of the split, by a `refitter` if from more than the first."""
+
+    ensemble: Ensemble
+    inputs: Any
+    parts: int = 1
+    refitter: Refitter | None = None
 
 
 def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution:
     """Fit a model, and enter in the `summary` how it came about and how good it is."""
     deadline = _deadline_after(options.time_limit)
-    problem = replace(Problem.of(task.inputs, task.truth, task.split), refits=task.refits)
+    first = replace(Problem.of(task.inputs, task.truth, task.split), refits=task.refits)
+    problem = first.with_folds(folds) if (folds := task.folds()) else first
     plan = task.plan(problem)
-    members = search(plan, problem, options.time_limit, deadline)
+    reserved = _REFITTING_SHARE * (options.time_limit or 0) if task.learnt_parts > 1 and deadline < math.inf else 0
+    time_limit = options.time_limit and options.time_limit - reserved
+    members = search(plan, problem, time_limit, deadline - reserved)
 
     # Networks that time has cut short may have learnt little. Where edges matter little, the model must lack nothing
     # that the baseline without them has.
-    is_cut_short = plan.is_shortened_by(options.time_limit) or any(member.history.is_cut_short for member in members)
+    is_cut_short = plan.is_shortened_by(time_limit) or any(member.history.is_cut_short for member in members)
     is_hurried = task.takes_stand_ins and is_cut_short
     needs_no_edges = plan.is_search and edges_matter_little(members, problem)
     simple: list[Member] = []
     if options.baselines or is_hurried or needs_no_edges:
         with _skipped_on_ctrl_c():  # They are quick, and come on top of any time limit.
-            simple = [candidate.fit(problem, math.inf) for candidate in task.baselines(problem, is_hurried)]
+            simple = [fit_folds(each, problem, math.inf) for each in task.baselines(first, is_hurried)]
     stand_ins = [each for each in simple if is_hurried or (needs_no_edges and not each.candidate.sees_edges)]
     competing = members + [each for each in stand_ins if each.predictor is not None]
     if task.is_fair_sample:
         ensemble = combine(competing, problem)
     else:
         ensemble = Ensemble([members[0].predictor], Blend([1.0], [1.0]))
-    final = problem.inputs.predict(ensemble)
-    predictions = _before_refitting(final, competing, ensemble, problem) if task.refits else final
+
+    chosen = _Model(ensemble, task.inputs)
+    by_predictor = {id(member.predictor): member for member in competing}
+    used = [by_predictor[id(predictor)] for predictor in ensemble.networks]
+    scored = _refitted(chosen, used, task, task.scored_parts, deadline)
+    final = _refitted(scored, used, task, task.learnt_parts, deadline)
+    predictions, held_out = _predictions(task.split, chosen, scored, final)
     target = problem.target.tuned(predictions[task.split.validation], task.truth[task.split.validation])
 
     baselines: dict[str, np.ndarray] = {}
     if options.baselines and simple:
         with _skipped_on_ctrl_c():
-            baselines = _compared(task, problem, members, simple, ensemble, deadline)
-    describe_members(summary, competing, ensemble, problem, predictions)
+            baselines = _compared(task, problem, members, simple, used, scored, deadline)
+    describe_members(summary, competing, ensemble, first, predictions)
+    summary["scored_on"] = list(Split._fields[: scored.parts])
+    summary["fitted_on"] = list(Split._fields[: final.parts])
+    summary["folds"] = len(problem.folds) or None
     obstacle = task.obstacle(target, predictions)
-    held_out = problem.held_out
+    judged = first.held_out
     tested = len(task.split.test)
-    assess(
-        summary, predictions[held_out], baselines, task.truth[held_out], tested, target, not obstacle, task.resampling()
-    )
+    assess(summary, predictions[judged], baselines, task.truth[judged], tested, target, not obstacle, task.resampling())
     if baselines:
         summary["verdict"] = obstacle or task.verdict(summary)
     task.conclude(summary, target, predictions)
     if options.baselines and not is_cut_short and not summary["interrupted"]:
         with _skipped_on_ctrl_c():
-            task.probe(summary, _weightiest(competing, ensemble), target, deadline)
+            task.probe(summary, _weightiest(used, ensemble), target, deadline)
     histories = {name: member.history for name, member in zip(distinct_names(competing), competing, strict=True)}
-    return Solution(ensemble, final, target, histories)
+    return Solution(final.ensemble, predictions, target, histories, final.inputs, held_out)
 
 
-def _weightiest(members: Sequence[Member], ensemble: Ensemble) -> list[Candidate]:
+def _refitted(model: _Model, members: Sequence[Member], task: Task[Any], parts: int, deadline: float) -> _Model:
+    """The model of these members, fitted to so many parts of the split. If time runs out, it stays as it is."""
+    split = task.split
+    cases = np.sort(np.concatenate(split[:parts]))
+    is_due = len(cases) > sum(map(len, split[: model.parts])) and any(member.refit for member in members)
+    if not is_due or any(member.history.is_interrupted for member in members):
+        return model
+    inputs = task.inputs.knowing(cases, task.truth[cases])
+    problem = Problem.of(inputs, task.truth, Split(cases, cases[:0], np.setdiff1d(split.test, cases)))
+    refitter = Refitter(problem, model.refitter)
+    try:
+        networks = [refitter(member, deadline).predictor for member in members]
+    except OutOfTimeError:
+        return model
+    except KeyboardInterrupt:
+        if current_group():
+            raise
+        members[0].history.is_interrupted = True
+        return model
+    return _Model(replace(model.ensemble, networks=networks), inputs, parts, refitter)
+
+
+def _predictions(split: Split, chosen: _Model, scored: _Model, final: _Model) -> tuple[np.ndarray, HeldOut | None]:
+    """The final model's predictions, except that no validation or test case gets one that has seen its label."""
+    predictions = final.inputs.predict(final.ensemble)
+    if final is chosen:
+        return predictions, None
+    earlier = chosen.inputs.predict(chosen.ensemble)
+    if scored is not chosen:
+        tested = predictions if scored is final else scored.inputs.predict(scored.ensemble)
+        earlier[split.test] = tested[split.test]
+    held_out = HeldOut.of(np.concatenate(split[1:]), earlier, predictions)
+    return held_out.put_into(predictions), held_out
+
+
+def _weightiest(used: Sequence[Member], ensemble: Ensemble) -> list[Candidate]:
     """The candidates of the blend that serves any cases, the heaviest first."""
-    weights = {id(network): weight for network, weight in zip(ensemble.networks, ensemble.blend.weights, strict=True)}
-    used = [member for member in members if weights.get(id(member.predictor))]
-    return [member.candidate for member in sorted(used, key=lambda member: -weights[id(member.predictor)])]
+    ranked = sorted(zip(ensemble.blend.weights, used, strict=True), key=lambda pair: -pair[0])
+    return [member.candidate for weight, member in ranked if weight]
 
 
 def _deadline_after(time_limit: float | None) -> float:
@@ -97,25 +162,12 @@ def _deadline_after(time_limit: float | None) -> float:
     return working_time() + time_limit
 
 
-@torch.no_grad()
-def _before_refitting(
-    predictions: np.ndarray, members: Sequence[Member], ensemble: Ensemble, problem: Problem[Any]
-) -> np.ndarray:
-    """The predictions, with those for the validation cases from before they were learnt from."""
-    validation = problem.split.validation
-    outputs = {id(member.predictor): member.outputs[: len(validation)] for member in members}
-    blended = ensemble.blend.apply(lambda place: outputs[id(ensemble.networks[place])], problem.inputs)
-    fair = predictions.copy()
-    fair[validation] = blended.numpy(force=True)
-    return fair
-
-
 @contextmanager
 def _skipped_on_ctrl_c() -> Iterator[None]:
     """The networks are ready, and worth more than their comparison."""
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, OutOfTimeError):
         if current_group():
             raise
         warn("Ctrl-C stopped the baselines, so the model is not compared with them.")
@@ -126,26 +178,48 @@ def _compared(
     problem: Problem[Any],
     members: Sequence[Member],
     simple: Sequence[Member],
-    ensemble: Ensemble,
+    used: Sequence[Member],
+    scored: _Model,
     deadline: float,
 ) -> dict[str, np.ndarray]:
-    """The held-out predictions of each baseline. One is a blend, chosen as the model's is, of all that sees no edge:
-    the simple models, the networks' likes, and the model itself with the edges taken away.
+    """The predictions of each baseline for the task's held-out cases. It learns from the labels that the model did.
+
+    One is a blend, chosen as the model's is, of all that sees no edge: the simple models, the networks' likes, and the
+    model itself with the edges taken away.
     """
     target = problem.target
+    split = task.split
+    # Cross-validation has judged the training cases too.
+    rows = np.delete(np.arange(len(problem.held_out)), np.s_[len(split.validation) : len(problem.split.validation)])
+
+    def tested(member: Member) -> Tensor:
+        return (scored.refitter.with_new_test(member) if scored.refitter else member).outputs
+
     with_edges = [member for member in simple if member.candidate.sees_edges]
-    baselines = {member.candidate.name: target.activate(member.outputs).numpy(force=True) for member in with_edges}
-    if task.edge_free_baseline is None:
-        return baselines
-    edge_free = [member for member in members if not member.candidate.sees_edges]
-    if not edge_free and (like := members[0].candidate.without_edges()):
-        edge_free.append(like.fit(problem, deadline))
-        if edge_free[0].history.is_interrupted:  # Half trained, it would flatter the graph.
-            raise KeyboardInterrupt
-    outputs = [member.outputs for member in (*simple, *edge_free) if not member.candidate.sees_edges]
-    with torch.no_grad():
-        if edge_free and (bare := problem.inputs.without_edges()) is not None:
-            predictions = Ensemble(ensemble.networks, ensemble.blend).predict(bare)
-            outputs.append(target.outputs(predictions[problem.held_out]))
-        blended = best_blend(outputs, problem).apply(outputs.__getitem__, problem.inputs)
-    return {task.edge_free_baseline: blended.numpy(force=True), **baselines}
+    baselines = {member.candidate.name: target.activate(tested(member)) for member in with_edges}
+    if task.edge_free_baseline is not None:
+        edge_free = [member for member in members if not member.candidate.sees_edges]
+        if not edge_free and (like := members[0].candidate.without_edges()):
+            edge_free.append(fit_folds(like, problem, deadline))
+            if edge_free[0].history.is_interrupted:  # Half trained, it would flatter the graph.
+                raise KeyboardInterrupt
+        rivals = [member for member in (*simple, *edge_free) if not member.candidate.sees_edges]
+        if edge_free and problem.inputs.without_edges() is not None:
+            rivals.append(_without_edges(used, problem, scored))
+        blend = best_blend([rival.outputs for rival in rivals], problem)
+        blended = blend.apply(lambda place: tested(rivals[place]), problem.inputs)
+        baselines = {task.edge_free_baseline: blended, **baselines}
+    return {name: predictions.numpy(force=True)[rows] for name, predictions in baselines.items()}
+
+
+@torch.no_grad()
+def _without_edges(used: Sequence[Member], problem: Problem[Any], scored: _Model) -> Member:
+    """The model with the edges taken away, as if it were one member."""
+    blend = scored.ensemble.blend
+    bare = scored.inputs.without_edges()
+
+    def outputs(place: int) -> Tensor:
+        tested = bare.outputs(scored.ensemble.networks[place], problem.split.test)
+        return torch.cat([outputs_without_edges(used[place], problem), tested])
+
+    return Member(used[0].candidate, None, problem.target.outputs(blend.apply(outputs, bare)))

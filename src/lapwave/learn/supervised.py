@@ -18,8 +18,10 @@ from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.options import NetworkOptions, SearchOptions, TrainingOptions
-from lapwave.learn.procedure import solve
+from lapwave.learn.problem import CaseInputs
+from lapwave.learn.procedure import Solution, solve
 from lapwave.learn.selection.ensemble import Ensemble
+from lapwave.learn.selection.refitting import HeldOut
 from lapwave.learn.task import LabelledTask
 from lapwave.notes import note
 
@@ -33,6 +35,7 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
 
     Attributes:
         target_, ensemble_: the target with its rule of decision, and the blend of networks.
+        held_out_: the predictions that were scored, if the model has since learnt from those cases.
         split_, truth_, predictions_: the cases of each part, and the encoded labels and the `estimate` of all cases.
             They are not saved.
     """
@@ -41,6 +44,7 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
 
     target_: Target
     ensemble_: Ensemble
+    held_out_: HeldOut | None
     split_: Split
     truth_: np.ndarray
     predictions_: np.ndarray
@@ -59,10 +63,23 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), target_tags=TargetTags(required=True))
 
-    def _solve(self, task: LabelledTask[Any], summary: Summary) -> None:
-        self.ensemble_, self.predictions_, self.target_, self.histories_ = solve(task, self, summary)
+    def _solve(self, task: LabelledTask[Any], summary: Summary) -> Solution:
+        solution = solve(task, self, summary)
+        self.ensemble_ = solution.ensemble
+        self.predictions_ = solution.predictions
+        self.target_ = solution.target
+        self.histories_ = solution.histories
+        self.held_out_ = solution.held_out
         self.split_ = task.split
         self.truth_ = task.truth
+        return solution
+
+    def _predictions(self, inputs: CaseInputs) -> tuple[np.ndarray, np.ndarray]:
+        """The model's predictions, and the cases for which those are the ones that were scored in training."""
+        predictions = inputs.predict(self.ensemble_)
+        if self.held_out_ is None or not self.held_out_.is_among(predictions):
+            return predictions, np.zeros(0, np.int64)
+        return self.held_out_.put_into(predictions), self.held_out_.cases
 
     def _estimate(self, data: Dataset, device: torch.device) -> np.ndarray:
         raise NotImplementedError
@@ -85,11 +102,13 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
         return np.nan if score is None else score
 
     def _state(self) -> dict[str, Any]:
-        return {"target": self.target_.state(), "ensemble": self.ensemble_.state()}
+        held_out = self.held_out_ and self.held_out_.state()
+        return {"target": self.target_.state(), "ensemble": self.ensemble_.state(), "held_out": held_out}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self.target_ = target_from_state(state["target"])
         self.ensemble_ = Ensemble.from_state(state["ensemble"], self._recipes())
+        self.held_out_ = state.get("held_out") and HeldOut.from_state(state["held_out"])
 
 
 class Classifier(SupervisedEstimator):

@@ -10,7 +10,7 @@ from lapwave.data.copies import describe_copies, without_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.labels import Labels
 from lapwave.data.metrics import Resampling
-from lapwave.data.splits import Split, split_cases
+from lapwave.data.splits import Split, further_folds, has_validation, split_cases
 from lapwave.data.targets import Target
 from lapwave.data.times import in_order
 from lapwave.errors import InputError
@@ -31,7 +31,7 @@ class Task(ABC, Generic[Inputs]):
     edge_free_baseline: ClassVar[str | None] = None
     # Whether the validation cases are a fair sample of those to come, so that a blend can be calibrated on them.
     is_fair_sample: ClassVar[bool] = True
-    # Whether the validation cases are learnt from in the end: see `Problem`.
+    # Whether the model that is scored learns from the validation cases, whoever chose them: see `Problem`.
     refits: ClassVar[bool] = False
 
     # Whether a baseline may be part of the model.
@@ -40,6 +40,20 @@ class Task(ABC, Generic[Inputs]):
     inputs: Inputs
     truth: np.ndarray
     split: Split
+
+    @property
+    def scored_parts(self) -> int:
+        """From how many parts of the split the model learns that is scored on the test."""
+        return 2 if self.refits else 1
+
+    @property
+    def learnt_parts(self) -> int:
+        """From how many the model learns that is kept."""
+        return self.scored_parts
+
+    def folds(self) -> list[Split]:
+        """Further divisions of the training and validation cases, if those of `split` are too few to choose by."""
+        return []
 
     @abstractmethod
     def plan(self, problem: Problem[Inputs]) -> Plan: ...
@@ -80,6 +94,28 @@ class LabelledTask(Task[Inputs]):
         given = {"given": cases.split, "group": cases.groups, "time": cases.times}
         self.split_by = next((name for name, each in given.items() if each is not None), "random")
         self._divide(cases.groups)
+
+    @property
+    def scored_parts(self) -> int:
+        """A split of the user's own is scored as it was given."""
+        return 2 if self.refits or not self._is_validation_given else 1
+
+    @property
+    def learnt_parts(self) -> int:
+        """A test of the user's own is never learnt from, so the user can score any prediction on it."""
+        return 2 if self.split_by == "given" else 3
+
+    def _folds_if_few(self, most: int) -> list[Split]:
+        """Folds for up to so many training and validation cases, unless those are ordered or the user chose them."""
+        cases = self.data.cases
+        if sum(map(len, self.split[:2])) > most or cases.times is not None or self._is_validation_given:
+            return []
+        groups = self.originals if cases.groups is None else cases.groups
+        return further_folds(self.split, self.labels.strata, groups, self.options.seed)
+
+    @property
+    def _is_validation_given(self) -> bool:
+        return has_validation(self.data.cases.split, self.labels.known)
 
     def keep_together(self, originals: np.ndarray) -> bool:
         """Draw the split again if some cases are copies, which show only once the inputs are encoded."""

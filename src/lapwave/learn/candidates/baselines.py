@@ -1,7 +1,7 @@
 """The usual models for a table as candidates: a constant, a linear model and boosted trees."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -45,14 +45,14 @@ class Constant(Candidate):
         bias = problem.target.outputs(torch.from_numpy(problem.prior)).float()
         affine = Affine(weight=torch.zeros(self.width, len(bias)), bias=bias)
         network = NamedNetwork.of_stages([*self.stages, affine], self.inputs)
-        return Member(self, network, bias.to(problem.inputs.device).expand(len(problem.held_out), -1))
+        return Member(self, network, bias.to(problem.inputs.device).expand(len(problem.held_out), -1), refit=self.fit)
 
 
 @dataclass(frozen=True)
 class TableModel(Candidate):
     """A `method` of `tabular` on some `columns`. It is quick, and takes no deadline."""
 
-    method: Callable[[Features, tabular.Rows], tabular.Fit]
+    method: tabular.Method
     columns: Callable[[], Columns]
     seed: int
     name: str = ""
@@ -67,10 +67,11 @@ class TableModel(Candidate):
         train, validation, test = np.split(np.arange(len(cases)), [first_held_out, len(cases) - len(split.test)])
         parts = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test)
         columns = self.columns()
-        rows = tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, self.seed, problem.refits)
+        rows = tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, self.seed)
         fit = self.method(columns.rows[cases], rows)
         network = NamedNetwork.of_stages([*columns.stages, fit.stage], columns.inputs)
-        return Member(self, network, fit.outputs[first_held_out:].to(problem.inputs.device))
+        outputs = fit.outputs[first_held_out:].to(problem.inputs.device)
+        return Member(self, network, outputs, refit=replace(self, method=fit.tuned or self.method).fit)
 
 
 def narrowing(columns: Columns, seed: int, fitted: np.ndarray | None = None) -> Callable[[], Columns]:

@@ -1,6 +1,7 @@
 """A candidate is anything that is fitted and then predicts. Fitted, it is a member of the leaderboard."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ from lapwave.learn.training import History
 
 class Candidate(ABC):
     # Whether a second fit would differ, and so be worth blending.
-    is_repeatable: ClassVar[bool] = True
+    is_random: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -48,9 +49,14 @@ class Member:
     """A fitted `candidate`, with its `outputs` for the held-out cases.
 
     `CaseInputs.outputs` runs the `predictor` on other cases. A baseline that has none cannot stand in for the model.
+
+    `refit(problem, deadline)` learns from a problem that has more training cases and none to validate on, with the
+    settings that validation chose. After cross-validation, `folds` has the member of each fold.
     """
 
     candidate: Candidate
     predictor: Any
     outputs: Tensor
     history: History = field(default_factory=History)
+    refit: "Callable[[Problem[Any], float], Member] | None" = None
+    folds: "Sequence[Member]" = ()

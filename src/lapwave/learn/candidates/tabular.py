@@ -1,13 +1,14 @@
 """A linear model and boosted trees for a table of cases, which know no graph."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
@@ -30,27 +31,27 @@ _DECOMPOSED_ROWS = 50_000
 
 
 class Rows(NamedTuple):
-    """The `truth` of a table's rows. A model learns from those of `split.train`, and is tuned on the validation's.
-
-    If it `refits`, it then learns from both.
-    """
+    """The `truth` of a table's rows. A model learns from those of `split.train`, and is tuned on the validation's."""
 
     truth: np.ndarray
     split: Split
     target: Target
     prior: np.ndarray
     seed: int
-    refits: bool = False
 
 
 class Fit(NamedTuple):
     """A model's `outputs` for every row, as a network would give them, and the `stage` that gives them for others.
 
-    After a refit, only those for the test are the stage's, and those for the training rows mean nothing.
+    `tuned` is the same method with the settings that it chose, which then needs no validation rows.
     """
 
     outputs: Tensor
     stage: Stage
+    tuned: "Method | None" = None
+
+
+Method = Callable[[Features, Rows], Fit]
 
 
 def merit(target: Target, outputs: Tensor, truth: np.ndarray) -> tuple[float, float]:
@@ -62,22 +63,19 @@ def merit(target: Target, outputs: Tensor, truth: np.ndarray) -> tuple[float, fl
 
 def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES) -> Fit:
     """Logistic or ridge regression, with the L2 penalty that does best."""
-    train, validation, test = rows.split
-    path = []
-    losses: list[float] = []
-    for fit in _linear_path(x, rows, train, penalties):
-        path.append(fit)
-        losses.append(rows.target.loss(fit.outputs[validation], torch.from_numpy(rows.truth[validation])).item())
-        if len(losses) - np.argmin(losses) > 2:
+    train, validation, _ = rows.split
+    truth = rows.truth[validation]
+    path = _linear_path(x, rows, train, penalties)
+    if not len(validation):
+        return deque(path, 1)[0]
+    merits = []
+    for steps, fit in enumerate(path, 1):
+        merits.append(merit(rows.target, fit.outputs[validation], truth))
+        if merits.index(max(merits)) == steps - 1:
+            best = fit._replace(tuned=partial(linear, penalties=penalties[:steps]))
+        if steps - np.argmax([gain for _, gain in merits]) > 2:
             break
-    merits = [merit(rows.target, fit.outputs[validation], rows.truth[validation]) for fit in path]
-    best = merits.index(max(merits))
-    if not rows.refits:
-        return path[best]
-    *_, last = _linear_path(x, rows, np.concatenate([train, validation]), penalties[: best + 1])
-    outputs = path[best].outputs
-    outputs[test] = last.outputs[test]
-    return Fit(outputs, last.stage)
+    return best
 
 
 def _linear_path(x: Features, rows: Rows, train: np.ndarray, penalties: np.ndarray) -> Iterator[Fit]:
@@ -128,12 +126,13 @@ def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[
     return x @ projection, [Affine(weight=projection, bias=torch.zeros(projection.shape[1]))]
 
 
-def trees(x: Features, rows: Rows, **settings: Any) -> Fit:
+def trees(x: Features, rows: Rows, lengths: Mapping[int, int] | None = None, **settings: Any) -> Fit:
     """scikit-learn's histogram boosting, stopped early, with any changes to its `settings`.
 
-    Each class or label needs trees of its own, so where there are many, each gets fewer and larger steps.
+    Each class or label needs trees of its own, so where there are many, each gets fewer and larger steps. Once tuned,
+    `lengths` has the rounds for each column of the truth.
     """
-    truth, split, target, prior, seed, refits = rows
+    truth, split, target, prior, seed = rows
     rounds = int(np.clip(_TREES // target.width, 15, 300))
     options = {
         "max_iter": rounds,
@@ -146,34 +145,26 @@ def trees(x: Features, rows: Rows, **settings: Any) -> Fit:
         "random_state": seed,
         **settings,
     }
-    bias = target.outputs(torch.from_numpy(prior)).numpy()
-    judged = np.setdiff1d(np.arange(len(truth)), np.concatenate([split.train, split.test]))
-    tuned = Forest(bias, x[judged] if refits else x)
-    last = Forest(bias, x[np.append(split.test, 0)])  # scikit-learn wants a row, and there may be no test.
+    forest = Forest(target.outputs(torch.from_numpy(prior)).numpy(), x)
+    chosen = {}
 
-    def add(model: Any, y: np.ndarray, train: np.ndarray, validation: np.ndarray, outputs: Iterable[int]) -> None:
-        tuned.add(_boosted(model, x, y, train, validation), outputs)
-        if refits:
-            best = int(np.argmax(model.validation_score_)) if len(validation) else model.n_iter_
-            again = clone(model).set_params(max_iter=max(round(_MORE_ROUNDS * best), 1))
-            last.add(_boosted(again, x, y, np.concatenate([train, validation]), validation[:0]), outputs)
+    def add(place: int, model: Any, y: np.ndarray, parts: Split, outputs: Iterable[int]) -> None:
+        model.set_params(max_iter=(lengths or {}).get(place, model.max_iter))
+        forest.add(_boosted(model, x, y, parts.train, parts.validation), outputs)
+        best = int(np.argmax(model.validation_score_)) if len(parts.validation) else model.n_iter_
+        chosen[place] = max(round(_MORE_ROUNDS * best), 1)
 
     if isinstance(target, Quantity):
         scaled = target.outputs(torch.from_numpy(truth)).numpy()
-        add(HistGradientBoostingRegressor(**options), scaled, split.train, split.validation, [0])
+        add(0, HistGradientBoostingRegressor(**options), scaled, split, [0])
     else:
         for place, column in enumerate(truth.reshape(len(truth), -1).T):
             train = split.train[~np.isnan(column[split.train])]
             if len(seen := np.unique(column[train])) > 1:
-                validation = split.validation[np.isin(column[split.validation], seen)]
+                parts = Split(train, split.validation[np.isin(column[split.validation], seen)], split.test)
                 outputs = seen if isinstance(target, Classes) else [place]
-                add(HistGradientBoostingClassifier(**options), column, train, validation, outputs)
-    if not refits:
-        return Fit(torch.from_numpy(tuned.outputs), tuned.stage())
-    held_out = np.tile(tuned.bias, (len(truth), 1))
-    held_out[judged] = tuned.outputs
-    held_out[split.test] = last.outputs[:-1]
-    return Fit(torch.from_numpy(held_out), last.stage())
+                add(place, HistGradientBoostingClassifier(**options), column, parts, outputs)
+    return Fit(torch.from_numpy(forest.outputs), forest.stage(), partial(trees, lengths=lengths or chosen, **options))
 
 
 def _boosted(model: Any, x: Features, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:

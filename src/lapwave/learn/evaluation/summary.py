@@ -82,6 +82,9 @@ class Summary(Scores):
     edges: dict[str, int] | None
     rows: dict[str, int] | None
     split_by: str  # "random", "given", "time", "group" or "component"
+    scored_on: list[str]  # the parts that the model learnt from before it was scored on the test
+    fitted_on: list[str]  # and those that it has learnt from in the end
+    folds: int | None  # of cross-validation
     new_components: NewComponents | None
     classes: list[Any]
     untrained_classes: list[Any]

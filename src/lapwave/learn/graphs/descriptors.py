@@ -1,6 +1,6 @@
 """Boosted trees on the descriptors of whole graphs, such as molecules: a candidate, and the networks' rival."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ class DescriptorTrees(Candidate):
     seed: int
     _fitted: list[Member] = field(default_factory=list, compare=False)
     name = "fingerprints and descriptors"
-    is_repeatable = False
+    is_random = False
 
     def fit(self, problem: Problem[Collection], deadline: float) -> Member:
         descriptors = problem.inputs.descriptors
@@ -29,5 +29,5 @@ class DescriptorTrees(Candidate):
         if not self._fitted:
             columns = Columns(descriptors.rows, inputs={DESCRIPTORS: descriptors.rows.shape[1]})
             member = TableModel(partial(tabular.trees, **_SETTINGS), lambda: columns, self.seed).fit(problem, deadline)
-            self._fitted.append(Member(self, member.predictor, member.outputs))
+            self._fitted.append(replace(member, candidate=self))
         return self._fitted[0]

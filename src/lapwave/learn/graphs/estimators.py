@@ -103,7 +103,7 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
         collection = Collection(
             graphs, node_blocks(graphs, data.features), self.inputs_, self.target_, device, *further
         )
-        predictions = collection.predict(self.ensemble_)
+        predictions, _ = self._predictions(collection)
         if labels := self._labels_if_any(data.cases.labels, len(predictions)):
             note(*describe_score(self.target_, predictions, labels, None))
         return predictions

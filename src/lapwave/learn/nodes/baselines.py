@@ -62,8 +62,11 @@ def node_baselines(views: Views, has_features: bool, seed: int, early: np.ndarra
 class LabelPropagation(Candidate):
     """The training labels, spread along the edges at the strength and with the prior's weight that do best."""
 
+    strengths: tuple[float, ...] = _STRENGTHS
+    trusts: tuple[float, ...] = _TRUST_IN_PRIOR
     name = "label propagation"
     remembers = True
+    is_random = False
 
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
         graph = problem.inputs.graph
@@ -78,20 +81,23 @@ class LabelPropagation(Candidate):
             [Log()] if isinstance(target, Classes) else [Logit()] if isinstance(target, LabelSets) else []
         )
 
-        fits = []
+        fits = {}
         kind = ForwardPropagation if problem.inputs.is_forward else Propagation
-        all_totals = spread(labels.to(graph.device), prior.to(graph.device), kind.operator(graph), _STRENGTHS)
-        for strength, totals in zip(_STRENGTHS, all_totals[:, problem.held_out].cpu(), strict=True):
-            # The test's edges may be later than those of validation.
-            usual = totals[: len(problem.split.validation) if problem.inputs.is_forward else None, -1].mean()
-            for trust in _TRUST_IN_PRIOR:
-                stage = kind(prior=prior, strength=strength, prior_weight=trust * usual)
-                estimates = stage.estimate(totals)
-                fits.append(tabular.Fit(link[0](estimates, graph) if link else estimates, stage))
+        # The test's edges may be later than those of the other nodes.
+        usual = problem.split.validation if len(problem.split.validation) else problem.split.train
+        all_totals = spread(labels.to(graph.device), prior.to(graph.device), kind.operator(graph), self.strengths)
+        for strength, totals in zip(self.strengths, all_totals.cpu(), strict=True):
+            for trust in self.trusts:
+                stage = kind(prior=prior, strength=strength, prior_weight=trust * totals[usual, -1].mean())
+                estimates = stage.estimate(totals[problem.held_out])
+                fits[strength, trust] = tabular.Fit(link[0](estimates, graph) if link else estimates, stage)
         truth = problem.truth[problem.split.validation]
-        best = max(fits, key=lambda fit: tabular.merit(target, fit.outputs[: len(truth)], truth))
+        if len(truth):
+            strength, trust = max(fits, key=lambda key: tabular.merit(target, fits[key].outputs[: len(truth)], truth))
+        best = fits[strength, trust]
         network = NamedNetwork.of_stages([best.stage, *link], {"labels_or_gaps": target.width})
-        return Member(self, network if problem.inputs.memory else None, best.outputs.to(graph.device))
+        tuned = LabelPropagation((strength,), (trust,))
+        return Member(self, network if problem.inputs.memory else None, best.outputs.to(graph.device), refit=tuned.fit)
 
 
 def _leading_coordinates(position: Columns) -> Columns:

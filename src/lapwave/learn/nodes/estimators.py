@@ -116,9 +116,9 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
         named = self._named_recipe()
         task = NodeTask(data, self._labels(data.cases.labels, data.graph.num_nodes), self, device, named)
-        self._solve(task, summary)
+        views = self._solve(task, summary).inputs
         self.inputs_ = task.preprocessing
-        self.memory_ = task.inputs.memory if named is None or self.ensemble_.familiar_blend else None
+        self.memory_ = views.memory if named is None or self.ensemble_.familiar_blend else None
         summary["nodes"] = task.split.sizes
         summary["inputs_from_graph"] = not task.has_features
         if task.sampled:
@@ -131,13 +131,13 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
             views: Views = LayerwiseViews(*self._encoded(data, CPU), worker=device)
         else:
             views = Views(*self._encoded(data, device))
-        predictions = views.predict(self.ensemble_)
+        predictions, held_out = self._predictions(views)
         note(*describe_memory(self.ensemble_, views))
         if labels := self._labels_if_any(data.cases.labels, len(predictions)):
             if served := informed(self.ensemble_, views, labels):
                 ensemble, labelled = served
                 predictions[~labels.known] = labelled.predict(ensemble)[~labels.known]
-            trained_on = views.recollection.known.nodes if self.memory_ else None
+            trained_on = np.setdiff1d(views.recollection.known.nodes, held_out) if self.memory_ else None
             note(*describe_score(self.target_, predictions, labels, trained_on))
         return predictions
 

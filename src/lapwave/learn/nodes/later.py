@@ -70,4 +70,4 @@ def _reblended(ensemble: Ensemble, views: Views, later: Known) -> Ensemble:
     outputs = [None if "position" in each.inputs else for_all(place)[held_out] for place, each in enumerate(networks)]
     familiar = ensemble.leading_blend
     familiar = replace(familiar, weights=[*familiar.weights, 0.0], temperatures=[*familiar.temperatures, 1.0])
-    return Ensemble(networks, best_blend(outputs, problem, for_all), familiar)
+    return Ensemble(networks, best_blend(outputs, problem, lambda _, place: for_all(place)), familiar)

@@ -1,8 +1,10 @@
 """A network as a candidate for nodes, trained on the whole graph at once."""
 
+import copy
 import math
 from collections import ChainMap
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +21,9 @@ from lapwave.learn.training import Validation
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
 HIDDEN_SHARE = 0.3
 _VALIDATED_EVERY = 5
+_MOST_AFRESH = 40
+_REPEATED_SHARE = 0.4
+_RESUMING_STEPS = 5
 # The inverse of the temperature of 0.5 in Feng et al. 2020.
 _SHARPENING = 2.0
 
@@ -93,21 +98,34 @@ class NodeNetwork(Candidate):
         return (self.recipe.epochs if epochs is None else epochs) * step * 1e-9
 
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
-        network = self.untrained(problem)
-        objective = _Objective(self, network, problem)
+        return self._trained(self.untrained(problem), range(self.recipe.epochs), problem, deadline)
+
+    def _refit(self, network: NamedNetwork, epochs: int, problem: Problem[Views], deadline: float) -> Member:
+        """Train for the `epochs` that did best. Of a long training, only the last ones are taken again."""
+        import os
+
+        share = float(os.environ.get("SHARE", _REPEATED_SHARE))
+        if epochs <= int(os.environ.get("AFRESH", _MOST_AFRESH)):
+            return self._trained(self.untrained(problem), range(epochs), problem, deadline)
+        return self._trained(copy.deepcopy(network), range(int((1 - share) * epochs), epochs), problem, deadline)
+
+    def _trained(self, network: NamedNetwork, epochs: range, problem: Problem[Views], deadline: float) -> Member:
+        """Take these epochs of the recipe's schedule."""
+        objective = _Objective(self, network, problem, epochs.start)
         history = fit_network(
             network.module.to(problem.inputs.device),
-            self.recipe,
+            replace(self.recipe, epochs=len(epochs)),
             [None],
             objective.loss,
             objective.validate,
             cases=len(problem.split.train),
             deadline=deadline,
-            rate=self._rate if self.is_searched else None,
+            rate=partial(self._rate, epochs.start),
             progress=self.progress,
         )
+        refit = partial(self._refit, network, epochs.start + history.best_epoch + 1)
         with torch.no_grad():
-            return Member(self, network, problem.inputs.outputs(network, problem.held_out), history)
+            return Member(self, network, problem.inputs.outputs(network, problem.held_out), history, refit)
 
     def untrained(self, problem: Problem[Views]) -> NamedNetwork:
         views = problem.inputs
@@ -116,12 +134,17 @@ class NodeNetwork(Candidate):
             NamedNetwork.build(self.recipe, views.features.shape[1], problem.target.width, widths), problem
         )
 
-    def _rate(self, epoch: int) -> float:
-        return min(20 * (epoch + 1) / self.recipe.epochs, 1, 2 - 2 * epoch / self.recipe.epochs)
+    def _rate(self, start: int, step: int) -> float:
+        # Adam's first steps move every weight by the whole rate, which would undo a trained network.
+        resumed = min((step + 1) / _RESUMING_STEPS, 1) if start else 1
+        if not self.is_searched:
+            return resumed
+        epoch = start + step
+        return resumed * min(20 * (epoch + 1) / self.recipe.epochs, 1, 2 - 2 * epoch / self.recipe.epochs)
 
 
 class _Objective:
-    def __init__(self, candidate: NodeNetwork, network: NamedNetwork, problem: Problem[Views]) -> None:
+    def __init__(self, candidate: NodeNetwork, network: NamedNetwork, problem: Problem[Views], epoch: int) -> None:
         self.candidate = candidate
         self.network = network
         self.problem = problem
@@ -133,7 +156,7 @@ class _Objective:
         self.cohorts = (
             None if cohorts is None else torch.from_numpy(cohorts).to(device)[self.nodes].unique(return_inverse=True)[1]
         )
-        self.epoch = 0
+        self.epoch = epoch
         self.latest = Validation(math.inf, 0.0)
         self.guesses: Tensor | None = None
 
@@ -161,12 +184,15 @@ class _Objective:
         return drawn if self.cohorts is None else torch.isin(self.cohorts, drawn).nonzero()[:, 0]
 
     def validate(self) -> Validation:
+        """Without validation nodes, each epoch counts as better than the last."""
         self.epoch += 1
         is_due = self.epoch % _VALIDATED_EVERY == 0 or self.epoch in (1, self.candidate.recipe.epochs)
-        if is_due or not self.candidate.is_searched:
+        is_judged = bool(len(self.validation))
+        if (is_due or not self.candidate.is_searched) and (is_judged or self.candidate.consistency):
             views = self.problem.inputs
             outputs = self.network(views, views.graph)
             if self.candidate.consistency:
                 self.guesses = views.target.activate(outputs * _SHARPENING)
-            self.latest = self.problem.validate(outputs[self.validation])
-        return self.latest
+            if is_judged:
+                self.latest = self.problem.validate(outputs[self.validation])
+        return self.latest if is_judged else Validation(-self.epoch, 0.0)

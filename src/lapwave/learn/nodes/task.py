@@ -43,6 +43,7 @@ from lapwave.wording import option
 
 # Labels that reach fewer of the validation nodes would teach a network to rely on what later nodes lack.
 _LEAST_INFORMED = 0.1
+_MOST_CROSS_VALIDATED = 400
 
 
 class NodeTask(LabelledTask[Views]):
@@ -98,6 +99,9 @@ class NodeTask(LabelledTask[Views]):
         self.inputs = Views(
             graph, features, data.ids, self.target, memory, is_forward, cohorts=cohorts, uses_labels=uses_labels
         )
+
+    def folds(self) -> list[Split]:
+        return [] if self.named or self.sampled else self._folds_if_few(_MOST_CROSS_VALIDATED)
 
     def plan(self, problem: Problem[Views]) -> Plan:
         if self.sampled:

@@ -1,9 +1,9 @@
 """The inputs that networks can be given for the nodes of one graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -47,6 +47,9 @@ class Views(CaseInputs, Mapping[str, Any]):
 
     def with_labels(self, later: Known, hidden: np.ndarray | None = None) -> "Views":
         return Views(self.graph, self.features, self.ids, self.target, self.memory, self.is_forward, later, hidden)
+
+    def knowing(self, cases: np.ndarray, truth: np.ndarray) -> Self:
+        return self if self.memory is None else replace(self, memory=replace(self.memory, nodes=cases, truth=truth))
 
     @property
     def device(self) -> torch.device:

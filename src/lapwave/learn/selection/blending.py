@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,12 @@ def combine(members: Sequence[Member], problem: Problem[Any]) -> Ensemble:
     """The ensemble that suits the validation cases, without the members that get no weight."""
     blends = [best_blend([None if member.candidate.remembers else member.outputs for member in members], problem)]
     if len(members) > 1 and problem.inputs.is_familiar is not None and problem.inputs.is_familiar.any():
-        for_all = cache(lambda place: problem.inputs.outputs(members[place].predictor))
+
+        @cache
+        def for_all(fold: int, place: int) -> Tensor:
+            member = (members[place].folds or [members[place]])[fold]
+            return (problem.folds or [problem])[fold].inputs.outputs(member.predictor)
+
         blends.append(best_blend([member.outputs for member in members], problem, for_all))
     used = [place for place in range(len(members)) if any(blend.weights[place] for blend in blends)]
     kept = [
@@ -77,10 +82,10 @@ def _equal_shares(scores: np.ndarray) -> np.ndarray:
 
 
 def best_blend(
-    outputs: Sequence[Tensor | None], problem: Problem[Any], for_all: Callable[[int], Tensor] | None = None
+    outputs: Sequence[Tensor | None], problem: Problem[Any], for_all: Callable[[int, int], Tensor] | None = None
 ) -> Blend:
-    """The blend of these held-out outputs, of which None gets no weight. Given their outputs `for_all` cases, it may
-    be smoothed.
+    """The blend of these held-out outputs, of which None gets no weight. Given their outputs `for_all` cases, by the
+    number of a fold and a place among them, it may be smoothed.
     """
     allowed = {place: each for place, each in enumerate(outputs) if each is not None}
     weights = np.zeros(len(outputs))
@@ -91,8 +96,7 @@ def best_blend(
     if for_all is None:
         predictions = blend.apply(lambda place: allowed[place][: len(validation)], problem.inputs)
     else:
-        blend = _smoothed(blend, blend.apply(for_all, problem.inputs), problem)
-        predictions = blend.apply(for_all, problem.inputs)[validation]
+        blend, predictions = _smoothed(blend, for_all, problem)
 
     blended = problem.target.outputs(predictions)
     scores, temperature = problem.calibrate(blended, _LAST_TEMPERATURES)
@@ -102,13 +106,15 @@ def best_blend(
     return replace(blend, temperature=temperature) if is_clear else blend
 
 
-def _smoothed(blend: Blend, predictions: Tensor, problem: Problem[Any]) -> Blend:
-    validation = problem.split.validation
-    scores = {}
+def _smoothed(blend: Blend, for_all: Callable[[int, int], Tensor], problem: Problem[Any]) -> tuple[Blend, Tensor]:
+    """The blend with the smoothing that does best, and its predictions for the validation cases."""
+    folds = problem.folds or [problem]
+    starts = [blend.apply(partial(for_all, number), fold.inputs) for number, fold in enumerate(folds)]
+    plain = torch.cat([start[fold.split.validation] for start, fold in zip(starts, folds, strict=True)])
+    tried: dict[tuple[float, float], Tensor] = {}
     for spread in _SPREADS:
-        diffused = problem.inputs.diffused(predictions, spread)[validation]
-        for share in _SMOOTHINGS:
-            outputs = problem.target.outputs(predictions[validation].lerp(diffused, share))
-            scores[share, spread] = problem.brier_score(outputs)
-    share, spread = min(scores, key=scores.__getitem__)
-    return replace(blend, smoothing=share, spread=spread)
+        pairs = zip(starts, folds, strict=True)
+        diffused = torch.cat([fold.inputs.diffused(start, spread)[fold.split.validation] for start, fold in pairs])
+        tried |= {(share, spread): plain.lerp(diffused, share) for share in _SMOOTHINGS}
+    share, spread = min(tried, key=lambda each: problem.brier_score(problem.target.outputs(tried[each])))
+    return replace(blend, smoothing=share, spread=spread), tried[share, spread]

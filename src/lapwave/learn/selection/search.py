@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.blending import choose_weights
+from lapwave.learn.selection.folds import cost_of_folds, fit_folds
 
 # Of a time limit. The rest is for blending, and for machines slower than the one that costs describe.
 _PLANNED_SHARE = 0.8
@@ -67,9 +69,15 @@ def edges_matter_little(members: Sequence[Member], problem: Problem[Any]) -> boo
     if not (outputs := [member.outputs for member in members if not member.candidate.sees_edges]):
         return False
     best = min(members, key=lambda member: problem.brier_score(member.outputs))
-    if (bare := problem.inputs.without_edges()) is not None:
-        outputs.append(bare.outputs(best.predictor, problem.split.validation))
+    if problem.inputs.without_edges() is not None:
+        outputs.append(outputs_without_edges(best, problem))
     return min(map(problem.brier_score, outputs)) <= _NEAR * problem.brier_score(best.outputs)
+
+
+def outputs_without_edges(member: Member, problem: Problem[Any]) -> Tensor:
+    """The member's outputs for the validation cases, once the edges are taken away."""
+    fits = zip(member.folds or [member], problem.folds or [problem], strict=True)
+    return torch.cat([fold.inputs.without_edges().outputs(fit.predictor, fold.split.validation) for fit, fold in fits])
 
 
 class _Search:
@@ -104,10 +112,10 @@ class _Search:
                 return
 
     def fit(self, candidate: Candidate, family: int | None) -> None:
-        member = candidate.fit(self.problem, self.deadline)
+        member = fit_folds(candidate, self.problem, self.deadline)
         self.members.append(member)
         self.families.append(family)
-        self.left -= candidate.cost(self.problem, len(member.history.losses))
+        self.left -= cost_of_folds(candidate, self.problem, member)
 
     def fit_beyond_budget(self, candidate: Candidate | None) -> None:
         if candidate is not None and not self.is_over():
@@ -117,12 +125,12 @@ class _Search:
         return self.members[-1].history.is_interrupted or working_time() >= self.deadline
 
     def affords(self, candidate: Candidate, reserve: float) -> bool:
-        return not self.is_over() and candidate.cost(self.problem) + reserve <= self.left
+        return not self.is_over() and cost_of_folds(candidate, self.problem) + reserve <= self.left
 
     def affords_twice(self, candidate: Candidate) -> bool:
         """With what it would take to fit it without memory too."""
         twin = candidate.without_memory()
-        return self.affords(candidate, twin.cost(self.problem) if twin else 0.0)
+        return self.affords(candidate, cost_of_folds(twin, self.problem) if twin else 0.0)
 
     def weights(self) -> list[float]:
         return choose_weights([member.outputs for member in self.members], self.problem)[0]
@@ -144,7 +152,7 @@ class _Search:
         if largest + 1 == len(candidates):
             return best
         larger = candidates[largest + 1]
-        is_worth = best == candidates[largest] or larger.cost(self.problem) < _CHEAP_SHARE * self.left
+        is_worth = best == candidates[largest] or cost_of_folds(larger, self.problem) < _CHEAP_SHARE * self.left
         return larger if is_worth and self.affords_twice(larger) else best
 
     def most_promising(self) -> int | None:
@@ -155,7 +163,7 @@ class _Search:
             weight = sum(each for each, other in zip(weights, self.families, strict=True) if other == family)
             tried = self.tried(family)
             candidate = self.next_of(family)
-            repeats = self.plan.repeats if candidate.is_repeatable else 1
+            repeats = self.plan.repeats if candidate.is_random else 1
             has_more = sum(member.candidate == candidate for member in tried) < repeats
             if weight >= _LEAST_WEIGHT and has_more and self.affords_twice(candidate):
                 merits[family] = weight / len(tried)

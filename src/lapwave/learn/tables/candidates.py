@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates import tabular
 from lapwave.learn.candidates.baselines import Columns, TableModel
 from lapwave.learn.candidates.candidate import Candidate, Member
@@ -71,32 +70,18 @@ class PathCandidate(Candidate):
         return 2 * (epochs or min(self.recipe.epochs, _USUAL_EPOCHS)) * (0.1 + 3 * size * cases / _NETWORK_SPEED)
 
     def fit(self, problem: Problem[TableInputs], deadline: float) -> Member:
-        train, validation, test = problem.split
-        network, history = self._train(problem, self.recipe, train, deadline, is_validated=True)
-        outputs = problem.inputs.outputs(network, problem.held_out)
-        if not problem.refits or history.is_interrupted or working_time() >= deadline:
-            return Member(self, network, outputs, history)
-        recipe = replace(self.recipe, epochs=history.best_epoch + 1)
-        try:
-            last, again = self._train(
-                problem, recipe, np.concatenate([train, validation]), deadline, is_validated=False
-            )
-        except KeyboardInterrupt:
-            again = History(is_interrupted=True)
-        history.is_interrupted = again.is_interrupted
-        if len(again.losses) < recipe.epochs:
-            return Member(self, network, outputs, history)
-        return Member(self, last, torch.cat([outputs[: len(validation)], problem.inputs.outputs(last, test)]), history)
+        network, history = self._train(problem, deadline)
+        tuned = replace(self, recipe=replace(self.recipe, epochs=history.best_epoch + 1))
+        return Member(self, network, problem.inputs.outputs(network, problem.held_out), history, tuned.fit)
 
     def _widths(self, problem: Problem[TableInputs]) -> list[int]:
         paths = problem.inputs.preprocessing.paths
         return [len(columns.kept) for columns in paths if self.sees_edges or columns.is_own]
 
-    def _train(
-        self, problem: Problem[TableInputs], recipe: Recipe, cases: np.ndarray, deadline: float, is_validated: bool
-    ) -> tuple[NamedNetwork, History]:
+    def _train(self, problem: Problem[TableInputs], deadline: float) -> tuple[NamedNetwork, History]:
         inputs = problem.inputs
-        recipe = replace(recipe, architecture={**recipe.architecture, "widths": self._widths(problem)})
+        cases = problem.split.train
+        recipe = replace(self.recipe, architecture={**self.recipe.architecture, "widths": self._widths(problem)})
         network = at_the_prior(NamedNetwork.build(recipe, inputs.features.shape[1], problem.target.width), problem)
         network.module.to(inputs.device)
         # The network that is judged and kept is the running mean of the one that takes the steps.
@@ -122,7 +107,7 @@ class PathCandidate(Candidate):
             recipe,
             _Batches(cases),
             loss,
-            validate if is_validated else None,
+            validate if len(problem.split.validation) else None,
             cases=len(cases),
             deadline=deadline,
             progress=self.progress,
@@ -161,7 +146,7 @@ class PathRegression(Candidate):
     """Ridge or logistic regression, which holds an input back less the more it goes with the target."""
 
     name = "regression on the paths"
-    is_repeatable = False
+    is_random = False
 
     def cost(self, problem: Problem[TableInputs], epochs: int | None = None) -> float:
         cells = min(len(problem.split.train), 50_000) * problem.inputs.features.shape[1]
@@ -172,11 +157,12 @@ class PathRegression(Candidate):
         relevance = _relevance(problem)
         scales = torch.from_numpy(relevance / max(relevance.max(), 1e-9))
 
-        def method(x: Any, rows: tabular.Rows) -> tabular.Fit:
-            fit = tabular.linear(stage(torch.from_numpy(x)).mul_(scales).numpy(), rows, _PENALTIES)
+        def scaled(linear: tabular.Method, x: Any, rows: tabular.Rows) -> tabular.Fit:
+            fit = linear(stage(torch.from_numpy(x)).mul_(scales).numpy(), rows)
             fit.stage.get_buffer("weight").mul_(scales[:, None])
-            return fit
+            return fit._replace(tuned=fit.tuned and partial(scaled, fit.tuned))
 
+        method = partial(scaled, partial(tabular.linear, penalties=_PENALTIES))
         model = TableModel(method, lambda: Columns(problem.inputs.features, [stage]), seed=0)
         return replace(model.fit(problem, math.inf), candidate=self)
 

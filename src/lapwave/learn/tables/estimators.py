@@ -107,7 +107,7 @@ class TableEstimator(SupervisedEstimator):
             self.memory_ = Memory.of(task.database, task.known, prints)
 
     def _estimate(self, data: Dataset, device: torch.device) -> np.ndarray:
-        predictions = self.encode(data, device).predict(self.ensemble_)
+        predictions, _ = self._predictions(self.encode(data, device))
         if labels := self._labels_if_any(data.cases.labels, len(predictions)):
             note(*describe_score(self.target_, predictions, labels, None, sees_earlier=self.memory_ is None))
         return predictions
