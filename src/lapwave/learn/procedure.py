@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lapwave.data.splits import Split
-from lapwave.data.targets import Target
+from lapwave.data.targets import Classes, Target
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.distributed import current_group
@@ -120,8 +120,10 @@ def _refitted(model: _Model, members: Sequence[Member], task: Task[Any], parts: 
     is_due = len(cases) > sum(map(len, split[: model.parts])) and any(member.refit for member in members)
     if not is_due or any(member.history.is_interrupted for member in members):
         return model
+    if isinstance(task.inputs.target, Classes):  # The networks have no output for a class that only the test has.
+        cases = cases[task.truth[cases] >= 0]
     inputs = task.inputs.knowing(cases, task.truth[cases])
-    problem = Problem.of(inputs, task.truth, Split(cases, cases[:0], np.setdiff1d(split.test, cases)))
+    problem = Problem.of(inputs, task.truth, Split(cases, cases[:0], split.test if parts < len(split) else cases[:0]))
     refitter = Refitter(problem, model.refitter)
     try:
         networks = [refitter(member, deadline).predictor for member in members]

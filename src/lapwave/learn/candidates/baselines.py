@@ -1,8 +1,8 @@
 """The usual models for a table as candidates: a constant, a linear model and boosted trees."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,18 +60,30 @@ class TableModel(Candidate):
     most_training: int = _MOST_TRAINING
 
     def fit(self, problem: Problem[Any], deadline: float) -> Member:
-        rng = np.random.default_rng(self.seed)
-        split = problem.split
-        cases = np.concatenate([_at_most(split.train, self.most_training, rng), problem.held_out])
-        first_held_out = len(cases) - len(problem.held_out)
-        train, validation, test = np.split(np.arange(len(cases)), [first_held_out, len(cases) - len(split.test)])
-        parts = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test)
-        columns = self.columns()
-        rows = tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, self.seed)
-        fit = self.method(columns.rows[cases], rows)
-        network = NamedNetwork.of_stages([*columns.stages, fit.stage], columns.inputs)
-        outputs = fit.outputs[first_held_out:].to(problem.inputs.device)
-        return Member(self, network, outputs, refit=replace(self, method=fit.tuned or self.method).fit)
+        return fit_table(self, self.method, lambda _: self.columns(), self.seed, problem, deadline, self.most_training)
+
+
+def fit_table(
+    candidate: Candidate,
+    method: tabular.Method,
+    columns_for: Callable[[Problem[Any]], Columns],
+    seed: int,
+    problem: Problem[Any],
+    deadline: float,
+    most_training: int = _MOST_TRAINING,
+) -> Member:
+    """Fit a `method` of `tabular` as this candidate, on columns that may depend on the labels of the problem."""
+    rng = np.random.default_rng(seed)
+    split = problem.split
+    cases = np.concatenate([_at_most(split.train, most_training, rng), problem.held_out])
+    first_held_out = len(cases) - len(problem.held_out)
+    train, validation, test = np.split(np.arange(len(cases)), [first_held_out, len(cases) - len(split.test)])
+    parts = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test)
+    columns = columns_for(problem)
+    fit = method(columns.rows[cases], tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, seed))
+    network = NamedNetwork.of_stages([*columns.stages, fit.stage, *fit.link], columns.inputs)
+    refit = partial(fit_table, candidate, fit.tuned or method, columns_for, seed, most_training=most_training)
+    return Member(candidate, network, fit.outputs[first_held_out:].to(problem.inputs.device), refit=refit)
 
 
 def narrowing(columns: Columns, seed: int, fitted: np.ndarray | None = None) -> Callable[[], Columns]:

@@ -43,7 +43,7 @@ class Forest:
             roots=roots,
             output=np.array(self.places, int),
             feature=nodes["feature_idx"].copy(),
-            threshold=_rounded_down(nodes["num_threshold"]),
+            threshold=rounded_down(nodes["num_threshold"]),
             children_of=np.column_stack([nodes["left"], nodes["right"]]) + roots.repeat(sizes)[:, None],
             value=nodes["value"].copy(),
             depth=self.depth,
@@ -57,7 +57,7 @@ def _with_leaves_as_loops(nodes: np.ndarray) -> np.ndarray:
     return tree
 
 
-def _rounded_down(thresholds: np.ndarray) -> np.ndarray:
+def rounded_down(thresholds: np.ndarray) -> np.ndarray:
     """In float32, such that the same float32 inputs lie above them."""
     nearest = thresholds.astype(np.float32)
     return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)

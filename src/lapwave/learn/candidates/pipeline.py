@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.graph import Graph, GraphBatch
+from lapwave.learn.candidates.context import filtered, nearby_labels
+from lapwave.learn.candidates.descent import leaves
 from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix
 
@@ -79,6 +82,30 @@ class Surroundings(Stage):
         return torch.column_stack([x, one_hop, graph.mean_operator() @ one_hop, graph.degrees.float()])
 
 
+class Context(Stage):
+    """The inputs, `filtered` if `is_filtered`, beside the pipeline's other inputs.
+
+    Of those, each gives its first `most` columns, but the one at `labels_at` gives the `nearby_labels`.
+    """
+
+    is_filtered: Tensor
+    both_ways: Tensor
+    most: Tensor
+    labels_at: Tensor
+    prior: Tensor
+
+    def forward(self, x: Tensor | SparseMatrix, graph: Graph, *others: Tensor) -> Tensor:
+        x = as_dense(x, torch.float32)
+        columns = [filtered(x, graph, bool(self.both_ways)) if self.is_filtered else x]
+        for place, other in enumerate(others):
+            if place == self.labels_at:
+                labels, prior = (each.numpy(force=True) for each in (other, self.prior))
+                columns.append(torch.from_numpy(nearby_labels(labels, prior, graph.to_scipy(), bool(self.both_ways))))
+            else:
+                columns.append(other[:, : int(self.most)])
+        return torch.cat([each.to(x.device) for each in columns], 1)
+
+
 class Pooling(Stage):
     """For each graph, its size and the sums and means of its nodes' first `width` inputs."""
 
@@ -107,16 +134,22 @@ class Trees(Stage):
     value: Tensor
     depth: Tensor
 
-    def forward(self, x: Tensor | SparseMatrix, graph: Graph) -> Tensor:
+    def forward(self, x: Tensor | SparseMatrix, graph: Graph | None = None) -> Tensor:
         rows = as_dense(x, torch.float32).detach()
         return torch.cat([self._descend(part) for part in rows.split(1 + _DESCENTS_AT_ONCE // max(len(self.roots), 1))])
 
     def _descend(self, x: Tensor) -> Tensor:
-        places = self.roots.expand(len(x), -1)
-        for _ in range(min(int(self.depth), len(self.value))):
-            is_above = x.gather(1, self.feature[places]) > self.threshold[places]
-            places = self.children_of[places, is_above.long()]
-        return self.bias.expand(len(x), -1).index_add(1, self.output, self.value[places])
+        return self._total(leaves(x, self.roots, self.feature, self.threshold, self.children_of, int(self.depth)))
+
+    def _total(self, places: Tensor) -> Tensor:
+        return self.bias.expand(len(places), -1).index_add(1, self.output, self.value[places])
+
+
+class AveragedTrees(Trees):
+    """The mean of the rows of `value` at the leaves, which are the first nodes. It has no `bias` and no `output`."""
+
+    def _total(self, places: Tensor) -> Tensor:
+        return nn.functional.embedding_bag(places, self.value, mode="mean")
 
 
 class Propagation(Stage):
@@ -163,6 +196,11 @@ class Logit(Stage):
         return probabilities.logit(_TINY)
 
 
+def link_of(target: Target) -> list[Stage]:
+    """Any stage that leads from means of labels to a network's outputs. A quantity is averaged in their unit."""
+    return [Log()] if isinstance(target, Classes) else [Logit()] if isinstance(target, LabelSets) else []
+
+
 # The names are part of the saved run's format.
 _STAGES = {
     stage.__name__.lower(): stage
@@ -171,8 +209,10 @@ _STAGES = {
         Selection,
         Clipping,
         Surroundings,
+        Context,
         Pooling,
         Trees,
+        AveragedTrees,
         Propagation,
         ForwardPropagation,
         Log,
@@ -182,15 +222,16 @@ _STAGES = {
 
 
 class Pipeline(nn.Module):
-    """Stages in a row, called as `(x, graph)` like a network."""
+    """Stages in a row, called as `(x, graph)` like a network. Only a `Context` reads any further inputs."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         super().__init__()
         self.stages = nn.ModuleList(stages)
 
     def forward(self, x: Any, graph: Graph) -> Tensor:
+        x, *others = x if isinstance(x, list) else [x]
         for stage in self.stages:
-            x = stage(x, graph)
+            x = stage(x, graph, *others) if isinstance(stage, Context) else stage(x, graph)
         return x
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from lapwave.sparse import SparseMatrix
 
 _PENALTIES = 10.0 ** np.arange(3, -3.5, -0.5)
 _STEPS = 40
+_LEAST_SCALE = 0.05
 _TREES = 400
 # The validation rows add up to a third, and more rows bear more trees.
 _MORE_ROUNDS = 1.2
@@ -43,12 +44,14 @@ class Rows(NamedTuple):
 class Fit(NamedTuple):
     """A model's `outputs` for every row, as a network would give them, and the `stage` that gives them for others.
 
-    `tuned` is the same method with the settings that it chose, which then needs no validation rows.
+    `tuned` is the same method with the settings that it chose, which then needs no validation rows. Any `link`
+    follows the stage.
     """
 
     outputs: Tensor
     stage: Stage
     tuned: "Method | None" = None
+    link: Sequence[Stage] = ()
 
 
 Method = Callable[[Features, Rows], Fit]
@@ -61,8 +64,11 @@ def merit(target: Target, outputs: Tensor, truth: np.ndarray) -> tuple[float, fl
     return -np.inf if score is None else score, -target.loss(outputs, torch.from_numpy(truth)).item()
 
 
-def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES) -> Fit:
-    """Logistic or ridge regression, with the L2 penalty that does best."""
+def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES, by_loss: bool = False) -> Fit:
+    """Logistic or ridge regression, with the L2 penalty that has the best `merit`, or only the best loss.
+
+    The loss is the better guide for a blend, which needs good probabilities.
+    """
     train, validation, _ = rows.split
     truth = rows.truth[validation]
     path = _linear_path(x, rows, train, penalties)
@@ -70,7 +76,8 @@ def linear(x: Features, rows: Rows, penalties: np.ndarray = _PENALTIES) -> Fit:
         return deque(path, 1)[0]
     merits = []
     for steps, fit in enumerate(path, 1):
-        merits.append(merit(rows.target, fit.outputs[validation], truth))
+        score, gain = merit(rows.target, fit.outputs[validation], truth)
+        merits.append((0 if by_loss else score, gain))
         if merits.index(max(merits)) == steps - 1:
             best = fit._replace(tuned=partial(linear, penalties=penalties[:steps]))
         if steps - np.argmax([gain for _, gain in merits]) > 2:
@@ -99,6 +106,19 @@ def _linear_path(x: Features, rows: Rows, train: np.ndarray, penalties: np.ndarr
         ).step(objective)
         stage = Affine(weight=weights.detach().clone(), bias=bias.detach().clone())
         yield Fit(every @ stage.weight + stage.bias, stage)
+
+
+def standardized(method: Method, x: Features, rows: Rows) -> Fit:
+    """A linear `method` on dense columns that are centred and scaled as they are in training."""
+    known = x[rows.split.train]
+    center = known.mean(axis=0)
+    scale = known.std(axis=0)
+    # A column that hardly varies in training must not be blown up elsewhere.
+    scale = np.maximum(scale, _LEAST_SCALE * np.median(scale[scale > 0]) if scale.any() else 1)
+    fit = method((x - center) / scale, rows)
+    weight = fit.stage.get_buffer("weight") / torch.from_numpy(scale)[:, None]
+    stage = Affine(weight=weight, bias=fit.stage.get_buffer("bias") - torch.from_numpy(center) @ weight)
+    return Fit(fit.outputs, stage, fit.tuned and partial(standardized, fit.tuned))
 
 
 def _as_matrix(x: Features) -> Tensor | SparseMatrix:

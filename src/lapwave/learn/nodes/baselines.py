@@ -1,5 +1,6 @@
 """The baselines for nodes: models of the node's own row, label propagation, and trees that see the neighbours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 
 from lapwave.data.inputs import as_array
-from lapwave.data.targets import Classes, LabelSets, Quantity
+from lapwave.data.targets import Quantity
 from lapwave.learn.candidates import tabular
 from lapwave.learn.candidates.baselines import (
     MOST_BOOSTED_OUTPUTS,
@@ -20,13 +21,12 @@ from lapwave.learn.candidates.baselines import (
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.candidates.pipeline import (
+    HOPS,
     Affine,
     ForwardPropagation,
-    Log,
-    Logit,
     Propagation,
-    Stage,
     Surroundings,
+    link_of,
     spread,
 )
 from lapwave.learn.nodes.views import Views
@@ -38,22 +38,23 @@ _TRUST_IN_PRIOR = (0.0, 0.3, 1.0)
 _POSITIONS = 48
 
 
-def node_baselines(views: Views, has_features: bool, seed: int, early: np.ndarray | None = None) -> list[Candidate]:
-    """Without features, each node's position stands in for them in the trees."""
+def narrow_features(views: Views, has_features: bool, seed: int, early: np.ndarray | None) -> Callable[[], Columns]:
+    """The features in a width that trees can search, or without any each node's position. It is made on first use."""
     own = Columns(as_array(views.features))
-    if has_features:
-        narrow = narrowing(own, seed, early)
-        candidates = without_edges(own, narrow, views.target.width, seed)
-    else:
-        narrow = cache(lambda: _leading_coordinates(own))
-        candidates = [Constant(own.rows.shape[1])]
+    return narrowing(own, seed, early) if has_features else cache(lambda: _leading_coordinates(own))
+
+
+def node_baselines(views: Views, narrow: Callable[[], Columns], has_features: bool, seed: int) -> list[Candidate]:
+    own = Columns(as_array(views.features))
+    width = views.target.width
+    candidates = without_edges(own, narrow, width, seed) if has_features else [Constant(own.rows.shape[1])]
 
     def with_surroundings() -> Columns:
         rows = Surroundings()(torch.from_numpy(np.asarray(narrow().rows)).to(views.device), views.graph)
         return Columns(rows.numpy(force=True), [*narrow().stages, Surroundings()])
 
     candidates.append(LabelPropagation())
-    if views.target.width <= MOST_BOOSTED_OUTPUTS:
+    if width <= MOST_BOOSTED_OUTPUTS:
         candidates.append(TableModel(tabular.trees, with_surroundings, seed, "boosted trees", sees_edges=True))
     return candidates
 
@@ -68,6 +69,10 @@ class LabelPropagation(Candidate):
     remembers = True
     is_random = False
 
+    def cost(self, problem: Problem[Views], epochs: int | None = None) -> float:
+        graph = problem.inputs.graph
+        return 1e-9 * HOPS * (problem.target.width + 8) * (graph.num_edges + 6 * graph.num_nodes)
+
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
         graph = problem.inputs.graph
         target = problem.target
@@ -77,9 +82,7 @@ class LabelPropagation(Candidate):
         prior = values.mean(0)
         labels = values.new_full((graph.num_nodes, target.width), torch.nan)
         labels[problem.split.train] = values
-        link: list[Stage] = (
-            [Log()] if isinstance(target, Classes) else [Logit()] if isinstance(target, LabelSets) else []
-        )
+        link = link_of(target)
 
         fits = {}
         kind = ForwardPropagation if problem.inputs.is_forward else Propagation

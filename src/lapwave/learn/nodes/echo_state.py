@@ -1,7 +1,9 @@
 """The echo-state network as a candidate for nodes. It has no epochs, and its settings are chosen by validation."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import cast
 
@@ -40,23 +42,35 @@ class EchoState(Candidate):
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
         views, split = problem.inputs, problem.split
         offset, wanted, gains = _regression_targets(problem)
-        best, lowest = None, math.inf
+        best, lowest, chosen = None, math.inf, (0.0, 0.0)
         for radius, drive in product(_RADII, _DRIVES):
             options = {"radius": radius, "input_scaling": drive / _typical_drive(views), **self.recipe.architecture}
             recipe = replace(self.recipe, architecture=options)
             network = replace(NamedNetwork.build(recipe, views.features.shape[1], wanted.shape[1]), offset=offset)
             module = cast(GESN, network.module.to(views.device))
             states = module.reservoir(views.features, views.graph)
-            for readout, gain in product(ridge_path(states[split.train], wanted, _PENALTIES), gains):
+            readouts = zip(_PENALTIES, ridge_path(states[split.train], wanted, _PENALTIES), strict=True)
+            for (penalty, readout), gain in product(readouts, gains):
                 scaled = {name: gain * part for name, part in readout.items()}
                 loss = problem.brier_score(network.shifted(functional.linear(states[split.validation], **scaled)))
                 if best is None or loss < lowest:
                     module.head.load_state_dict(scaled)
-                    best, lowest = network, loss
+                    best, lowest, chosen = network, loss, (penalty, gain)
             if working_time() > deadline:
                 break
         assert best is not None
-        return Member(self, best, views.outputs(best, problem.held_out))
+        return Member(self, best, views.outputs(best, problem.held_out), refit=partial(self._refit, best, *chosen))
+
+    @torch.no_grad()
+    def _refit(self, network: NamedNetwork, penalty: float, gain: float, problem: Problem[Views], _: float) -> Member:
+        """A new read-out for the same reservoir."""
+        views = problem.inputs
+        offset, wanted, _gains = _regression_targets(problem)
+        network = replace(copy.deepcopy(network), offset=offset)
+        module = cast(GESN, network.module)
+        (readout,) = ridge_path(module.reservoir(views.features, views.graph)[problem.split.train], wanted, [penalty])
+        module.head.load_state_dict({name: gain * part for name, part in readout.items()})
+        return Member(self, network, views.outputs(network, problem.held_out))
 
 
 def _regression_targets(problem: Problem[Views]) -> tuple[Tensor, Tensor, tuple[float, ...]]:

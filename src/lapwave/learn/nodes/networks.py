@@ -21,9 +21,9 @@ from lapwave.learn.training import Validation
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
 HIDDEN_SHARE = 0.3
 _VALIDATED_EVERY = 5
-_MOST_AFRESH = 40
 _REPEATED_SHARE = 0.4
-_RESUMING_STEPS = 5
+_FEWEST_REPEATED = 10
+_RESUMING_STEPS = 4
 # The inverse of the temperature of 0.5 in Feng et al. 2020.
 _SHARPENING = 2.0
 
@@ -101,13 +101,12 @@ class NodeNetwork(Candidate):
         return self._trained(self.untrained(problem), range(self.recipe.epochs), problem, deadline)
 
     def _refit(self, network: NamedNetwork, epochs: int, problem: Problem[Views], deadline: float) -> Member:
-        """Train for the `epochs` that did best. Of a long training, only the last ones are taken again."""
-        import os
+        """Go on from the weights after the best number of `epochs`, and take the last of those epochs again.
 
-        share = float(os.environ.get("SHARE", _REPEATED_SHARE))
-        if epochs <= int(os.environ.get("AFRESH", _MOST_AFRESH)):
-            return self._trained(self.untrained(problem), range(epochs), problem, deadline)
-        return self._trained(copy.deepcopy(network), range(int((1 - share) * epochs), epochs), problem, deadline)
+        On ten graphs that did as well as training afresh.
+        """
+        start = max(min(int((1 - _REPEATED_SHARE) * epochs), epochs - _FEWEST_REPEATED), 1)
+        return self._trained(copy.deepcopy(network), range(start, max(epochs, start + 1)), problem, deadline)
 
     def _trained(self, network: NamedNetwork, epochs: range, problem: Problem[Views], deadline: float) -> Member:
         """Take these epochs of the recipe's schedule."""

@@ -1,10 +1,15 @@
 """The networks that the search tries for nodes. One plan serves all data: it looks at sizes and the kind of target."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lapwave.data.targets import Classes
+from lapwave.learn.candidates.baselines import MOST_BOOSTED_OUTPUTS, Columns
+from lapwave.learn.candidates.candidate import Candidate
+from lapwave.learn.nodes.baselines import LabelPropagation
 from lapwave.learn.nodes.networks import NodeNetwork
+from lapwave.learn.nodes.tables import BOOSTED_TREES, EXTRA_TREES, LINEAR, NodeTable
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import RECIPES
@@ -18,6 +23,8 @@ _MOST_BUDGET = 80.0
 _REPEATS = 3
 _FEW_LABELS = 0.25  # of the nodes
 _MOST_LABEL_INPUTS = 500
+# A table has some hundred columns for each node, which beyond this take more memory than the networks.
+_MOST_TABLED = 200_000
 _RESIDUAL = {"residual": "identity", "head": True}
 _DEEP = _RESIDUAL | {"norm": "batch"}
 _STEADY = _RESIDUAL | {"norm": "layer"}
@@ -32,7 +39,14 @@ class _Training(NamedTuple):
     consistency: float = 0.0
 
 
-def plan_search(problem: Problem[Views], most_epochs: int | None, is_dated: bool = False, **settings: Any) -> Plan:
+def plan_search(
+    problem: Problem[Views],
+    narrow: Callable[[], Columns],
+    seed: int,
+    most_epochs: int | None,
+    is_dated: bool = False,
+    **settings: Any,
+) -> Plan:
     """Families of `NodeNetwork` with these `settings`. They were designed on the validation nodes of public sets.
 
     Batch norm and consistency learn from all nodes, later ones too, so dated nodes go without them.
@@ -90,5 +104,37 @@ def plan_search(problem: Problem[Views], most_epochs: int | None, is_dated: bool
         ]
     if graph.directed:
         families = [each for each in families if not needs_undirected(each[0].recipe.sketch())]
+    families[1:1] = [[each] for each in _tables(problem, narrow, seed, uses_labels, settings["has_features"], is_dated)]
     sized = min(max(graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET), _MOST_BUDGET)
     return Plan(families, max(sized, 1.5 * sum(each[0].cost(problem) for each in families[:2])), _REPEATS)
+
+
+def _tables(
+    problem: Problem[Views],
+    narrow: Callable[[], Columns],
+    seed: int,
+    uses_labels: bool,
+    has_features: bool,
+    is_dated: bool,
+) -> list[Candidate]:
+    """The candidates that are no networks.
+
+    A role and a position rest on later edges too, so dated nodes go without them. Nodes that are held out together
+    hear no labels from each other, whereas training nodes would, so those go without the nearby labels.
+    """
+    views = problem.inputs
+    if views.graph.num_nodes > _MOST_TABLED or problem.target.width > MOST_BOOSTED_OUTPUTS:
+        return []
+    is_placed = views.memory is not None and views.memory.coordinates is not None
+    labels = ("labels_or_gaps",) if uses_labels and views.cohorts is None else ()
+    inputs = ("features", *(() if is_dated else ("roles",)), *labels)
+    candidates: list[Candidate] = [
+        NodeTable(LINEAR, inputs, narrow, seed),
+        NodeTable(EXTRA_TREES, (*inputs, "position") if is_placed else inputs, narrow, seed),
+    ]
+    if uses_labels:
+        candidates.append(LabelPropagation())
+    if is_placed or not has_features:
+        candidates.append(NodeTable(LINEAR, ("position" if is_placed else "features", *labels), narrow, seed, True))
+    candidates.append(NodeTable(BOOSTED_TREES, inputs, narrow, seed))
+    return candidates

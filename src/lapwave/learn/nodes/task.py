@@ -1,7 +1,8 @@
 """The task of predicting something of each node."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,13 @@ from lapwave.data.times import forward_in_time, in_order, until_last_of
 from lapwave.devices import CPU
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.learn.candidates.baselines import Constant
+from lapwave.learn.candidates.baselines import Columns, Constant
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.distributed import current_group
 from lapwave.learn.evaluation.judging import FEWEST_COMPARED, NO_GRAPH
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.footprint import Footprint
-from lapwave.learn.nodes.baselines import node_baselines
+from lapwave.learn.nodes.baselines import narrow_features, node_baselines
 from lapwave.learn.nodes.components import are_new, many_components, score_new_components
 from lapwave.learn.nodes.echo_state import EchoState
 from lapwave.learn.nodes.layerwise import LayerwiseViews
@@ -111,12 +112,14 @@ class NodeTask(LabelledTask[Views]):
             return Plan([[EchoState(self.named)]])
         if self.named:
             return Plan([[NodeNetwork(self.named, **settings)]])
-        return plan_search(problem, self.options.epochs, self.early is not None, **settings)
+        return plan_search(
+            problem, self._narrow, self.options.seed, self.options.epochs, self.early is not None, **settings
+        )
 
     def baselines(self, problem: Problem[Views], will_stand_in: bool) -> list[Candidate]:
         if self.sampled and not will_stand_in:
             return [Constant(self.inputs.features.shape[1])]
-        return node_baselines(self.inputs, self.has_features, self.options.seed, self.early)
+        return node_baselines(self.inputs, self._narrow, self.has_features, self.options.seed)
 
     def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
         """Where hardly a test node has an edge, any difference from "no graph" is the luck of training."""
@@ -153,6 +156,10 @@ class NodeTask(LabelledTask[Views]):
             score_new_components(
                 summary, self.components, candidates, self.inputs, self.truth, self.split, target, deadline
             )
+
+    @cached_property
+    def _narrow(self) -> Callable[[], Columns]:
+        return narrow_features(self.inputs, self.has_features, self.options.seed, self.early)
 
     def _find_components(self) -> np.ndarray | None:
         """Those of a graph that has many and is split at random. To predict new ones, it is split by them instead."""

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lapwave.data.identity import undirected
 from lapwave.data.position import placed
+from lapwave.data.roles import roles
 from lapwave.data.targets import Quantity, Target
 from lapwave.graph import Graph
 from lapwave.learn.candidates.network import NamedNetwork
@@ -19,7 +20,7 @@ from lapwave.learn.problem import CaseInputs
 from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix
 
-_NAMES = ("features", "centered_features", "unit_features", "degree", "labels", "labels_or_gaps", "position")
+_NAMES = ("features", "centered_features", "unit_features", "degree", "roles", "labels", "labels_or_gaps", "position")
 # These describe a node by what training saw under its id, so they say nothing in another graph.
 REMEMBERED = frozenset({"labels", "labels_or_gaps", "position"})
 _SMOOTHING_STEPS = 10
@@ -104,6 +105,10 @@ class Views(CaseInputs, Mapping[str, Any]):
     def degree(self) -> Tensor:
         """log(1 + weighted degree) / 2 − 1."""
         return (self.graph.degrees.log1p() / 2 - 1).float()[:, None]
+
+    @property
+    def roles(self) -> Tensor:
+        return self.graph.cached("roles", lambda: self._tensor(roles(self.graph.to_scipy())))
 
     @cached_property
     def known(self) -> tuple[Tensor, Tensor]:
