@@ -125,8 +125,11 @@ def _refitted(model: _Model, members: Sequence[Member], task: Task[Any], parts: 
     inputs = task.inputs.knowing(cases, task.truth[cases])
     problem = Problem.of(inputs, task.truth, Split(cases, cases[:0], split.test if parts < len(split) else cases[:0]))
     refitter = Refitter(problem, model.refitter)
+    # Members that serve only other graphs have no part in the score.
+    is_needed = [parts == task.learnt_parts or weight > 0 for weight in model.ensemble.leading_blend.weights]
     try:
-        networks = [refitter(member, deadline).predictor for member in members]
+        pairs = zip(members, is_needed, strict=True)
+        networks = [(refitter(member, deadline) if needed else member).predictor for member, needed in pairs]
     except OutOfTimeError:
         return model
     except KeyboardInterrupt:

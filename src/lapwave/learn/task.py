@@ -17,7 +17,7 @@ from lapwave.errors import InputError
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.evaluation.judging import graph_verdict, obstacle_to_comparing
 from lapwave.learn.evaluation.leaks import find_leaks
-from lapwave.learn.evaluation.remarks import describe_decisions, describe_periods, unscored
+from lapwave.learn.evaluation.remarks import describe_decisions, describe_fits, describe_periods, unscored
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.problem import Inputs, Problem
 from lapwave.learn.selection.search import Plan
@@ -146,7 +146,7 @@ class LabelledTask(Task[Inputs]):
         part = "test" if len(self.split.test) else "validation"
         judged = getattr(self.split, part)
         summary["split_by"] = self.split_by
-        summary["remarks"] += self._describe_split()
+        summary["remarks"] += [*self._describe_split(), describe_fits(summary, unit)]
         describe_decisions(summary, target, predictions[judged], self.truth[judged], f"{part} {unit}s")
         summary["classes"] = getattr(target, "names", [])
         summary["untrained_classes"] = self.labels.absent_from(self.split.train)

@@ -20,7 +20,7 @@ def headline(summary: Summary) -> dict[str, str]:
     if part != "test":
         detail = "There is no test score. Validation also chose the model, so this figure is on the hopeful side."
     else:
-        detail = "The test cases had no part in training or in choosing the model."
+        detail = "The test cases had no part in training or in choosing the model that is scored."
         if interval := summary["interval"]:
             low, high = (format_score(metric, end) for end in interval)
             scope = " for the next period" if summary["split_by"] == "time" else ""

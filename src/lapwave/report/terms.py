@@ -48,7 +48,12 @@ _BASELINES = {
 _CANDIDATES = {
     "without edges": "The same kind of model, given each node's inputs but no links.",
     "constant": "One answer for every case: the classes' shares in training, or the mean.",
-    "linear model": "Logistic or ridge regression: a weighted sum of the columns, with no links.",
+    "linear model": "Logistic or ridge regression: a weighted sum of the inputs.",
+    "extra trees": "Many decision trees with cuts drawn at random, whose answers are averaged.",
+    "filtered features": "A node's columns, and their averages over those one, two and four links away.",
+    "roles": "How a node is linked: its numbers of neighbours and triangles, its depth in the core, and its neighbours'.",
+    "spectral coordinates": "Numbers that say where a node lies in the graph. They are alike within a community.",
+    "known labels": "The answers that are known for other nodes nearby are among the inputs.",
     "sehgnn": "A network that reads each path of keys apart, and then weighs the paths against each other.",
     "regression on the paths": "A weighted sum of the counts and means of the rows that each case leads to.",
     "robust": "Trained on the size of its errors and not on their squares, so that a few wild values count less.",
@@ -58,7 +63,7 @@ _GENERAL = {
     "node, edge, graph": "A thing, such as a customer or an atom; a link between two things; and all of them together.",
     "training, validation, test": (
         "Three separate sets of cases with known answers. The model learns from the first, is chosen and tuned on the "
-        "second, and is scored on the third, which it has never seen."
+        "second, and is scored on the third, which it has not seen. Only then may it learn from that too."
     ),
     "95% interval": "The range in which a score would probably lie with other test cases of the same kind.",
     "network, epoch": "A neural network, which mixes a node's inputs with its neighbours'; one pass of its training.",

@@ -115,7 +115,9 @@ def test_with_no_time_a_baseline_is_the_model(tmp_path):
     model = lw.GraphRegressor(**QUICK, time_limit=0, baselines=False).fit(GRAPHS, XS, y)
     model.save(tmp_path)
     assert model.summary_["test"] > 0.9 and model.summary_["leaderboard"][0]["model"] == "linear model"
-    np.testing.assert_allclose(lw.load(tmp_path).predict(GRAPHS[:9], XS[:9]), model.predictions_[:9, 0], atol=1e-5)
+    some = model.split_.train[:9]
+    predictions = lw.load(tmp_path).predict([GRAPHS[i] for i in some], [XS[i] for i in some])
+    np.testing.assert_allclose(predictions, model.predictions_[some, 0], atol=1e-5)
 
 
 def test_copies_of_a_distinctive_graph_stay_in_one_part_whatever_the_order_of_their_nodes():

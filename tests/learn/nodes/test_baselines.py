@@ -9,7 +9,7 @@ from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, LabelSets, Quantity
 from lapwave.learn.candidates import baselines, tabular
 from lapwave.learn.candidates.network import NamedNetwork
-from lapwave.learn.nodes.baselines import node_baselines
+from lapwave.learn.nodes.baselines import narrow_features, node_baselines
 from lapwave.learn.nodes.memory import Known, Memory
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
@@ -33,7 +33,9 @@ def baseline_predictions(features, truth, target):
     memory = Memory.fit(RING, x, ids, training, SIZE, has_features=has_features, with_position=False)
     problem = Problem(Views(RING, x, ids, target, memory), truth, SPLIT)
     found = {}
-    for candidate in node_baselines(problem.inputs, has_features, 0):
+    for candidate in node_baselines(
+        problem.inputs, narrow_features(problem.inputs, has_features, 0, None), has_features, 0
+    ):
         member = candidate.fit(problem, np.inf)
         saved = NamedNetwork.from_state(member.predictor.state(), {})
         found[candidate.name] = target.activate(problem.inputs.outputs(saved)).numpy()
@@ -86,8 +88,8 @@ def test_test_labels_change_nothing_even_when_nodes_are_sampled(monkeypatch):
     np.testing.assert_equal(first, second)
 
 
-def test_the_linear_model_is_logistic_regression(monkeypatch):
-    monkeypatch.setattr(tabular.linear, "__defaults__", (np.array([2.0]),))  # One penalty to choose from.
+def test_the_linear_model_is_logistic_regression():
     truth = np.digitize(X[:, 0] + X[:, 1] + ARCS, [0, 2])
     expected = LogisticRegression(C=0.5, tol=1e-8).fit(X[SPLIT.train], truth[SPLIT.train]).predict_proba(X)
-    np.testing.assert_allclose(baseline_predictions(X, truth, Classes.fit(truth))["linear model"], expected, atol=5e-3)
+    rows = tabular.Rows(truth, SPLIT, Classes.fit(truth), np.full(3, 1 / 3), 0)
+    np.testing.assert_allclose(tabular.linear(X, rows, np.array([2.0])).outputs.softmax(1), expected, atol=5e-3)

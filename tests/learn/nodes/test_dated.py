@@ -33,17 +33,19 @@ def test_rows_of_the_test_period_change_nothing_before_it(has_features, tmp_path
     x = rng.normal(size=(NODES, 3))
     y = np.sin(TIMES / 5) + x[:, 0]
 
-    def fitted(source, target):
+    def fitted(source, target, split=None):
         g = lw.Graph.from_edges(source, target, num_nodes=NODES)
-        return g, lw.NodeRegressor(epochs=3, baselines=False).fit(g, x if has_features else None, y, times=TIMES)
+        estimator = lw.NodeRegressor(epochs=3, baselines=False)
+        return g, estimator.fit(g, x if has_features else None, y, times=TIMES, split=split)
 
-    g, model = fitted(source, target)
+    split = tuple(fitted(source, target)[1].split_)  # A test that is given is not learnt from in the end.
+    g, model = fitted(source, target, split)
     train, validation, test = (TIMES[part] for part in model.split_)
     assert train.max() < validation.min() and validation.max() < test.min() and len(test) == NODES // 5
     is_late = test.min() <= TIMES
     x[is_late] = 100 * rng.normal(size=(is_late.sum(), 3))
     y[is_late] = rng.normal(size=is_late.sum())
-    g, changed = fitted(source, target)
+    g, changed = fitted(source, target, split)
     np.testing.assert_allclose(changed.predictions_[~is_late], model.predictions_[~is_late], rtol=1e-5, atol=1e-6)
 
     changed.save(tmp_path / "run")
@@ -53,7 +55,7 @@ def test_rows_of_the_test_period_change_nothing_before_it(has_features, tmp_path
     kept = ~is_late[target]
     fewer = lw.Graph.from_edges(source[kept], target[kept], num_nodes=NODES)
     again = loaded.estimate(fewer, features, times=TIMES)
-    np.testing.assert_allclose(again[~is_late], model.predictions_[~is_late], rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(again[split[0]], model.predictions_[split[0]], rtol=1e-4, atol=1e-5)
     with pytest.raises(lw.InputError, match="Pass `times`"):
         loaded.predict(g, features)
 

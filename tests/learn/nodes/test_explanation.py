@@ -96,8 +96,10 @@ def test_several_labels_no_features_and_direction():
 
 def test_a_searched_model_counts_the_known_labels_of_those_around(monkeypatch):
     ring, arcs = lw.graph.ring(SIZE), np.arange(SIZE) // 20 % 2
-    searched = lw.NodeClassifier(epochs=10, baselines=False).fit(ring, FRAME, arcs)
-    node = next(node for node in searched.split_.test if 5 < node % 20 < 15)
+    node = 30
+    searched = lw.NodeClassifier(epochs=10, baselines=False).fit(
+        ring, FRAME, np.where(np.arange(SIZE) == node, -1, arcs)
+    )
     whole = searched.explain(ring, FRAME, node)
     assert whole.neighbor_columns[0].column == "known label" and whole.neighbor_columns[0].effect > 0
     assert "known label" not in [cause.column for cause in whole.columns]

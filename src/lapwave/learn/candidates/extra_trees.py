@@ -13,7 +13,10 @@ from lapwave.learn.candidates.pipeline import AveragedTrees, link_of
 from lapwave.learn.candidates.tabular import Fit, Rows
 
 # The bound on leaves is one on the size of a saved run.
-_SETTINGS = {"n_estimators": 100, "max_features": 0.2, "min_samples_leaf": 3, "max_leaf_nodes": 400}
+_SETTINGS = {"max_features": 0.2, "min_samples_leaf": 3, "max_leaf_nodes": 400}
+# A tree of many rows is steadier, so fewer of them will do.
+_ROWS_IN_ALL_TREES = 300_000
+_TREES = (40, 100)
 # No class is ruled out because no tree happened to name it.
 _PRIOR_SHARE = 0.02
 
@@ -23,7 +26,14 @@ def extra_trees(x: Features, rows: Rows, **settings: Any) -> Fit:
     target = rows.target
     train = rows.split.train
     truth = rows.truth[train]
-    options = {**_SETTINGS, "random_state": rows.seed, "n_jobs": torch.get_num_threads(), **settings}
+    count = int(np.clip(_ROWS_IN_ALL_TREES // len(train), *_TREES))
+    options = {
+        **_SETTINGS,
+        "n_estimators": count,
+        "random_state": rows.seed,
+        "n_jobs": torch.get_num_threads(),
+        **settings,
+    }
     if isinstance(target, Classes):
         model = ExtraTreesClassifier(**options).fit(x[train], truth)
         to_outputs = np.eye(target.width)[model.classes_]

@@ -9,7 +9,7 @@ from lapwave.data.labels import Labels
 from lapwave.data.metrics import average_precision, format_score, metric_name, precision_at
 from lapwave.data.targets import Classes, LabelSets, Target
 from lapwave.data.times import describe_time
-from lapwave.learn.evaluation.summary import RareClass, Summary
+from lapwave.learn.evaluation.summary import RareClass, Summary, judged_part
 from lapwave.wording import count
 
 # A class is rare if the commonest has this many times its cases. For two classes, that is a third or less.
@@ -130,6 +130,20 @@ def unscored(labels: Labels, target: Target) -> list[str]:
         f"No training or validation {labels.unit} has {len(places):,} of the {len(labels.names):,} labels, such as "
         f"{labels.names[places[0]]!r}. Such labels are neither predicted nor scored."
     ]
+
+
+def describe_fits(summary: Summary, unit: str) -> str:
+    """Which model the leading score belongs to, and what the saved one has learnt from."""
+    part = judged_part(summary)
+    scored = summary["scored_on"] if part == "test" else ["train"]
+    learnt = f"the training {unit}s alone" if len(scored) == 1 else f"the training and validation {unit}s"
+    chosen = f"The model was chosen by {summary['folds']}-fold cross-validation. " if summary["folds"] else ""
+    if not (later := summary["fitted_on"][len(scored) :]):
+        return f"{chosen}The {part} score is that of the saved model, which has learnt from {learnt}."
+    return (
+        f"{chosen}The {part} score is that of the model as it was after learning from {learnt}. The saved model, which "
+        f"predicts the unlabelled {unit}s, has learnt from the {' and '.join(later)} {unit}s too."
+    )
 
 
 def describe_score(

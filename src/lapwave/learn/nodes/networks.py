@@ -22,7 +22,7 @@ from lapwave.learn.training import Validation
 HIDDEN_SHARE = 0.3
 _VALIDATED_EVERY = 5
 _REPEATED_SHARE = 0.4
-_FEWEST_REPEATED = 10
+_FEWEST_REPEATED = 15
 _RESUMING_STEPS = 4
 # The inverse of the temperature of 0.5 in Feng et al. 2020.
 _SHARPENING = 2.0
@@ -119,7 +119,7 @@ class NodeNetwork(Candidate):
             objective.validate,
             cases=len(problem.split.train),
             deadline=deadline,
-            rate=partial(self._rate, epochs.start),
+            rate=partial(self._rate, epochs),
             progress=self.progress,
         )
         refit = partial(self._refit, network, epochs.start + history.best_epoch + 1)
@@ -133,13 +133,14 @@ class NodeNetwork(Candidate):
             NamedNetwork.build(self.recipe, views.features.shape[1], problem.target.width, widths), problem
         )
 
-    def _rate(self, start: int, step: int) -> float:
-        # Adam's first steps move every weight by the whole rate, which would undo a trained network.
-        resumed = min((step + 1) / _RESUMING_STEPS, 1) if start else 1
-        if not self.is_searched:
-            return resumed
-        epoch = start + step
-        return resumed * min(20 * (epoch + 1) / self.recipe.epochs, 1, 2 - 2 * epoch / self.recipe.epochs)
+    def _rate(self, epochs: range, step: int) -> float:
+        spent = (epochs.start + step) / self.recipe.epochs
+        rate = min(20 * (spent + 1 / self.recipe.epochs), 1, 2 - 2 * spent) if self.is_searched else 1
+        if not epochs.start:
+            return rate
+        # Adam's first steps move every weight by the whole rate, which would undo a trained network. And since no
+        # validation picks an epoch, the last one must be steady.
+        return rate * min((step + 1) / _RESUMING_STEPS, 1, 2 - 2 * step / len(epochs))
 
 
 class _Objective:

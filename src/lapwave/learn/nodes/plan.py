@@ -1,4 +1,4 @@
-"""The networks that the search tries for nodes. One plan serves all data: it looks at sizes and the kind of target."""
+"""The candidates that the search tries for nodes. One plan serves all data: it looks at sizes and the kind of target."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,13 +13,14 @@ from lapwave.learn.nodes.tables import BOOSTED_TREES, EXTRA_TREES, LINEAR, NodeT
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import RECIPES
+from lapwave.learn.selection.folds import cost_of_folds
 from lapwave.learn.selection.search import Plan
 from lapwave.nn.reach import needs_undirected
 
 # The default budget is a second for so many nodes, within these bounds: a minute or two for a usual graph.
-_NODES_PER_SECOND = 60
-_LEAST_BUDGET = 4.0
-_MOST_BUDGET = 80.0
+_NODES_PER_SECOND = 130
+_LEAST_BUDGET = 14.0
+_MOST_BUDGET = 60.0
 _REPEATS = 3
 _FEW_LABELS = 0.25  # of the nodes
 _MOST_LABEL_INPUTS = 500
@@ -47,7 +48,7 @@ def plan_search(
     is_dated: bool = False,
     **settings: Any,
 ) -> Plan:
-    """Families of `NodeNetwork` with these `settings`. They were designed on the validation nodes of public sets.
+    """Families of `NodeNetwork` with these `settings`, and tables of the `narrow` features.
 
     Batch norm and consistency learn from all nodes, later ones too, so dated nodes go without them.
     """
@@ -82,31 +83,28 @@ def plan_search(
     uses_labels = problem.inputs.uses_labels and problem.target.width <= _MOST_LABEL_INPUTS
     informed = (*own, "degree", "labels") if uses_labels else (*own, "degree")
     placed = informed if memory is None or memory.coordinates is None else (*informed, "position")
-    families = [
-        family("gcn", own, [(2, 64, 120), (2, 128, 300)], _Training(0.01, None, 0.5, 0.3)),
+    convolution = family("gcn", own, [(2, 64, 120), (2, 128, 300)], _Training(0.01, None, 0.5, 0.3))
+    networks = [
         family("sage", informed, [(4, 32, 120), (8, 32, 300), (12, 64, 500)], _Training(0.02, 0, 0.1, 0), **deep),
         family("gprgnn", own, [(2, 64, 100), (2, 256, 200)], _Training(0.01, None, 0.4, 0.3), alpha=0.5),
         family("appnp", informed, [(1, 64, 120), (1, 128, 300)], _Training(0.01, None, 0.5, 0.3), alpha=0.2, degree=4),
-        family("sage", own, [(3, 64, 100), (4, 64, 250), (6, 64, 600)], _Training(0.004, 5e-5, 0.3, 0.3), **_WIDE),
         family("gcn", placed, [(3, 64, 100), (4, 128, 250)], _Training(0.01, None, 0.4, 0.3), **_STEADY),
-        family("gat", informed, [(2, 32, 100), (4, 64, 300)], _Training(0.02, 0, 0.2, 0), **deep),
+        family("sage", own, [(3, 64, 100), (4, 64, 250), (6, 64, 600)], _Training(0.004, 5e-5, 0.3, 0.3), **_WIDE),
         family("sage", placed, [(2, 64, 100), (3, 128, 200)], _Training(0.01, 1e-3, 0.5, 0.5), **_RESIDUAL),
+        family("gat", informed, [(2, 32, 100), (4, 64, 300)], _Training(0.02, 0, 0.2, 0), **deep),
     ]
-    if (
-        not is_dated
-        and isinstance(problem.target, Classes)
-        and len(problem.split.train) < _FEW_LABELS * graph.num_nodes
-    ):
+    has_few_labels = len(problem.split.train) < _FEW_LABELS * graph.num_nodes
+    if has_few_labels and not is_dated and isinstance(problem.target, Classes):
         unit = ("unit_features",)
-        families[1:1] = [
-            family("appnp", unit, [(2, 64, 300), (2, 256, 400)], _Training(0.01, 3e-3, 0.5, 0.8, 1.0)),
-            family("gcnii", unit, [(16, 64, 150), (32, 64, 300), (64, 64, 400)], _Training(0.01, 2e-3, 0.6, 0.5, 0.7)),
-        ]
+        deepest = [(16, 64, 150), (32, 64, 300), (64, 64, 400)]
+        networks.insert(0, family("appnp", unit, [(2, 64, 300), (2, 256, 400)], _Training(0.01, 3e-3, 0.5, 0.8, 1.0)))
+        networks.insert(5, family("gcnii", unit, deepest, _Training(0.01, 2e-3, 0.6, 0.5, 0.7)))
     if graph.directed:
-        families = [each for each in families if not needs_undirected(each[0].recipe.sketch())]
-    families[1:1] = [[each] for each in _tables(problem, narrow, seed, uses_labels, settings["has_features"], is_dated)]
+        networks = [each for each in networks if not needs_undirected(each[0].recipe.sketch())]
+    tables = [[each] for each in _tables(problem, narrow, seed, uses_labels, settings["has_features"], is_dated)]
     sized = min(max(graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET), _MOST_BUDGET)
-    return Plan(families, max(sized, 1.5 * sum(each[0].cost(problem) for each in families[:2])), _REPEATS)
+    least = 1.5 * sum(cost_of_folds(each[0], problem) for each in (convolution, networks[0]))
+    return Plan([convolution, networks[0], *tables, *networks[1:]], max(sized, least), _REPEATS)
 
 
 def _tables(

@@ -24,16 +24,16 @@ _TRAITS = {"roles": "roles", "labels_or_gaps": "known labels", "position": "posi
 
 
 class Learner(NamedTuple):
-    """A `method` for tables, and the `nanoseconds` that it takes for a cell, and for a cell and output."""
+    """A `method` for tables, and the `nanoseconds` that its first fit takes for a cell, and for a cell and output."""
 
     name: str
     method: tabular.Method
     nanoseconds: tuple[float, float]
 
 
-EXTRA_TREES = Learner("extra trees", extra_trees, (2500, 30))
-BOOSTED_TREES = Learner("boosted trees", tabular.trees, (1500, 500))
-LINEAR = Learner("linear model", partial(tabular.standardized, partial(tabular.linear, by_loss=True)), (300, 20))
+EXTRA_TREES = Learner("extra trees", extra_trees, (1800, 30))
+BOOSTED_TREES = Learner("boosted trees", tabular.trees, (700, 150))
+LINEAR = Learner("linear model", partial(tabular.standardized, partial(tabular.linear, by_loss=True)), (300, 30))
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class NodeTable(Candidate):
         for_cell, for_output = self.learner.nanoseconds
         fitting = min(len(problem.split.train), 50_000) * columns * (for_cell + for_output * outputs)
         entries = views.graph.incoming().pattern.num_entries
-        return 0.2 + 1e-9 * (fitting + (entries + 20 * views.graph.num_nodes) * columns)
+        return 0.1 + 1e-9 * (fitting + (entries + 20 * views.graph.num_nodes) * columns)
 
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
         return fit_table(self, self.learner.method, self._columns, self.seed, problem, deadline)

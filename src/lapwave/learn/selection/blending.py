@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
 from lapwave.learn.candidates.candidate import Member
@@ -18,6 +19,8 @@ _RESAMPLES = 30
 # A lighter member is not worth its time at every prediction.
 _SMALLEST_WEIGHT = 0.03
 _CLEAR_ERRORS = 3
+# Beside the loss summed over the cases: a normal prior that lets a weight move by about 0.13.
+_ANCHOR = 30
 _SPREADS = (0.5, 0.8)
 _SMOOTHINGS = (0.0, 0.3, 0.6, 1.0)
 _LAST_TEMPERATURES = tuple(2 ** (step / 8) for step in range(-16, 17))
@@ -81,6 +84,33 @@ def _equal_shares(scores: np.ndarray) -> np.ndarray:
     return is_near / is_near.sum()
 
 
+def _stacked(
+    outputs: Sequence[Tensor], weights: list[float], temperatures: list[float], problem: Problem[Any]
+) -> tuple[list[float], list[float]]:
+    """Weights for a sum of outputs: those that lower the validation loss, held near the ones given (Wolpert 1992).
+
+    Members that know different things add up to more than one. The temperatures take up that total.
+    """
+    truth = torch.from_numpy(problem.truth[problem.split.validation])
+    pairs = zip(outputs, temperatures, strict=True)
+    tempered = torch.stack([each[: len(truth)].detach().cpu() / temperature for each, temperature in pairs], -1)
+    is_finite = tempered.isfinite().all(0).all(0).tolist()
+    tempered = tempered.nan_to_num(0, 0, 0).double()
+    start = torch.tensor(weights, dtype=torch.float64)
+
+    @torch.enable_grad()
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        tried = torch.from_numpy(values).requires_grad_()
+        loss = problem.target.loss(tempered @ tried, truth) + _ANCHOR / len(truth) * (tried - start).square().sum()
+        return loss.item(), torch.autograd.grad(loss, tried)[0].numpy()
+
+    found = minimize(objective, weights, jac=True, bounds=[(0, None if each else 0) for each in is_finite]).x
+    if not (total := found.sum()):
+        return weights, temperatures
+    found[found < min(_SMALLEST_WEIGHT * total, found.max())] = 0
+    return (found / found.sum()).tolist(), (np.array(temperatures) / total).tolist()
+
+
 def best_blend(
     outputs: Sequence[Tensor | None], problem: Problem[Any], for_all: Callable[[int, int], Tensor] | None = None
 ) -> Blend:
@@ -90,8 +120,13 @@ def best_blend(
     allowed = {place: each for place, each in enumerate(outputs) if each is not None}
     weights = np.zeros(len(outputs))
     temperatures = np.ones(len(outputs))
-    weights[list(allowed)], temperatures[list(allowed)] = choose_weights(list(allowed.values()), problem)
-    blend = Blend(weights.tolist(), temperatures.tolist())
+    chosen = choose_weights(list(allowed.values()), problem)
+    # Fitted weights would follow the validation period too closely.
+    is_pooled = len(allowed) > 1 and not problem.refits
+    if is_pooled:
+        chosen = _stacked(list(allowed.values()), *chosen, problem)
+    weights[list(allowed)], temperatures[list(allowed)] = chosen
+    blend = Blend(weights.tolist(), temperatures.tolist(), pools_outputs=is_pooled)
     validation = problem.split.validation
     if for_all is None:
         predictions = blend.apply(lambda place: allowed[place][: len(validation)], problem.inputs)

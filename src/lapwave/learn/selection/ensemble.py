@@ -18,6 +18,7 @@ from lapwave.storage.records import Record
 class Blend(Record):
     """A weighted mean of predictions, each at its own temperature, and then two optional steps.
 
+    If it `pools_outputs`, the mean is taken of the outputs, so that evidence adds up (Heskes 1998).
     A share `smoothing` is replaced by the predictions diffused over the graph, which at each step take
     `spread` from their neighbours and the rest from their start, with known labels put in (Huang et al. 2021).
     Last, the whole is brought to its `temperature`.
@@ -28,13 +29,17 @@ class Blend(Record):
     smoothing: Annotated[float, "smoothing"] = 0.0
     spread: Annotated[float, "spread"] = 0.0
     temperature: Annotated[float, "temperature"] = 1.0
+    pools_outputs: Annotated[bool, "pools_outputs"] = False
 
     def apply(self, outputs: Callable[[int], Tensor], inputs: CaseInputs) -> Tensor:
         """Predictions, from a function that gives each predictor's outputs. Smoothing needs those for all cases."""
         target = inputs.target
         used = [place for place, weight in enumerate(self.weights) if weight]
-        terms = [self.weights[place] * target.activate(outputs(place) / self.temperatures[place]) for place in used]
-        predictions = torch.stack(terms).sum(0)
+        tempered = ((self.weights[place], outputs(place) / self.temperatures[place]) for place in used)
+        if self.pools_outputs:
+            predictions = target.activate(torch.stack([weight * each for weight, each in tempered]).sum(0))
+        else:
+            predictions = torch.stack([weight * target.activate(each) for weight, each in tempered]).sum(0)
         if self.smoothing:
             predictions = predictions.lerp(inputs.diffused(predictions, self.spread), self.smoothing)
         return predictions if self.temperature == 1 else target.activate(target.outputs(predictions) / self.temperature)

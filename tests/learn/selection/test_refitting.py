@@ -1,0 +1,105 @@
+"""Every label is learnt from in the end, and no score rests on a label that its model has seen."""
+
+import numpy as np
+import pytest
+import torch
+
+import lapwave as lw
+from lapwave.data.splits import Split, further_folds
+from lapwave.data.targets import Classes
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.nodes.views import Views
+from lapwave.learn.problem import Problem
+from lapwave.learn.selection.blending import best_blend
+from lapwave.learn.selection.folds import fit_folds
+
+# Node i and node i + 100 are twins: they alone share a column, and their class is a coin's.
+PAIRS = 100
+CLASSES = np.tile(np.random.default_rng(0).integers(2, size=PAIRS), 2)
+Y = np.where(np.arange(2 * PAIRS) < PAIRS, CLASSES, -1)
+X = np.tile(np.eye(PAIRS), (2, 1))
+GRAPH = lw.Graph.from_edges([], [], num_nodes=2 * PAIRS)
+GIVEN = np.arange(60), np.arange(60, 80), np.arange(80, 100)
+
+
+def fit(y=Y, split=None, **options):
+    # A constant answer validates best, so the network is left to learn by heart in its second fit.
+    options = {"model": "sgc", "learning_rate": 0.5, "weight_decay": 0.0, "epochs": 40, "baselines": False} | options
+    return lw.NodeClassifier(**options).fit(GRAPH, X, y, split=split)
+
+
+def twins_right(model, cases):
+    return np.mean(model.predict(GRAPH, X)[cases + PAIRS] == CLASSES[cases])
+
+
+def test_unlabelled_nodes_and_the_saved_run_draw_on_every_label(tmp_path):
+    model = fit()
+    model.save(tmp_path)
+    summary = model.summary_
+    assert (summary["scored_on"], summary["fitted_on"]) == (["train", "validation"], ["train", "validation", "test"])
+    assert "has learnt from the test nodes too" in summary["remarks"][0]
+    assert all(twins_right(lw.load(tmp_path), part) > 0.9 for part in model.split_)
+    assert max(summary["validation"], summary["test"]) < 0.8  # Chance, on 20 nodes.
+
+
+def test_the_held_out_nodes_keep_the_predictions_that_were_scored_until_the_data_change():
+    model = fit(metric="accuracy")
+    test = model.split_.test
+    np.testing.assert_array_equal(model.predict_proba(GRAPH, X), model.predictions_)
+    assert np.mean(model.predict(GRAPH, X)[test] == Y[test]) == model.summary_["test"]
+    moved = np.roll(np.arange(2 * PAIRS), 1)
+    np.testing.assert_allclose(model.predict_proba(GRAPH, X[moved])[test + 1], model.predictions_[test + PAIRS], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("split", "scored_on"), [(GIVEN, ["train"]), ((np.arange(80), [], GIVEN[2]), ["train", "validation"])]
+)
+def test_a_test_of_the_users_own_is_never_learnt_from(split, scored_on):
+    model = fit(split=split)
+    flipped = np.where(np.isin(np.arange(len(Y)), GIVEN[2]), 1 - Y, Y)
+    np.testing.assert_array_equal(fit(flipped, split).predictions_, model.predictions_)
+    assert (model.summary_["scored_on"], model.summary_["fitted_on"]) == (scored_on, ["train", "validation"])
+    assert twins_right(model, model.split_.validation) > 0.9
+
+
+def test_with_no_time_left_the_first_fit_is_kept_and_that_is_said():
+    summary = fit(time_limit=0).summary_
+    assert summary["fitted_on"] == summary["scored_on"]
+    assert summary["remarks"][0].startswith("The test score is that of the saved model")
+
+
+def test_folds_hold_out_each_case_once_and_keep_groups_whole():
+    split = Split(np.arange(60), np.arange(60, 80), np.arange(80, 100))
+    groups = np.arange(100) // 4
+    folds = [split, *further_folds(split, CLASSES[:100], groups, 0)]
+    assert sorted(np.concatenate([fold.validation for fold in folds])) == list(range(80))
+    for fold in folds:
+        assert sorted([*fold.train, *fold.validation]) == list(range(80))
+        assert not set(groups[fold.train]) & set(groups[fold.validation])
+
+
+def test_a_cross_validated_member_is_judged_only_on_cases_that_it_did_not_learn():
+    class Telltale(Candidate):
+        name = "telltale"
+
+        def fit(self, problem, deadline):
+            cases = problem.held_out
+            return Member(self, None, torch.tensor(np.column_stack([cases, np.isin(cases, problem.split.train)])))
+
+    split = Split(*GIVEN)
+    first = Problem.of(Views(GRAPH, None, [], Classes.fit(CLASSES), None), CLASSES, split)
+    problem = first.with_folds(further_folds(split, CLASSES, np.arange(2 * PAIRS), 0))
+    cases, was_learnt = fit_folds(Telltale(), problem, np.inf).outputs.T.tolist()
+    assert cases == problem.held_out.tolist() and sorted(cases) == list(range(100)) and not any(was_learnt)
+
+
+def test_independent_evidence_adds_up_in_a_blend():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=4000)
+    # Each member sees the class through its own noise, and gives the exact log-odds for that.
+    odds = 2 * (2 * truth - 1 + 2 * rng.normal(size=(3, len(truth)))) / 4
+    outputs = [torch.tensor(np.column_stack([0 * each, each])).float() for each in odds]
+    cases = np.arange(len(truth))
+    problem = Problem(Views(GRAPH, None, [], Classes.fit(truth), None), truth, Split(cases[:0], cases, cases[:0]))
+    blended = best_blend(outputs, problem).apply(outputs.__getitem__, problem.inputs)
+    assert abs(blended[:, 1].numpy() - 1 / (1 + np.exp(-odds.sum(axis=0)))).mean() < 0.03
