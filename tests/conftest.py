@@ -75,3 +75,18 @@ def triton_device():
 @pytest.fixture(autouse=True)
 def messages_are_fused_on_small_graphs(monkeypatch):
     monkeypatch.setattr("lapwave.messages.edges.FEWEST_EDGES", 2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_fold():
+    """Nearly all data here have few labels, and each search would fit every candidate four times."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lapwave.learn.task.further_folds", lambda *_: [])
+        yield
+
+
+@pytest.fixture
+def cross_validating(monkeypatch):
+    from lapwave.data.splits import further_folds
+
+    monkeypatch.setattr("lapwave.learn.task.further_folds", further_folds)

@@ -5,6 +5,7 @@ and class. Networks have two layers of 64, and up to 200 epochs.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class _Network(nn.Module):
 
     def __init__(self, widths: list[int], is_sage: bool) -> None:
         super().__init__()
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.convs = nn.ModuleList(SimpleConv("mean") if is_sage else GCNConv(*pair, cached=True) for pair in pairs)
         self.maps = nn.ModuleList(
             nn.Linear(*pair, False) if is_sage else conv.lin for pair, conv in zip(pairs, self.convs, strict=True)

@@ -57,6 +57,11 @@ def explain_run(
         **options,
     )
     warnings = describe_unlearnt(estimator.inputs_.unknown_categories(data.features))
+    if explanation.label is not None and estimator.held_out_:
+        warnings.append(
+            f"This explains the saved model. For a validation or test node, {PREDICTIONS_FILE} has the prediction from "
+            "before the model learnt its label."
+        )
     if not given and _has_changed(job.predict(), run / PREDICTIONS_FILE):
         warnings.append(
             f"The data have changed since training: they no longer give {run / PREDICTIONS_FILE}. "

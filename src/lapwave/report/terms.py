@@ -51,7 +51,7 @@ _CANDIDATES = {
     "linear model": "Logistic or ridge regression: a weighted sum of the inputs.",
     "extra trees": "Many decision trees with cuts drawn at random, whose answers are averaged.",
     "filtered features": "A node's columns, and their averages over those one, two and four links away.",
-    "roles": "How a node is linked: its numbers of neighbours and triangles, its depth in the core, and its neighbours'.",
+    "roles": "How a node and its neighbours are linked: their numbers of links and triangles, and depth in the core.",
     "spectral coordinates": "Numbers that say where a node lies in the graph. They are alike within a community.",
     "known labels": "The answers that are known for other nodes nearby are among the inputs.",
     "sehgnn": "A network that reads each path of keys apart, and then weighs the paths against each other.",

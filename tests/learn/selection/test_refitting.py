@@ -8,23 +8,24 @@ import lapwave as lw
 from lapwave.data.splits import Split, further_folds
 from lapwave.data.targets import Classes
 from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.nodes.networks import NodeNetwork
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.blending import best_blend
 from lapwave.learn.selection.folds import fit_folds
 
-# Node i and node i + 100 are twins: they alone share a column, and their class is a coin's.
+# Node i and node i + 100 are twins: they alone share a column, and their class is a coin's. For every other
+# pair, the last column tells it.
 PAIRS = 100
 CLASSES = np.tile(np.random.default_rng(0).integers(2, size=PAIRS), 2)
 Y = np.where(np.arange(2 * PAIRS) < PAIRS, CLASSES, -1)
-X = np.tile(np.eye(PAIRS), (2, 1))
+X = np.column_stack([np.tile(np.eye(PAIRS), (2, 1)), (2 * CLASSES - 1) * (np.arange(2 * PAIRS) % 2)])
 GRAPH = lw.Graph.from_edges([], [], num_nodes=2 * PAIRS)
 GIVEN = np.arange(60), np.arange(60, 80), np.arange(80, 100)
 
 
 def fit(y=Y, split=None, **options):
-    # A constant answer validates best, so the network is left to learn by heart in its second fit.
-    options = {"model": "sgc", "learning_rate": 0.5, "weight_decay": 0.0, "epochs": 40, "baselines": False} | options
+    options = {"model": "sgc", "learning_rate": 0.2, "weight_decay": 0.01, "epochs": 40, "baselines": False} | options
     return lw.NodeClassifier(**options).fit(GRAPH, X, y, split=split)
 
 
@@ -39,7 +40,8 @@ def test_unlabelled_nodes_and_the_saved_run_draw_on_every_label(tmp_path):
     assert (summary["scored_on"], summary["fitted_on"]) == (["train", "validation"], ["train", "validation", "test"])
     assert "has learnt from the test nodes too" in summary["remarks"][0]
     assert all(twins_right(lw.load(tmp_path), part) > 0.9 for part in model.split_)
-    assert max(summary["validation"], summary["test"]) < 0.8  # Chance, on 20 nodes.
+    untold = [node for node in np.concatenate(model.split_[1:]) if node % 2 == 0]
+    assert np.mean(model.predict(GRAPH, X)[untold] == Y[untold]) < 0.75  # Chance, on about 20 nodes.
 
 
 def test_the_held_out_nodes_keep_the_predictions_that_were_scored_until_the_data_change():
@@ -62,9 +64,13 @@ def test_a_test_of_the_users_own_is_never_learnt_from(split, scored_on):
     assert twins_right(model, model.split_.validation) > 0.9
 
 
-def test_with_no_time_left_the_first_fit_is_kept_and_that_is_said():
-    summary = fit(time_limit=0).summary_
-    assert summary["fitted_on"] == summary["scored_on"]
+def test_ctrl_c_in_a_second_fit_keeps_the_first_and_that_is_said(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(NodeNetwork, "_refit", interrupted)
+    summary = fit().summary_
+    assert summary["interrupted"] and summary["fitted_on"] == summary["scored_on"] == ["train"]
     assert summary["remarks"][0].startswith("The test score is that of the saved model")
 
 

@@ -86,14 +86,15 @@ def test_ctrl_c_keeps_the_best_so_far(monkeypatch, step, networks):
 
     monkeypatch.setattr(fitting._Objective, "loss", interrupted)
     summary = lw.NodeClassifier(**QUICK).fit(GRAPH, X, Y).summary_
-    assert summary["interrupted"] and len(summary["leaderboard"]) == networks and summary["test"] > 0.8
+    assert summary["interrupted"] and summary["test"] > 0.8
+    assert sum(row["epochs"] > 0 for row in summary["leaderboard"]) == networks
 
 
 def test_a_time_limit_sizes_the_plan(monkeypatch):
     monkeypatch.setattr(fitting.NodeNetwork, "cost", lambda candidate, problem, epochs=None: 1000.0)
     boards = [
         lw.NodeClassifier(**QUICK | {"epochs": 2}, time_limit=limit).fit(GRAPH, X, Y).summary_["leaderboard"]
-        for limit in (0, 3000, 15_000)
+        for limit in (0, 4000, 15_000)
     ]
     tried = [sum(row["epochs"] > 0 for row in board) for board in boards]
     assert tried[0] == 1 < tried[1] < tried[2]
@@ -115,8 +116,8 @@ def test_with_no_time_a_baseline_is_the_model(name, x, y, best, tmp_path):
     assert model.summary_["test"] > 0.9 and re.match(best, model.summary_["leaderboard"][0]["model"])
     model.save(tmp_path)
     np.testing.assert_array_equal(lw.load(tmp_path).estimate(GRAPH, x), model.predictions_)
-    why = model.explain(GRAPH, x, model.split_.test[0])
-    assert why.value == pytest.approx(model.predictions_[model.split_.test[0]].max())
+    why = model.explain(GRAPH, x, model.split_.train[0])
+    assert why.value == pytest.approx(model.predictions_[model.split_.train[0]].max())
 
 
 def test_compiling_is_not_counted(monkeypatch):
@@ -205,10 +206,11 @@ def test_two_members_that_err_apart_share_the_weight_and_a_bad_one_gets_none():
 
 
 def test_a_blend_is_its_dense_formula(model):
-    views, logits = model.views(GRAPH, NOISE), torch.from_numpy(RNG.normal(size=(2, N, 3)))
+    views = model.views(GRAPH, NOISE).knowing(np.arange(0, N, 2), Y[::2])
+    logits = torch.from_numpy(RNG.normal(size=(2, N, 3)))
     start = 0.25 * (logits[0] / 2).softmax(1) + 0.75 * logits[1].softmax(1)
     seeds, adjacency = start.clone(), GRAPH.adjacency().to_dense()
-    seeds[model.split_.train] = torch.eye(3, dtype=torch.float64)[Y[model.split_.train]]
+    seeds[::2] = torch.eye(3, dtype=torch.float64)[Y[::2]]
     spread = seeds
     for _ in range(10):
         spread = 0.2 * seeds + 0.8 * adjacency @ spread / adjacency.sum(1, keepdim=True)
@@ -222,3 +224,29 @@ def test_with_no_time_a_baseline_stands_in_for_a_sampled_network(tmp_path):
     model.save(tmp_path)
     assert model.summary_["test"] > 0.9
     np.testing.assert_array_equal(lw.load(tmp_path).estimate(GRAPH, X), model.predictions_)
+
+
+def test_few_labels_are_cross_validated_without_a_leak(cross_validating, tmp_path):
+    """Each fold's networks and trees read the labels of that fold's training nodes, and no others."""
+    y = np.random.default_rng(1).integers(3, size=N)
+    model = lw.NodeClassifier(**QUICK | {"epochs": 6, "baselines": True}).fit(GRAPH, NOISE, y)
+    summary = model.summary_
+    assert summary["folds"] == 4 and "4-fold cross-validation" in summary["remarks"][0]
+    scores = [row["validation"] for row in summary["leaderboard"]]
+    assert max(summary["test"], *scores, *(each["test"] for each in summary["baselines"].values())) < 0.6
+    model.save(tmp_path)
+    np.testing.assert_array_equal(lw.load(tmp_path).predict_proba(GRAPH, NOISE), model.predictions_)
+
+
+@pytest.mark.parametrize("step", [8, 10])
+def test_ctrl_c_in_a_later_fold_keeps_the_first(cross_validating, monkeypatch, step):
+    steps, loss = itertools.count(), fitting._Objective.loss
+
+    def interrupted(self, batch):
+        if next(steps) == step:
+            raise KeyboardInterrupt
+        return loss(self, batch)
+
+    monkeypatch.setattr(fitting._Objective, "loss", interrupted)
+    summary = lw.NodeClassifier(**QUICK | {"epochs": 8}).fit(GRAPH, X, Y).summary_
+    assert summary["interrupted"] and summary["epochs"] == 8 and summary["test"] > 0.8

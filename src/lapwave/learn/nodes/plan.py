@@ -1,4 +1,4 @@
-"""The candidates that the search tries for nodes. One plan serves all data: it looks at sizes and the kind of target."""
+"""The candidates that the search tries for nodes. One plan serves all data, by their sizes and kind of target."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,8 +18,8 @@ from lapwave.learn.selection.search import Plan
 from lapwave.nn.reach import needs_undirected
 
 # The default budget is a second for so many nodes, within these bounds: a minute or two for a usual graph.
-_NODES_PER_SECOND = 130
-_LEAST_BUDGET = 14.0
+_NODES_PER_SECOND = 120
+_LEAST_BUDGET = 4.0  # for each fold
 _MOST_BUDGET = 60.0
 _REPEATS = 3
 _FEW_LABELS = 0.25  # of the nodes
@@ -102,7 +102,7 @@ def plan_search(
     if graph.directed:
         networks = [each for each in networks if not needs_undirected(each[0].recipe.sketch())]
     tables = [[each] for each in _tables(problem, narrow, seed, uses_labels, settings["has_features"], is_dated)]
-    sized = min(max(graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET), _MOST_BUDGET)
+    sized = min(max(graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET * max(len(problem.folds), 1)), _MOST_BUDGET)
     least = 1.5 * sum(cost_of_folds(each[0], problem) for each in (convolution, networks[0]))
     return Plan([convolution, networks[0], *tables, *networks[1:]], max(sized, least), _REPEATS)
 

@@ -20,15 +20,19 @@ def fit_folds(candidate: Candidate, problem: Problem[Any], deadline: float) -> M
     if not problem.folds:
         return candidate.fit(problem, deadline)
     members: list[Member] = []
-    for fold in problem.folds:
-        # After Ctrl-C, as after the deadline, each fold that is left gets one epoch.
-        is_interrupted = any(member.history.is_interrupted for member in members)
-        members.append(candidate.fit(fold, -math.inf if is_interrupted else deadline))
+    is_interrupted = False
+    while len(members) < len(problem.folds):
+        try:  # After Ctrl-C, as after the deadline, each fold that is left gets one epoch.
+            members.append(candidate.fit(problem.folds[len(members)], -math.inf if is_interrupted else deadline))
+        except KeyboardInterrupt:
+            if is_interrupted or not members:
+                raise
+            is_interrupted = True
+        is_interrupted |= members[-1].history.is_interrupted
     first = members[0]
     judged = [member.outputs[: len(fold.split.validation)] for member, fold in zip(members, problem.folds, strict=True)]
     outputs = torch.cat([*judged, first.outputs[len(judged[0]) :]])
     middle = members[np.argsort([member.history.best_epoch for member in members], kind="stable")[len(members) // 2]]
-    is_interrupted = any(member.history.is_interrupted for member in members)
     is_cut_short = not is_interrupted and members[-1].history.is_cut_short
     history = replace(first.history, is_interrupted=is_interrupted, is_cut_short=is_cut_short)
     return Member(first.candidate, first.predictor, outputs, history, middle.refit, members)
