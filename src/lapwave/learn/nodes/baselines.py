@@ -47,6 +47,7 @@ def narrow_features(views: Views, has_features: bool, seed: int, early: np.ndarr
 def node_baselines(views: Views, narrow: Callable[[], Columns], has_features: bool, seed: int) -> list[Candidate]:
     own = Columns(as_array(views.features))
     width = views.target.width
+    candidates: list[Candidate]
     candidates = without_edges(own, narrow, width, seed) if has_features else [Constant(own.rows.shape[1])]
 
     def with_surroundings() -> Columns:
