@@ -1,21 +1,32 @@
-"""Time and memory of import, a sampled epoch and full inference, on a synthetic graph the size of ogbn-products.
+"""Time and memory on a synthetic graph the size of ogbn-products, in one process and in parts.
 
-    python -m benchmarks.scale FOLDER [--share 0.1]
+    python -m benchmarks.scale FOLDER [--share 0.1] [--steps whole per-node parts cap epochs]
 
-The tables are written to FOLDER as CSV, unless they are there already. Needs Linux, for its account of memory.
+whole      import, a sampled epoch with full inference, and predict, in one process
+per-node   the private bytes for each node, by the difference from a graph with a quarter of the nodes and edges
+parts      the same commands on four parts: each process's memory as a share of one process's, less the libraries
+cap        training on four parts and on one, under a limit on each process's address space
+epochs     the time of an epoch with one core for each process, and the bytes that they send
+
+Tables and stores are written to FOLDER, unless they are there already. Needs Linux, for its account of memory.
 """
 
 import argparse
 import json
 import os
 import re
+import resource
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -59,54 +70,180 @@ def write_table(path: Path, pieces: Iterable[pl.DataFrame]) -> None:
     path.with_suffix(".partial").replace(path)
 
 
-def make_tables(folder: Path, share: float) -> None:
+def make_tables(folder: Path, share: float, edge_share: float) -> None:
     rng = np.random.default_rng(0)
     classes = rng.integers(CLASSES, size=round(NODES * share), dtype=np.int8)
     folder.mkdir(parents=True, exist_ok=True)
-    write_table(folder / "edges.csv", edge_rows(classes, round(EDGES * share), rng))
+    write_table(folder / "edges.csv", edge_rows(classes, round(EDGES * edge_share), rng))
     write_table(folder / "nodes.csv", node_rows(classes, share, rng))
 
 
-def measure(folder: Path, command: str) -> dict[str, float]:
-    """Run `lapwave` in a process of its own. Private memory is read every 20 ms; the system tracks the total."""
-    start, private = time.perf_counter(), 0
-    process = subprocess.Popen([sys.executable, "-m", "lapwave", *command.split()], cwd=folder, stdout=sys.stderr)
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        private = max(private, sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status))))
+@dataclass(frozen=True)
+class Size:
+    """Shares of the full numbers of nodes and of edges, and where the files go."""
+
+    root: Path
+    share: float
+    edge_share: float
+
+    @property
+    def folder(self) -> Path:
+        return self.root / f"share-{self.share:g}-{self.edge_share:g}"
+
+    def report(self, step: str, **figures: Any) -> None:
+        print(json.dumps({"share": self.share, "edge_share": self.edge_share, "step": step, **figures}), flush=True)
+
+
+def limit(core: int | None, cap: int | None) -> None:
+    if core is not None:
+        os.sched_setaffinity(0, [core])
+    if cap:
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+
+
+def start(folder: Path, command: str, processes: int, pinned: bool, cap: int | None) -> list[subprocess.Popen[bytes]]:
+    """Start `python -m COMMAND` as torchrun would, but as children of this process, so that each can be measured."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # By default each thread reserves 64 MB of addresses for its own heap, which would blur the cap.
+    common = {"MALLOC_ARENA_MAX": "1", "PYTHONPATH": f"{Path(__file__).parents[1]}:{os.environ.get('PYTHONPATH', '')}"}
+    if pinned or processes > 1:
+        common |= {"OMP_NUM_THREADS": "1"}
+    if processes > 1:
+        common |= {"TORCHELASTIC_RUN_ID": "scale", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+        common |= {"GLOO_SOCKET_IFNAME": "lo", "WORLD_SIZE": str(processes), "LOCAL_WORLD_SIZE": str(processes)}
+    cores = sorted(os.sched_getaffinity(0))
+    return [
+        subprocess.Popen(
+            [sys.executable, "-m", *command.split()],
+            cwd=folder,
+            stdout=sys.stderr,
+            env=os.environ | common | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+            preexec_fn=partial(limit, cores[rank % len(cores)] if pinned else None, cap),
+        )
+        for rank in range(processes)
+    ]
+
+
+def measure(
+    folder: Path, command: str, processes: int = 1, pinned: bool = False, cap: int | None = None
+) -> dict[str, float]:
+    """The largest peak among the processes, read every 20 ms, and their processor time together.
+
+    Private is `RssAnon` and `RssShmem`, total adds the mapped pages, and virtual is the address space.
+    """
+    began = time.perf_counter()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    children = start(folder, command, processes, pinned, cap)
+    fields = {"private_gb": "RssAnon|RssShmem", "total_gb": "VmHWM", "virtual_gb": "VmPeak"}
+    peaks = dict.fromkeys(fields, 0)
+    while running := [child for child in children if child.poll() is None]:
+        for child in running:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            for name, field in fields.items():
+                peaks[name] = max(peaks[name], sum(map(int, re.findall(rf"(?:{field}):\s*(\d+)", status))))
         time.sleep(0.02)
-    process.returncode, usage = os.waitstatus_to_exitcode(ended[1]), ended[2]
-    if process.returncode:
-        raise SystemExit(f"lapwave {command} failed.")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    succeeded = not any(child.returncode for child in children)
+    if not succeeded and not cap:
+        raise SystemExit(f"{command} failed.")
     return {
-        "seconds": round(time.perf_counter() - start, 1),
-        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "private_gb": round(private * 1024 / 1e9, 2),
-        "total_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
+        "succeeded": succeeded,
+        "seconds": round(time.perf_counter() - began, 1),
+        "cpu_seconds": round(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, 1),
+        **{name: round(peak * 1024 / 1e9, 3) for name, peak in peaks.items()},
     }
 
 
 COMMANDS = {
-    "import": "import --edges edges.csv --nodes nodes.csv --target label --split split --out store",
-    "train": "train --dataset store --model sage --batch-size 1024 --epochs 1 --device cpu --out run",
-    "predict": "predict run --dataset store --device cpu --out predictions.csv",
+    "import": "import --edges edges.csv --nodes nodes.csv --target label --split split --parts {0} --out store-{0}",
+    "train": "train --dataset store-{0} --model sage --batch-size 1024 --epochs 1 --device cpu --out run-{0}",
+    "predict": "predict run-{0} --dataset store-{0} --device cpu --out predictions.csv",
 }
+PARTS = 4
+# At this share of the full size, a process holds its libraries and next to nothing else.
+_TINY = 0.001
+
+
+@cache
+def run(size: Size, name: str, parts: int = 1, cap: int | None = None) -> dict[str, float]:
+    """Measure one of the `COMMANDS`, after making what it needs."""
+    folder = size.folder
+    if not (folder / "nodes.csv").exists():
+        # In another process, which gives its memory back.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(make_tables, folder, size.share, size.edge_share).result()
+    if name != "import":
+        store_of(size, parts)
+    if name == "predict" and not (folder / f"run-{parts}" / "run.json").exists():
+        run(size, "train", parts)
+    processes = 1 if name == "import" else parts
+    result = measure(folder, f"lapwave {COMMANDS[name].format(parts)} --overwrite", processes, cap=cap)
+    size.report(name, parts=parts, **({"cap_gb": round(cap / 1e9, 2)} if cap else {}), **result)
+    return result
+
+
+def store_of(size: Size, parts: int) -> dict[str, Any]:
+    """What the manifest says of the store, which is made if it is not there."""
+    manifest = size.folder / f"store-{parts}" / "store.json"
+    if not manifest.exists():
+        run(size, "import", parts)
+    return json.loads(manifest.read_text())["store"]
+
+
+def whole(size: Size) -> None:
+    for name in COMMANDS:
+        run(size, name, 1)
+
+
+def per_node(size: Size) -> None:
+    quarter = Size(size.root, size.share / 4, size.edge_share / 4)
+    for name in "train", "predict":
+        growth = run(size, name, 1)["private_gb"] - run(quarter, name, 1)["private_gb"]
+        size.report(
+            "per-node", command=name, private_bytes=round(growth * 1e9 / (NODES * (size.share - quarter.share)))
+        )
+
+
+def parts(size: Size) -> None:
+    for name in "train", "predict":
+        libraries = run(Size(size.root, _TINY, _TINY), name, 1)["total_gb"]
+        one, each = (run(size, name, count)["total_gb"] - libraries for count in (1, PARTS))
+        cut = store_of(size, PARTS)["cut"]
+        size.report("parts", command=name, share_of_one=round(each / one, 3), edges_cut=round(cut, 3))
+
+
+def cap(size: Size) -> None:
+    """The cap lies a third of the way from what a part's process took without one to what one process took."""
+    one, each = (run(size, "train", count)["virtual_gb"] for count in (1, PARTS))
+    for count in PARTS, 1:
+        run(size, "train", count, round((each + (one - each) / 3) * 1e9))
+
+
+def epochs(size: Size) -> None:
+    alone = None
+    for processes, count in (1, 1), (2, 1), (2, 2), (PARTS, PARTS):
+        store_of(size, count)
+        measure(size.folder, f"benchmarks.epoch store-{count} epoch.json", processes, pinned=True)
+        result = json.loads((size.folder / "epoch.json").read_text())
+        alone = alone or result["seconds"]
+        if processes <= len(os.sched_getaffinity(0)):
+            result["speed_up"] = round(alone / result["seconds"], 2)
+        size.report("epochs", processes=processes, parts=count, **result)
+
+
+STEPS = {"whole": whole, "per-node": per_node, "parts": parts, "cap": cap, "epochs": epochs}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--share", type=float, default=1.0, help="of the full size")
-    parser.add_argument("--steps", nargs="*", choices=COMMANDS, default=list(COMMANDS))
+    parser.add_argument("--edge-share", type=float, help="of the full number of edges, if that is to differ")
+    parser.add_argument("--steps", nargs="*", choices=STEPS, default=list(STEPS))
     options = parser.parse_args()
-    folder = options.folder / f"share-{options.share:g}"
-    if not (folder / "nodes.csv").exists():
-        # In another process, since a child's peak total counts the memory of its parent at the fork.
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            pool.submit(make_tables, folder, options.share).result()
     for step in options.steps:
-        result = measure(folder, f"{COMMANDS[step]} --overwrite")
-        print(json.dumps({"share": options.share, "step": step, **result}), flush=True)
+        STEPS[step](Size(options.folder, options.share, options.edge_share or options.share))
 
 
 if __name__ == "__main__":

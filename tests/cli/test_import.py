@@ -74,3 +74,14 @@ def test_stores_of_every_format_keep_opening(version, name):
     assert store.dataset.rows.ids.equals(nodes["user"]) and store.ids.to_list() == [f"u{node}" for node in range(30)]
     if name == "dense":
         assert store.labels[store.dataset.rows.numbers].tolist() == nodes["team"].to_list()
+
+
+def test_a_store_in_parts_needs_its_processes_and_is_replaced_whole(lapwave):
+    import_ = "import", *TABLES, "--target", "team", "--out", "store", "--overwrite"
+    assert "has 3 parts, one for each process" in lapwave(*import_, "--parts", 3)
+    assert len(list(Path("store").glob("data-*"))) == 3
+    assert "torchrun --nproc-per-node 3" in lapwave("train", "--dataset", "store", "--out", "run", status=1)
+    assert "30 nodes cannot make 31 parts" in lapwave(*import_, "--parts", 31, status=1)
+    assert "1 to 256 parts" in lapwave(*import_, "--parts", 0, status=1)
+    lapwave(*import_)
+    assert len(list(Path("store").glob("data-*"))) == 1 and open_store("store").graph.num_nodes == 30

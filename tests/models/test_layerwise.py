@@ -75,3 +75,11 @@ def test_a_missing_folder_is_named(tmp_path):
 def test_what_cannot_be_exact_is_refused(network, message):
     with pytest.raises(lw.InputError, match=message):
         layer_by_layer(network, X, GRAPH)
+
+
+@pytest.mark.parametrize("layer", [lw.nn.GINEConv, lw.nn.GATConv, lw.nn.TransformerConv])
+def test_edge_features_may_stay_on_disk(layer, tmp_path):
+    np.save(tmp_path / "e.npy", e := np.random.default_rng(0).random((208, 2), np.float32))
+    network = lw.models.Network(lambda a, b, _: layer(a, b, edge_features=2), 5, 8, 3).eval()
+    result = layer_by_layer(network, X, GRAPH, np.load(tmp_path / "e.npy", mmap_mode="r"), chunk_bytes=3000)
+    torch.testing.assert_close(result, network(torch.tensor(X), GRAPH, torch.tensor(e)))

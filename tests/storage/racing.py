@@ -37,7 +37,11 @@ def save_store(out, writer, overwrite):
 
 
 def load_store(out):
-    return stores.STORE.read_whole(out, stores.read_contents)[0]["writer"]
+    def read(folder):
+        stores.checked_files(folder, contents := stores.read_contents(folder))
+        return contents["writer"]
+
+    return stores.STORE.read_whole(out, read)
 
 
 def save_file(out, writer, overwrite):

@@ -20,6 +20,9 @@ def import_(
         Path | None,
         typer.Option("--run", help="Read and encode the tables as this run did, to predict from it.", metavar="RUN"),
     ] = None,
+    parts: Annotated[
+        int, typer.Option("--parts", help="Divide the store by community, for N processes under torchrun.", metavar="N")
+    ] = 1,
     device: Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store in STORE.")] = False,
 ) -> None:
@@ -31,5 +34,6 @@ def import_(
     from lapwave.jobs.importing import make_store
 
     with Console(stderr=True).status("Starting") as status:
-        notes = make_store(data, out, run, device, overwrite, status.update)
-    say(*notes, f"Saved the store in {out}. Pass it to train or predict with --dataset {out}")
+        notes = make_store(data, out, run, parts, device, overwrite, status.update)
+    how = f" under torchrun, in {parts} processes," if parts > 1 else ""
+    say(*notes, f"Saved the store in {out}. Pass it to train or predict{how} with --dataset {out}")

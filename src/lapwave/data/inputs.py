@@ -129,11 +129,12 @@ class Inputs:
         if self.directed and not g.directed:
             raise InputError("The model was fitted on a directed graph. Build this one with `directed=True`.")
         g = g if self.directed else g.to_undirected()
-        if self.is_forward:
-            if times is None:
-                raise InputError("The model was fitted on dated nodes, which hear from no later ones. Pass `times`.")
+        if self.is_forward and times is None:
+            raise InputError("The model was fitted on dated nodes, which hear from no later ones. Pass `times`.")
+        g = features.scaled(self, g)
+        if self.is_forward and times is not None:
             g = forward_in_time(g, times)
-        g, values = features.transform(self, g, ids)
+        values = features.transform(self, g, ids)
         return g.to(device), values if device.type == "cpu" else values.to(device)
 
     def scaled(self, g: Graph) -> Graph:
@@ -185,13 +186,15 @@ class Given:
             fitted, given = map(describe_blocks, (inputs.blocks, len(self.blocks)))
             raise InputError(f"The model was fitted on {fitted}, but got {given}.")
 
-    def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> tuple[Graph, torch.Tensor | SparseMatrix]:
-        g = inputs.scaled(g)
+    def scaled(self, inputs: Inputs, g: Graph) -> Graph:
+        return inputs.scaled(g)
+
+    def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> torch.Tensor | SparseMatrix:
         if position := inputs.position:
             joined = join_blocks([position.transform(g.to_scipy(), ids, inputs.is_forward)])
         else:
             joined = inputs.encode(self.blocks)
-        return g, torch.from_numpy(joined) if isinstance(joined, np.ndarray) else SparseMatrix.from_matrix(joined)
+        return torch.from_numpy(joined) if isinstance(joined, np.ndarray) else SparseMatrix.from_matrix(joined)
 
 
 @dataclass(frozen=True)
@@ -229,10 +232,12 @@ class Encoded:
                 f"Import the tables again with {option('run', 'RUN')}, or predict from the tables."
             )
 
-    def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> tuple[Graph, torch.Tensor | SparseMatrix]:
+    def scaled(self, inputs: Inputs, g: Graph) -> Graph:
         is_scaled = g is self.graph and inputs.weight_unit == self.inputs.weight_unit
-        values = shared(self.values) if isinstance(self.values, np.ndarray) else self.values
-        return self.scaled_graph if is_scaled else inputs.scaled(g), values
+        return self.scaled_graph if is_scaled else inputs.scaled(g)
+
+    def transform(self, inputs: Inputs, g: Graph, ids: Sequence[str]) -> torch.Tensor | SparseMatrix:
+        return shared(self.values) if isinstance(self.values, np.ndarray) else self.values
 
 
 def features_of(x: Any) -> Given | Encoded:

@@ -8,6 +8,7 @@ import torch
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.graph.forward import mapped_forward
 
 
 def checked_times(given: Any, count: int, unit: str) -> np.ndarray | None:
@@ -45,8 +46,10 @@ def until_last_of(cases: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def forward_in_time(g: Graph, times: np.ndarray) -> Graph:
     """The graph in which no node hears from a later one. It is `g` itself if none did."""
-    edges = g.to_scipy().tocoo()
     times = in_order(times)
+    if g.is_mapped:
+        return mapped_forward(g, times)
+    edges = g.to_scipy().tocoo()
     if (kept := times[edges.row] <= times[edges.col]).all():
         return g
     forward = Graph.from_edges(edges.row[kept], edges.col[kept], edges.data[kept], g.num_nodes, directed=True)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph import Laplacian
+from lapwave.sparse import SparseMatrix
 from lapwave.sparse.backends import is_symbolic, moved
 from lapwave.sparse.pattern import inverse_permutation
 from lapwave.spectral import fourier_basis, lambda_max
@@ -34,7 +35,7 @@ _LOWEST_LEARNED_DEGREE = 32
 
 def highest_frequency(laplacian: Laplacian) -> float:
     """The end of the interval that filters are designed on. Without edges, or on `meta`, any will do."""
-    check_laplacian(laplacian)
+    check_laplacian(laplacian, takes_parts=True)
     return 1.0 if laplacian.values.is_meta else lambda_max(laplacian) or 1.0
 
 
@@ -72,8 +73,11 @@ class Expansion:
         return _values(self._coefficients, _INTERVALS)
 
     def apply(self, signal: Tensor) -> Tensor:
-        matrix, order = self.laplacian.localized()
-        moves = self.laplacian.pattern.cached("permutations", lambda: _permutations(order))
+        matrix: SparseMatrix = self.laplacian
+        moves = None
+        if not matrix.pattern.parts:
+            matrix, order = matrix.localized()
+            moves = self.laplacian.pattern.cached("permutations", lambda: _permutations(order))
         # Weights may lie outside the range of float32, though the result does not.
         wide = signal if 1e-30 < self._high < 1e30 else signal.to(matrix.dtype)
         out = apply_series(matrix, self._high, self._coefficients, _reordered(wide, moves[0]) if moves else wide)
@@ -190,7 +194,7 @@ def choose_method(
     coefficients = None if jumps else _within(target, tol, HIGHEST_DEGREE)
     if coefficients is not None:
         return Expansion(laplacian, high, coefficients, target)
-    if laplacian.shape[0] <= EXACT_NODES:
+    if laplacian.shape[0] <= EXACT_NODES and not laplacian.pattern.parts:
         return _exact(laplacian, responses)
     raise InputError(
         f"The tolerance {tol:g} cannot be met: the response is too sharp for a polynomial of degree "

@@ -8,6 +8,7 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.filters.methods import Exact, Expansion
 from lapwave.graph import Laplacian
+from lapwave.graph.divided import HaloPattern
 from lapwave.sparse import nodes_first, nodes_last
 from lapwave.sparse.backends import sum_type
 from lapwave.sparse.cache import Derived
@@ -41,18 +42,21 @@ class _OnGraph(Derived):
 
     def localize(self, node: int) -> Tensor:
         """The response to an impulse at one node: `(nodes,)`, or `(bands, nodes)` from a bank."""
-        nodes = self.laplacian.shape[0]
+        parts = self.laplacian.pattern.parts
+        nodes = self.laplacian.shape[0] if parts is None else len(parts.owners)
         if not 0 <= node < nodes or node != int(node):
             raise InputError(f"There is no node {node}: the ids run from 0 to {nodes - 1}.")
         impulse = self.laplacian.values.new_zeros(nodes)
         impulse[int(node)] = 1
-        return self._forward(impulse)
+        return self._forward(impulse if parts is None else impulse.index_select(0, parts.nodes))
 
     def _forward(self, x: Tensor) -> Tensor:
         return self._run(x[None], analysis=True)
 
     def _run(self, stacked: Tensor, analysis: bool) -> Tensor:
         """Apply the method to a stack of signals in the user's layout, and give back such a stack."""
+        if isinstance(pattern := self.laplacian.pattern, HaloPattern):
+            pattern.check_own(nodes_first(stacked[0]))
         check_signal(nodes_first(stacked[0]), self.laplacian.shape[0], self.laplacian.device)
         check_finite(stacked[..., None] if stacked.dim() == 2 else stacked)
         signals = stacked.movedim(-2, 1) if stacked.dim() > 3 else stacked

@@ -64,7 +64,7 @@ class Block(Graph):
             )
             origins = entries.new_empty(matrix.pattern.num_entries).index_put_((listed,), entries)
             block = Block(matrix, listed, graph.degrees[nodes], graph._repeats_of(origins), graph._loops_of(nodes))
-            return block.taken_from(Origin(graph, origins)), nodes
+            return block.taken_from(Origin(graph, origins, len(origins))), nodes
 
         return outside_inference_mode(build)
 
@@ -79,9 +79,17 @@ class Block(Graph):
 
         Its edge features are `e[block.edge_ids]`. Parallel edges are drawn together, and each has its own row.
         """
-        return self._cut()[1].to("cpu", copy=True)
+        if (ids := self._cut()[1]) is None:
+            raise InputError("The edges of a graph in parts have no numbers. Import the tables without --parts.")
+        return ids.to("cpu", copy=True)
 
-    def _cut(self) -> tuple[Listing, Tensor]:
+    def edge_rows(self, edge_features: Any) -> Tensor:
+        """The block's rows of its whole graph's edge features, on its device. They may be an array in a file."""
+        ids = self.edge_ids
+        rows = edge_features[ids] if isinstance(edge_features, Tensor) else as_tensor(edge_features[ids.numpy()])
+        return rows.to(self.device)
+
+    def _cut(self) -> tuple[Listing, Tensor | None]:
         if self._origin is None:
             raise InputError("An exported block does not list its edges one by one. Export with the whole graph.")
         return self._origin.cut
@@ -109,21 +117,28 @@ class Block(Graph):
 
 
 class Origin:
-    """The graph that a block was taken from, and the entry there of each of its own. Few layers ask for more."""
+    """The graph that a block was taken from, and the entry there of each of its own. Few layers ask for more.
 
-    def __init__(self, graph: Graph, entries: Tensor) -> None:
+    A graph in parts does not say which `entries` those are, but only their `count`.
+    """
+
+    def __init__(self, graph: Graph, entries: Tensor | None, count: int) -> None:
         self._graph = graph
         self._entries = entries
+        self._count = count
 
     @functools.cached_property
-    def cut(self) -> tuple[Listing, Tensor]:
+    def cut(self) -> tuple[Listing, Tensor | None]:
         """The block's listing, and the row of each of its edges in the graph's list."""
         return outside_inference_mode(self._build)
 
-    def _build(self) -> tuple[Listing, Tensor]:
+    def _build(self) -> tuple[Listing, Tensor | None]:
         graph, entries = self._graph, self._entries
-        if graph._given_listing is None and graph.cut_from is None:  # As for a graph that is mapped from files.
-            return Listing(torch.arange(len(entries), dtype=torch.int32), None, None, len(entries)), entries.long()
+        if entries is None or (
+            graph._given_listing is None and graph.cut_from is None
+        ):  # As for one mapped from files.
+            listing = Listing(torch.arange(self._count, dtype=torch.int32), None, None, self._count)
+            return listing, None if entries is None else entries.long()
         pattern, whole = graph.incoming().pattern, graph._listing()
         return cut_listing(whole, pattern.cached("by entry", lambda: End(whole.entries, pattern.num_entries)), entries)
 

@@ -20,6 +20,7 @@ from lapwave.graph.edges import (
     listing_order,
 )
 from lapwave.graph.listing import Listing, ends_of, listed_shares, listing_of, weighted_edges
+from lapwave.graph.parts import Parts
 from lapwave.graph.points import Metric, edges_of_points
 from lapwave.graph.repeats import (
     Loops,
@@ -58,6 +59,10 @@ class Graph(Derived):
 
     # The graph of which this one is some components, if it was cut from one.
     cut_from: "Graph | None" = None
+    # How its nodes are divided among processes, if they are: see `lapwave.graph.divided`.
+    parts: Parts | None = None
+    # Whether its edges lie in files, and may be too many for memory.
+    is_mapped = False
 
     def __init__(
         self,
@@ -380,6 +385,10 @@ class Graph(Derived):
             return self._incoming
         return self.cached(("sum", self_loop), lambda: operators.with_loops(self._incoming, self_loop))
 
+    def held_rows(self) -> SparseMatrix:
+        """The rows of `incoming()` that this process holds: all, unless the graph is in parts."""
+        return self._incoming
+
     def mean_operator(self, self_loop: float = 0.0) -> SparseMatrix:
         """The weighted mean over each node's senders, and over itself with weight `self_loop`."""
         return self.cached(
@@ -421,7 +430,10 @@ class Graph(Derived):
                 "Laplacians and their spectra need an undirected graph, and this one is directed. "
                 "Symmetrise it with `graph.to_undirected()`, or on the command line leave out --directed."
             )
-        return self.cached(("laplacian", kind), lambda: operators.Laplacian(self._incoming, self.degrees, kind))
+        return self.cached(("laplacian", kind), lambda: self._laplacian(kind))
+
+    def _laplacian(self, kind: operators.Kind) -> operators.Laplacian:
+        return operators.Laplacian(self._incoming, self.degrees, kind)
 
     def _start_afresh(self) -> None:
         """Drop what was derived. `make_fx` runs on the input itself, and would take that for constants."""

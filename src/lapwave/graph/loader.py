@@ -13,12 +13,8 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.graph.block import Block, checked_receivers
 from lapwave.graph.checks import check_count
-from lapwave.graph.sampling import NeighborSampler, matrix_of_rows, stored_places
-from lapwave.kernels.cpu.sampling import gather, sample_rows
-from lapwave.sparse import SparseMatrix
-from lapwave.sparse.conversion import is_sparse
-from lapwave.sparse.pattern import LIMIT
-from lapwave.sparse.signals import as_tensor
+from lapwave.graph.rows import checked_rows, read_rows
+from lapwave.graph.sampling import NeighborSampler
 
 
 class Batch(NamedTuple):
@@ -45,7 +41,8 @@ class NeighborLoader:
         device: where the features and blocks go. Ids stay on the CPU.
         rank, world_size: cut each batch into `world_size` parts, and give part `rank`. The parts together are the
             batch of one process, with the same edges. If a batch has too few nodes to go round, a process gets
-            one of them again, with a `share` of 0.
+            one of them again, with a `share` of 0. For a graph in parts they must be those of its process, which
+            then gets mostly its own nodes, and all processes must go through their loaders at once.
 
     >>> import lapwave as lw
     >>> sampler = NeighborSampler(lw.graph.ring(100), [2, 2])
@@ -78,6 +75,11 @@ class NeighborLoader:
         check_count("seed", seed, least=0)
         if not 0 <= rank < world_size:
             raise InputError(f"`rank` must be from 0 to `world_size` − 1, but they are {rank} and {world_size}.")
+        if (parts := sampler.graph.parts) and (rank, world_size) != (parts.rank, parts.count):
+            raise InputError(
+                f"This process holds part {parts.rank} of {parts.count}. Give the loader these as `rank` and "
+                "`world_size`, or call an estimator within `cooperating()`."
+            )
         if getattr(features, "requires_grad", False):
             raise InputError(
                 "A loader passes no gradient to features. Leave them out, and index them by `batch.nodes`."
@@ -113,37 +115,11 @@ class NeighborLoader:
 
     def _prepare(self, nodes: Tensor, epoch: int, step: int) -> Batch:
         whole = nodes[step * self.batch_size : (step + 1) * self.batch_size]
+        if parts := self.sampler.graph.parts:
+            whole = whole[parts.by_owner(whole)[0]]
         own = whole.tensor_split(self.world_size)[self.rank]
         receivers = (own if len(own) else whole[:1]).contiguous()
         blocks, needed = self.sampler.draw(receivers, [self.seed, epoch, step])
         features = None if self.features is None else read_rows(self.features, needed, self.device)
         blocks = [block.to(self.device) for block in blocks]
         return Batch(features, blocks, receivers.long(), needed.long(), len(own) / len(whole))
-
-
-def checked_rows(x: Any, count: int) -> Any:
-    """Features in a form that `read_rows` takes. Dense ones are not copied."""
-    if isinstance(x, SparseMatrix) and x.diagonal is not None:
-        x = x.to_scipy()
-    if is_sparse(x):
-        x = SparseMatrix.from_matrix(x)
-    elif not isinstance(x, Tensor | SparseMatrix):
-        kind, x = type(x).__name__, np.asarray(x)
-        if x.dtype.kind not in "biuf":
-            raise InputError(f"Features must be numbers, and this {kind} is not. Of a store, pass `features.values`.")
-    if len(x.shape) != 2 or x.shape[0] != count:
-        raise InputError(f"The graph has {count} nodes, so features are ({count}, features), not {tuple(x.shape)}.")
-    return x.to("cpu") if isinstance(x, SparseMatrix) and x.device.type != "cpu" else x
-
-
-def read_rows(x: Any, rows: Tensor, device: torch.device) -> Tensor | SparseMatrix:
-    """`x[rows]` on `device`, for int32 rows that are in range. No gradient flows back."""
-    if isinstance(x, SparseMatrix):
-        offsets, columns, entries, _ = sample_rows(x.pattern.csr, stored_places(x.pattern), rows, LIMIT)
-        return matrix_of_rows(offsets, columns, x.values.detach().index_select(0, entries), x.shape[1]).to(device)
-    if isinstance(x, Tensor):
-        if not x.is_cpu or x.dtype != torch.float32:
-            return x.detach().index_select(0, rows.to(x.device)).to(device)
-        x = x.numpy(force=True)
-    plain = x.dtype == np.float32 and x.flags.c_contiguous
-    return (gather(x, rows) if plain else as_tensor(x[rows.numpy()])).to(device)

@@ -1,5 +1,8 @@
 """A graph over arrays that stay where they are, as in a file that is mapped into memory."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 import torch
 
@@ -7,6 +10,8 @@ from lapwave.graph.graph import Graph
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
 from lapwave.sparse.pattern import check_size
+
+ENTRIES_AT_ONCE = 1 << 21
 
 
 def mapped_pattern(
@@ -25,18 +30,32 @@ def mapped_pattern(
     return Pattern(csr, shape, None, num_loops, symmetric)
 
 
+def mapped_matrix(pattern: Pattern, weights: np.ndarray | None) -> SparseMatrix:
+    """Without weights, all entries share a single 1."""
+    values = torch.ones((), dtype=torch.float64).expand(pattern.num_entries) if weights is None else shared(weights)
+    return SparseMatrix(pattern, values, symmetric=pattern.symmetric, keeps=True)
+
+
 def mapped_graph(pattern: Pattern, weights: np.ndarray | None) -> Graph:
-    """The graph with a row of `pattern` for each receiver. Without weights, all edges share a single 1."""
+    """The graph with a row of `pattern` for each receiver."""
 
     def build() -> Graph:
-        values = torch.ones((), dtype=torch.float64).expand(pattern.num_entries) if weights is None else shared(weights)
-        graph = Graph(SparseMatrix(pattern, values, symmetric=pattern.symmetric, keeps=True), None)
+        graph = Graph(mapped_matrix(pattern, weights), None)
+        graph.is_mapped = True
         if weights is None:
             # A product would first give each edge a 1 of its own.
             graph.cached("row sums", lambda: pattern.csr[0].diff().double())
         return graph
 
     return outside_inference_mode(build)
+
+
+def row_runs(offsets: np.ndarray) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """Consecutive compressed rows with a bounded number of entries: those rows, their entries, and the row of each."""
+    starts = np.searchsorted(offsets, np.arange(0, offsets[-1], ENTRIES_AT_ONCE))
+    for first, stop in pairwise(np.unique([0, *starts, len(offsets) - 1])):
+        rows = np.arange(first, stop).repeat(np.diff(offsets[first : stop + 1]))
+        yield slice(first, stop), slice(offsets[first], offsets[stop]), rows
 
 
 def shared(array: np.ndarray) -> torch.Tensor:

@@ -63,7 +63,8 @@ class Laplacian(SparseMatrix):
 
     def __init__(self, adjacency: SparseMatrix, degrees: Tensor, kind: Kind) -> None:
         check_choice("kind", kind, get_args(Kind))
-        matrix = SparseMatrix(adjacency.pattern, -adjacency.values, degrees, symmetric=True)
+        own = degrees if adjacency.pattern.parts is None else degrees[: adjacency.shape[0]]
+        matrix = SparseMatrix(adjacency.pattern, -adjacency.values, own, symmetric=adjacency.pattern.parts is None)
         if kind == "sym":
             scale = inverse_power(degrees, 0.5)
             matrix = matrix.scaled(scale, scale)

@@ -1,5 +1,6 @@
 """Neighbour sampling: the blocks that a network needs for a few nodes, at a cost that the graph's size does not set."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from lapwave.errors import InputError
 from lapwave.graph.block import Block, Origin, checked_receivers
 from lapwave.graph.checks import check_count, check_graph
 from lapwave.graph.graph import Graph
+from lapwave.graph.parts import from_each_part, from_owners
 from lapwave.kernels.cpu.sampling import renumber, sample_rows
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
@@ -28,7 +30,8 @@ class NeighborSampler:
     """Draws at most `fanouts[i]` of the edges into each receiver of layer i (Hamilton et al. 2017).
 
     Args:
-        graph: on the CPU. Its arrays are read where they lie, and may be mapped from files.
+        graph: on the CPU. Its arrays are read where they lie, and may be mapped from files. If it is in parts,
+            all processes must sample at once, and each node's edges are drawn by the process that holds them.
         fanouts: one for each layer, the input layer's first. None or −1 takes every edge.
         weighted: draw edges with chances in proportion to their weights, and not all alike.
 
@@ -76,26 +79,30 @@ class NeighborSampler:
             for matrix, entries in reversed(hops):
                 count, repeats = matrix.shape[1], self.graph._repeats_of(entries)
                 block = Block(matrix, None, degrees[:count], repeats, None if loops is None else loops[:count])
-                blocks.append(block.taken_from(Origin(self.graph, entries)))
+                blocks.append(block.taken_from(Origin(self.graph, entries, matrix.pattern.num_entries)))
             return Sample(blocks, reached)
 
         return outside_inference_mode(build)
 
-    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Tensor, Tensor]:
-        whole = self.graph.incoming()
-        chances = whole.values if self.weighted and self._weight is None else None
-        offsets, senders, entries, factors = sample_rows(
-            whole.pattern.csr, stored_places(whole.pattern), receivers, fanout, chances, key
-        )
+    def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Any, Tensor]:
+        held, parts = self.graph.held_rows(), self.graph.parts
+        places = stored_places(held.pattern) if parts is None else parts.places
+        chances = held.values if self.weighted and self._weight is None else None
+
+        def draw(rows: Tensor) -> list[Any]:
+            offsets, senders, entries, factors = sample_rows(held.pattern.csr, places, rows, fanout, chances, key)
+            weights = held.values.index_select(0, entries) if self._weight is None else None
+            # A position within one part would mean nothing to the process that asked.
+            return [offsets, senders, None if parts else entries, factors, weights]
+
+        offsets, senders, entries, factors, weights = from_owners(parts, receivers, draw)
         nodes = renumber(receivers, senders, self.graph.num_nodes)
-        values = factors
-        if self._weight != 1:
-            values = values * (whole.values.index_select(0, entries) if self._weight is None else self._weight)
+        values = factors if self._weight == 1 else factors * (weights if self._weight is None else self._weight)
         return matrix_of_rows(offsets, senders, values, len(nodes), factors), entries, nodes
 
     def _degrees(self) -> Tensor:
         def build() -> Tensor:
-            if self._weight is None:
+            if self._weight is None or self.graph.parts:
                 return self.graph.degrees
             pattern = self.graph.incoming().pattern
             return pattern.csr[0].diff().index_select(0, stored_places(pattern)).double() * self._weight
@@ -105,11 +112,14 @@ class NeighborSampler:
 
 def _shared_weight(graph: Graph) -> float | None:
     """The weight of every edge, if they all have one. Then no weight need ever be read."""
-    values = graph.incoming().values
-    if graph.requires_grad or not len(values):
+    if graph.requires_grad:
         return None
-    lowest, highest = (values[:1] if values.stride(0) == 0 else values).aminmax()
-    return float(lowest) if lowest == highest else None
+    values = graph.held_rows().values
+    lowest, highest = math.inf, -math.inf
+    if len(values):
+        lowest, highest = map(float, (values[:1] if values.stride(0) == 0 else values).aminmax())
+    lowest = min(from_each_part(lowest, graph.parts))
+    return lowest if lowest == max(from_each_part(highest, graph.parts)) else None
 
 
 def stored_places(pattern: Pattern) -> Tensor:

@@ -7,9 +7,7 @@ from typing import Any
 from lapwave import learn
 from lapwave.devices import stay_on_cpu
 from lapwave.errors import InputError
-from lapwave.io.reading import read
-from lapwave.io.source import Source
-from lapwave.io.store import import_tables
+from lapwave.io.store import describe_store, import_tables
 from lapwave.jobs.sources import later_source, source_of
 
 
@@ -17,6 +15,7 @@ def make_store(
     given: Mapping[str, Any],
     out: Path,
     run: Path | None,
+    parts: int,
     device: str | None,
     overwrite: bool,
     report: Callable[[str], None],
@@ -32,5 +31,5 @@ def make_store(
     else:
         source = source_of(given)
         inputs = None
-    import_tables(source, out, inputs=inputs, overwrite=overwrite, report=report)
-    return [*map(str, read(Source(dataset=str(out))).notes), *unused]
+    import_tables(source, out, inputs=inputs, parts=parts, overwrite=overwrite, report=report)
+    return [*map(str, describe_store(out)), *unused]

@@ -76,6 +76,10 @@ class Job(ABC):
     def predict(self) -> pl.DataFrame:
         """The table of predictions, by the user's ids."""
 
+    def predict_in_pieces(self) -> Iterable[pl.DataFrame]:
+        """The same table, some rows at a time. All processes go through them, and the first gets the rows."""
+        return [self.predict()]
+
     def goal(self) -> str:
         """What the run predicts, in a sentence."""
         target = self.data.cases.target

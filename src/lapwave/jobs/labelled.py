@@ -1,6 +1,6 @@
 """What the jobs that learn a target share, whether it is of nodes or of whole graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import polars as pl
@@ -38,11 +38,21 @@ class LabelledJob(Job):
         return cls.regressor if data.cases.target_type == "quantity" else cls.classifier
 
     def predict(self) -> pl.DataFrame:
+        return self._table_maker()(slice(None))
+
+    def _table_maker(self) -> Callable[[slice], pl.DataFrame]:
+        """Predict, and give a function that makes any rows of the table."""
         rows = self.data.rows
         predictions = self.estimator.estimate_dataset(self.data) if self.is_later else self.estimator.predictions_
-        parts = None if self.is_later else self.estimator.split_.names(len(predictions))[rows.numbers]
-        table = prediction_table(rows.ids, self.estimator.target_, predictions[rows.numbers], parts)
-        return table.with_columns(pl.when(pl.Series(rows.numbers >= 0)).then(pl.nth(range(1, table.width))))
+        parts = None if self.is_later else self.estimator.split_.names(len(predictions))
+
+        def make(chosen: slice) -> pl.DataFrame:
+            cases = rows.numbers[chosen]
+            own_parts = None if parts is None else parts[cases]
+            table = prediction_table(rows.ids[chosen], self.estimator.target_, predictions[cases], own_parts)
+            return table.with_columns(pl.when(pl.Series(cases >= 0)).then(pl.nth(range(1, table.width))))
+
+        return make
 
     def describe(self) -> Iterator[str]:
         summary: Summary = self.estimator.summary_

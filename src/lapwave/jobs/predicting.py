@@ -1,8 +1,11 @@
 """From a saved run and named data to a table of predictions, for any task."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from lapwave.io.predictions import check_output
 from lapwave.jobs import job_for
@@ -36,7 +39,16 @@ def predict_from_run(
         if is_first := not place_in(group)[0]:
             say(*map(str, job.data.notes))
         with collecting() as notes:
-            table = job.predict()
-    if is_first:
-        write_table(table, out, overwrite)
-        say(*map(str, notes), *job.cautions(), f"Wrote {count(len(table), 'row')} of predictions to {out}")
+            pieces = job.predict_in_pieces()
+        sizes = []
+
+        def counted() -> Iterator[pl.DataFrame]:
+            for piece in pieces:
+                sizes.append(len(piece))
+                yield piece
+
+        if not is_first:
+            deque(pieces, 0)
+            return
+        write_table(counted(), out, overwrite)
+    say(*map(str, notes), *job.cautions(), f"Wrote {count(sum(sizes), 'row')} of predictions to {out}")

@@ -1,5 +1,6 @@
 """From named data to a saved run, for any task."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -72,13 +73,18 @@ def train_run(
             if overwrite and not settings.get("resume"):
                 discard_checkpoint(checkpoint)
         job = kind.fit(data, source, settings)
-    if not is_first:
-        return None
+        if not is_first and not data.graph.parts:
+            return None
 
-    next_command = predict_command(source, out)
-    page = report_page(job, source, command, next_command)
-    reports = {PREDICTIONS_FILE: in_pieces(job.predict()), REPORT_FILE: page, **job.files()}
-    job.estimator.save(out, overwrite=overwrite, reports=reports)
+        # The report and the table both read predictions, of which each part holds some.
+        next_command = predict_command(source, out)
+        page = report_page(job, source, command, next_command)
+        pieces = job.predict_in_pieces()
+        if not is_first:
+            deque(pieces, 0)
+            return None
+        reports = {PREDICTIONS_FILE: in_pieces(pieces), REPORT_FILE: page, **job.files()}
+        job.estimator.save(out, overwrite=overwrite, reports=reports)
     summary: Summary = job.estimator.summary_
     # A run on the whole graph wrote no checkpoint, so one that is there belongs to another training.
     if summary["sampling"] and not summary["interrupted"]:

@@ -1,4 +1,4 @@
-"""Working as one of several processes, on `torch.distributed`. Each holds all the data, and does a share of the work.
+"""Working as one of several processes, on `torch.distributed`. Each does a share of the work.
 
 A group of None stands for one process, for which every exchange here does nothing.
 """
@@ -18,11 +18,13 @@ from torch import Tensor
 
 from lapwave.devices import one_gpu_each
 from lapwave.errors import InputError
+from lapwave.graph.parts import WAITING
+from lapwave.learn.heartbeat import LOST, heartbeat
 
 Group: TypeAlias = "dist.ProcessGroup | None"
 T = TypeVar("T")
 
-# A process that dies is noticed at once. A host that falls silent is given this long, as one that reads slowly needs.
+# How long the processes wait for each other to start.
 _PATIENCE = timedelta(minutes=10)
 _POLL = timedelta(seconds=0.05)
 _group: ContextVar[Group] = ContextVar("group", default=None)
@@ -35,6 +37,7 @@ def cooperating(device: str | torch.device | None = None) -> Iterator[Group]:
     Every process must then make the same calls with the same data. The default group is used if there is one.
     Otherwise one is set up for the block, with gloo for the CPU and NCCL for GPUs, of which each process takes
     the one with its local rank. With a `device` of "cpu", the GPUs are left alone. Without `torchrun` nothing changes.
+    If another process is lost, this one raises an `InputError` or, where it cannot, ends with the same message.
 
     >>> with cooperating() as group:
     ...     place_in(group)
@@ -51,6 +54,8 @@ def cooperating(device: str | torch.device | None = None) -> Iterator[Group]:
             _join(stack.enter_context(one_gpu_each(device, local_rank, local_processes)))
             stack.callback(dist.destroy_process_group)
         stack.callback(_group.reset, _group.set(dist.group.WORLD if dist.get_world_size() > 1 else None))
+        if _group.get():
+            stack.enter_context(heartbeat())
         yield _group.get()
 
 
@@ -67,7 +72,7 @@ def _join(has_gpu: bool) -> None:
             "working GPU (--nproc-per-node), or use the CPU for all (--device cpu)."
         )
     backend = "cpu:gloo,cuda:nccl" if has_gpu and dist.is_nccl_available() else "gloo"
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=WAITING)
 
 
 def name_attempt(store: "dist.Store", rank: int, size: int) -> str:
@@ -100,10 +105,7 @@ def _explaining_loss() -> Iterator[None]:
         # gloo raises a plain RuntimeError, which names its own source file.
         if not isinstance(error, dist.DistError) and "gloo" not in str(error):
             raise
-        raise InputError(
-            "Another process has stopped or cannot be reached; its own output may say why. Start them all again "
-            f"with --resume to go on from the last checkpoint. PyTorch says: {str(error).splitlines()[0]}"
-        ) from None
+        raise InputError(LOST.format(str(error).splitlines()[0])) from None
 
 
 def current_group() -> Group:

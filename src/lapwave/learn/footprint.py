@@ -10,7 +10,10 @@ import torch
 
 from lapwave.data.inputs import features_of
 from lapwave.devices import CPU
+from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.graph.parts import from_each_part
+from lapwave.graph.rows import NodeRows
 from lapwave.kernels.torch_internals import stored_entries
 from lapwave.nn.lstm import GATE_BYTES
 from lapwave.wording import option
@@ -37,12 +40,19 @@ class Footprint:
     row: float
     encoding: float
     encoded: float
+    parts: int = 1
 
     @classmethod
     def of(cls, g: Graph, x: Any, outputs: int) -> Self:
-        nodes, entries = g.num_nodes, g.incoming().pattern.num_entries
+        nodes, entries = g.num_nodes, int(sum(from_each_part(g.held_rows().pattern.num_entries, g.parts)))
         if (matrix := features_of(x).matrix) is not None:
-            return cls(nodes, entries, matrix.shape[1], outputs, _input_bytes(matrix) / max(nodes, 1), 0, 0)
+            row = _input_bytes(matrix) / max(nodes, 1)
+            return cls(nodes, entries, matrix.shape[1], outputs, row, 0, 0, g.parts.count if g.parts else 1)
+        if g.parts:
+            raise InputError(
+                "On a graph in parts, a model takes the features of its store. If that has none, inputs are computed "
+                "from the whole graph: import the tables without --parts."
+            )
         if x is None:
             inputs = 4 * _POSITION_WIDTH * nodes
             return cls(nodes, entries, 0, outputs, 4 * _POSITION_WIDTH, 14 * inputs + 80 * entries, 2 * inputs)
@@ -72,8 +82,8 @@ class Footprint:
         return {device: network} | {CPU: max(self.encoding, host + network * (device == CPU))}
 
     def layerwise(self, working: float = 0.0) -> float:
-        """The bytes of main memory to infer layer by layer, with the hidden layers' outputs on disk."""
-        held = self.encoded + self.nodes * (_ID_BYTES + 8 * self.outputs)
+        """The bytes of main memory to infer layer by layer, with the layers' outputs on disk."""
+        held = self.encoded + self.nodes * _ID_BYTES
         return max(self.encoding, held + max(working, 2 * LEAST_CHUNK))
 
     def sampled(
@@ -99,6 +109,8 @@ class Footprint:
 def _input_bytes(block: Any) -> int:
     if scipy.sparse.issparse(block):
         return 12 * block.nnz
+    if isinstance(block, NodeRows) and block.entries is not None:
+        return 12 * block.entries
     if isinstance(block, torch.Tensor) and block.layout != torch.strided:
         return 12 * stored_entries(block)
     # Lists are small, and anything else is refused when it is read.

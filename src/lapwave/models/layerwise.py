@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph, NeighborSampler
-from lapwave.graph.loader import checked_rows, read_rows
+from lapwave.graph.parts import from_each_part
+from lapwave.graph.rows import checked_rows, divided_like, own_rows, read_rows
 from lapwave.models.network import Network
 from lapwave.nn.reach import declared_hops
 from lapwave.sparse import SparseMatrix
@@ -41,20 +42,25 @@ def layer_by_layer(
     network: nn.Module,
     x: Any,
     graph: Graph,
+    edge_features: Any = None,
     *,
     chunk_bytes: int = CHUNK_BYTES,
     folder: str | os.PathLike[str] | None = None,
     group: "dist.ProcessGroup | None" = None,
-) -> Tensor:
-    """`network(x, graph)` in evaluation mode, from every edge, with each edge used once in each layer.
+) -> Any:
+    """`network(x, graph, edge_features)` in evaluation mode, with every edge used once in each layer.
 
     Args:
         network: a `Network` such as `GCN`, `SAGE`, `GAT` or `GIN`, on any device. The result is on the CPU.
         x: a tensor, an array or a sparse matrix. Like the graph, it may be mapped from a file.
+        edge_features: a tensor or an array with a row for each listed edge, which may be mapped too.
         chunk_bytes: the working memory for one chunk. A node that needs more gets a chunk to itself.
         folder: keep the layers' outputs in nameless files here. Otherwise two of them are in memory at a time,
             or all with jumping knowledge.
         group: share the chunks among these processes. Each makes the same call, and gets the whole result.
+
+    On a graph in parts, each process makes the same call and computes its own nodes, whatever the `group`. The result
+    is then a `NodeRows`, whose `own` rows are those of `graph.parts.nodes`.
 
     >>> import lapwave as lw
     >>> network, x, ring = lw.models.GAT(4, 8, 2).eval(), torch.randn(100, 4), lw.graph.ring(100)
@@ -77,21 +83,28 @@ def layer_by_layer(
     weight, last = next(network.parameters()), len(network.convs) - 1
     h = checked_rows(x, graph.num_nodes)
     joined: list[Tensor] = []
+    parts = graph.parts
+    group = None if parts else group
 
-    def compute(layer: int, inputs: Any, receivers: Tensor) -> Tensor:
+    def compute(layer: int, inputs: Any, rows: Tensor) -> Tensor:
+        receivers = rows if parts is None else parts.nodes.index_select(0, rows)
         (block,), nodes = samplers[layer].draw(receivers, [0])
-        out = network.layer(layer, read_rows(inputs, nodes, weight.device), block.to(weight.device))
+        out = network.layer(layer, read_rows(inputs, nodes, weight.device), block.to(weight.device), edge_features)
         if layer < last:
             return out
-        return network.finish([*(earlier.index_select(0, receivers).to(weight.device) for earlier in joined), out])
+        return network.finish([*(earlier.index_select(0, rows).to(weight.device) for earlier in joined), out])
 
     for layer, conv in enumerate(network.convs):
         widest = max((len(parameter) for parameter in conv.parameters() if parameter.dim()), default=0)
-        row_bytes = _row_bytes(h) + widest * weight.itemsize
+        # A row from another part is also held as it is sent, and as it is received.
+        row_bytes = _row_bytes(own_rows(h)) * (3 if parts else 1) + widest * weight.itemsize
         edge_bytes = _EDGE_BYTES + sum(getattr(part, "edge_bytes", 0) for part in conv.modules())
+        if edge_features is not None:
+            edge_bytes += math.prod(edge_features.shape[1:]) * edge_features.itemsize + widest * weight.itemsize
         chunks = _chunks(samplers[layer], row_bytes, edge_bytes, chunk_bytes, group)
-        h = _fill(graph.num_nodes, chunks, partial(compute, layer, h), folder, group)
-        joined += [h] * bool(network.jumping_knowledge)
+        table = _fill(graph.held_rows().shape[0], chunks, partial(compute, layer, h), folder, group)
+        joined += [table] * bool(network.jumping_knowledge)
+        h = divided_like(table, parts)
     return h
 
 
@@ -102,15 +115,19 @@ def _row_bytes(x: Any) -> int:
 
 
 def _chunks(sampler: NeighborSampler, row_bytes: int, edge_bytes: int, chunk_bytes: int, group: Any) -> list[Tensor]:
-    """Runs of receivers of about equal cost. They follow the stored order, in which neighbours share senders."""
-    offsets, _, order = sampler.graph.incoming().pattern.csr
+    """Runs of held rows of about equal cost. They follow the stored order, in which neighbours share senders."""
+    graph = sampler.graph
+    offsets, _, order = graph.held_rows().pattern.csr
     reads = torch.arange(len(offsets)) + (offsets if sampler.fanouts[0] else 0)
     total, processes = int(reads[-1]), 1 if group is None else group.size()
     # Each edge may bring a row of its own, but no chunk has more rows than the graph.
-    most = max(chunk_bytes // (row_bytes + edge_bytes), (chunk_bytes - len(order) * row_bytes) // edge_bytes, 1)
-    count = math.ceil(total / most / processes) * processes
+    most = max(chunk_bytes // (row_bytes + edge_bytes), (chunk_bytes - graph.num_nodes * row_bytes) // edge_bytes, 1)
+    count = int(max(from_each_part(math.ceil(total / most / processes) * processes, graph.parts)))
     cuts = torch.searchsorted(reads, torch.arange(1, count) * total // count)
-    return [chunk for chunk in order.tensor_split(cuts) if len(chunk)]
+    chunks = [chunk for chunk in order.tensor_split(cuts) if len(chunk)]
+    # A part that has finished must still answer the others, and so does its cheapest row again.
+    missing = int(max(from_each_part(len(chunks), graph.parts))) - len(chunks)
+    return chunks + [order[reads.diff().argmin(0, keepdim=True)]] * missing
 
 
 def _fill(count: int, chunks: list[Tensor], compute: Callable[[Tensor], Tensor], folder: Any, group: Any) -> Tensor:
@@ -142,4 +159,9 @@ def _table(shape: tuple[int, int], dtype: torch.dtype, folder: Any) -> Tensor:
             "Make room there."
         )
     with tempfile.TemporaryFile(dir=folder) as file:
-        return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(dtype)
+        try:
+            return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(dtype)
+        except OSError as error:
+            raise InputError(
+                f"A layer's output of {math.prod(size) / 1e9:.1f} GB cannot be mapped into memory: {error.strerror}."
+            ) from None

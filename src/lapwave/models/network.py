@@ -127,7 +127,7 @@ class Network(nn.Module):
         call: Callable[..., Tensor] = conv
         if edge_features is not None:
             call = partial(
-                conv, edge_features=edge_features[graph.edge_ids] if isinstance(graph, Block) else edge_features
+                conv, edge_features=graph.edge_rows(edge_features) if isinstance(graph, Block) else edge_features
             )
         if i == self.blocks:
             return call(x, graph)

@@ -38,6 +38,8 @@ class _Attentive(EdgeLayer, ABC):
     With edge features or two kinds of node, attention runs along the edges one by one, and else on the matrix.
     """
 
+    hops = 1
+
     def __init__(
         self,
         in_features: Widths,

@@ -24,6 +24,8 @@ class GINEConv(EdgeLayer, GINConv):
     torch.Size([3, 2])
     """
 
+    hops = 1
+
     def __init__(
         self,
         in_features: int,

@@ -27,6 +27,8 @@ class RGCNConv(EdgeLayer):
     torch.Size([3, 2])
     """
 
+    hops = 1
+
     def __init__(
         self,
         in_features: Widths,

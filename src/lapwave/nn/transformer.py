@@ -21,6 +21,8 @@ class TransformerConv(EdgeLayer):
     torch.Size([3, 16])
     """
 
+    hops = 1
+
     def __init__(
         self,
         in_features: Widths,

@@ -37,7 +37,7 @@ def _networks(estimator: NodeEstimator, data: Dataset) -> Iterator[Section]:
         row["model"]: row["network"] for row in summary["leaderboard"] if row["network"] is not None and row["epochs"]
     }
     networks = {name: estimator.ensemble_.networks[places[name]] for name in islice(places, _PROBED_NETWORKS)}
-    if not networks or (summary["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED):
+    if not networks or g.parts or (summary["sampling"] and g.num_nodes + g.num_edges > _LARGEST_SAMPLED):
         return
     views, nodes = probes.affordable_part(estimator.views(g, data.features, data.ids, data.cases.times))
     for network in networks.values():

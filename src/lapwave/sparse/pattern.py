@@ -1,6 +1,6 @@
 """Where a sparse matrix has entries, apart from their values."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -41,6 +41,9 @@ class Pattern(Derived):
     Entries are stored in an order that suits the kernels. Per-entry tensors follow it: `rows` and `columns`
     say which entry is which.
     """
+
+    # The `lapwave.graph.parts.Parts` among which the rows are divided, if this holds only one part's.
+    parts: Any = None
 
     def __init__(
         self,
@@ -113,6 +116,10 @@ class Pattern(Derived):
     def columns(self) -> Tensor:
         """The column of each entry: in a graph's operator, the sender of each edge."""
         return self.csr[1]
+
+    def operand(self, x: Tensor) -> Tensor:
+        """A signal with a row for each column, from the one that a product was given."""
+        return x
 
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose, and for each of its entries the position here."""

@@ -59,6 +59,7 @@ def propagate(
 ) -> Tensor:
     """`spmm` with an epilogue that has been drawn."""
     rows, columns = matrix.shape
+    x = matrix.pattern.operand(x)
     check_signal(x, columns, matrix.device)
     matrix = matrix.to_dtype(sum_type(x.dtype))
     if matrix.values.dim() == 2 and matrix.values.shape[1:] != x.shape[1:2]:

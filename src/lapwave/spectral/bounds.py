@@ -7,6 +7,7 @@ import scipy.linalg
 import torch
 
 from lapwave.graph import Laplacian
+from lapwave.graph.parts import from_each_part
 from lapwave.sparse import SparseMatrix
 from lapwave.sparse.backends import widest_type
 from lapwave.spectral.host import on_host
@@ -30,7 +31,7 @@ def lambda_max(laplacian: Laplacian) -> float:
     >>> round(lambda_max(lw.Graph.from_edges([0, 1], [1, 2], [10, 10]).laplacian()), 9)
     30.0
     """
-    check_laplacian(laplacian)
+    check_laplacian(laplacian, takes_parts=True)
     return laplacian.cached("lambda max", lambda: _bound(laplacian))
 
 
@@ -38,19 +39,22 @@ def _bound(laplacian: Laplacian) -> float:
     if widest_type(laplacian.device) != torch.float64:
         laplacian = on_host(laplacian)
     matrix, pattern, degrees = symmetric_form(laplacian), laplacian.pattern, laplacian.degrees.detach()
-    if not ((matrix.values != 0) & (pattern.rows != pattern.columns)).any():
+    parts = pattern.parts
+    if not any(from_each_part(bool(((matrix.values != 0) & (pattern.rows != pattern.columns)).any()), parts)):
         return 0.0
     ceiling = 2.0
     if laplacian.kind == "combinatorial":
-        ceiling = float((degrees[pattern.rows] + degrees[pattern.columns]).max())
-    if matrix.shape[0] > _DENSE_NODES:
-        return min(ceiling, _largest_ritz_value(matrix.localized()[0], ceiling) / (1 - _SLACK))
+        sums = degrees[pattern.rows] + degrees[pattern.columns]
+        ceiling = max(from_each_part(float(sums.max()) if len(sums) else 0.0, parts))
+    if parts or matrix.shape[0] > _DENSE_NODES:
+        return min(ceiling, _largest_ritz_value(matrix if parts else matrix.localized()[0], ceiling) / (1 - _SLACK))
     rounding = _DENSE_NODES * torch.finfo(matrix.dtype).eps
     return min(ceiling, float(torch.linalg.eigvalsh(matrix.to_dense().cpu())[-1]) * (1 + rounding))
 
 
 def _largest_ritz_value(matrix: SparseMatrix, ceiling: float) -> float:
-    steps = math.ceil((math.log(1.648 * math.sqrt(matrix.shape[0]) / _RISK) / math.sqrt(_SLACK) + 1) / 2)
+    nodes = sum(from_each_part(matrix.shape[0], matrix.pattern.parts))
+    steps = math.ceil((math.log(1.648 * math.sqrt(nodes) / _RISK) / math.sqrt(_SLACK) + 1) / 2)
     for step, projection in enumerate(islice(lanczos(matrix, 1 / ceiling), steps), 1):
         # Near the ceiling, more steps cannot lower the bound. Looking costs several steps of a small graph.
         if step % _STEPS_BETWEEN_LOOKS == 0 and _top(*projection) >= 1 - _SLACK:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 
+from lapwave.graph.parts import from_each_part
 from lapwave.sparse import SparseMatrix
 from lapwave.sparse.products import propagate
 from lapwave.spectral.symmetry import seeded_normal
@@ -15,14 +17,20 @@ def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[tuple[list[flo
 
     The scale should bring the norm near 1. Lost orthogonality only repeats Ritz values, so none is restored.
     """
-    vector = previous = seeded_normal(matrix.shape[:1], matrix)
+    parts = matrix.pattern.parts
+
+    def dot(a: Tensor, b: Tensor) -> float:
+        return sum(from_each_part(float(a.dot(b)), parts))
+
+    vector = seeded_normal(matrix.shape[:1] if parts is None else parts.owners.shape, matrix)
     vector /= vector.norm()
+    vector = previous = vector if parts is None else vector.index_select(0, parts.nodes)
     diagonal, beside = [], [0.0]
     while True:
         image = propagate(matrix, vector, scale, 0.0, [(-beside[-1], previous)])
-        diagonal.append(float(image.dot(vector)))
+        diagonal.append(dot(image, vector))
         yield diagonal, beside[1:]
-        beside.append(math.sqrt(image.sub_(vector, alpha=diagonal[-1]).dot(image)))
+        beside.append(math.sqrt(dot(image.sub_(vector, alpha=diagonal[-1]), image)))
         if beside[-1] <= torch.finfo(matrix.dtype).eps:
             return
         previous, vector = vector, image.div_(beside[-1])

@@ -27,7 +27,8 @@ def apply_series(matrix: Values, high: float, coefficients: Tensor, signal: Tens
     matrix = matrix.to_dtype(signal.dtype)
     coefficients = coefficients.to(signal.dtype).to(signal.device)  # In this order, for a device without float64.
     recurrence = chebyshev(coefficients.shape[1] - 1, high)
-    if is_symbolic() or torch.compiler.is_compiling():
+    # Between two products, the parts of a graph must exchange rows, so no kernel can run the whole loop.
+    if matrix.pattern.parts or is_symbolic() or torch.compiler.is_compiling():
         return _recorded(matrix, recurrence, coefficients, signal)
     # `_lean` is not differentiable on any back end, so every gradient needs the node.
     if not (torch.is_grad_enabled() and (signal.requires_grad or coefficients.requires_grad or matrix.requires_grad)):

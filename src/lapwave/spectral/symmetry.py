@@ -8,16 +8,19 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph import Laplacian
+from lapwave.graph.divided import NEEDS_WHOLE
 from lapwave.sparse import SparseMatrix
 
 
-def check_laplacian(laplacian: Any) -> None:
-    """Refuse a matrix whose spectrum may be complex or negative."""
+def check_laplacian(laplacian: Any, takes_parts: bool = False) -> None:
+    """Refuse a matrix whose spectrum may be complex or negative, and unless the caller `takes_parts`, a part of one."""
     if not isinstance(laplacian, Laplacian):
         raise InputError(
             f"Expected a Laplacian, but got a {type(laplacian).__name__}. Take one from a graph, as in "
             "`graph.laplacian('sym')`; `Graph.from_adjacency(A)` makes a graph of a matrix."
         )
+    if laplacian.pattern.parts and not takes_parts:
+        raise InputError(NEEDS_WHOLE)
 
 
 def root_degrees(laplacian: Laplacian) -> Tensor:

@@ -98,7 +98,8 @@ def test_a_kill_at_any_step_of_saving_leaves_one_whole_store_and_the_next_save_t
             with pytest.raises(InputError, match="its import did not finish"):
                 open_store(folder)
             return None
-        return stores.read_contents(folder)[0]["number"]
+        stores.checked_files(folder, contents := stores.read_contents(folder))
+        return contents["number"]
 
     def copying(*paths, replace=os.replace):
         killed.append(shutil.copytree(STORE, Path(f"before-{len(killed)}")))

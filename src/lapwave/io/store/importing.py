@@ -42,11 +42,13 @@ from lapwave.io.predictions import input_files
 from lapwave.io.source import Source
 from lapwave.io.store import adjacency
 from lapwave.io.store.arrays import GrowingArray, write_frame
+from lapwave.io.store.dividing import MOST_PARTS, divide
 from lapwave.io.store.edge_pieces import EndSample, read_edge_pieces
 from lapwave.io.store.features import FeatureColumns, write_features
+from lapwave.io.store.opening import assemble
 from lapwave.io.store.spilled import SpilledTable, spill
 from lapwave.notes import collecting, keep, note
-from lapwave.storage.stores import STORE, writing_store
+from lapwave.storage.stores import STORE, part_folder, writing_store
 from lapwave.tables.cells.numbers import decimal_mark
 from lapwave.tables.ids import id_keys, locate
 from lapwave.tables.pieces import at_least, named_like, read_pieces
@@ -62,13 +64,16 @@ def import_tables(
     out: Path,
     *,
     inputs: Inputs | None = None,
+    parts: int = 1,
     overwrite: bool = False,
     report: Callable[[str], None] = lambda stage: None,
 ) -> None:
     """Write the store `out`. With a run's settled rules and its `inputs`, features are encoded as that run's were.
 
-    `report` is told of each stage as it begins.
+    With several `parts`, it is divided for as many processes. `report` is told of each stage as it begins.
     """
+    if not 1 <= parts <= MOST_PARTS:
+        raise InputError(f"A store has 1 to {MOST_PARTS} parts, so {option('parts')} cannot be {parts}.")
     check_features_file(source)
     files = source.files
     if files is None or files.nodes is None:
@@ -97,9 +102,12 @@ def import_tables(
                 roles = find_roles(tables, source, SpilledTable.one_row_per_node)
             keep(*(each for each in of_first_piece if each.topic != "edge rows"))
             contents |= _write(source, roles, named_like(tables.edges, edge_pieces), inputs, folder, report)
+            shutil.rmtree(folder / _SCRATCH)
+            if parts > 1:
+                report("Dividing the graph")
+                contents |= _divide(contents, folder, parts)
 
             report("Writing to the disk")
-            shutil.rmtree(folder / _SCRATCH)
             contents["notes"] = [{"text": each.text, "warning": each.is_warning, "topic": each.topic} for each in notes]
 
 
@@ -153,6 +161,18 @@ def _write(
         "rules": rules.state(),
         "inputs": inputs and inputs.state(),
     }
+
+
+def _divide(contents: Mapping[str, Any], folder: Path, parts: int) -> dict[str, Any]:
+    """Write the parts beside the whole store's `folder`, and give what the manifest says of them."""
+    whole = assemble({**contents, "notes": []}, {path.name: path for path in folder.iterdir()})
+    if whole.graph.num_nodes < parts:
+        raise InputError(f"{count(whole.graph.num_nodes, 'node')} cannot make {parts} parts. Lower {option('parts')}.")
+    cut = divide(whole.graph, folder, [part_folder(folder, part) for part in range(parts)])
+    keep(*whole.notes)
+    note(f"The store has {parts} parts, one for each process, and {cut:.1%} of the edges join two.", topic="graph")
+    values = whole.features.matrix.size if whole.features else 0
+    return {"parts": parts, "edges": whole.graph.num_edges, "cut": cut, "values": values}
 
 
 def _with_one_kind(roles: Roles, sample: EndSample, rules: Rules) -> Rules:

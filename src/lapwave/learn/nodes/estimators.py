@@ -71,7 +71,7 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
 
     def estimate(self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None) -> np.ndarray:
         """`(nodes, width)`: the probabilities of the classes, or the values of a quantity."""
-        return self.estimate_dataset(_dataset(g, x, ids, y, times))
+        return np.asarray(self.estimate_dataset(_dataset(g, x, ids, y, times)))
 
     def score(self, g: Graph, x: Any, y: Any, *, times: Any = None, ids: Ids = None) -> float:
         """The accuracy, or R², on the nodes that `y` labels. `y` is no input."""

@@ -14,6 +14,9 @@ from lapwave.capacity import check_room, shortfall
 from lapwave.errors import InputError
 from lapwave.graph import NeighborLoader, NeighborSampler
 from lapwave.graph.loader import Batch
+from lapwave.graph.mapped import shared
+from lapwave.graph.parts import from_each_part
+from lapwave.graph.rows import own_rows
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.candidate import Member
 from lapwave.learn.candidates.fitting import fit_network
@@ -27,6 +30,7 @@ from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import OWN, RECIPES, Recipe
 from lapwave.models.layerwise import works_by_blocks
+from lapwave.sparse import SparseMatrix
 from lapwave.wording import option
 
 BATCH_SIZE = 1024
@@ -61,7 +65,8 @@ def plan_sampling(options: Any, named: Recipe | None, size: Footprint, device: t
         )
     fanout = options.fanout or min(max(round(_PATHS ** (1 / recipe.architecture["layers"])), 2), _MOST_FANOUT)
     batch_size = options.batch_size or BATCH_SIZE
-    check_room(size.sampled(recipe.architecture, device, batch_size, fanout), "Even by batches, training", size.way_out)
+    own = math.ceil(batch_size / place_in(current_group())[1])
+    check_room(size.sampled(recipe.architecture, device, own, fanout), "Even by batches, training", size.way_out)
     candidate = SampledNetwork(
         recipe,
         has_features=bool(size.features),
@@ -97,10 +102,10 @@ class SampledNetwork(NodeNetwork):
 
     def summary(self) -> Sampled:
         processes = place_in(current_group())[1]
-        shared = f", in {processes} processes" if processes > 1 else ""
+        together = f", in {processes} processes" if processes > 1 else ""
         note = (
             f"{self.why}Training is by batches of {self.batch_size:,} nodes, with up to {self.fanout} neighbours of "
-            f"each drawn in each layer{shared}. Predictions use every edge."
+            f"each drawn in each layer{together}. Predictions use every edge."
         )
         return Sampled(batch_size=self.batch_size, fanout=self.fanout, processes=processes, note=note)
 
@@ -147,7 +152,11 @@ class SampledNetwork(NodeNetwork):
             checkpoint=self._checkpoint(problem),
             group=current_group(),
         )
-        return Member(self, network, problem.inputs.outputs(network, problem.held_out), history)
+        if self.fanout:
+            return Member(self, network, problem.inputs.outputs(network, problem.held_out), history)
+        with torch.no_grad():  # Without edges, batches are exact, and no other node need be computed.
+            outputs = _outputs(network, self._loader(sampler, problem.held_out, problem, shuffle=False))
+        return Member(self, network, outputs, history)
 
     def _loader(
         self, sampler: NeighborSampler, nodes: np.ndarray, problem: Problem[Views], **options: Any
@@ -160,11 +169,15 @@ class SampledNetwork(NodeNetwork):
         """The checkpoint to keep, if any. Processes that were given different data or settings are refused."""
         if not self.folder and not (current_group() and self.sees_edges):
             return None
-        matrix = problem.inputs.graph.incoming()
-        x = problem.inputs.features
+        graph = problem.inputs.graph
+
+        def of_all_parts(table: Any) -> int:
+            arrays = [*table.pattern.csr, table.values] if isinstance(table, SparseMatrix) else [shared(table)]
+            return int(sum(from_each_part(checksum(arrays), graph.parts)))
+
         identity = {
-            "edges": checksum([*matrix.pattern.csr, matrix.values]),
-            "features": checksum([x] if isinstance(x, Tensor) else [*x.pattern.csr, x.values]),
+            "edges": of_all_parts(graph.held_rows()),
+            "features": of_all_parts(own_rows(problem.inputs.features)),
             "labels": [checksum([torch.from_numpy(problem.truth)]), problem.target.width],
             "split": [checksum([torch.from_numpy(nodes)]) for nodes in problem.split],
             "model": self.recipe.name,

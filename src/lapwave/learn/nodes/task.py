@@ -10,7 +10,7 @@ import torch
 
 from lapwave.data.copies import find_copies
 from lapwave.data.dataset import Dataset
-from lapwave.data.inputs import Inputs, as_array, frame_warnings
+from lapwave.data.inputs import Inputs, as_array, features_of, frame_warnings
 from lapwave.data.labels import Labels
 from lapwave.data.splits import Split
 from lapwave.data.targets import Target
@@ -75,7 +75,10 @@ class NodeTask(LabelledTask[Views]):
             data.graph, data.features, data.ids, CPU if self.sampled else device, times
         )
         if self.has_features and times is None:
-            self.keep_together(find_copies(as_array(features), np.flatnonzero(labels.known)))
+            stored = features_of(data.features).matrix
+            self.keep_together(
+                find_copies(as_array(features) if stored is None else stored, np.flatnonzero(labels.known))
+            )
 
         is_forward = self.preprocessing.is_forward
         if self.sampled:
@@ -128,9 +131,10 @@ class NodeTask(LabelledTask[Views]):
         if obstacle := super().obstacle(target, predictions):
             return obstacle
         # Forgetting the directions is costly, and seldom needed.
-        if _linked(self.inputs.graph, test) >= fewest:
+        graph = self.inputs.graph
+        if _linked(graph, test) >= fewest:
             return None
-        if (linked := _linked(self.inputs.graph.to_undirected(), test)) >= fewest:
+        if (linked := _linked(graph if graph.parts else graph.to_undirected(), test)) >= fewest:
             return None
         return f"The graph made no clear difference: its edges reach {linked} of the {len(test):,} test nodes."
 
