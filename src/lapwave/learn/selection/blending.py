@@ -18,6 +18,7 @@ _ROUNDS = 8
 _RESAMPLES = 30
 # A lighter member is not worth its time at every prediction.
 _SMALLEST_WEIGHT = 0.03
+_SMALLEST_FITTED_WEIGHT = 0.05
 _CLEAR_ERRORS = 3
 # Beside the loss summed over the cases: a normal prior that lets a weight move by about 0.13.
 _ANCHOR = 30
@@ -107,7 +108,7 @@ def _stacked(
     found = minimize(objective, weights, jac=True, bounds=[(0, None if each else 0) for each in is_finite]).x
     if not (total := found.sum()):
         return weights, temperatures
-    found[found < min(_SMALLEST_WEIGHT * total, found.max())] = 0
+    found[found < min(_SMALLEST_FITTED_WEIGHT * total, found.max())] = 0
     return (found / found.sum()).tolist(), (np.array(temperatures) / total).tolist()
 
 
