@@ -17,10 +17,10 @@ from lapwave.learn.selection.folds import cost_of_folds
 from lapwave.learn.selection.search import Plan
 from lapwave.nn.reach import needs_undirected
 
-# The default budget is a second for so many nodes, within these bounds: a minute or two for a usual graph.
-_NODES_PER_SECOND = 120
+# The default budget is a second for so many nodes, within these bounds. More gained little on the graphs of design.
+_NODES_PER_SECOND = 170
 _LEAST_BUDGET = 4.0  # for each fold
-_MOST_BUDGET = 60.0
+_MOST_BUDGET = 45.0
 _REPEATS = 3
 _FEW_LABELS = 0.25  # of the nodes
 _MOST_LABEL_INPUTS = 500
