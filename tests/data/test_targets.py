@@ -90,7 +90,6 @@ def test_the_interval_covers_the_truth_95_times_in_100():
         (["a", "b"], "A quantity is a number"),
         ([1, np.inf], "node 1 is infinite"),
         ([-1.7e308, 1], r"node 0 is infinite or nearly so \(-1.7e\+308\)"),
-        (np.eye(2), "one quantity"),
     ],
 )
 def test_a_bad_quantity_is_named(y, message):

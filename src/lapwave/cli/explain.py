@@ -23,7 +23,7 @@ def explain(
     ],
     data: Annotated[Given, FILES, SEVERAL.without("schema")],
     label: Annotated[
-        str | None, typer.Option(help="The class or label to explain. By default the predicted one.", metavar="NAME")
+        str | None, typer.Option(help="The class, label or quantity to explain. By default the answer.", metavar="NAME")
     ] = None,
     top: Annotated[int, typer.Option(min=1, max=100, help="How many causes of each kind to list.", metavar="N")] = 5,
     device: Device = None,

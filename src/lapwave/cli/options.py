@@ -34,7 +34,7 @@ class SeveralTableOptions:
 
 @with_options
 class TargetOptions:
-    target: Any = flag("The column to predict; empty where unknown. Repeat it for several labels.", list[str], "COLUMN")
+    target: Any = flag("The column to predict; empty where unknown. Repeat it for several.", list[str], "COLUMN")
     target_type: Any = flag(
         "classes, labels or quantity. By default, by its cells.", Literal["classes", "labels", "quantity"], "TYPE"
     )

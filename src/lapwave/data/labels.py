@@ -11,10 +11,11 @@ import scipy.sparse as sp
 import torch
 
 from lapwave.data.target_type import FEW_CLASSES, is_signed_scale, is_too_fine
-from lapwave.data.targets import Classes, LabelSets, Quantity, Target
+from lapwave.data.targets import Classes, LabelSets, Quantities, Quantity, Target
 from lapwave.errors import InputError
 from lapwave.tables.cells.sentinels import sentinel_codes
-from lapwave.wording import either
+from lapwave.tables.table import name_key
+from lapwave.wording import either, listing
 
 _MOST_OUTPUTS = 5000
 _LARGEST = 1e100  # Sums of squares must not overflow.
@@ -28,7 +29,7 @@ class NoLabelsError(InputError):
 class Labels:
     """The user's `values`, a row for each case, and a mask of those that are `known`.
 
-    `unit` is "node" or "graph", for messages. `names` are those of the columns, if a case has several labels.
+    `unit` is "node" or "graph", for messages. `names` are those of the columns, if a case has several targets.
     """
 
     values: np.ndarray
@@ -49,8 +50,7 @@ class Labels:
             values = _as_numbers(values, "Several labels are given as columns of 0 and 1")
             if not (np.isin(values, (0, 1)) | np.isnan(values)).all():
                 raise InputError("y has several columns, so each must be a label: 0, 1, or NaN for unknown.")
-            names = [str(name) for name in y.columns] if hasattr(y, "columns") else list(range(values.shape[1]))
-            return cls(values, ~np.isnan(values).all(axis=1), LabelSets.kind, unit, names)
+            return cls(values, ~np.isnan(values).all(axis=1), LabelSets.kind, unit, _column_names(y, values))
         if values.dtype.kind in "biuf":
             known, is_minus_one = ~np.isnan(values) & (values != -1), values == -1
         else:
@@ -67,24 +67,29 @@ class Labels:
 
     @classmethod
     def of_quantity(cls, y: Any, count: int, unit: str = "node", as_given: bool = False) -> Self:
-        """A number for each case. None and NaN are unknown, as are codes such as −999 unless taken `as_given`."""
+        """A number for each case, or a row of them.
+
+        None and NaN are unknown, as are codes such as −999 unless taken `as_given`.
+        """
         values = _as_numbers(_as_array(y, count, unit), "A quantity is a number, or NaN for unknown")
-        if values.ndim == 2:
-            raise InputError(f"y has {values.shape[1]} columns, and a model predicts one quantity. Fit one for each.")
-        if (is_huge := abs(values) > _LARGEST).any():
+        names = _column_names(y, values)
+        rows = values.reshape(count, -1)
+        if (is_huge := abs(rows) > _LARGEST).any():
             raise InputError(
-                f"The target of {unit} {is_huge.argmax()} is infinite or nearly so ({values[is_huge][0]:g}). "
+                f"The target of {unit} {is_huge.any(axis=1).argmax()} is infinite or nearly so ({rows[is_huge][0]:g}). "
                 "If that stands for unknown, leave it empty or NaN."
             )
         warnings = []
-        for code in () if as_given else sentinel_codes(values):
-            is_code = values == code
-            values[is_code] = np.nan
-            warnings.append(
-                f"The target holds {code:g}, which looks like a code for a missing value; "
-                f"such {unit}s count as unlabelled ({is_code.sum():,})."
-            )
-        return cls(values, ~np.isnan(values), Quantity.kind, unit, [], warnings)
+        for place, column in enumerate(rows.T):
+            subject = f"The target {names[place]!r}" if names else "The target"
+            for code in () if as_given else sentinel_codes(column):
+                is_code = column == code
+                column[is_code] = np.nan
+                warnings.append(
+                    f"{subject} holds {code:g}, which looks like a code for a missing value; "
+                    f"such {unit}s count as unlabelled ({is_code.sum():,})."
+                )
+        return cls(values, ~np.isnan(rows).all(axis=1), Quantity.kind, unit, names, warnings)
 
     def __post_init__(self) -> None:
         if not self.known.any():
@@ -103,11 +108,24 @@ class Labels:
             raise InputError(f"The model predicts {target.kind}, but y holds {self.kind}. Give it as in training.")
         if isinstance(target, LabelSets):
             return cases, self._columns_for(target, values)
+        if isinstance(target, Quantity):
+            return cases, self._quantities_for(target, values)
         truth = target.encode(values)
         if isinstance(target, Classes):
             places = {name: place for place, name in enumerate(_folded(target.names))}
             truth[truth < 0] = [places.get(name, -1) for name in _folded(values[truth < 0].tolist())]
         return cases, truth
+
+    def _quantities_for(self, target: Quantity, values: np.ndarray) -> np.ndarray:
+        """Columns go by their names where both sides have names, and otherwise by their places."""
+        if isinstance(target, Quantities) and self.names and {type(self.names[0]), type(target.names[0])} == {str}:
+            columns = dict(zip(map(name_key, self.names), values.T, strict=True))
+            if absent := [name for name in target.names if name_key(name) not in columns]:
+                raise InputError(f"y lacks the column {listing(absent)}. Give it, with gaps where it is unknown.")
+            return np.column_stack([columns[name_key(name)] for name in target.names])
+        if (width := len(self.names) or 1) != target.width:
+            raise InputError(f"The model predicts {target.width:,} for each {self.unit}, but y gives {width:,}.")
+        return target.encode(values)
 
     def _columns_for(self, target: LabelSets, values: np.ndarray) -> np.ndarray:
         """Columns go by their names where both sides have names, and otherwise by their places."""
@@ -136,16 +154,23 @@ class Labels:
     def target(self, cases: np.ndarray) -> Target:
         """The target that the labels of these cases imply."""
         values = self.values[cases]
+        target: Target
         if self.kind == Quantity.kind:
-            return Quantity.fit(values)
-        target = Classes.fit(values) if self.kind == Classes.kind else LabelSets.fit(values, self.names)
+            target = Quantities.fit(values, self.names) if self.names else Quantity.fit(values)
+        else:
+            target = Classes.fit(values) if self.kind == Classes.kind else LabelSets.fit(values, self.names)
         if isinstance(target, Classes):
             _check_classes(target.names, values, self.unit)
         if target.width > _MOST_OUTPUTS:
-            raise InputError(
-                f"The target has {target.width:,} {self.kind}; the limit is {_MOST_OUTPUTS:,}. Group them."
-            )
+            what = "columns" if self.kind == Quantity.kind else self.kind
+            raise InputError(f"The target has {target.width:,} {what}; the limit is {_MOST_OUTPUTS:,}. Group them.")
         return target
+
+
+def _column_names(y: Any, values: np.ndarray) -> list[Any]:
+    if values.ndim == 1:
+        return []
+    return [str(name) for name in y.columns] if hasattr(y, "columns") else list(range(values.shape[1]))
 
 
 def _folded(names: list[Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """Scores of predictions, and how sure they are."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,6 +42,10 @@ def format_score(metric: str, value: Score) -> str:
     if metric in ("rmse", "mae"):
         return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
     return f"{value:.1%}" if "accuracy" in metric or metric.startswith("hits") else f"{value:.3f}"
+
+
+def format_scores(scores: Mapping[str, Score]) -> str:
+    return ", ".join(f"{metric_name(metric)} {format_score(metric, value)}" for metric, value in scores.items())
 
 
 def roc_auc(scores: np.ndarray, is_positive: np.ndarray) -> Score:

@@ -1,4 +1,4 @@
-"""What is predicted: one class, a set of labels, or a quantity. Each knows its loss, scores and decisions.
+"""What is predicted: one class, a set of labels, or quantities. Each knows its loss, scores and decisions.
 
 `truth` is a target's encoding of the user's labels. `predictions` are `(cases, width)` probabilities, or
 values in the user's unit.
@@ -50,6 +50,26 @@ class Target(Record, ABC):
     def as_predictions(self, truth: np.ndarray) -> np.ndarray:
         """The predictions of one who knows the truth."""
 
+    def with_gaps(self, truth: np.ndarray) -> np.ndarray:
+        """As `as_predictions`, with NaN where one of several labels or quantities is unknown."""
+        return truth if truth.ndim == 2 else self.as_predictions(truth)
+
+    def prior(self, truth: np.ndarray) -> np.ndarray:
+        """`(width,)`: the shares of the classes or labels among these cases, or their mean values."""
+        is_known = ~np.isnan(self.with_gaps(truth))
+        counts = is_known | ~is_known.any(axis=0)
+        return self.as_predictions(truth).sum(axis=0, dtype=float, where=counts) / np.maximum(counts.sum(axis=0), 1)
+
+    @property
+    def units(self) -> np.ndarray:
+        """`(width,)`: what makes the errors of the outputs comparable, as their divisor."""
+        return np.ones(self.width, np.float32)
+
+    @property
+    def group_metric(self) -> str:
+        """The score for a narrow group of cases."""
+        return self.metric
+
     @abstractmethod
     def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
         """The mean loss, from a network's outputs."""
@@ -76,6 +96,17 @@ class Target(Record, ABC):
     def scores(self, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
         """Every score, the leading one first."""
         return {name: self.score(predictions, truth, name) for name in (self.metric, *self.metrics)}
+
+    def scores_of_each(self, predictions: np.ndarray, truth: np.ndarray) -> list[dict[str, Score]]:
+        """For several labels or quantities, the scores of each on the cases for which it is known."""
+        is_known = ~np.isnan(truth)
+        return [self._scores_at(j, predictions[known, j], truth[known, j]) for j, known in enumerate(is_known.T)]
+
+    def _scores_at(self, place: int, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
+        return {
+            "roc_auc": roc_auc(predictions, truth == 1),
+            "average_precision": average_precision(predictions, truth == 1),
+        }
 
     def interval(
         self, predictions: np.ndarray, truth: np.ndarray, resampling: Resampling | None = None
@@ -253,8 +284,8 @@ class Quantity(Target):
     """A number. Networks give (value − `center`) / `scale`. Predictions are float64, so that no digit is lost."""
 
     kind = "quantity"
-    center: Annotated[float, "center"]
-    scale: Annotated[float, "scale"]
+    center: Annotated[Any, "center"]
+    scale: Annotated[Any, "scale"]
 
     @classmethod
     def fit(cls, labels: np.ndarray) -> Self:
@@ -270,8 +301,17 @@ class Quantity(Target):
     def metrics(self) -> list[str]:
         return ["r2"]
 
+    @property
+    def units(self) -> np.ndarray:
+        return np.atleast_1d(self.scale)
+
+    @property
+    def group_metric(self) -> str:
+        # Within a group the values may hardly vary, and R² would say little.
+        return "mae"
+
     def encode(self, labels: np.ndarray) -> np.ndarray:
-        return labels.astype(np.float64)
+        return labels.astype(np.float64, order="C")
 
     def as_predictions(self, truth: np.ndarray) -> np.ndarray:
         return truth[:, None]
@@ -298,6 +338,79 @@ class Quantity(Target):
         return float({"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(abs(errors))}[metric])
 
 
+@dataclass(frozen=True)
+class Quantities(Quantity):
+    """A number for each of `names`, with a `center` and a `scale` each. The score is the mean of their R².
+
+    Truth is `(cases, width)`, with NaN for unknown. One that `is_flag` is only ever 0 or 1, and its prediction is
+    kept between the two, as a probability.
+    """
+
+    names: Annotated[list[Any], "names"]
+    is_flag: Annotated[list[bool], "is_flag"]
+
+    @classmethod
+    def fit(cls, labels: np.ndarray, names: Sequence[Any] = ()) -> Self:
+        names = list(names or range(labels.shape[1]))
+        columns = [column[~np.isnan(column)] for column in labels.T]
+        for name, column in zip(names, columns, strict=True):
+            if len(np.unique(column)) < 2:
+                raise InputError(
+                    f"The cases to learn from have no two values of the target {name!r}. Label more, or leave it out."
+                )
+        centers = [float(column.mean()) for column in columns]
+        scales = [float(column.std()) for column in columns]
+        return cls("r2", centers, scales, names, [bool(np.isin(column, (0, 1)).all()) for column in columns])
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def group_metric(self) -> str:
+        return self.metric
+
+    def as_predictions(self, truth: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(truth), self.center, truth)
+
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        errors = outputs - self.outputs(truth).nan_to_num().to(outputs.dtype)
+        return (errors.square() * ~truth.isnan()).sum(-1).mean()
+
+    def activate(self, outputs: Tensor) -> Tensor:
+        center, scale, is_flag = self._tensors(outputs.device)
+        values = outputs.to(torch.float64) * scale + center
+        return torch.where(is_flag > 0, values.clamp(0, 1), values)
+
+    def outputs(self, predictions: Tensor) -> Tensor:
+        center, scale, _ = self._tensors(predictions.device)
+        return ((predictions - center) / scale).float()
+
+    def _tensors(self, device: torch.device) -> Tensor:
+        return torch.tensor([self.center, self.scale, self.is_flag], dtype=torch.float64, device=device)
+
+    def decide(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
+    def scores(self, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
+        return {"r2": self.score(predictions, truth)}
+
+    def _score(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score:
+        is_known = ~np.isnan(truth)
+        each = [self._of_one(metric, predictions[known, j], truth[known, j]) for j, known in enumerate(is_known.T)]
+        defined = [score for score in each if score is not None]
+        return float(np.mean(defined)) if defined else None
+
+    def _scores_at(self, place: int, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
+        if self.is_flag[place]:
+            return {"r2": self._of_one("r2", predictions, truth), **super()._scores_at(place, predictions, truth)}
+        return {metric: self._of_one(metric, predictions, truth) for metric in ("r2", "rmse", "mae")}
+
+    def _of_one(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score:
+        return super()._score(metric, predictions[:, None], truth) if len(truth) else None
+
+
 def target_from_state(state: Mapping[str, Any]) -> Target:
     fields = dict(state)
-    return {target.kind: target for target in (Classes, LabelSets, Quantity)}[fields.pop("kind")].from_state(fields)
+    quantity = Quantities if "names" in fields else Quantity
+    return {target.kind: target for target in (Classes, LabelSets, quantity)}[fields.pop("kind")].from_state(fields)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lapwave.data.targets import Classes, LabelSets, Target
+from lapwave.data.targets import Classes, LabelSets, Quantities, Target
 from lapwave.errors import InputError
 from lapwave.storage.files import check_file
 from lapwave.tables.formats.parquet import parquet_parts
@@ -22,9 +22,13 @@ def prediction_table(
 ) -> pl.DataFrame:
     """A row for each id: the id, `prediction`, `probability_<class>` for each class or label, and any `split`.
 
-    Several labels are joined by semicolons.
+    Several labels are joined by semicolons, and several quantities get a `prediction_<name>` each.
     """
-    if not isinstance(target, Classes | LabelSets):
+    if isinstance(target, Quantities):
+        columns = [
+            pl.Series(f"prediction_{name}", each) for name, each in zip(target.names, predictions.T, strict=True)
+        ]
+    elif not isinstance(target, Classes | LabelSets):
         columns = [pl.Series("prediction", target.decide(predictions))]
     else:
         names = pl.Series("prediction", [str(label) for label in target.names])

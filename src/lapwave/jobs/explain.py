@@ -105,7 +105,8 @@ def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
 
 def describe(explanation: AnyExplanation) -> Iterator[str]:
     """The explanation as lines of text."""
-    is_quantity = explanation.explained is None
+    is_one_of_several = isinstance(explanation.prediction, dict)
+    is_quantity = explanation.explained is None or is_one_of_several
     name = _written(explanation.explained)
     value = _written if is_quantity else "{:.1%}".format
     label = None if isinstance(explanation, MoleculeExplanation) else explanation.label
@@ -114,7 +115,8 @@ def describe(explanation: AnyExplanation) -> Iterator[str]:
     gone = "as usual" if isinstance(explanation, RowExplanation) else "taken away"
     yield f"{_case(explanation)}: predicted {_written(explanation.prediction)}.{chance}{known}"
     if is_quantity:
-        yield f"An effect is what a thing adds to the prediction; 'without' is the prediction once it is {gone}."
+        what = f"the prediction of {name}" if is_one_of_several else "the prediction"
+        yield f"An effect is what a thing adds to {what}; 'without' is the prediction once it is {gone}."
     else:
         yield f"An effect above 0 speaks for {name}, in log-odds; 'without' is the probability once it is {gone}."
 
@@ -154,6 +156,8 @@ def _case(explanation: AnyExplanation) -> str:
 
 
 def _written(label: Any) -> str:
+    if isinstance(label, dict):
+        return ", ".join(f"{name} {_written(value)}" for name, value in label.items())
     if isinstance(label, list):
         return ", ".join(map(str, label)) or "no label"
     return "" if label is None else f"{label:.7g}" if isinstance(label, float) else str(label)

@@ -9,6 +9,7 @@ import polars as pl
 from lapwave.data.dataset import Dataset
 from lapwave.devices import choose_device
 from lapwave.errors import InputError
+from lapwave.learn.evaluation.effects import as_answer
 from lapwave.learn.tables.estimators import TableEstimator
 from lapwave.learn.tables.explanation import RowExplanation, explain_row
 from lapwave.tables.ids import id_keys
@@ -30,16 +31,16 @@ def explain_named_row(estimator: TableEstimator, data: Dataset, name: str, label
     place = len(cases) - 1 if data.cases.times is None else int(data.cases.times[cases].argmax())
     case = int(cases[place])
     inputs = estimator.encode(data, choose_device(estimator.device))
-    known = _known_label(data.cases.labels, case)
+    known = _known_label(data.cases.labels, data.cases.target_type, case)
     return explain_row(inputs, estimator.ensemble_, case, starts[int(rows[place]), -1], known, label, top)
 
 
-def _known_label(labels: Any, case: int) -> Any:
+def _known_label(labels: Any, kind: str | None, case: int) -> Any:
     if labels is None:
         return None
     if isinstance(labels, pl.DataFrame):
-        flags = labels.row(case, named=True)
-        return None if None in flags.values() else [name for name, is_set in flags.items() if is_set]
+        row = labels[case].to_numpy()[0]
+        return None if np.isnan(row).all() else as_answer(row, kind, labels.columns)
     (label,) = labels[case : case + 1].tolist()
     return label if label == label else None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lapwave.data.dataset import Cases
 from lapwave.data.inputs import features_of
@@ -76,18 +77,25 @@ def _graph_facts(graph: Graph) -> dict[str, Any]:
 
 
 def _target_facts(graph: Graph, cases: Cases) -> dict[str, Any]:
-    if cases.target_type == "quantity":
+    if cases.target_type == "quantity" and isinstance(cases.labels, pl.DataFrame):
+        known = ~np.isnan(cases.labels.to_numpy()).all(axis=1)
+        each = {cells.name: _quantity_facts(graph, cells.to_numpy()) for cells in cases.labels}
+        defined = [facts["assortativity"] for facts in each.values() if facts["assortativity"] is not None]
+        facts: dict[str, Any] = {"quantities": each, "assortativity": float(np.mean(defined)) if defined else None}
+    elif cases.target_type == "quantity":
         known = ~np.isnan(cases.labels)
-        facts = {
-            "values": _spread(cases.labels[known]) if known.any() else None,
-            "assortativity": _defined(assortativity(graph, cases.labels)),
-        }
+        facts = _quantity_facts(graph, cases.labels)
     else:
         labels = Labels.of_classes(cases.labels, graph.num_nodes)
         known = labels.known
         facts = _label_facts(graph, labels) if labels.kind == "labels" else _class_facts(graph, labels)
     edges = neighbors_of(graph)[known][:, known].nnz // 2
     return {"type": cases.target_type, "labelled_nodes": int(known.sum()), "labelled_edges": edges, **facts}
+
+
+def _quantity_facts(graph: Graph, values: np.ndarray) -> dict[str, Any]:
+    known = values[~np.isnan(values)]
+    return {"values": _spread(known) if len(known) else None, "assortativity": _defined(assortativity(graph, values))}
 
 
 def _label_facts(graph: Graph, labels: Labels) -> dict[str, Any]:
@@ -171,9 +179,10 @@ def _target_rows(target: Mapping[str, Any], nodes: int) -> dict[str, str]:
     if not labelled:
         return rows
     if target["type"] == "quantity":
+        lines = [f"{name!r}: {_spread_text(each['values'])}" for name, each in target.get("quantities", {}).items()]
         return rows | {
-            "Values": _spread_text(target["values"]),
-            "Assortativity": f"{_text(target['assortativity'])} {scale}",
+            "Values": _first(lines) if lines else _spread_text(target["values"]),
+            "Assortativity": f"{_text(target['assortativity'])}{' on average' if lines else ''} {scale}",
         }
     adjusted = f"{_text(target['adjusted_homophily'])} adjusted"
     if target["type"] == "labels":

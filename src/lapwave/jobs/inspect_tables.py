@@ -42,8 +42,11 @@ def _of_rows(size: int, times: np.ndarray | None) -> dict[str, Any]:
 def _of_target(cases: Cases) -> dict[str, Any]:
     facts: dict[str, Any] = {"type": cases.target_type, "rows": len(cases.labels)}
     if isinstance(cases.labels, pl.DataFrame):
-        sizes = {cells.name: int(cells.sum()) for cells in cases.labels}
-        return facts | {"labelled_rows": max(cells.count() for cells in cases.labels), "classes": sizes}
+        facts["labelled_rows"] = int((~np.isnan(cases.labels.to_numpy()).all(axis=1)).sum())
+        if cases.target_type == "quantity":
+            medians = {f"median of {cells.name}": cells.median() for cells in cases.labels if cells.count()}
+            return facts | {"values": medians}
+        return facts | {"classes": {cells.name: int(cells.sum()) for cells in cases.labels}}
     if cases.target_type == "quantity":
         known = cases.labels[~np.isnan(cases.labels)]
         values = np.quantile(known, [0, 0.5, 1]).tolist() if len(known) else []

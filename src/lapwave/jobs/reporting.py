@@ -11,6 +11,7 @@ from lapwave.data.rules import Rules
 from lapwave.io.predictions import PREDICTIONS_FILE
 from lapwave.io.source import Source
 from lapwave.jobs.job import Job
+from lapwave.learn.evaluation.remarks import describe_each
 from lapwave.learn.evaluation.summary import Summary, judged_part, part_sizes
 from lapwave.report.page import render
 from lapwave.report.section import Section, Table
@@ -98,8 +99,11 @@ def describe_scores(summary: Summary) -> Iterator[str]:
             shown[0] += " (95% interval {} to {})".format(*(format_score(metric, end) for end in summary["interval"]))
         is_scored = any(value is not None for value in scores.values())
         yield f"{part.capitalize()}: {', '.join(shown) if is_scored else 'nothing labelled'}"
-    yield from summary["remarks"]
     judged = judged_part(summary)
+    if summary["targets"]:
+        yield f"{judged.capitalize()} scores of each target:"
+        yield from describe_each(summary["targets"])
+    yield from summary["remarks"]
     if baselines := [f"{name} {format_score(metric, each[judged])}" for name, each in summary["baselines"].items()]:
         yield f"Baselines, {judged} {metric_name(metric)}: {', '.join(baselines)}"
     if summary["verdict"]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lapwave.data.splits import Split
-from lapwave.data.targets import LabelSets, Quantity, Target
+from lapwave.data.targets import Target
 from lapwave.learn.training import Validation
 
 # Enough to keep a network's overconfidence from deciding between epochs, and few enough to try after each.
@@ -103,9 +103,7 @@ class Problem(Generic[Inputs]):
     @cached_property
     def prior(self) -> np.ndarray:
         """`(width,)`: the classes' or labels' shares in training, or the mean."""
-        known = self.truth[self.split.train]
-        counted = np.count_nonzero(~np.isnan(known), axis=0)
-        return self.target.as_predictions(known).sum(axis=0, dtype=float) / np.maximum(counted, 1)
+        return self.target.prior(self.truth[self.split.train])
 
     def validate(self, outputs: Tensor) -> Validation:
         """The Brier score at the best of a few temperatures, and the leading score.
@@ -125,7 +123,7 @@ class Problem(Generic[Inputs]):
         Choices go by it: it is smoother than accuracy, and unlike the log loss not ruled by a few sure mistakes.
         """
         errors = predictions[..., : len(self._expected), :] - self._expected
-        return (errors / (self.target.scale if isinstance(self.target, Quantity) else 1)).nan_to_num().float()
+        return (errors / errors.new_tensor(self.target.units)).nan_to_num().float()
 
     def calibrate(self, outputs: Tensor, temperatures: tuple[float, ...] = _TEMPERATURES) -> tuple[Tensor, float]:
         """Each case's Brier score at the best of these temperatures (Guo et al. 2017), and that temperature."""
@@ -143,6 +141,4 @@ class Problem(Generic[Inputs]):
 
     @cached_property
     def _expected(self) -> Tensor:
-        truth = self.truth[self.split.validation]
-        values = truth if isinstance(self.target, LabelSets) else self.target.as_predictions(truth)
-        return torch.from_numpy(values).to(self.inputs.device)
+        return torch.from_numpy(self.target.with_gaps(self.truth[self.split.validation])).to(self.inputs.device)

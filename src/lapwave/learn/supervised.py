@@ -134,10 +134,11 @@ class Classifier(SupervisedEstimator):
 
 
 class Regressor(SupervisedEstimator):
-    """Predicts a number for each case. `y` is NaN where it is unknown."""
+    """Predicts a number for each case, or one for each column of `y`, which is NaN where it is unknown."""
 
     def __sklearn_tags__(self) -> Tags:
-        return replace(super().__sklearn_tags__(), estimator_type="regressor", regressor_tags=RegressorTags())
+        tags = replace(super().__sklearn_tags__(), target_tags=TargetTags(required=True, multi_output=True))
+        return replace(tags, estimator_type="regressor", regressor_tags=RegressorTags())
 
     def _labels(self, y: Any, count: int) -> Labels:
         return Labels.of_quantity(y, count, self.unit, self.as_given)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lapwave.data.dataset import Dataset
 from lapwave.data.metrics import format_score, metric_name
-from lapwave.data.targets import Quantity, Target
+from lapwave.data.targets import Target
 from lapwave.graph import GraphBatch
 from lapwave.learn.graphs.estimators import GraphEstimator
 from lapwave.report import held_out
@@ -28,8 +28,7 @@ def sections(estimator: GraphEstimator, data: Dataset) -> list[Section]:
 def _by_size(target: Target, predictions: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> list[Section]:
     shares = np.linspace(0, 1, min(_GROUPS, len(sizes) // _FEWEST_IN_A_GROUP) + 1)[:-1]
     bounds = [*np.unique(np.quantile(sizes, shares, method="lower")), np.inf]
-    # Within a group the values may hardly vary, and R² would say little.
-    metric = "mae" if isinstance(target, Quantity) else target.metric
+    metric = target.group_metric
     rows = []
     for low, high in pairwise(bounds):
         group = (low <= sizes) & (sizes < high)

@@ -1,12 +1,13 @@
 """The sections on any estimator that has learnt a target: how it did on held-out cases, and how it was trained."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lapwave.data.metrics import format_score
-from lapwave.data.targets import Classes, LabelSets, Quantity, Target
+from lapwave.data.targets import Classes, LabelSets, Quantities, Quantity, Target
 from lapwave.learn.evaluation.remarks import rare_class
 from lapwave.learn.evaluation.summary import RareClass
 from lapwave.report import diagnostics
@@ -14,6 +15,7 @@ from lapwave.report.section import Section, Table
 
 # Of cases × classes. More would not change a picture, and each takes several copies.
 _MOST_CELLS = 5_000_000
+_QUANTITIES_DRAWN = 6
 
 
 def held_out_cases(estimator: Any) -> np.ndarray:
@@ -52,6 +54,13 @@ def _finding(rare: RareClass, cutoff: float | None) -> Section:
 
 def quality(target: Target, predictions: np.ndarray, truth: np.ndarray) -> Iterator[Section]:
     """The sections on held-out predictions that suit the target."""
+    if isinstance(target, Quantities):
+        for place, name in enumerate(target.names[:_QUANTITIES_DRAWN]):
+            if (known := ~np.isnan(truth[:, place])).any():
+                draw = diagnostics.calibration if target.is_flag[place] else diagnostics.predicted_against_true
+                section = draw(predictions[known][:, [place]], truth[known][:, [place]])
+                yield replace(section, title=f"{section.title}: {name}")
+        return
     if not isinstance(target, Classes | LabelSets):
         yield diagnostics.predicted_against_true(predictions, truth)
         return

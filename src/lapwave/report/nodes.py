@@ -116,4 +116,4 @@ def _colouring(target: Target, truth: np.ndarray) -> tuple[np.ndarray, list[Any]
         # A node with several labels takes the colour of its commonest.
         weighted = (truth == 1) * (truth == 1).sum(axis=0)
         return np.where(weighted.any(axis=1), weighted.argmax(axis=1), -1), target.names
-    return truth, target.names if isinstance(target, Classes) else None
+    return (truth, target.names) if isinstance(target, Classes) else (target.as_predictions(truth)[:, 0], None)

@@ -43,7 +43,7 @@ def affordable_part(views: Views) -> tuple[Views, np.ndarray]:
 def label_signal(target: Target, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The commonest labels' indicators, or the quantity, centred and 0 where unknown; and where known."""
     known = truth >= 0 if isinstance(target, Classes) else ~np.isnan(truth).reshape(len(truth), -1).all(axis=1)
-    values = target.as_predictions(truth[known])
+    values = target.as_predictions(truth[known]) / target.units
     values = values[:, np.argsort(-values.sum(axis=0), kind="stable")[:_LABEL_COLUMNS]]
     signal = np.zeros((len(known), values.shape[1]), np.float32)
     signal[known] = values - values.sum(axis=0) / max(len(values), 1)

@@ -11,6 +11,7 @@ from lapwave.report.terms import explain_metric
 
 # By `outcome`: its words, and its colour.
 _OUTCOMES = {1: ("clearly better", ACCENT), 0: ("no clear difference", GREY), -1: ("clearly worse", COLOURS[5])}
+_MOST_TARGETS = 40
 
 
 def headline(summary: Summary) -> dict[str, str]:
@@ -61,6 +62,8 @@ def summary_sections(summary: Summary) -> Iterator[Section]:
         yield _baselines(summary)
     if summary["scores"]:
         yield _scores(summary["scores"])
+    if summary["targets"]:
+        yield _each_target(summary)
     if summary["leaderboard"]:
         yield _leaderboard(summary)
 
@@ -113,6 +116,20 @@ def _scores(scores: Mapping[str, Mapping[str, float | None]]) -> Section:
     rows = [[metric_name(each), *(format_score(each, part.get(each)) for part in scores.values())] for each in metrics]
     text = "Validation chose the model, so its scores tend to be higher than new data will give. Quote the test's."
     return Section("All scores", text, tables=[Table(["Metric", *map(str.capitalize, scores)], rows)])
+
+
+def _each_target(summary: Summary) -> Section:
+    targets = summary["targets"]
+    metrics = dict.fromkeys(metric for each in targets for metric in each["scores"])
+    rows = []
+    for each in targets[:_MOST_TARGETS]:
+        scores = {metric: format_score(metric, value) for metric, value in each["scores"].items()}
+        rows.append([str(each["name"]), each["cases"], *map(scores.get, metrics)])
+    text = f"Each is scored on the {judged_part(summary)} cases for which it is known."
+    if summary["metric"] == "r2":
+        text += " The leading score is the mean of their R²."
+    caption = f"These are the first {_MOST_TARGETS} of {len(targets):,}." if len(targets) > _MOST_TARGETS else ""
+    return Section("Each target", text, tables=[Table(["Target", "Cases", *map(metric_name, metrics)], rows, caption)])
 
 
 def _leaderboard(summary: Summary) -> Section:

@@ -30,10 +30,13 @@ def _reliance(estimator: TableEstimator) -> Iterator[Section]:
     order = np.random.default_rng(0).permutation(cases)
     before = predict_altered(inputs, estimator.ensemble_, cases, inputs.features)
 
+    is_one_quantity = isinstance(estimator.target_, Quantity) and estimator.target_.width == 1
+    units = 1 if is_one_quantity else estimator.target_.units
+
     def change(places: np.ndarray) -> float:
         features = inputs.features.copy()
         features[:, places] = features[order][:, places]
-        return float(abs(predict_altered(inputs, estimator.ensemble_, cases, features) - before).mean())
+        return float((abs(predict_altered(inputs, estimator.ensemble_, cases, features) - before) / units).mean())
 
     groups = list(input_groups(estimator.preprocessing_))
     by_path = {path: change(places) for path, column, places in groups if not column}
@@ -44,7 +47,7 @@ def _reliance(estimator: TableEstimator) -> Iterator[Section]:
         return
 
     def cell(size: float) -> Shaded:
-        return Shaded(f"{size:.3g}" if isinstance(estimator.target_, Quantity) else f"{size:.1%}", min(size / most, 1))
+        return Shaded(f"{size:.3g}" if is_one_quantity else f"{size:.1%}", min(size / most, 1))
 
     text = (
         f"The model reads {len(by_path):,} paths of keys, each from the row to be predicted to other rows. Here is how "
@@ -67,7 +70,7 @@ def _by_period(estimator: TableEstimator, data: Dataset) -> Iterator[Section]:
     starts = np.unique(np.sort(times)[np.arange(periods) * len(cases) // periods])
     places = np.searchsorted(starts, times, "right") - 1
     target = estimator.target_
-    metric = "mae" if isinstance(target, Quantity) else target.metric
+    metric = target.group_metric
     rows = []
     for place, start in enumerate(starts):
         group = cases[places == place]

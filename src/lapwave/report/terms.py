@@ -78,7 +78,8 @@ def explain_metric(metric: str) -> str:
 
 def terms(summary: Summary) -> list[tuple[str, str]]:
     """The terms that this summary's report uses, each with its meaning."""
-    metrics = dict.fromkeys(metric for scores in summary["scores"].values() for metric in scores)
+    scored = [*summary["scores"].values(), *(each["scores"] for each in summary["targets"])]
+    metrics = dict.fromkeys(metric for scores in scored for metric in scores)
     tried = [entry["model"] for entry in summary["leaderboard"]]
     return [
         *_GENERAL.items(),

@@ -91,7 +91,6 @@ def test_targets_with_gaps(write, text, kind, target):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"raw/graph-label": "1,2.5\n0,1\n1,1\n"}, "2 targets that are not all 0 or 1"),
         ({"raw/graph-label": "1\n0\n"}, "has 2 lines, but should have 3"),
         ({"raw/graph-label": "a\nb\nc\n"}, "should hold numbers"),
         ({"raw/edge": "0,2\n0,2\n2,1\n"}, "line 1: its graph has no such node"),

@@ -94,8 +94,8 @@ def test_the_type_can_be_given():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"a": ["1", "2"], "b": ["0", "1"]}, "line 3: column 'a' holds '2', but each of several target columns"),
-        ({"kind": "quantity", "a": ["1"], "b": ["0"]}, "name one target column"),
+        ({"a": ["1", "2"], "b": ["0", "1"]}, "line 3: column 'a' holds '2', but each of several labels"),
+        ({"kind": "classes", "a": ["1"], "b": ["0"]}, "name one target column"),
         ({"kind": "quantity", "y": ["1", "cat"]}, "line 3: column 'y' holds 'cat', which is not a number"),
         ({"kind": "classes", "y": [["a"]]}, "holds lists"),
         ({"kind": "ranks", "y": ["a"]}, "`target_type` must be one of"),

@@ -15,7 +15,7 @@ class GraphDataset(View):
     """Undirected graphs, a row of `features` for each of their nodes, and a label or a value for each graph.
 
     Node labels are text columns of `features`, and node attributes are numbers. `labels` are as in the file: integers
-    for classes (objects, with None, if there are gaps), floats for a quantity, or (graphs, labels) of 0, 1 and NaN.
+    for classes (objects, with None, if there are gaps), floats for a quantity, or (graphs, targets) with NaN for a gap.
     `unused` names what the files hold besides.
     """
 
@@ -35,7 +35,7 @@ class GraphDataset(View):
     ) -> Self:
         """The files count the graphs from `first_id`."""
         target_type = "classes"
-        if labels is not None and labels.ndim == 2:
+        if labels is not None and labels.ndim == 2 and (np.isin(labels, (0, 1)) | np.isnan(labels)).all():
             target_type = "labels"
         elif labels is not None and labels.dtype.kind == "f":
             target_type = "quantity"

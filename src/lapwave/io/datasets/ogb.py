@@ -140,11 +140,6 @@ def _union(raw: Raw) -> tuple[Graph, np.ndarray]:
 def _graph_labels(raw: Raw, num_graphs: int) -> np.ndarray:
     values = raw.numbers("raw/graph-label", pl.Float64, num_graphs)
     if values.shape[1] > 1:
-        if not (np.isin(values, (0, 1)) | np.isnan(values)).all():
-            raise InputError(
-                f"{raw.name('raw/graph-label')} has {values.shape[1]} targets that are not all 0 or 1, "
-                "and a model predicts one such. Keep one column in the file."
-            )
         return values
     table = typed_table(raw.name("raw/graph-label"), pl.DataFrame({"label": values[:, 0]}))
     with collecting():  # Its advice is for a user's own table.

@@ -11,7 +11,7 @@ from lapwave.errors import InputError
 from lapwave.tables.cells.numbers import parse_flags, without_gaps
 from lapwave.tables.ids import canonical_order, id_keys, locate
 from lapwave.tables.table import Table, column_names
-from lapwave.wording import listing
+from lapwave.wording import listing, option
 
 MOST_LABELS = 1000
 _BRACKETED = r"^(\[.*\]|\{.*\})$"
@@ -54,8 +54,8 @@ def read_flags(table: Table, columns: Sequence[str]) -> pl.DataFrame:
     for values in flags:
         if (bad := values.is_null() & without_gaps(table[values.name]).is_not_null()).any():
             raise InputError(
-                f"{table.first(values.name, bad)}, but each of several target columns holds yes or no, or 1 or 0. "
-                "To predict classes or a quantity, name one target column."
+                f"{table.first(values.name, bad)}, but each of several labels is yes or no, or 1 or 0. For several "
+                f"quantities, pass {option('target_type', 'quantity')}. To predict classes, name one target column."
             )
     return pl.DataFrame(flags)
 

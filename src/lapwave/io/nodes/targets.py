@@ -12,7 +12,7 @@ from lapwave.data.rules import Rules
 from lapwave.data.target_type import is_quantity
 from lapwave.errors import InputError, check_choice
 from lapwave.io.nodes.label_sets import as_flags, holds_lists, list_items, read_flags, read_lists
-from lapwave.notes import note
+from lapwave.notes import collecting, note
 from lapwave.tables.cells.numbers import parse_flags, parse_numbers, parse_truths, read_numbers, without_gaps
 from lapwave.tables.frames import MOSTLY
 from lapwave.tables.ids import id_keys
@@ -27,17 +27,14 @@ _CLASS_WORDS = ["none", "nil", "missing"]
 def read_target(
     table: Table, columns: Sequence[str], kind: str | None, rules: Rules, unit: str = "node"
 ) -> tuple[pl.Series | pl.DataFrame, str, Rules]:
-    """Each row's class, quantity, or flag for each label, and which of these it is: `kind`, if that is given.
+    """Each row's class, quantities, or flag for each label, and which of these it is: `kind`, if that is given.
 
     The rules keep a quantity's profile, since a later table's labels are inputs. `unit` is what a row stands for.
     """
     check_choice("target_type", kind, [None, *get_args(TargetType)])
     column = columns[0]
     if len(columns) > 1:
-        if kind not in (None, "labels"):
-            raise InputError(f"With {option('target_type', kind)}, name one target column, not {listing(columns)}.")
-        note(f"Read the target as {count(len(columns), 'label')}, of which a {unit} can have several.")
-        return read_flags(table, columns), "labels", rules
+        return _read_several(table, columns, kind, rules, unit)
     if (learnt := rules.target_profiles.get(name_key(column))) and kind in (None, "quantity"):
         values, written = read_as_learnt(table, column, Profile.from_state(learnt), rules)
         _check_strays(table, column, written, unit)
@@ -53,6 +50,38 @@ def read_target(
         values, rules = _read_quantity(table, column, rules, unit)
         return values, kind, rules
     return read_labels(table, column, rules, unit), kind, rules
+
+
+def _read_several(
+    table: Table, columns: Sequence[str], kind: str | None, rules: Rules, unit: str
+) -> tuple[pl.DataFrame, str, Rules]:
+    """They are quantities if one of them is, and any columns of yes and no are then 1 and 0."""
+    if kind == "classes":
+        raise InputError(f"With {option('target_type', kind)}, name one target column, not {listing(columns)}.")
+    others = [column for column in columns if not _holds_flags(table[column])]
+    with collecting():  # Its advice is for a single column.
+        kind = kind or (
+            "quantity" if any(_find_type(table, each, rules) == "quantity" for each in others) else "labels"
+        )
+    if kind == "labels":
+        note(f"Read the target as {count(len(columns), 'label')}, of which a {unit} can have several.")
+        return read_flags(table, columns), kind, rules
+    values = []
+    for column in columns:
+        if column in others:
+            cells, _, rules = read_target(table, [column], kind, rules, unit)
+        else:
+            cells = parse_flags(table[column])
+        values.append(pl.Series(column, cells, pl.Float64))
+    if others:
+        note(f"Read the target as {len(columns):,} quantities. A {unit} may lack some of them.")
+    if flags := [column for column in columns if column not in others and table[column].count()]:
+        note(f"For {listing(flags)}, the quantity is the probability of yes.")
+    return pl.DataFrame(values), kind, rules
+
+
+def _holds_flags(cells: pl.Series) -> bool:
+    return parse_flags(cells).count() == without_gaps(cells).count()
 
 
 def _find_type(table: Table, column: str, rules: Rules) -> str:
@@ -88,7 +117,8 @@ def _read_quantity(table: Table, column: str, rules: Rules, unit: str) -> tuple[
     codes = find_codes(reading.values, rules.as_given)
     values = without_codes(table, column, reading.values, codes, f"such {unit}s count as unlabelled")
     if values.count():
-        rules = replace(rules, target_profiles={name_key(column): learn_profile(values, reading.unit, codes, rules)})
+        profile = learn_profile(values, reading.unit, codes, rules)
+        rules = replace(rules, target_profiles={**rules.target_profiles, name_key(column): profile})
     return values, rules
 
 
@@ -102,7 +132,7 @@ def _check_strays(table: Table, column: str, numbers: pl.Series, unit: str) -> N
 
 
 def _read_label_sets(table: Table, column: str) -> pl.DataFrame:
-    if parse_flags(table[column]).count() == without_gaps(table[column]).count():
+    if _holds_flags(table[column]):
         return read_flags(table, [column])
     lists = read_lists(table, column)
     return as_flags(lists, _one_spelling(list_items(lists), column), table.file)

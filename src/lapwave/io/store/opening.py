@@ -156,7 +156,7 @@ def assemble(contents: Mapping[str, Any], paths: Mapping[str, Path], parts: Part
     if rows.numbers.min() < 0 or rows.numbers.max() >= nodes or not np.bincount(rows.numbers, minlength=nodes).all():
         raise ValueError("the ids do not name each node once")
     labels: Any = frame("target") if contents["target"] else None
-    if labels is not None and contents["target_type"] != "labels":
+    if labels is not None and contents["target_type"] != "labels" and labels.width == 1:
         labels = _as_array(labels.to_series())
     split = _as_array(frame("split").to_series()) if contents["split"] else None
     cases = Cases(

@@ -175,8 +175,11 @@ def trees(x: Features, rows: Rows, lengths: Mapping[int, int] | None = None, **s
         chosen[place] = max(round(_MORE_ROUNDS * best), 1)
 
     if isinstance(target, Quantity):
-        scaled = target.outputs(torch.from_numpy(truth)).numpy()
-        add(0, HistGradientBoostingRegressor(**options), scaled, split, [0])
+        scaled = target.outputs(torch.from_numpy(target.with_gaps(truth))).numpy()
+        for place, column in enumerate(scaled.T):
+            parts = Split(*(part[~np.isnan(column[part])] for part in split))
+            if len(parts.train):
+                add(place, HistGradientBoostingRegressor(**options), column, parts, [place])
     else:
         for place, column in enumerate(truth.reshape(len(truth), -1).T):
             train = split.train[~np.isnan(column[split.train])]

@@ -1,12 +1,13 @@
 """What each of several changes to a case does to its prediction."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lapwave.data.targets import Classes, Quantity, Target
+from lapwave.data.targets import Classes, Quantities, Quantity, Target
 from lapwave.errors import InputError
-from lapwave.wording import listing
 
 _TINY = 1e-7
 # Below this share of the outputs' scale, an effect is rounding.
@@ -32,25 +33,38 @@ class Effects(NamedTuple):
 
 def effects_of(target: Target, predictions: np.ndarray, label: Any) -> Effects:
     """The first prediction is the case's own, and the others follow its changes. By default its answer is explained."""
-    output, explained = _output(target, predictions[0], label)
+    output, explained = chosen_output(target, predictions[0], label)
     values = predictions[:, output].astype(float)
     odds = values.clip(_TINY, 1 - _TINY)
     scaled = values if isinstance(target, Quantity) else np.log(odds / (1 - odds))
     changes = [
         Change(place, float(effect), float(values[place + 1]))
         for place, effect in enumerate(scaled[0] - scaled[1:])
-        if abs(effect) > _NEGLIGIBLE * getattr(target, "scale", 1)
+        if abs(effect) > _NEGLIGIBLE * target.units[output]
     ]
-    decided = target.decide(predictions[:1])[0].tolist()
-    if isinstance(decided, list):
-        decided = [each for each, is_set in zip(target.state()["names"], decided, strict=True) if is_set]
-    return Effects(decided, explained, float(values[0]), sorted(changes, key=lambda each: -abs(each.effect)))
+    changes.sort(key=lambda each: -abs(each.effect))
+    return Effects(answer(target, predictions[0]), explained, float(values[0]), changes)
 
 
-def _output(target: Target, prediction: np.ndarray, label: Any) -> tuple[int, Any]:
-    if isinstance(target, Quantity):
+def answer(target: Target, prediction: np.ndarray) -> Any:
+    """One case's class or value, its list of labels, or its quantities by name."""
+    decided = target.decide(prediction[None])[0]
+    return as_answer(decided, target.kind, target.state()["names"]) if decided.ndim else decided.item()
+
+
+def as_answer(row: np.ndarray, kind: str | None, names: Sequence[Any]) -> list[Any] | dict[Any, float]:
+    """A case's row of several labels or quantities, without its gaps."""
+    cells = {name: cell for name, cell in zip(names, row.tolist(), strict=True) if not math.isnan(cell)}
+    return cells if kind == Quantity.kind else [name for name, cell in cells.items() if cell]
+
+
+def chosen_output(target: Target, prediction: np.ndarray, label: Any) -> tuple[int, Any]:
+    """The place and the name of `label`. By default that is the answer, or the first of several quantities."""
+    if isinstance(target, Quantities):
+        label = target.names[0] if label is None else label
+    elif isinstance(target, Quantity):
         if label is not None:
-            raise InputError("The target is a quantity, so there is no label to choose.")
+            raise InputError("The model predicts a quantity, so there is no label to choose.")
         return 0, None
     names = target.state()["names"]
     if label is None:
@@ -58,5 +72,5 @@ def _output(target: Target, prediction: np.ndarray, label: Any) -> tuple[int, An
     elif str(label) in (written := list(map(str, names))):
         place = written.index(str(label))
     else:
-        raise InputError(f"The model has no label {label!r}. Its labels are {listing(written)}.")
+        raise InputError(f"The model has no class or label {str(label)!r}. It has: {', '.join(written[:20])}.")
     return place, names[place]

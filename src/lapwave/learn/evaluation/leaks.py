@@ -65,7 +65,7 @@ class _Judge:
         y, known = target.as_predictions(truth).astype(float), ~np.isnan(truth.reshape(len(truth), -1))
         self.known = known.astype(float)
         differing = np.count_nonzero((y != np.median(y, axis=0)) & known, axis=0)
-        self.y = (y - y.sum(axis=0) / np.maximum(known.sum(axis=0), 1)) * known
+        self.y = (y - target.prior(truth)) / target.units * known
         self.variations = self._by_part(self.y**2)
         self.judged = differing >= _FEWEST
 
@@ -93,7 +93,9 @@ class _Judge:
         if self.judged.any() and (left.sum(axis=1) < (1 - needed) * self.variations.sum(axis=1)).all():
             return "the target"
         if (alone := self.judged & (left < (1 - _OF_ONE_OUTPUT) * self.variations).all(axis=0)).any():
-            return f"which {self.unit}s have the label {str(self.target.state()['names'][alone.argmax()])!r}"
+            name = repr(str(self.target.state()["names"][alone.argmax()]))
+            is_quantity = self.target.kind == "quantity"
+            return f"the target {name}" if is_quantity else f"which {self.unit}s have the label {name}"
         return None
 
     def possible(self, x: sp.csc_array) -> np.ndarray:

@@ -1,20 +1,21 @@
 """What a score leaves unsaid: how probabilities become answers, and which of its cases are rare or were trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lapwave.data.labels import Labels
-from lapwave.data.metrics import average_precision, format_score, metric_name, precision_at
-from lapwave.data.targets import Classes, LabelSets, Target
+from lapwave.data.metrics import average_precision, format_score, format_scores, precision_at
+from lapwave.data.targets import Classes, LabelSets, Quantities, Target
 from lapwave.data.times import describe_time
-from lapwave.learn.evaluation.summary import RareClass, Summary, judged_part
+from lapwave.learn.evaluation.summary import RareClass, Summary, TargetScores, judged_part
 from lapwave.wording import count
 
 # A class is rare if the commonest has this many times its cases. For two classes, that is a third or less.
 _RARITY = 2
 _TOPS = (10, 100)
+_TARGETS_LISTED = 15
 
 
 def rare_class(target: Target, truth: np.ndarray) -> int | None:
@@ -67,10 +68,28 @@ def decision_rule(target: Target) -> list[str]:
     ]
 
 
+def score_each(target: Target, predictions: np.ndarray, truth: np.ndarray) -> list[TargetScores]:
+    """Nothing, unless there are several labels or quantities."""
+    if not isinstance(target, LabelSets | Quantities):
+        return []
+    known = np.count_nonzero(~np.isnan(truth), axis=0).tolist()
+    found = zip(target.names, known, target.scores_of_each(predictions, truth), strict=True)
+    return [TargetScores(name=name, cases=cases, scores=scores) for name, cases, scores in found]
+
+
+def describe_each(targets: Sequence[TargetScores]) -> Iterator[str]:
+    """A line for each of the first targets."""
+    for each in targets[:_TARGETS_LISTED]:
+        yield f"  {each['name']}: {format_scores(each['scores'])} ({each['cases']:,} known)"
+    if len(targets) > _TARGETS_LISTED:
+        yield f"  and {len(targets) - _TARGETS_LISTED:,} more"
+
+
 def describe_decisions(
     summary: Summary, target: Target, predictions: np.ndarray, truth: np.ndarray, cases: str
 ) -> None:
-    """Enter the cut-off, the rare class and the remarks, for held-out `cases` such as "test nodes"."""
+    """Enter each target's scores, the cut-off, the rare class and remarks, for held-out `cases` such as "test nodes"."""
+    summary["targets"] = score_each(target, predictions, truth)
     remarks = summary["remarks"]
     rule = decision_rule(target)
     if isinstance(target, Classes | LabelSets) and (place := rare_class(target, truth)) is not None:
@@ -153,12 +172,13 @@ def describe_score(
     cases, truth = labels.encoded_by(target)
 
     def scores(rows: np.ndarray | slice) -> str:
-        found = target.scores(predictions[cases[rows]], truth[rows])
-        return ", ".join(f"{metric_name(name)} {format_score(name, value)}" for name, value in found.items())
+        return format_scores(target.scores(predictions[cases[rows]], truth[rows]))
 
     labelled = count(len(cases), f"labelled {labels.unit}")
     how = "from earlier rows alone" if sees_earlier else "without this table's labels"
     yield f"Score on the {labelled}, predicted {how}: {scores(slice(None))}."
+    if isinstance(target, Quantities):
+        yield from describe_each(score_each(target, predictions[cases], truth))
     if isinstance(target, Classes) and (unknown := np.count_nonzero(truth < 0)):
         yield f"The class of {unknown:,} of them is new to the run, which cannot predict it."
     if trained_on is None:

@@ -43,6 +43,14 @@ class RareClass(TypedDict):
     precision_at: dict[str, float]
 
 
+class TargetScores(TypedDict):
+    """One of several labels or quantities, scored on the judged `cases` for which it is known."""
+
+    name: Any
+    cases: int
+    scores: dict[str, Score]
+
+
 class NewComponents(TypedDict):
     """The leading score in so many whole `components` that were left out of a second fit."""
 
@@ -65,6 +73,7 @@ class Summary(Scores):
     model: str
     metric: str
     interval: list[float] | None  # 95%, for the leading test score
+    targets: list[TargetScores]
     baselines: dict[str, Scores]
     comparisons: list[Comparison]
     verdict: str

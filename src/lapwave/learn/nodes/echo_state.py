@@ -79,9 +79,9 @@ def _regression_targets(problem: Problem[Views]) -> tuple[Tensor, Tensor, tuple[
     prior = torch.from_numpy(problem.prior)
     known = torch.from_numpy(target.as_predictions(problem.truth[problem.split.train]))
     offset = target.outputs(prior).float()
-    if isinstance(target, Quantity):
-        return offset, (target.outputs(known) - offset).float(), (1.0,)
     is_unknown = torch.from_numpy(problem.truth[problem.split.train]).isnan().view(len(known), -1)
+    if isinstance(target, Quantity):
+        return offset, (target.outputs(known) - offset).masked_fill(is_unknown, 0).float(), (1.0,)
     return offset, (known - prior).masked_fill(is_unknown, 0).float(), _GAINS
 
 

@@ -18,8 +18,9 @@ from lapwave.data.columns import Column
 from lapwave.data.features import Features
 from lapwave.data.inputs import as_array
 from lapwave.data.labels import Labels
-from lapwave.data.targets import Classes, LabelSets, Quantity
+from lapwave.data.targets import LabelSets, Quantity
 from lapwave.errors import InputError
+from lapwave.learn.evaluation.effects import answer, as_answer, chosen_output
 from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.selection.ensemble import Ensemble
@@ -153,18 +154,11 @@ class _Probe:
         self.ensemble, self.views, self.node, target = ensemble, views, node, views.target
         with torch.no_grad():
             row = ensemble.predict(views)[node]
-        decision = target.decide(row[None].numpy(force=True))[0]
-        names = target.names if isinstance(target, Classes | LabelSets) else [None]
-        self.prediction = _chosen(decision, names) if isinstance(target, LabelSets) else decision.item()
-        if explained is None:
-            self.output = names.index(self.prediction) if isinstance(target, Classes) else int(row.argmax())
-        elif str(explained) in (known := [str(name) for name in names if name is not None]):
-            self.output = known.index(str(explained))
-        else:
-            choices = f"It has: {', '.join(known[:20])}." if known else "It predicts a quantity."
-            raise InputError(f"The model has no class or label {str(explained)!r}. {choices}")
-        self.explained, self.value, self.evidence = names[self.output], row[self.output].item(), self._evidence(row)
-        self.negligible = _NEGLIGIBLE * (target.scale if isinstance(target, Quantity) else 1)
+        self.prediction = answer(target, row.numpy(force=True))
+        self.output, self.explained = chosen_output(target, row.numpy(force=True), explained)
+        self.value = row[self.output].item()
+        self.evidence = self._evidence(row)
+        self.negligible = _NEGLIGIBLE * target.units[self.output]
 
     def _evidence(self, row: Tensor) -> Tensor:
         value = row[self.output]
@@ -225,12 +219,8 @@ def _blanked(x: Features, rows: np.ndarray, column: Column, device: torch.device
     return with_added(x, places, (after - before) * rows[:, None], device)
 
 
-def _chosen(row: np.ndarray, names: Sequence[Any]) -> list[Any]:
-    return [names[i] for i in np.flatnonzero(row == 1).tolist()]
-
-
 def _label(labels: Labels, node: int) -> Any:
     if not labels.known[node]:
         return None
     value = labels.values[node]
-    return _chosen(value, labels.names) if labels.names else np.asarray(value).item()
+    return as_answer(value, labels.kind, labels.names) if labels.names else np.asarray(value).item()

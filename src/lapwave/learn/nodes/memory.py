@@ -146,7 +146,7 @@ def _fingerprints(x: Features) -> np.ndarray:
 
 
 def _labels_differ(target: Target, before: np.ndarray, now: np.ndarray) -> np.ndarray:
-    distances = abs(target.as_predictions(before) - target.as_predictions(now)) / getattr(target, "scale", 1)
+    distances = abs(target.as_predictions(before) - target.as_predictions(now)) / target.units
     # A label of several that is unknown on either side is no evidence.
     is_compared = ~np.isnan(before + now) if before.ndim == 2 else True
     return (distances * is_compared > _OTHER_LABEL).any(axis=1)

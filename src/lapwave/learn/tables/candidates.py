@@ -96,7 +96,9 @@ class PathCandidate(Candidate):
                 mean.lerp_(latest.detach(), share)
             outputs = inputs.batch_outputs(stepping, chosen)
             if self.is_robust:
-                return smooth_l1_loss(outputs[:, 0], problem.target.outputs(truth[chosen]), beta=_SMOOTHED_ERROR)
+                wanted = problem.target.outputs(truth[chosen]).view_as(outputs)
+                is_known = ~wanted.isnan()
+                return smooth_l1_loss(outputs[is_known], wanted[is_known], beta=_SMOOTHED_ERROR)
             return problem.target.loss(outputs, truth[chosen])
 
         def validate() -> Any:

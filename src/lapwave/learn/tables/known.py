@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import numpy as np
 import polars as pl
 
-from lapwave.data.targets import Classes, Quantity, Target
+from lapwave.data.targets import Classes, Quantities, Quantity, Target
 from lapwave.learn.tables.database import CASES, Database
 from lapwave.learn.tables.encoding import Field
 from lapwave.storage.records import Record
@@ -35,7 +35,8 @@ class Known:
 
     @classmethod
     def none(cls, database: Database, target: Target) -> Self:
-        return cls.of(database, np.zeros(0, np.int64), np.zeros((0, target.width) if target.kind == "labels" else 0))
+        is_wide = target.kind == "labels" or isinstance(target, Quantities)
+        return cls.of(database, np.zeros(0, np.int64), np.zeros((0, target.width) if is_wide else 0))
 
     def take(self, chosen: np.ndarray) -> Self:
         rows = {column: each[chosen] for column, each in self.rows.items()}
@@ -55,6 +56,11 @@ class Known:
 
     def fields(self, target: Target) -> list[Field]:
         """A quantity on the scale of a network's outputs, or a flag for each of the commonest classes or labels."""
+        if isinstance(target, Quantities):
+            columns = ((self.truth - target.center) / target.scale).T[:_MOST_COLUMNS]
+            return [
+                Field("target", str(name), "number", each) for name, each in zip(target.names, columns, strict=False)
+            ]
         if isinstance(target, Quantity):
             scaled = (self.truth - target.center) / target.scale
             return [Field("target", "", "number", scaled), Field("target", "< 0", "flag", self.truth < 0)]
