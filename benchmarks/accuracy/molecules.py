@@ -3,7 +3,7 @@
 Run as `python -m benchmarks.accuracy.molecules DATA_FOLDER [esol lipo bbbp] [--seeds 0 1] [--methods lapwave]`.
 For Chemprop, install it in an environment of its own, and add `--methods chemprop --chemprop ENVIRONMENT/bin/chemprop`.
 
-All get the training and validation labels. The trees are fitted to both, and Chemprop picks its epoch by the second.
+All learn from the training part alone. The validation part chooses our blend, and Chemprop's epoch.
 """
 
 import argparse
@@ -63,7 +63,7 @@ def trees(family: str, data: Molecules, seed: int, **options: int) -> np.ndarray
     rows = rdkit_rows(data.smiles)
     is_test = data.split == "test"
     model = getattr(ensemble, family + data.kind)(max_features=0.3, random_state=seed, **options)
-    model.fit(rows[~is_test], data.y[~is_test])
+    model.fit(rows[data.split == "train"], data.y[data.split == "train"])
     return model.predict_proba(rows[is_test])[:, 1] if data.kind == "Classifier" else model.predict(rows[is_test])
 
 

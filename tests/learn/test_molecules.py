@@ -40,7 +40,7 @@ def test_atoms_bonds_and_descriptors_of_known_molecules():
         (2, 4, "SINGLE"),
         (4, 5, "AROMATIC"),
     ]
-    rows, measures = data.cases.descriptors
+    rows, measures, _ = data.cases.descriptors
     assert measures == len(descriptors.NAMES) == 107
     assert rows[:, 0] == pytest.approx([22.99, 121.11], abs=0.01)
     assert np.isfinite(rows).all()
@@ -88,11 +88,11 @@ def test_the_split_keeps_scaffolds_apart_and_the_score_is_that_of_the_prediction
 
 def test_a_saved_run_predicts_from_smiles_alone_in_any_order(run):
     folder, _, _, predictions = run
-    (folder / "new.csv").write_text("\n".join(SMILES[::-7]) + "\n")
+    smiles, expected, _ = predictions.filter(split="train")[::-4]
+    (folder / "new.csv").write_text("\n".join(smiles) + "\n")
     predict_from_run(folder / "run", {"graphs": folder / "new.csv"}, {}, None, folder / "out.csv", False, print)
-    expected = predictions["prediction"].drop_nulls().to_numpy()[::-7]
     np.testing.assert_allclose(pl.read_csv(folder / "out.csv")["prediction"], expected, atol=1e-4)
-    np.testing.assert_allclose(lw.load(folder / "run").predict(SMILES[::-7]), expected, atol=1e-4)
+    np.testing.assert_allclose(lw.load(folder / "run").predict(smiles), expected, atol=1e-4)
 
 
 def test_the_atom_behind_a_prediction_is_named(run):

@@ -105,10 +105,18 @@ class Subjects:
 
 
 class Descriptors(NamedTuple):
-    """A float32 row for each whole graph: first so many `measures` of it, and then counts that are mostly 0."""
+    """A float32 row for each whole graph: first so many `measures` of it, and then counts that are mostly 0.
+
+    `fingerprints` has more such counts, as `(graphs, kinds, width)` bytes.
+    """
 
     rows: np.ndarray
     measures: int
+    fingerprints: np.ndarray
+
+    def with_fingerprints(self, chosen: np.ndarray) -> np.ndarray:
+        """The measures and then all fingerprints of the chosen graphs, in float32."""
+        return np.hstack([self.rows[chosen, : self.measures], *self.fingerprints[chosen].swapaxes(0, 1)])
 
 
 @dataclass(frozen=True)

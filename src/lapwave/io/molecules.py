@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.dataset import Cases, Dataset, Rows, noted
-from lapwave.data.molecules.graphs import as_dataset, fault_of, parse
+from lapwave.data.molecules.graphs import as_dataset, fault_of, has_parts, parse
 from lapwave.errors import InputError
 from lapwave.io.nodes.targets import read_target
 from lapwave.io.source import Source
@@ -40,6 +40,8 @@ def read_molecules(source: Source) -> Dataset:
     _name_faults(table, column, np.flatnonzero(~is_read))
     cases = _read_cases(table.filter(pl.Series(is_read)), source)
     note(f"Read {count(int(is_read.sum()), 'molecule')} from column {column!r} of {table.file}.")
+    if salts := sum(has_parts(molecule) for molecule in molecules if molecule is not None):
+        note(f"Salts and mixtures are read with all their parts ({count(salts, 'molecule')}).")
     ids = _id_column(table, source) or column
     taken = {column, ids, *cases.target, cases.split_column, cases.group_column, table.index_column}
     if not source.rules.settled and (unused := [name for name in table.columns if name not in taken]):

@@ -54,6 +54,7 @@ _CANDIDATES = {
     "roles": "How a node and its neighbours are linked: their numbers of links and triangles, and depth in the core.",
     "spectral coordinates": "Numbers that say where a node lies in the graph. They are alike within a community.",
     "known labels": "The answers that are known for other nodes nearby are among the inputs.",
+    "Gaussian process": "A weighted sum over the molecules of training, in which the most similar ones count most.",
     "sehgnn": "A network that reads each path of keys apart, and then weighs the paths against each other.",
     "regression on the paths": "A weighted sum of the counts and means of the rows that each case leads to.",
     "robust": "Trained on the size of its errors and not on their squares, so that a few wild values count less.",

@@ -1,4 +1,4 @@
-"""A row of numbers for each molecule: RDKit's descriptors, and then counts of its circular substructures."""
+"""A row of numbers for each molecule: RDKit's descriptors, and counts of its substructures."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,16 +20,31 @@ fr_ester fr_ether fr_ketone fr_halogen fr_nitro fr_nitrile fr_sulfonamd fr_anili
 _SURFACES = {"SlogP_VSA": 12, "SMR_VSA": 10, "PEOE_VSA": 14, "EState_VSA": 11, "VSA_EState": 10}
 NAMES = [*_SINGLE.split(), *(f"{name}{k + 1}" for name, count in _SURFACES.items() for k in range(count))]
 _RADIUS = 2
-_COUNTS = 1024
+_WIDTH = 2048
+# Trees take time for each column, so they get the first fingerprint in half its width.
+_FOLDS = 2
 
 
 def describe(molecules: Sequence[Any]) -> Rows:
     """A descriptor that RDKit cannot work out is 0."""
     functions = [getattr(Descriptors, name) for name in NAMES]
-    fingerprints = rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS, fpSize=_COUNTS)
-    rows = np.empty((len(molecules), len(NAMES) + _COUNTS), np.float32)
+    generators = _generators()
+    rows = np.empty((len(molecules), len(NAMES) + _WIDTH // _FOLDS), np.float32)
+    fingerprints = np.empty((len(molecules), len(generators), _WIDTH), np.uint8)
     with rdBase.BlockLogs():
-        for row, molecule in zip(rows, molecules, strict=True):
+        for row, own, molecule in zip(rows, fingerprints, molecules, strict=True):
+            counts = [generator.GetCountFingerprintAsNumPy(molecule) for generator in generators]
             row[: len(NAMES)] = [function(molecule) for function in functions]
-            row[len(NAMES) :] = fingerprints.GetCountFingerprintAsNumPy(molecule)
-    return Rows(np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0), len(NAMES))
+            row[len(NAMES) :] = counts[0].reshape(_FOLDS, -1).sum(axis=0)
+            own[:] = np.minimum(counts, 255)
+    return Rows(np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0), len(NAMES), fingerprints)
+
+
+def _generators() -> list[Any]:
+    """Circular substructures by element (ECFP4) and by pharmacophore (FCFP4), and pairs of atoms by their distance."""
+    roles = rdFingerprintGenerator.GetMorganFeatureAtomInvGen()
+    return [
+        rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS, fpSize=_WIDTH),
+        rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS, fpSize=_WIDTH, atomInvariantsGenerator=roles),
+        rdFingerprintGenerator.GetAtomPairGenerator(fpSize=_WIDTH),
+    ]

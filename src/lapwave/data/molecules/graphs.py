@@ -75,12 +75,23 @@ def scaffolds(molecules: Sequence[Any]) -> np.ndarray:
     """A number for each molecule's rings and the links between them (Bemis and Murcko 1996).
 
     A molecule without rings has no scaffold, and shares its number only with its copies and stereoisomers.
+    A salt goes by its largest part.
     """
     names = [
         MurckoScaffold.MurckoScaffoldSmiles(mol=each) or Chem.MolToSmiles(each, isomericSmiles=False)
-        for each in molecules
+        for each in map(_largest_part, molecules)
     ]
     return np.unique(names, return_inverse=True)[1]
+
+
+def has_parts(molecule: Any) -> bool:
+    """Whether it is a salt or a mixture."""
+    return len(Chem.GetMolFrags(molecule)) > 1
+
+
+def _largest_part(molecule: Any) -> Any:
+    parts = Chem.GetMolFrags(molecule, asMols=True) if has_parts(molecule) else [molecule]
+    return max(parts, key=lambda part: part.GetNumAtoms())
 
 
 def as_dataset(molecules: Sequence[Any], cases: Cases) -> Dataset:

@@ -47,11 +47,12 @@ def fit_network(
     cases: int,
     deadline: float,
     rate: Callable[[int], float] | None = None,
+    keeps_last: bool = False,
     **options: Any,
 ) -> History:
     """`train` by a recipe on so many `cases`. `rate` gives each epoch's share of the learning rate.
 
-    The epoch with the lowest validation loss is kept.
+    The epoch with the lowest validation loss is kept, unless it `keeps_last`.
     """
     history = History()
     optimizer = recipe.optimizer(module, cases)
@@ -63,7 +64,7 @@ def fit_network(
             loss,
             validate,
             epochs=recipe.epochs,
-            stopping=Patience(recipe.patience, "loss"),
+            stopping=None if keeps_last else Patience(recipe.patience, "loss"),
             deadline=deadline,
             scheduler=rate and torch.optim.lr_scheduler.LambdaLR(optimizer, rate),
             history=history,

@@ -1,7 +1,7 @@
 """The baselines as modules, so that one can be saved and predict in a network's place."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,10 @@ HOPS = 40
 _TINY = 1e-7
 # Rows times trees that descend together: a few MB of places.
 _DESCENTS_AT_ONCE = 1 << 19
+_COMPARED_AT_ONCE = 64
+# Saved runs rely on these. Two rows of training lie about √2 apart.
+_LENGTH_SCALE = 2
+_MOST_DEVIATIONS = 6
 
 
 class Stage(nn.Module):
@@ -152,6 +156,70 @@ class AveragedTrees(Trees):
         return nn.functional.embedding_bag(places, self.value, mode="mean")
 
 
+class Kernels(Stage):
+    """`bias` + Σₖ kₖ(x, X) `coefficients`[k], over the rows X of training. A row has measures, and then fingerprints.
+
+    The first kernel is Matérn's of order 3/2, on the measures less `center` and over `scale`. Each fingerprint has
+    Tanimoto's, a·b / (a·a + b·b − a·b), on the roots of its counts (Ralaivola et al. 2005). Those `roots` of X are
+    stored as compressed rows, one fingerprint after another, and a·a is their `totals`.
+    """
+
+    center: Tensor
+    scale: Tensor
+    measures: Tensor
+    starts: Tensor
+    columns: Tensor
+    roots: Tensor
+    totals: Tensor
+    coefficients: Tensor
+    bias: Tensor
+
+    @classmethod
+    def around(cls, x: Tensor, measures: int, fingerprints: int) -> Self:
+        """With these rows as X, and as yet no coefficients."""
+        counts = x[:, measures:].unflatten(1, (fingerprints, -1)).transpose(0, 1)
+        kinds, rows, places = counts.nonzero().T
+        return cls(
+            center=x[:, :measures].mean(0),
+            scale=x[:, :measures].std(0, correction=0) + 1e-6,
+            measures=x[:, :measures].clone(),
+            starts=torch.searchsorted(kinds * len(x) + rows, torch.arange(fingerprints * len(x))),
+            columns=kinds * counts.shape[2] + places,
+            roots=counts[kinds, rows, places].sqrt(),
+            totals=counts.sum(2),
+            coefficients=torch.zeros(0),
+            bias=torch.zeros(1),
+        )
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        # The coefficients are large and cancel each other.
+        coefficients = self.coefficients.flatten(0, 1).double()
+        parts = [self._similarities(part).flatten(0, 1).T @ coefficients for part in x.split(_COMPARED_AT_ONCE)]
+        return torch.cat(parts).float() + self.bias
+
+    def among(self, x: Tensor) -> Tensor:
+        """`(kernels, rows of X, rows of x)`."""
+        kernels = x.new_empty(1 + len(self.totals), len(self.measures), len(x))
+        for part, place in zip(x.split(_COMPARED_AT_ONCE), kernels.split(_COMPARED_AT_ONCE, 2), strict=True):
+            place.copy_(self._similarities(part))
+        return kernels
+
+    def _similarities(self, x: Tensor) -> Tensor:
+        measures, counts = x.tensor_split([len(self.center)], 1)
+        distances = torch.cdist(self._placed(self.measures), self._placed(measures)) * (3**0.5 / _LENGTH_SCALE)
+        products = nn.functional.embedding_bag(
+            self.columns, counts.T.contiguous().sqrt(), self.starts, mode="sum", per_sample_weights=self.roots
+        ).unflatten(0, self.totals.shape)
+        totals = counts.unflatten(1, (len(self.totals), -1)).sum(2).T
+        unions = self.totals[:, :, None] + totals[:, None] - products
+        # Two fingerprints with nothing in them are alike.
+        return torch.cat([((1 + distances) * (-distances).exp())[None], (products / unions).nan_to_num(1.0)])
+
+    def _placed(self, measures: Tensor) -> Tensor:
+        scaled = (measures.double() - self.center) / self.scale
+        return scaled.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) / len(self.center) ** 0.5
+
+
 class Propagation(Stage):
     """A weighted mean of the `prior` and of the labels, which are NaN where unknown (Zhou et al. 2004).
 
@@ -213,6 +281,7 @@ _STAGES = {
         Pooling,
         Trees,
         AveragedTrees,
+        Kernels,
         Propagation,
         ForwardPropagation,
         Log,

@@ -88,7 +88,7 @@ def describe_each(targets: Sequence[TargetScores]) -> Iterator[str]:
 def describe_decisions(
     summary: Summary, target: Target, predictions: np.ndarray, truth: np.ndarray, cases: str
 ) -> None:
-    """Enter each target's scores, the cut-off, the rare class and remarks, for held-out `cases` such as "test nodes"."""
+    """Enter scores by target, the cut-off, the rare class and remarks, for held-out `cases` such as "test nodes"."""
     summary["targets"] = score_each(target, predictions, truth)
     remarks = summary["remarks"]
     rule = decision_rule(target)

@@ -27,6 +27,7 @@ from lapwave.tables.frames import has_id_name
 # The input of a network that is run on the graphs without their edges. A saved run holds this name.
 WITHOUT_EDGES = "features_without_edges"
 DESCRIPTORS = "descriptors"
+FINGERPRINTS = "fingerprints"
 # Numbers of neighbours from 0 to 8 or more get a column each, and one more holds the number itself.
 _DEGREE_CLASSES = 9
 _DENSE_WIDTH = 128
@@ -127,6 +128,9 @@ class Collection(CaseInputs):
 
     def batch_outputs(self, network: NamedNetwork, chosen: np.ndarray) -> Tensor:
         """A network's outputs for the chosen graphs as one batch."""
+        if self.descriptors is not None and FINGERPRINTS in network.inputs:
+            rows = torch.from_numpy(self.descriptors.with_fingerprints(chosen)).to(self.device)
+            return network({FINGERPRINTS: rows}, self.graphs)
         source = self._without_edges if WITHOUT_EDGES in network.inputs else self
         batch, nodes = source.graphs.select(chosen)
         if isinstance(source.features, Tensor):
@@ -150,6 +154,8 @@ class Collection(CaseInputs):
         """A few thousand nodes at a time, which stay in the processor's cache."""
         predictor.module.to(self.device)
         chosen = np.arange(self.graphs.num_graphs) if cases is None else cases
+        if not len(chosen):
+            return torch.zeros(0, self.target.width, device=self.device)
         ends = self.graphs.sizes.numpy(force=True)[chosen].cumsum() // _NODES_AT_ONCE
         parts = np.split(chosen, np.flatnonzero(np.diff(ends)) + 1)
         return torch.cat([self.batch_outputs(predictor, part) for part in parts])

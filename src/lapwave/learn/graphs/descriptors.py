@@ -16,18 +16,18 @@ _SETTINGS: dict[str, Any] = {"max_features": 0.15, "min_samples_leaf": 5}
 
 @dataclass(frozen=True)
 class DescriptorTrees(Candidate):
-    """It is fitted once, though it is asked for in both of its roles."""
+    """It is fitted once to a split, though it is asked for in both of its roles."""
 
     seed: int
-    _fitted: list[Member] = field(default_factory=list, compare=False)
+    _fitted: dict[bytes, Member] = field(default_factory=dict, compare=False)
     name = "fingerprints and descriptors"
     is_random = False
 
     def fit(self, problem: Problem[Collection], deadline: float) -> Member:
         descriptors = problem.inputs.descriptors
         assert descriptors is not None
-        if not self._fitted:
+        if (key := problem.split.train.tobytes()) not in self._fitted:
             columns = Columns(descriptors.rows, inputs={DESCRIPTORS: descriptors.rows.shape[1]})
             member = TableModel(partial(tabular.trees, **_SETTINGS), lambda: columns, self.seed).fit(problem, deadline)
-            self._fitted.append(replace(member, candidate=self))
-        return self._fitted[0]
+            self._fitted[key] = replace(member, candidate=self)
+        return self._fitted[key]

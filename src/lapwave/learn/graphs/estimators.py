@@ -33,8 +33,8 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
 
     `lapwave.learn.options` describes the arguments. "auto" trains "gin", "sage" and "gcn", and blends them. These or
     "gine", "gat", "gatv2", "chebnet" and "mlp" may be named alone. With edge features, "gine" takes the place of "gin".
-    Molecules get two of those, and trees on descriptors. Options change each network that is trained. By default the
-    epochs and the batches follow from the number and sizes of the graphs.
+    Molecules get one of those, and a Gaussian process and trees on descriptors. Options change each network that is
+    trained. By default the epochs and the batches follow from the number and sizes of the graphs.
 
     Graphs are independent cases, so scikit-learn's `cross_val_score(estimator, graphs, y)` works.
     """

@@ -1,7 +1,9 @@
 """A network with a read-out as a candidate for whole graphs, trained by batches of them."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,6 +23,9 @@ STEPS = 720
 _NODES_IN_A_BATCH = 30_000
 _NODE_VISITS = 40_000_000
 _WARM_UP = 0.1
+# To learn from more labels, a trained network goes on for this share of its epochs, at this share of its rate.
+_FURTHER_EPOCHS = 0.15
+_FURTHER_RATE = 0.3
 
 
 def plan_batches(sizes: np.ndarray, batch_size: int | None, epochs: int | None, steps: int = STEPS) -> tuple[int, int]:
@@ -38,7 +43,10 @@ def plan_batches(sizes: np.ndarray, batch_size: int | None, epochs: int | None, 
 
 @dataclass(frozen=True)
 class ReadoutNetwork(Candidate):
-    """It takes `time_share` of the time that is left, and shortens its schedule to fit."""
+    """It takes `time_share` of the time that is left, and shortens its schedule to fit.
+
+    If it `keeps_last`, no epoch is chosen: the rate falls to zero, and a few validation cases would often choose worse.
+    """
 
     recipe: Recipe
     batch_size: int
@@ -46,6 +54,7 @@ class ReadoutNetwork(Candidate):
     time_share: float
     progress: bool
     sees_edges: bool = True
+    keeps_last: bool = False
 
     @property
     def name(self) -> str:
@@ -64,6 +73,17 @@ class ReadoutNetwork(Candidate):
         width = collection.features.shape[1]
         inputs = {} if self.sees_edges else {WITHOUT_EDGES: width}
         network = at_the_prior(NamedNetwork.build(self.recipe, width, problem.target.width, inputs), problem)
+        return self._trained(network, problem, deadline)
+
+    def _refit(self, network: NamedNetwork, problem: Problem[Collection], deadline: float) -> Member:
+        epochs = max(round(_FURTHER_EPOCHS * self.recipe.epochs), 2)
+        recipe = replace(self.recipe, epochs=epochs, learning_rate=_FURTHER_RATE * self.recipe.learning_rate)
+        member = replace(self, recipe=recipe, time_share=1.0)._trained(copy.deepcopy(network), problem, deadline)
+        return replace(member, candidate=self, refit=partial(self._refit, member.predictor))
+
+    def _trained(self, network: NamedNetwork, problem: Problem[Collection], deadline: float) -> Member:
+        collection = problem.inputs
+        validation = problem.split.validation
         module = network.module.to(collection.device)
         batches = _Batches(problem.split.train, self.batch_size)
         for norm in module.modules():
@@ -87,13 +107,16 @@ class ReadoutNetwork(Candidate):
             self.recipe,
             batches,
             loss,
-            lambda: problem.validate(collection.outputs(network, problem.split.validation)),
+            (lambda: problem.validate(collection.outputs(network, validation))) if len(validation) else None,
             cases=len(problem.split.train),
             deadline=started + seconds,
             rate=rate,
+            keeps_last=self.keeps_last,
             progress=self.progress,
         )
-        return Member(self, network, collection.outputs(network, problem.held_out), history)
+        return Member(
+            self, network, collection.outputs(network, problem.held_out), history, partial(self._refit, network)
+        )
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import torch
 from lapwave.data.copies import find_graph_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.labels import Labels
+from lapwave.data.splits import Split
 from lapwave.errors import InputError
 from lapwave.graph.batch import as_batch
 from lapwave.learn.candidates.baselines import narrowing, without_edges
@@ -18,6 +19,7 @@ from lapwave.learn.evaluation.judging import NO_EDGES
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks, without_ids
 from lapwave.learn.graphs.descriptors import DescriptorTrees
 from lapwave.learn.graphs.edge_inputs import encode_edges, fit_edge_inputs
+from lapwave.learn.graphs.gaussian_process import MOST_OUTPUTS, GaussianProcess
 from lapwave.learn.graphs.networks import STEPS, ReadoutNetwork, plan_batches
 from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
@@ -25,7 +27,8 @@ from lapwave.learn.selection.search import Plan
 from lapwave.learn.task import LabelledTask
 from lapwave.notes import note
 
-_STEPS_FOR_MOLECULES = 1600
+_STEPS_FOR_MOLECULES = 1000
+_MOST_CROSS_VALIDATED = 600
 
 
 class GraphTask(LabelledTask[Collection]):
@@ -63,10 +66,16 @@ class GraphTask(LabelledTask[Collection]):
             return [recipe(model, on_edges if model == "gine" else None)]
         if (descriptors := self.inputs.descriptors) is None or edges is None:
             return [recipe("gine" if on_edges else "gin", on_edges), recipe("sage"), recipe("gcn")]
-        wide = {"hidden": 128, **on_edges}
-        return [recipe("gine", {**wide, "graph_features": descriptors.measures}), recipe("gine", wide)]
+        return [recipe("gine", {"hidden": 128, "graph_features": descriptors.measures, **on_edges})]
+
+    def folds(self) -> list[Split]:
+        """Only for molecules, whose candidates differ so much that a blend needs more cases to judge them by."""
+        is_search = self.trees is not None and self.options.model == "auto" and self.options.time_limit is None
+        return self._folds_if_few(_MOST_CROSS_VALIDATED) if is_search else []
 
     def plan(self, problem: Problem[Collection]) -> Plan:
+        if self.trees and self.options.model == "auto":
+            return self._plan_for_molecules(self.trees)
         has_features = bool(self.blocks)
         # One without edges follows them, unless there is nothing to compare it with.
         networks = len(self.recipes) + (has_features and (self.options.baselines or len(self.recipes) > 1))
@@ -75,7 +84,18 @@ class GraphTask(LabelledTask[Collection]):
             planned = replace(recipe, epochs=self.epochs, patience=self.epochs)
             share = 1 / (networks - place)
             families.append([ReadoutNetwork(planned, self.batch_size, has_features, share, self.options.progress)])
-        return Plan([*families, *([[self.trees]] if self.trees and self.options.model == "auto" else [])])
+        return Plan(families)
+
+    def _plan_for_molecules(self, trees: Candidate) -> Plan:
+        """Bonds always matter, so no network is tried without them."""
+        recipe = replace(self.recipes[0], epochs=self.epochs)
+        candidates = [
+            trees,
+            ReadoutNetwork(recipe, self.batch_size, False, 1.0, self.options.progress, keeps_last=True),
+        ]
+        if self.target.width <= MOST_OUTPUTS:
+            candidates.insert(0, GaussianProcess(self.options.seed))
+        return Plan([[candidate] for candidate in candidates])
 
     def baselines(self, problem: Problem[Collection], will_stand_in: bool) -> list[Candidate]:
         pooled = self.inputs.pooled(self.split.train)
