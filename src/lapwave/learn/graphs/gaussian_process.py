@@ -60,7 +60,7 @@ class GaussianProcess(Candidate):
 
         x = torch.from_numpy(descriptors.with_fingerprints(cases))
         stage = Kernels.around(x, descriptors.measures, descriptors.fingerprints.shape[1])
-        coefficients, left_out = _solve_each(stage.among(x).numpy(), y, patterns, int(share * _MOST_WEIGHING))
+        coefficients, left_out = solve_each(stage.among(x).numpy(), y, patterns, int(share * _MOST_WEIGHING))
         stage.coefficients = torch.from_numpy(coefficients).float()
         stages: list[Stage] = [stage]
         if is_quantity:
@@ -73,7 +73,7 @@ class GaussianProcess(Candidate):
         return Member(self, network, problem.inputs.outputs(network, problem.held_out), refit=self.fit)
 
 
-def _solve_each(kernels: np.ndarray, y: np.ndarray, patterns: np.ndarray, most_weighing: int) -> Posterior:
+def solve_each(kernels: np.ndarray, y: np.ndarray, patterns: np.ndarray, most_weighing: int) -> Posterior:
     """The columns of `y` that have the same pattern of gaps share their kernel. A gap's `left_out` is the mean."""
     found = Posterior(np.zeros((len(kernels), *y.shape)), np.zeros(y.shape))
     for pattern in np.unique(patterns):
@@ -84,7 +84,7 @@ def _solve_each(kernels: np.ndarray, y: np.ndarray, patterns: np.ndarray, most_w
         sample = known[:most_weighing]
         weights = weigh(kernels[:, sample[:, None], sample], y[cells][:most_weighing])
         covariance = np.tensordot(weights[:-1].astype(np.float32), kernels, 1)
-        duals, left_out = solve(covariance[np.ix_(known, known)], weights[-1], y[cells])
+        duals, left_out = _solve(covariance[np.ix_(known, known)], weights[-1], y[cells])
         found.coefficients[:, *cells] = weights[:-1, None, None] * duals
         found.left_out[:, columns] = covariance[:, known] @ duals.astype(np.float32)
         found.left_out[cells] = left_out
@@ -107,7 +107,7 @@ def weigh(kernels: np.ndarray, y: np.ndarray, steps: int = _WEIGHING_STEPS) -> n
     return weights
 
 
-def solve(covariance: np.ndarray, noise: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _solve(covariance: np.ndarray, noise: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """α = K⁻¹y for K = `covariance` + `noise` I, and each row's fit from the other rows: yᵢ − αᵢ / (K⁻¹)ᵢᵢ."""
     matrix = covariance.astype(np.float64).T  # In Fortran's order, LAPACK needs no copy.
     matrix[np.diag_indices(len(y))] += noise
