@@ -11,13 +11,14 @@ from lapwave.data.copies import find_graph_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.labels import Labels
 from lapwave.data.splits import Split
+from lapwave.data.targets import Quantity
 from lapwave.errors import InputError
 from lapwave.graph.batch import as_batch
 from lapwave.learn.candidates.baselines import narrowing, without_edges
 from lapwave.learn.candidates.candidate import Candidate
 from lapwave.learn.evaluation.judging import NO_EDGES
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks, without_ids
-from lapwave.learn.graphs.descriptors import DescriptorTrees
+from lapwave.learn.graphs.descriptors import DescriptorTrees, extra_trees_on
 from lapwave.learn.graphs.edge_inputs import encode_edges, fit_edge_inputs
 from lapwave.learn.graphs.gaussian_process import MOST_OUTPUTS, GaussianProcess
 from lapwave.learn.graphs.networks import STEPS, ReadoutNetwork, plan_batches
@@ -88,13 +89,16 @@ class GraphTask(LabelledTask[Collection]):
 
     def _plan_for_molecules(self, trees: Candidate) -> Plan:
         """Bonds always matter, so no network is tried without them."""
-        recipe = replace(self.recipes[0], epochs=self.epochs)
-        candidates = [
-            trees,
-            ReadoutNetwork(recipe, self.batch_size, False, 1.0, self.options.progress, keeps_last=True),
-        ]
+        descriptors = self.inputs.descriptors
+        assert descriptors is not None
+        seed = self.options.seed
+        candidates = [trees]
         if self.target.width <= MOST_OUTPUTS:
-            candidates.insert(0, GaussianProcess(self.options.seed))
+            candidates.insert(0, GaussianProcess(seed))
+            if not isinstance(self.target, Quantity):  # For quantities, they lag far behind the others.
+                candidates.append(extra_trees_on(descriptors, seed))
+        recipe = replace(self.recipes[0], epochs=self.epochs)
+        candidates.append(ReadoutNetwork(recipe, self.batch_size, False, 1.0, self.options.progress, keeps_last=True))
         return Plan([[candidate] for candidate in candidates])
 
     def baselines(self, problem: Problem[Collection], will_stand_in: bool) -> list[Candidate]:
