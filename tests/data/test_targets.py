@@ -1,11 +1,12 @@
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from sklearn import metrics
 
 from lapwave.data.labels import Labels
 from lapwave.data.metrics import roc_auc, score_interval
-from lapwave.data.targets import Classes, LabelSets, Quantity, target_from_state
+from lapwave.data.targets import Classes, LabelSets, Quantities, Quantity, target_from_state
 from lapwave.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -95,3 +96,29 @@ def test_the_interval_covers_the_truth_95_times_in_100():
 def test_a_bad_quantity_is_named(y, message):
     with pytest.raises(InputError, match=message):
         Labels.of_quantity(y, 2)
+
+
+def test_several_quantities_weigh_alike_and_skip_their_gaps():
+    truth = RNG.normal(size=(N, 2)) * [1e-3, 1e4] + [0, 1e9]
+    truth[::3, 0] = truth[1::2, 1] = np.nan
+    target = Quantities.fit(truth, ["a", "b"])
+    outputs = torch.randn(N, 2, requires_grad=True)
+    errors = outputs.detach().numpy() - (truth - np.nanmean(truth, 0)) / np.nanstd(truth, 0)
+    loss = target.loss(outputs, torch.from_numpy(truth))
+    loss.backward()
+    assert loss.item() == pytest.approx(np.nansum(errors**2) / N, rel=1e-5)
+    np.testing.assert_allclose(outputs.grad, 2 * np.nan_to_num(errors) / N, atol=1e-6)
+    np.testing.assert_allclose(target.prior(truth[:50]), np.nanmean(truth[:50], 0))
+    assert target_from_state(target.state()) == target
+
+
+def test_several_quantities_go_by_name_and_their_faults_are_named():
+    y = pl.DataFrame({"a": [1.0, 2.0, None], "b": [5.0, None, 7.0]})
+    target = Labels.of_quantity(y, 3).target(np.arange(3))
+    np.testing.assert_array_equal(Labels.of_quantity(y.select("b", "a"), 3).encoded_by(target)[1], y)
+    with pytest.raises(InputError, match="lacks the column 'b'"):
+        Labels.of_quantity(y.rename({"b": "c"}), 3).encoded_by(target)
+    with pytest.raises(InputError, match="predicts 2 for each node, but y gives 1"):
+        Labels.of_quantity(y["a"], 3).encoded_by(target)
+    with pytest.raises(InputError, match="no two values of the target 'b'"):
+        Labels.of_quantity(y, 3).target(np.arange(2))

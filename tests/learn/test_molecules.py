@@ -1,10 +1,13 @@
 """Molecules from SMILES, and whole graphs whose edges have columns."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
 
 import lapwave as lw
 from lapwave.errors import InputError
@@ -44,6 +47,43 @@ def test_atoms_bonds_and_descriptors_of_known_molecules():
     assert measures == len(descriptors.NAMES) == 107
     assert rows[:, 0] == pytest.approx([22.99, 121.11], abs=0.01)
     assert np.isfinite(rows).all()
+
+
+def test_no_part_of_a_smiles_is_dropped_unnoticed():
+    assert [graphs.parse(each) for each in ("CCO\nN", "CCO°", "éCC", "CC O")] == [None] * 4
+    assert graphs.parse("\xa0CCO\u200b\n").GetNumAtoms() == 3
+
+
+def test_a_salt_has_the_scaffold_of_its_largest_part():
+    base = "CCN(CC)CCc1c[nH]c2ccccc12"
+    free, salt, other = graphs.scaffolds(list(map(graphs.parse, [base, f"OS(=O)(=O)c1ccccc1.{base}", "c1ccccc1"])))
+    assert free == salt != other
+
+
+def test_the_folded_counts_are_those_of_a_narrower_fingerprint():
+    molecule = graphs.parse("CC(=O)Oc1ccccc1C(=O)O")
+    narrow = descriptors.rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=1024)
+    assert (descriptors.describe([molecule]).rows[0, 107:] == narrow.GetCountFingerprintAsNumPy(molecule)).all()
+
+
+def test_labels_with_gaps_are_learnt_from_every_molecule_and_scored_on_unseen_ones():
+    y = np.array([["Cl" in each, "N" in each] for each in SMILES], float)
+    y[::3, 0] = y[1::4, 1] = np.nan
+    model = lw.GraphClassifier(hidden=8, layers=1, epochs=2, baselines=False).fit(SMILES, y)
+    tried = {entry["model"] for entry in model.summary_["leaderboard"]}
+    assert tried >= {"Gaussian process", "extra trees", "gine with descriptors"}
+    assert model.summary_["fitted_on"] == ["train", "validation", "test"]
+    test = model.split_.test
+    known = test[~np.isnan(y[test, 0])]
+    chlorine = model.summary_["targets"][0]
+    assert chlorine["cases"] == len(known)
+    assert chlorine["scores"]["roc_auc"] == roc_auc_score(y[known, 0], model.predictions_[known, 0]) > 0.95
+
+
+def test_a_stored_run_still_predicts_the_same(lapwave):
+    folder = Path(__file__).parents[1] / "cli/stored_runs/v3"
+    lapwave("predict", folder / "molecules", "--graphs", folder / "molecules.csv", "--out", "p.csv")
+    assert_frame_equal(pl.read_csv("p.csv"), pl.read_csv(folder / "expected-molecules.csv"), abs_tol=1e-4)
 
 
 def test_an_atom_is_taken_out_with_hydrogens_in_its_place():

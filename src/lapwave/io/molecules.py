@@ -18,6 +18,7 @@ from lapwave.wording import count, listing, option
 
 _SAMPLED_ROWS = 200
 _ROWS_NAMED = 100
+_LETTERS_SHOWN = 60
 # Codes such as "N", "B" or "CO" parse too, but a column of molecules holds larger ones.
 _LEAST_TYPICAL_ATOMS = 2.5
 
@@ -93,8 +94,9 @@ def _id_column(table: Table, source: Source) -> str | None:
 
 def _name_faults(table: Table, column: str, rows: np.ndarray) -> None:
     for row in rows[:_ROWS_NAMED].tolist():
-        smiles = table[column].cast(pl.String)[row]
-        warn(f"{table.where(row)}: {(smiles or '')[:60]!r} is left out, since {fault_of(smiles)}.")
+        smiles = table[column].cast(pl.String)[row] or ""
+        shown = smiles if len(smiles) <= _LETTERS_SHOWN else smiles[:_LETTERS_SHOWN] + "…"
+        warn(f"{table.where(row)}: {shown!r} is left out, since {fault_of(smiles)}.")
     if len(rows) > _ROWS_NAMED:
         warn(f"{count(len(rows) - _ROWS_NAMED, 'more row')} did not parse. All such rows have an empty prediction.")
 

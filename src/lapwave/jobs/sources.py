@@ -64,6 +64,8 @@ def later_source(given: Mapping[str, Any], estimator: "Estimator", run: Path) ->
     if "dataset" in given or not given.keys() & {"edges", "tables", "graphs"}:
         return source_of(given)
     if estimator.tables_ is None:
+        if "graphs" in given and "edges" not in given and getattr(estimator, "reads_molecules_", False):
+            return source_of(given)  # SMILES need no rules.
         raise InputError(
             f"{run} was not trained on tables, so it has no rules for reading them. "
             "Use --dataset, or lapwave.load in Python."

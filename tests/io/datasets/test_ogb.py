@@ -80,6 +80,7 @@ def test_huge_features_are_numbers_and_no_codes(write):
         ('""\n0.0\n1.0\n', "classes", [None, "0", "1"]),
         ("\n-0.5\n2\n", "quantity", [np.nan, -0.5, 2]),
         (",\n1.0,\n0.0,1.0\n", "labels", [[np.nan, np.nan], [1, np.nan], [0, 1]]),
+        (",\n1.5,\n0.0,1.0\n", "quantity", [[np.nan, np.nan], [1.5, np.nan], [0, 1]]),
     ],
 )
 def test_targets_with_gaps(write, text, kind, target):

@@ -16,6 +16,7 @@ from lapwave.graph import Graph, GraphBatch
 # Several times the largest drugs, such as insulin's 400. Finding rings and descriptors slows down steeply beyond.
 MOST_ATOMS = 2000
 _SMALL_RINGS = range(3, 9)
+_BLANKS = " \t\r\n\xa0\u3000\u200b\ufeff"
 
 
 def _smallest_ring(part: Any) -> int:
@@ -44,31 +45,33 @@ _NUMBERS = ("aromatic", "log mass", "conjugated", "in ring")
 
 def parse(smiles: str | None) -> Any:
     """RDKit's molecule, or None."""
-    with rdBase.BlockLogs():
-        molecule = Chem.MolFromSmiles(smiles.strip(), _parsing()) if smiles and len(smiles) < 20 * MOST_ATOMS else None
+    molecule = _read(smiles) if smiles and len(smiles) < 20 * MOST_ATOMS else None
     return molecule if molecule is not None and 0 < molecule.GetNumAtoms() <= MOST_ATOMS else None
 
 
-def _parsing() -> Any:
+def _read(smiles: str, sanitize: bool = True) -> Any:
+    text = smiles.strip(_BLANKS)
+    # RDKit would stop at a line break, and drop other such characters at either end.
+    if not (text.isascii() and text.isprintable()):
+        return None
     options: Any = Chem.SmilesParserParams()
+    options.sanitize = sanitize
     options.parseName = False  # Otherwise "No data" would be nobelium, with a name.
-    return options
+    with rdBase.BlockLogs():
+        return Chem.MolFromSmiles(text, options)
 
 
 def fault_of(smiles: str | None) -> str:
     """Why `parse` gives no molecule."""
     if not smiles or not smiles.strip():
         return "it is empty"
-    options = _parsing()
-    options.sanitize = False
+    if (molecule := _read(smiles[: 20 * MOST_ATOMS], sanitize=False)) is None:
+        return "it is no valid SMILES"
+    if molecule.GetNumAtoms() > MOST_ATOMS:
+        return f"it has more than {MOST_ATOMS:,} atoms"
     with rdBase.BlockLogs():
-        molecule = Chem.MolFromSmiles(smiles.strip()[: 20 * MOST_ATOMS], options)
-        if molecule is None:
-            return "it is no valid SMILES"
-        if molecule.GetNumAtoms() > MOST_ATOMS:
-            return f"it has more than {MOST_ATOMS:,} atoms"
         problems = Chem.DetectChemistryProblems(molecule)
-    return problems[0].Message().rstrip(".") if problems else "it is no valid molecule"
+    return f"RDKit rejects it ({problems[0].Message().rstrip('.')})" if problems else "it is no valid molecule"
 
 
 def scaffolds(molecules: Sequence[Any]) -> np.ndarray:
