@@ -12,9 +12,9 @@ COUNT = 240
 TARGETS = ("--target", "price", "--target", "risk", "--target", "sold")
 ON_NODES = ("--edges", "edges.csv", "--nodes", "nodes.csv")
 TASKS = {
-    "nodes": (ON_NODES, ("--model", "sage"), "n3"),
-    "graphs": (("--edges", "loops.csv", "--nodes", "parts.csv", "--graphs", "graphs.csv"), ("--model", "gin"), None),
-    "rows": (("--tables", "shop", "--labels", "labels.csv"), ("--model", "sehgnn"), "n3"),
+    "nodes": (ON_NODES, ("--model", "sage")),
+    "graphs": (("--edges", "loops.csv", "--nodes", "parts.csv", "--graphs", "graphs.csv"), ("--model", "gin")),
+    "rows": (("--tables", "shop", "--labels", "labels.csv"), ("--model", "sehgnn")),
 }
 
 
@@ -41,7 +41,7 @@ def truth(lapwave):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_each_is_learnt_scored_reported_and_saved(task, truth, lapwave):
-    files, model, case = TASKS[task]
+    files, model = TASKS[task]
     said = lapwave("train", *files, *model, *TARGETS, "--epochs", 40, "--out", "run")
     table = pl.read_csv("run/predictions.csv")
     assert table.columns[1:] == ["prediction_price", "prediction_risk", "prediction_sold", "split"]
@@ -64,9 +64,11 @@ def test_each_is_learnt_scored_reported_and_saved(task, truth, lapwave):
     lapwave("predict", "run", *files, "--out", "again.csv")
     again = pl.read_csv("again.csv")
     np.testing.assert_allclose(again["prediction_price"], table["prediction_price"], atol=10)
-    if case:
+    if task != "graphs":
+        row = table["split"].index_of("train")
+        case = f"n{row}"
         explained = json.loads(lapwave("explain", "run", case, "--label", "risk", "--json"))
-        assert explained["value"] == explained["prediction"]["risk"] == pytest.approx(again[3, 2], abs=1e-7)
+        assert explained["value"] == explained["prediction"]["risk"] == pytest.approx(again[row, 2], abs=1e-7)
         assert "adds to the prediction of price" in lapwave("explain", "run", case)
 
 

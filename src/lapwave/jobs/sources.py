@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.source import Source
 from lapwave.storage.runs import understanding
@@ -65,7 +66,7 @@ def later_source(given: Mapping[str, Any], estimator: "Estimator", run: Path) ->
         return source_of(given)
     if estimator.tables_ is None:
         if "graphs" in given and "edges" not in given and getattr(estimator, "reads_molecules_", False):
-            return source_of(given)  # SMILES need no rules.
+            return source_of(given, Rules(columns={}).state())  # SMILES need no other rules.
         raise InputError(
             f"{run} was not trained on tables, so it has no rules for reading them. "
             "Use --dataset, or lapwave.load in Python."

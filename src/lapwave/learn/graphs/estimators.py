@@ -29,7 +29,7 @@ Graphs = Graph | Iterable[Graph] | Iterable[tuple[Graph, Any]] | Iterable[str]
 
 @with_options
 class GraphEstimator(BatchOptions, SupervisedEstimator):
-    """Predicts something of each of many graphs. A graph's prediction does not depend on the others given with it.
+    """Predicts something of each of many graphs. A new graph's prediction does not depend on those given with it.
 
     `lapwave.learn.options` describes the arguments. "auto" trains "gin", "sage" and "gcn", and blends them. These or
     "gine", "gat", "gatv2", "chebnet" and "mlp" may be named alone. With edge features, "gine" takes the place of "gin".
