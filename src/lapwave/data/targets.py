@@ -403,7 +403,7 @@ class Quantities(Quantity):
 
     def _scores_at(self, place: int, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
         if self.is_flag[place]:
-            return {"r2": self._of_one("r2", predictions, truth), **super()._scores_at(place, predictions, truth)}
+            return {"r2": self._of_one("r2", predictions, truth), "roc_auc": roc_auc(predictions, truth == 1)}
         return {metric: self._of_one(metric, predictions, truth) for metric in ("r2", "rmse", "mae")}
 
     def _of_one(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score:

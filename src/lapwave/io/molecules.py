@@ -46,7 +46,7 @@ def read_molecules(source: Source) -> Dataset:
     ids = _id_column(table, source) or column
     taken = {column, ids, *cases.target, cases.split_column, cases.group_column, table.index_column}
     if not source.rules.settled and (unused := [name for name in table.columns if name not in taken]):
-        note(f"Not used, since a molecule's inputs come from its structure: {listing(unused)}.", topic="columns")
+        note(f"Not used, since a molecule's inputs come from its structure: {listing(unused)}.")
     data = as_dataset([molecule for molecule in molecules if molecule is not None], cases)
     if data.cases.groups is not None and cases.groups is None:
         note(f"Found {count(int(data.cases.groups.max()) + 1, 'scaffold')}. The split keeps each in one part.")

@@ -31,7 +31,8 @@ def report_page(job: Job, source: Source, command: Sequence[str], next_command: 
     commands = [("Command", shlex.join(["lapwave", *command]))] if command else []
     commands.append(("Next step: predict on new data", next_command))
     opening = [Section("This run", facts=facts, commands=commands)]
-    columns = _column_sections(job.data.rules, cases, source) if job.data.rules and not source.several else []
+    has_columns = not source.several and not source.molecules
+    columns = _column_sections(job.data.rules, cases, source) if job.data.rules and has_columns else []
     # The page has a row for each column, in place of the terminal's lists.
     notes = [str(note) for note in job.data.notes if note.topic != "columns"]
     try:

@@ -90,8 +90,9 @@ def _baselines(summary: Summary) -> Section:
 
 
 def _differences(comparisons: Sequence[Comparison], metric: str) -> Chart:
+    left = max(1.7, 0.5 + 0.065 * max(len(each["against"]) for each in comparisons))
     figure, ax = new_axes(
-        f"difference in test {metric_name(metric)}", "", height=0.7 + 0.4 * len(comparisons), left=1.7
+        f"difference in test {metric_name(metric)}", "", height=0.7 + 0.4 * len(comparisons), left=left
     )
     for row, comparison in enumerate(comparisons):
         colour = _OUTCOMES[outcome(comparison)][1]

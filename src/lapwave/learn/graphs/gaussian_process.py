@@ -64,7 +64,7 @@ class GaussianProcess(Candidate):
         stage.coefficients = torch.from_numpy(coefficients).float()
         stages: list[Stage] = [stage]
         if is_quantity:
-            stage.bias = torch.from_numpy((problem.prior - target.center) / target.units).float()
+            stage.bias = target.outputs(torch.from_numpy(problem.prior))
         else:
             everything = Split(np.arange(len(cases)), cases[:0], cases[:0])
             rows = tabular.Rows(problem.truth[cases], everything, target, problem.prior, self.seed)
@@ -85,7 +85,7 @@ def solve_each(kernels: np.ndarray, y: np.ndarray, patterns: np.ndarray, most_we
         weights = weigh(kernels[:, sample[:, None], sample], y[cells][:most_weighing])
         covariance = np.tensordot(weights[:-1].astype(np.float32), kernels, 1)
         duals, left_out = _solve(covariance[np.ix_(known, known)], weights[-1], y[cells])
-        found.coefficients[:, *cells] = weights[:-1, None, None] * duals
+        found.coefficients[:, known[:, None], columns] = weights[:-1, None, None] * duals
         found.left_out[:, columns] = covariance[:, known] @ duals.astype(np.float32)
         found.left_out[cells] = left_out
     return found
