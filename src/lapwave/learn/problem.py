@@ -17,7 +17,7 @@ from lapwave.learn.training import Validation
 
 # Enough to keep a network's overconfidence from deciding between epochs, and few enough to try after each.
 _TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
-_CELLS_AT_ONCE = 1 << 22
+_CELLS_AT_ONCE = 1 << 20
 
 
 class CaseInputs(ABC):
@@ -132,8 +132,13 @@ class Problem(Generic[Inputs]):
             return torch.full((len(outputs),), math.inf), 1.0
         if self.refits:  # A temperature would make up for what the fit that follows no longer lacks.
             temperatures = (1.0,)
-        groups = outputs.new_tensor(temperatures)[:, None, None].split(1 + _CELLS_AT_ONCE // outputs.numel())
-        scores = torch.cat([self.residuals(self.target.activate(outputs / each)).square().sum(2) for each in groups])
+        size = 1 + _CELLS_AT_ONCE // outputs.numel()
+        groups = outputs.new_tensor(temperatures)[:, None, None].split(size)
+        # Made first: small results among the large steps would keep the heap from using those steps' memory again.
+        scores = outputs.new_empty(len(temperatures), len(outputs), dtype=torch.float32)
+        for place, each in enumerate(groups):
+            errors = self.residuals(self.target.activate(outputs / each))
+            scores[place * size : (place + 1) * size] = errors.square().sum(2)
         # n cases can vouch for no less than one mistake among them, which is a total of 2 / n.
         totals = scores.sum(1).clamp(min=2 / len(outputs)).tolist()
         best = min(range(len(temperatures)), key=lambda place: (totals[place], abs(math.log(temperatures[place]))))
