@@ -130,6 +130,10 @@ def work(store, group):
         "gradients": steps,
         "probabilities": model.predict_proba(store.graph, store.features, times=store.times),
     }
+    if not graph.directed:
+        refitted = "../refitted" if group else "refitted"
+        # Trained on the whole graph, it gives its held-out nodes the predictions that were scored.
+        everywhere["refitted"] = lw.load(refitted, device="cpu").predict_proba(store.graph, store.features)
     return everywhere, rows, nodes
 
 
@@ -235,6 +239,10 @@ def folder(tmp_path_factory):
                 shutil.copytree(store, f"host-{rank}/{store}", ignore=others)
         # First, so that the kernels are compiled once.
         command(f"train --dataset dense-1 --out run {FIT}")
+        whole = lw.open_store("dense-1")
+        model = lw.NodeClassifier("gcn", epochs=3, baselines=False, device="cpu")
+        model.fit(whole.graph, whole.features, whole.labels).save("refitted")
+        assert model.held_out_ is not None
         expected = {name: work(lw.open_store(f"{name}-1"), None) for name in IMPORTS}
         Path("expected.pickle").write_bytes(pickle.dumps(expected))
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}

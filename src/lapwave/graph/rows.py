@@ -1,6 +1,6 @@
 """Read some nodes' rows of a table, wherever that lies: in memory, in a file, or divided among processes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,16 @@ class NodeRows:
         if isinstance(rows, SparseMatrix):
             return rows.to_scipy()
         return rows if isinstance(self.own, Tensor) else rows.numpy()
+
+    def __setitem__(self, nodes: np.ndarray, rows: np.ndarray) -> None:
+        """Of an array. Each process is given all the rows, and keeps those of its own nodes."""
+        assert self.parts is not None
+        is_own = self.parts.owners.numpy()[nodes] == self.parts.rank
+        self.own[self.parts.places.numpy()[nodes[is_own]]] = rows[is_own]
+
+    def copy(self) -> "NodeRows":
+        """Of an array."""
+        return replace(self, own=self.own.copy())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         """The whole of a dense table, in every process."""
