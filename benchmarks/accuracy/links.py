@@ -6,7 +6,6 @@ DATA is a folder of the public data sets. Each seed gives its own split, and the
 """
 
 import argparse
-import gzip
 import json
 import time
 from pathlib import Path
@@ -21,14 +20,11 @@ from lapwave.io.datasets.tabular import read_tables
 from lapwave.learn.links.pairs import both_ways
 
 TOP = 10
-FILMS = 9000
 
 
 def read(data: Path, name: str) -> tuple[lw.Graph, sp.csr_array | None, np.ndarray | None]:
     if name == "wiki-vote":
         return numbered(np.loadtxt(data / "snap/wiki-Vote.txt", dtype=int), directed=True), None, None
-    if name == "films":
-        return numbered(casts(next((data / "nd_actors").iterdir()))), None, None
     if name == "lastfm":
         files = [data / f"lastfm_asia/lastfm_asia_{part}.csv" for part in ("edges", "target")]
         found = read_tables(files, {"id": "id", "target": "target"}, 0)
@@ -38,16 +34,6 @@ def read(data: Path, name: str) -> tuple[lw.Graph, sp.csr_array | None, np.ndarr
     else:
         found = load_dataset(data / f"planetoid_{name}")
     return found.graph, found.features, found.labels
-
-
-def casts(path: Path) -> np.ndarray:
-    """A bipartite graph: the first films and their actors, cut down until every node has four edges."""
-    with gzip.open(path, "rt") as lines:
-        rows = [(film, FILMS + int(actor)) for film in range(FILMS) for actor in set(next(lines).split())]
-    edges = np.array(rows)
-    while not (kept := (np.bincount(edges.ravel())[edges] >= 4).all(axis=1)).all():
-        edges = edges[kept]
-    return edges
 
 
 def numbered(edges: np.ndarray, directed: bool = False) -> lw.Graph:
@@ -65,7 +51,11 @@ def links(g: lw.Graph, x: sp.csr_array | None, _: object, seed: int) -> dict[str
         "roc_auc, attached": summary["test_attached"],
         "found": (top[starts] == ends[:, None]).any(axis=1).mean(),
         "found by resource allocation": found_by_resource_allocation(train, starts, ends),
-        **{f"roc_auc, {name}": scores["test"] for name, scores in summary["baselines"].items()},
+        **{
+            f"{metric}, {name}": scores["scores"]["test"][metric]
+            for name, scores in summary["baselines"].items()
+            for metric in ("ndcg@20", "roc_auc")
+        },
     }
 
 
@@ -92,7 +82,7 @@ def embeddings(g: lw.Graph, x: sp.csr_array | None, y: np.ndarray, seed: int) ->
 
 
 TASKS = {
-    "links": (links, ["cora", "citeseer", "lastfm", "wiki-vote", "films", "facebook", "facebook-edges"]),
+    "links": (links, ["cora", "citeseer", "lastfm", "wiki-vote", "facebook", "facebook-edges"]),
     "embeddings": (embeddings, ["cora", "facebook"]),
 }
 

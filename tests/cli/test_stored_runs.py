@@ -27,6 +27,7 @@ TABLES = {"--edges": "edges.csv", "--nodes": "nodes.csv"}
         ("v3", "graphs", {"--edges": "bonds.csv", "--nodes": "atoms.csv"}),
         ("v3", "links", TABLES | {"--pairs": "pairs.csv"}),
         ("v3", "embedder", TABLES),
+        ("v3", "recommender", {"--edges": "ratings.csv"}),
     ],
 )
 def test_stored_runs_still_predict_the_same(lapwave, version, run, tables):

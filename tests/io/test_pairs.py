@@ -1,6 +1,5 @@
 import polars as pl
 
-from lapwave.data.inputs import Inputs
 from lapwave.io.pairs import with_known_kinds
 from lapwave.io.reading import read
 from lapwave.io.source import Source
@@ -12,8 +11,7 @@ def edges(*rows):
 
 def test_later_ids_keep_the_kind_that_they_had_in_training():
     trained = edges("ann tea", "bob tea", "bob jam")
-    inputs = Inputs.fit(trained.graph, None, trained.ids)
-    data = with_known_kinds(edges("ann tea", "jam ann", "ann bob", "eve tea"), inputs)
+    data = with_known_kinds(edges("ann tea", "jam ann", "ann bob", "eve tea"), trained.ids)
     found = {(data.ids[start], data.ids[end]) for start, end in zip(*data.graph.edges()[:2], strict=True)}
     assert found == {("user:ann", "item:tea"), ("user:ann", "item:jam"), ("user:eve", "item:tea")}
     assert data.rows.ids.to_list() == ["ann", "bob", "eve", "jam", "tea"]

@@ -87,7 +87,8 @@ def test_users_and_items_may_be_numbered_separately():
     # In later edges, the two kinds need not happen to share an id.
     Path("few.csv").write_text("movieId,userId\n2,50\n4,50\n4,52\n")
     run("predict", "ratings", "--edges", "few.csv", "--out", "few-wanted.csv")
-    assert pl.read_csv("few-wanted.csv")[:, :2].rows() == [(52, 2)]
+    few = pl.read_csv("few-wanted.csv")
+    assert few["userId"].to_list() == [50] * 10 + [52] * 10 and (few["movieId"] % 2 == 0).all()
 
 
 def test_embeddings_keep_users_and_items_apart(lapwave):
@@ -152,3 +153,40 @@ def test_a_run_on_two_sides_names_them_and_keeps_them(lapwave, columns):
     Path("pairs.csv").write_text(",".join(columns) + "\ni3,i4\ni5,i6\nu5,i6\n")
     lapwave("predict", "run", "--edges", "later.csv", "--pairs", "pairs.csv", "--out", "scores.csv")
     assert (pl.read_csv("scores.csv")["probability"].fill_null(0) > 0).to_list() == [False, False, True]
+
+
+def test_a_recommender_takes_a_split_serves_newcomers_and_explains(lapwave):
+    rng = np.random.default_rng(0)
+    users, films = np.nonzero(rng.random((90, 60)) < np.tile(0.01 + 0.5 * np.eye(3), (30, 20)))
+    parts = rng.choice(["Train", "test", ""], len(users), p=[0.7, 0.2, 0.1])
+    ratings = pl.DataFrame({"userId": users, "movieId": films, "stars": rng.integers(1, 6, len(users)), "part": parts})
+    ratings.write_csv("ratings.csv")
+    pl.DataFrame({"movieId": range(61), "genre": [f"genre {film % 3}" for film in range(61)]}).write_csv("films.csv")
+    train = "train", "--task", "link", "--edges", "ratings.csv", "--nodes", "films.csv", "--model", "polynomial"
+    summary = json.loads(lapwave(*train, "--split", "part", "--out", "run", "--json"))
+    assert summary["edges"]["test"] == (parts == "test").sum() and "'stars'" in summary["notes"][-1]
+    page = Path("run/report.html").read_text("utf-8")
+    assert "The chosen filters" in page and "Given by column &#39;part&#39;" in page
+    assert "'fold'" in lapwave(*train, "--split", "fold", "--out", "x", status=1)
+
+    history = ratings.filter(userId=4).with_columns(userId=pl.lit(500))
+    Path("new.csv").write_text(history.write_csv() + "500,999,3,\n")
+    Path("users.csv").write_text("userId\n500\n501\n")
+    said = lapwave("predict", "run", "--edges", "new.csv", "--nodes", "users.csv", "--out", "new-lists.csv")
+    found, trained = pl.read_csv("new-lists.csv"), pl.read_csv("run/predictions.csv").filter(userId=4)
+    assert "does not know 1 item, such as 'item:999'" in said
+    assert found.filter(userId=500)["movieId"].equals(trained["movieId"])
+    assert found.filter(userId=501)["movieId"].to_list() == np.argsort(-np.bincount(films), kind="stable")[:10].tolist()
+    lapwave("predict", "run", "--edges", "new.csv", "--pairs", "new-lists.csv", "--out", "scores.csv")
+    np.testing.assert_allclose(pl.read_csv("scores.csv")["probability"][:10], trained["probability"], rtol=1e-4)
+
+    why = json.loads(lapwave("explain", "run", 4, "--item", trained["movieId"][1], "--json"))
+    assert why["probability"] == pytest.approx(trained["probability"][1], rel=1e-4)
+    assert {cause["id"] for cause in why["neighbors"]} <= {f"item:{film}" for film in history["movieId"]}
+    assert f"item:{trained['movieId'][0]} for user:500" in lapwave("explain", "run", 500, "--edges", "new.csv")
+
+
+def test_a_link_within_one_kind_is_explained_by_neighbours(lapwave, folder):
+    why = json.loads(lapwave("explain", folder / "run", "007", "--json"))
+    assert why["suggested"] == read(folder / "run/predictions.csv").filter(person="007")["neighbor"][0]
+    assert CLUB[why["neighbors"][0]["id"]] == 0 and not why["is_exact"]

@@ -216,7 +216,9 @@ def test_a_module_of_ones_own_is_trained_and_saved_without_its_code(case, tmp_pa
 
     estimator = case.fit(model=build, epochs=60, learning_rate=0.03)
     assert estimator.summary_["model"].startswith("own module")
-    assert estimator.summary_["test"] > (0.25 if is_regressor(estimator) else 0.6)
+    assert estimator.summary_["scores"]["test"].get("roc_auc", estimator.summary_["test"]) > (
+        0.25 if is_regressor(estimator) else 0.6
+    )
     estimator.save(tmp_path)
     np.testing.assert_array_equal(case.results(lw.load(tmp_path, model=build)), case.results(estimator))
     with pytest.raises(lw.InputError, match=r"lapwave.load\(path, model="):
@@ -315,7 +317,7 @@ def test_several_labels_are_scored_by_name_or_else_by_place():
 
 
 def test_links_are_scored_on_any_marks():
-    estimator = CASES[4].fit(baselines=False)
+    estimator = CASES[4].fit(metric="roc_auc", baselines=False)
     train, _, test = estimator.split_
     for y in test.is_positive, 2 * test.is_positive - 1:
         assert estimator.score(train, X, test.pairs, y) == pytest.approx(estimator.summary_["test"])

@@ -17,13 +17,19 @@ def explain(
     node: Annotated[
         str,
         typer.Argument(
-            help="The node's id. For a row: its id, or its keys and date with commas between. Or a SMILES.",
+            help="The id of a node or user. For a row: its id, or its keys and date with commas between. Or a SMILES.",
             metavar="NODE",
         ),
     ],
     data: Annotated[Given, FILES, SEVERAL.without("schema")],
     label: Annotated[
-        str | None, typer.Option(help="The class, label or quantity to explain. By default the answer.", metavar="NAME")
+        str | None,
+        typer.Option(
+            "--label",
+            "--item",
+            help="The class, label, quantity or link to explain. By default the answer.",
+            metavar="NAME",
+        ),
     ] = None,
     top: Annotated[int, typer.Option(min=1, max=100, help="How many causes of each kind to list.", metavar="N")] = 5,
     device: Device = None,

@@ -23,7 +23,7 @@ def train(
     settings: Annotated[Given, Flags(SearchOptions), RUN, *_NETWORK],
     task: Annotated[
         Literal["node", "graph", "link"] | None,
-        typer.Option(help="Predict something of each node (the default) or graph, or predict links."),
+        typer.Option(help="Predict something of each node (the default) or graph, or predict links and recommend."),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in RUN.")] = False,
     as_json: AsJson = False,

@@ -79,6 +79,10 @@ class Relation:
         taken = {name: rows[edges] for name, rows in parts.items() if rows is not None}
         return replace(self, table=None if self.table is None else self.table.take(edges), **taken)
 
+    def rows(self, edges: np.ndarray | None) -> "Relation":
+        """As `take`, with the ends too."""
+        return self if edges is None or self.ends is None else replace(self.take(edges), ends=self.ends[:, edges])
+
 
 @dataclass(frozen=True)
 class Subjects:
@@ -150,7 +154,7 @@ class ReadIds(list[str]):
 
     times: np.ndarray | None = None
     groups: np.ndarray | None = None
-    dated_edges: Relation | None = None
+    listed_edges: Relation | None = None
 
 
 class Rows(NamedTuple):

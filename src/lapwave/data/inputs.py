@@ -113,7 +113,7 @@ class Inputs:
     @property
     def position(self) -> Position | None:
         """What stands in for features, if there were none."""
-        encoder = self.steps[0].encoder
+        encoder = self.steps[0].encoder if self.steps else None
         return encoder if isinstance(encoder, Position) else None
 
     @property

@@ -14,6 +14,7 @@ _NAMES = {
     "roc_auc": "ROC AUC",
     "macro_f1": "macro F1",
     "micro_f1": "micro F1",
+    "ndcg@20": "NDCG@20",
     "r2": "R²",
     "rmse": "RMSE",
     "mae": "MAE",

@@ -72,7 +72,7 @@ def split_cases(
     if given is None and (times is not None or is_grouped):
         _check_divisible(groups[nodes] if times is None else times[nodes], "group" if is_grouped else "time", unit)
     if given is not None:
-        train, validation, test = (np.flatnonzero(mask & labelled) for mask in _as_masks(given, len(labels), unit))
+        train, validation, test = (np.flatnonzero(mask & labelled) for mask in as_masks(given, len(labels), unit))
     elif times is not None:
         train, test = _cut_by_time(nodes, times, _TEST_SHARE, kept=2)
     else:
@@ -90,7 +90,7 @@ def split_cases(
 
 def has_validation(given: Any, labelled: np.ndarray) -> bool:
     """Whether a split that `split_cases` has accepted names its own validation nodes."""
-    return given is not None and bool((_as_masks(given, len(labelled), "")[1] & labelled).any())
+    return given is not None and bool((as_masks(given, len(labelled), "")[1] & labelled).any())
 
 
 def further_folds(split: Split, labels: np.ndarray, groups: np.ndarray, seed: int) -> list[Split]:
@@ -153,7 +153,7 @@ def _as_array(values: Any) -> Any:
     return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
 
 
-def _as_masks(given: Any, num_nodes: int, unit: str) -> list[np.ndarray]:
+def as_masks(given: Any, num_nodes: int, unit: str) -> list[np.ndarray]:
     if isinstance(given, list) and any(isinstance(part, torch.Tensor) for part in given):
         given = tuple(given)
     if not isinstance(given, tuple):

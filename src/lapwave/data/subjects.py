@@ -57,7 +57,7 @@ def with_edges_as_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
     assert relation.ends is not None
     by = [*relation.ends, *(each for each in (relation.times, relation.weights) if each is not None)]
     order = row_order([*map(pl.Series, by), *(() if relation.columns is None else relation.columns)])
-    relation = replace(relation.take(order), ends=relation.ends[:, order])
+    relation = relation.rows(order)
     # Nothing is merged, imputed or left unused.
     notes = [each for each in data.notes if each.topic not in ("edge columns", "graph", "gaps")]
     if rules := data.rules:

@@ -17,7 +17,7 @@ class GraphData(View):
 
     Attributes:
         graph, x, y, split, times, groups, ids: the arguments of a node estimator's `fit`. The `ids` bring the times
-            and groups with them, and any times of the edges.
+            and groups with them, and any times and columns of the edges.
         target_type: "classes" and "labels" suit a classifier, and "quantity" a regressor.
         notes: what was read and cleaned, a sentence each.
     """
@@ -34,7 +34,7 @@ class GraphData(View):
         ids.times = self.times
         ids.groups = self.groups
         relation = self.dataset.relations[EDGE]
-        ids.dated_edges = None if relation.times is None else relation
+        ids.listed_edges = None if relation.times is None and relation.columns is None else relation
         return ids
 
     @property

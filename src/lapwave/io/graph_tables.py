@@ -151,10 +151,9 @@ def _edges_alone(tables: OpenedTables, source: Source, unit: Unit) -> Dataset:
 
 def _relation(edges: EdgeList, source: Source, unit: Unit, group: str | None) -> tuple[Relation, Rules]:
     column = edges.table.require(group, "the group") if group else None
-    # Links and vectors are learnt without the edges' columns.
-    with_columns = unit in ("node", "row", "graph") or bool(source.target)
+    with_columns = unit != "edge" or source.needs_edge_columns or bool(source.target)
     relation, rules = read_relation(edges, source.rules, column, finds_time=not source.time, with_columns=with_columns)
-    return relation if unit == "row" else replace(relation, table=None), rules
+    return relation if unit == "row" or source.needs_edge_columns else replace(relation, table=None), rules
 
 
 def _all_ids(kinds: Mapping[str, Nodes]) -> pl.Series:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.dataset import EDGE, Dataset, Nodes, Rows, noted
-from lapwave.data.inputs import Inputs
 from lapwave.data.rules import Rules
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_list import EdgeList, read_edges
@@ -29,15 +28,15 @@ def read_pairs(path: Path, encoding: str | None, ids: pl.Series, endpoints: Sequ
 
 
 @noted
-def with_known_kinds(data: Dataset, inputs: Inputs) -> Dataset:
-    """Later data with each id under the kind that it had in training, where a row has it in the other's column.
+def with_known_kinds(data: Dataset, keys: Sequence[str]) -> Dataset:
+    """Later data with each id under its kind among the `keys` of training, where a row has it in the other's column.
 
     If a user and an item shared an id in training, they are numbered separately, and only the column can tell.
     """
-    if not data.kinds or inputs.position is None:
+    if not data.kinds or not keys or data.features:
         return data
     sender, receiver = data.kinds
-    trained = pl.Series(inputs.position.ids)
+    trained = pl.Series(keys)
     known = {
         kind: trained.filter(trained.str.starts_with(f"{kind}:")).str.strip_prefix(f"{kind}:") for kind in data.kinds
     }

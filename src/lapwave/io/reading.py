@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from lapwave.capacity import check_room
-from lapwave.data.dataset import Dataset, Unit, noted
+from lapwave.data.dataset import EDGE, Cases, Dataset, Unit, noted
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.counts import count_edges
@@ -15,11 +15,13 @@ from lapwave.io.database.reading import read_database
 from lapwave.io.datasets import load_dataset, load_graphs
 from lapwave.io.datasets.hgb import is_hgb, read_hgb
 from lapwave.io.graph_tables import read_graph_tables
+from lapwave.io.opened_tables import open_tables
 from lapwave.io.predictions import input_files
 from lapwave.io.source import Files, Source
 from lapwave.io.store import is_store, open_store
 from lapwave.io.whole_graphs import read_whole_graphs
 from lapwave.notes import note
+from lapwave.tables.cells.parts import read_parts
 from lapwave.tables.table import name_key
 from lapwave.wording import count, listing, option
 
@@ -41,13 +43,34 @@ def read(source: Source, unit: Unit = "node") -> Dataset:
     if source.files is None:
         return _store(source) if is_store(str(source.dataset)) else _public_nodes(str(source.dataset))
     _check_size(source.files)
+    if unit == "edge" and source.split:
+        return _with_split_edges(source)
     tables = open_with_any_edge_target(source) if unit != "edge" else None
     if tables and has_edge_target(tables, source):
         return read_edge_cases(tables, source.with_learnt_target())
     data = read_graph_tables(source, "node" if unit == "row" else unit, tables)
+    relation = replace(data.relations[EDGE], table=None) if unit == "edge" else data.relations[EDGE]
     # Edges with nothing of their own are all in the graph, and their list would only take memory.
-    plain = {name: replace(each, ends=None, weights=None) for name, each in data.relations.items() if each.is_plain}
-    return replace(data, relations={**data.relations, **plain})
+    return replace(
+        data, relations={EDGE: replace(relation, ends=None, weights=None) if relation.is_plain else relation}
+    )
+
+
+def _with_split_edges(source: Source) -> Dataset:
+    """The split is a column of the edges, and has a part for each of the relation's rows."""
+    tables = open_tables(replace(source, split=None))
+    column = tables.edges.require(str(source.split), "the split")
+    plain = replace(source, split=None, ignore=[*source.ignore, column], needs_edge_columns=True)
+    data = read_graph_tables(plain, "edge", tables)
+    relation = data.relations[EDGE]
+    assert relation.table is not None and data.rules
+    uses = {name: use for name, use in data.rules.column_uses.items() if name != column}
+    return replace(
+        data,
+        relations={EDGE: replace(relation, table=None)},
+        cases=Cases("edge", split=read_parts(relation.table, column).to_numpy(), split_column=column),
+        rules=replace(data.rules, column_uses=uses),
+    )
 
 
 def _whole_graphs(source: Source) -> Dataset:

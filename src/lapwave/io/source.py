@@ -106,6 +106,7 @@ class Source:
         graph_id, graphs: for whole graphs, the column that names each row's graph, and a table with a row for each.
         time, group: the columns that date the rows, and that which names the groups that a split must not divide.
         needs_target: whether tables that lack the `target` are refused.
+        needs_edge_columns: whether a task on the edges reads their other columns, as one on nodes always does.
     """
 
     files: Files | None = None
@@ -122,6 +123,7 @@ class Source:
     group: str | None = None
     several: Several | None = None
     molecules: Molecules | None = None
+    needs_edge_columns: bool = False
 
     @classmethod
     def of(

@@ -14,20 +14,24 @@ from lapwave.io.predictions import PREDICTIONS_FILE
 from lapwave.io.source import ROLES, Source
 from lapwave.jobs import job_for
 from lapwave.jobs.explain_rows import explain_named_row, row_tables
+from lapwave.jobs.links import LinkJob
 from lapwave.jobs.sources import later_source
 from lapwave.learn import load
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.graphs.estimators import GraphEstimator
 from lapwave.learn.graphs.explanation import MoleculeExplanation
+from lapwave.learn.links.explanation import LinkExplanation
+from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.nodes.estimators import NodeEstimator
 from lapwave.learn.nodes.explanation import Explanation
 from lapwave.learn.tables.estimators import TableEstimator
 from lapwave.learn.tables.explanation import RowExplanation
+from lapwave.notes import collecting
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import is_there
 from lapwave.wording import count
 
-AnyExplanation = Explanation | RowExplanation | MoleculeExplanation
+AnyExplanation = Explanation | RowExplanation | MoleculeExplanation | LinkExplanation
 
 
 def explain_run(
@@ -37,13 +41,16 @@ def explain_run(
     estimator = load(run, device=device)
     if isinstance(estimator, GraphEstimator) and estimator.reads_molecules_:
         return estimator.explain(node, **options), []
-    if not isinstance(estimator, NodeEstimator | TableEstimator):
-        raise InputError(
-            f"{run} holds a model for {estimator.task.replace('_', ' ')}. Only nodes, rows and SMILES can be explained."
-        )
+    if not isinstance(estimator, NodeEstimator | TableEstimator | LinkPredictor):
+        task = estimator.task.replace("_", " ")
+        raise InputError(f"{run} holds a model for {task}. Only nodes, rows, links and SMILES can be explained.")
     source = later_source(_with_trained(given, estimator, run), estimator, run)
     job = job_for(estimator.task).later(source, estimator)
     data = job.data
+    if isinstance(estimator, LinkPredictor):
+        assert isinstance(job, LinkJob)
+        with collecting() as notes:
+            return job.explain(node, **options), [note.text for note in notes if note.is_warning]
     if isinstance(estimator, TableEstimator):
         return explain_named_row(estimator, data, node, **options), []
     explanation = estimator.explain(
@@ -105,6 +112,9 @@ def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
 
 def describe(explanation: AnyExplanation) -> Iterator[str]:
     """The explanation as lines of text."""
+    if isinstance(explanation, LinkExplanation):
+        yield from _describe_link(explanation)
+        return
     is_one_of_several = isinstance(explanation.prediction, dict)
     is_quantity = explanation.explained is None or is_one_of_several
     name = _written(explanation.explained)
@@ -149,7 +159,20 @@ def describe(explanation: AnyExplanation) -> Iterator[str]:
     yield from table("Columns of the nodes around it:", ["column", "among its neighbours"], around)
 
 
-def _case(explanation: AnyExplanation) -> str:
+def _describe_link(explanation: LinkExplanation) -> Iterator[str]:
+    yield f"{explanation.suggested} for {explanation.node}: the probability of a link is {explanation.probability:.1%}."
+    if explanation.is_exact:
+        yield f"Shares of its score, from the {count(explanation.degree, 'item')} of the history; below 0 is against."
+    else:
+        yield f"Shares of the short walks to it, by their first step among {count(explanation.degree, 'neighbour')}."
+    yield ""
+    causes = [*explanation.neighbors, *explanation.others]
+    yield from (f"  {cause.share:+7.1%}  {cause.id}" for cause in causes)
+    if not causes:
+        yield "No neighbour has a share."
+
+
+def _case(explanation: Explanation | RowExplanation | MoleculeExplanation) -> str:
     if isinstance(explanation, MoleculeExplanation):
         return f"Molecule {explanation.smiles}"
     return f"Node {explanation.node}" if isinstance(explanation, Explanation) else f"Row {explanation.row}"

@@ -12,6 +12,7 @@ import polars as pl
 from lapwave import report
 from lapwave.data.dataset import EDGE, Dataset
 from lapwave.data.metrics import format_score
+from lapwave.data.rules import UNUSED_EDGE_COLUMN
 from lapwave.errors import InputError
 from lapwave.io.edges.edge_list import EdgeList
 from lapwave.io.edges.kinds import find_kinds
@@ -19,13 +20,19 @@ from lapwave.io.pairs import read_pairs, with_known_kinds
 from lapwave.io.source import Source
 from lapwave.jobs.job import Job, describe_parts
 from lapwave.learn.evaluation.summary import Summary
+from lapwave.learn.links.catalogue import Catalogue, Visit
+from lapwave.learn.links.explanation import LinkExplanation
 from lapwave.learn.links.footprint import check_predicting
-from lapwave.learn.links.pairs import edges_of
+from lapwave.learn.links.neighbors import check_top
+from lapwave.learn.links.pairs import PairSpace, edges_of
 from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.links.sides import are_stray
-from lapwave.notes import collecting
+from lapwave.learn.links.users import users_first
+from lapwave.notes import Note, collecting
 from lapwave.report.section import Section
-from lapwave.wording import count
+from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.table import name_key
+from lapwave.wording import count, listing
 
 _TOP = 10
 
@@ -35,7 +42,7 @@ class LinkJob(Job):
     """It names the `top` new neighbours of each node, or scores some `pairs`."""
 
     unit = "edge"
-    options = ("time", "pairs", "top")
+    options = ("split", "time", "pairs", "top")
 
     top: int = _TOP
     pairs: EdgeList | None = None
@@ -45,10 +52,22 @@ class LinkJob(Job):
         return LinkPredictor
 
     @classmethod
+    def read(cls, source: Source) -> Dataset:
+        if source.split and source.files is None:
+            raise InputError("For links, --split names a column of --edges. Leave it out.")
+        data = super().read(replace(source, needs_edge_columns=True))
+        return _with_ratings_named(data, source) if data.rules and data.relations[EDGE].columns is not None else data
+
+    @classmethod
     def later(cls, source: Source, estimator: LinkPredictor, pairs: Path | None = None, top: int | None = None) -> Self:
         if pairs and top:
             raise InputError("--pairs scores the pairs that you name, and --top finds pairs. Give only one of them.")
-        job = cls(with_known_kinds(cls.read(source), estimator.inputs_), estimator, is_later=True, top=top or _TOP)
+        if isinstance(model := estimator.model_, Catalogue):
+            source = _for_histories(source, model)
+            known = [*model.users, *model.items]
+        else:
+            known = estimator.inputs_.position.ids if estimator.inputs_.position else []
+        job = cls(with_known_kinds(cls.read(source), known), estimator, is_later=True, top=top or _TOP)
         data = job.data
         check_predicting(data.graph, data.features, 0 if pairs else job.top * data.graph.num_nodes)
         if pairs:
@@ -60,6 +79,15 @@ class LinkJob(Job):
 
     def predict(self) -> pl.DataFrame:
         return self._table
+
+    def explain(self, node: str, label: str | None, top: int) -> LinkExplanation:
+        """Why `label` is suggested to `node`, or else why its first suggestion is."""
+        prefixes = [f"{kind}:" for kind in self._kinds] or ["", ""]
+        own, other = (
+            name and prefix + id_keys(pl.Series([name.strip()]))[0]
+            for prefix, name in zip(prefixes, (node, label), strict=True)
+        )
+        return self.estimator.explain(self.data.graph, self.data.features, own, other, top=top, **self._context)
 
     def goal(self) -> str:
         if sides := self._side_sizes():
@@ -76,7 +104,8 @@ class LinkJob(Job):
             rows = self.data.rows
             first_side = rows.ids.filter(self._sides[rows.numbers] > 0)
             suggested = suggested.filter(suggested.to_series().is_in(first_side.implode()))
-        return report.links.sections(self.estimator.summary_, self.estimator.histories_, suggested, header)
+        recommender = self.estimator.model_.recommender if self.estimator.recommends else None
+        return report.links.sections(self.estimator.summary_, self.estimator.histories_, suggested, header, recommender)
 
     def describe(self) -> Iterator[str]:
         summary: Summary = self.estimator.summary_
@@ -85,13 +114,21 @@ class LinkJob(Job):
             yield f"The edges join two sides, {_both(sides)}, so only such pairs are scored and suggested."
         if summary["inputs_from_graph"]:
             yield "With no features, the nodes' inputs come from their position in the training graph and their degree."
-        yield f"Trained {summary['model']} on {summary['device']}. The predictions use all edges."
+        used = "The predictions use all edges, the test's too."
+        if self.estimator.recommends:
+            recommender = self.estimator.model_.recommender
+            yield f"Chose {summary['model']}. {used}"
+            if signals := recommender.emphasis.names:
+                yield f"A history's items count by {' and '.join(signals)}."
+            return
+        yield f"Trained {summary['model']} on {summary['device']}. {used}"
         if summary["split_by"] != "time":
             attached = format_score("roc_auc", summary["test_attached"])
             yield f"Among pairs whose nodes both kept a training edge, the test ROC AUC is {attached}."
 
     def cautions(self) -> Iterator[str]:
-        yield from super().cautions()
+        if not self.estimator.recommends or self.estimator.model_.reads_features:
+            yield from super().cautions()
         if self.estimator.bipartite_:
             yield from self._describe_strays()
         if self.pairs is not None and (unknown := self._table["probability"].is_null()).any():
@@ -104,6 +141,23 @@ class LinkJob(Job):
     @property
     def _context(self) -> dict[str, Any]:
         return {"times": self.data.relations[EDGE], "ids": self.data.ids}
+
+    @cached_property
+    def _visit(self) -> Visit | None:
+        """A recommender also suggests and scores the items that these edges do not name."""
+        if not self.estimator.recommends:
+            return None
+        return self.estimator.visit(self.data.graph, self.data.features, **self._context)
+
+    @cached_property
+    def _absent(self) -> pl.Series:
+        """The ids of those items, which are numbered after the graph's nodes."""
+        keys = pl.Series(self._visit.ids[self.data.graph.num_nodes :] if self._visit else [], dtype=pl.String)
+        return keys.str.strip_prefix(f"{self._kinds[1]}:") if self.data.kinds else keys
+
+    @property
+    def _kinds(self) -> list[str]:
+        return users_first(self.data)
 
     @cached_property
     def _table(self) -> pl.DataFrame:
@@ -134,7 +188,7 @@ class LinkJob(Job):
                 f"This run links two sides, such as users and items. Left out {count(len(strays), 'edge')} within a "
                 f"side, such as {ids[strays[0, 0]]!r} to {ids[strays[0, 1]]!r}."
             )
-        if len(open_ := np.flatnonzero(self._sides == 0)):
+        if not self.estimator.recommends and len(open_ := np.flatnonzero(self._sides == 0)):
             yield (
                 f"The edges do not show the side of {count(len(open_), 'node')}, such as {ids[open_[0]]!r}. Such "
                 "nodes get no new neighbours and are no one's."
@@ -146,15 +200,18 @@ class LinkJob(Job):
         ids = data.rows.ids
         if data.kinds:
             # An id alone would not say whether it names a user or an item.
-            kinds = sorted(data.kinds, key=lambda kind: kind != "user")
-            nodes = np.arange(data.graph.num_nodes)[data.span(kinds[0])]
-            header = list(map(self.column_of, kinds))
+            nodes = np.arange(data.graph.num_nodes)[data.span(self._kinds[0])]
+            header = list(map(self.column_of, self._kinds))
         else:
             nodes = data.rows.numbers
             header = ["id" if ids.name in ("neighbor", "rank", "probability") else ids.name, "neighbor"]
-        found = self.estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, **self._context)
+        if self._visit:
+            check_top(self.top, len(nodes))
+            found = self._visit.neighbors(nodes, self.top)
+        else:
+            found = self.estimator.predict(data.graph, data.features, top=self.top, nodes=nodes, **self._context)
         rows, ranks = np.nonzero(found.nodes >= 0)
-        names = ids.gather(np.argsort(data.rows.numbers))
+        names = pl.concat([ids.gather(np.argsort(data.rows.numbers)), self._absent])
         ends = names.gather(nodes[rows]), names.gather(found.nodes[rows, ranks])
         chances = found.probabilities[rows, ranks].astype(np.float32)
         return pl.DataFrame({**dict(zip(header, ends, strict=True)), "rank": ranks + 1, "probability": chances})
@@ -166,7 +223,7 @@ class LinkJob(Job):
         kinds: list[str | None] = [*data.kinds] or [None, None]
         if data.kinds and data.rules:
             kinds = list(find_kinds(pairs.table, pairs.sides, None, data.rules))
-        numbers = np.column_stack(list(map(data.locate, ends, kinds)))
+        numbers = np.column_stack(list(map(self._locate, ends, kinds)))
         if not (is_known := (numbers >= 0).all(axis=1)).any():
             raise InputError(
                 f"No row of {pairs.table.file} names two nodes of the graph: the first names {ends[0][0]!r} and "
@@ -176,9 +233,48 @@ class LinkJob(Job):
         if kinds[::-1] == data.kinds:
             numbers = numbers[:, ::-1]
         chances = np.full(len(numbers), np.nan, np.float32)
-        chances[is_known] = self.estimator.predict_proba(data.graph, data.features, numbers[is_known], **self._context)
+        known = numbers[is_known]
+        if self._visit:
+            chances[is_known] = self._visit.probabilities(known)
+        else:
+            chances[is_known] = self.estimator.predict_proba(data.graph, data.features, known, **self._context)
         header = pairs.ends if pairs.table.has_names and "probability" not in pairs.ends else ("source", "target")
         return pl.DataFrame({**dict(zip(header, ends, strict=True)), "probability": chances}, nan_to_null=True)
+
+    def _locate(self, ids: pl.Series, kind: str | None) -> np.ndarray:
+        found = self.data.locate(ids, kind)
+        if not len(self._absent) or (kind and kind != self._kinds[1]):
+            return found
+        absent = locate(id_keys(ids), self._absent)
+        return np.where(absent < 0, found, self.data.graph.num_nodes + absent)
+
+
+def _with_ratings_named(data: Dataset, source: Source) -> Dataset:
+    """The reader takes the edges' columns for unused, but between two sides their numbers are tried as ratings."""
+    assert data.rules
+    if not data.kinds and not PairSpace.of(data.graph).bipartite:
+        return data
+    notes = [note for note in data.notes if note.topic != "edge columns"]
+    if source.rules.settled:
+        return replace(data, notes=notes)
+    types = data.rules.edge_columns or {}
+    others = [name for name, use in data.rules.column_uses.items() if use == UNUSED_EDGE_COLUMN]
+    if not (ratings := [name for name in others if types.get(name_key(name)) == "number"]):
+        return data
+    unused = [name for name in others if name not in ratings]
+    rest = f" Edge columns not used: {listing(unused)}." if unused else ""
+    notes.append(Note(f"The edges' numbers are tried as ratings: {listing(ratings)}.{rest}"))
+    uses = {**data.rules.column_uses, **dict.fromkeys(ratings, "tried as a rating")}
+    return replace(data, notes=notes, rules=replace(data.rules, column_uses=uses))
+
+
+def _for_histories(source: Source, catalogue: Catalogue) -> Source:
+    """A recommender keeps what it needs of the items. So a later node table only has to name users with no history."""
+    rules = replace(source.rules, unknown_ids="add") if source.rules.unknown_ids == "error" else source.rules
+    if catalogue.reads_features or source.files is None:
+        return replace(source, rules=rules)
+    rules = replace(rules, id=None, node_kind=None, node_columns=None, columns={}, sparse_features=None)
+    return replace(source, files=replace(source.files, features=None), rules=rules)
 
 
 def _both(sides: Mapping[str, int]) -> str:

@@ -2,33 +2,43 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
 from lapwave.data.metrics import format_score, metric_name
 from lapwave.learn.evaluation.summary import Scores, Summary
+from lapwave.learn.links.scores import NDCG, RECALL
+from lapwave.learn.recommendations.model import Recommender
 from lapwave.learn.training import History
 from lapwave.report.diagnostics import training_curves
-from lapwave.report.section import Section, Table
+from lapwave.report.drawing import COLOURS, INK, new_axes
+from lapwave.report.section import Chart, Section, Table
 
 _SHOWN = 20
 
 
 def sections(
-    summary: Summary, histories: Mapping[str, History], neighbors: pl.DataFrame, header: Sequence[str]
+    summary: Summary,
+    histories: Mapping[str, History],
+    neighbors: pl.DataFrame,
+    header: Sequence[str],
+    recommender: Recommender | None,
 ) -> list[Section]:
     """`neighbors` has a row for each suggestion: two ids, which `header` names, and then `rank` and `probability`."""
     return [
         _top_of_ranking(summary),
+        *([] if recommender is None else [_filters(recommender)]),
         _likeliest(neighbors, header, summary["split_by"] == "time"),
-        training_curves(histories),
+        *([training_curves(histories)] if histories else []),
     ]
 
 
 def _top_of_ranking(summary: Summary) -> Section:
     intervals = {metric: ends for metric, ends in summary["hits_intervals"].items() if ends}
     methods: dict[str, Scores] = {"this model": summary, **summary["baselines"]}
+    metrics = [NDCG, RECALL, "roc_auc", *intervals]
     rows = [
-        [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in ["roc_auc", *intervals])]
+        [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in metrics)]
         for name, method in methods.items()
     ]
     caption = " ".join(
@@ -36,16 +46,40 @@ def _top_of_ranking(summary: Summary) -> Section:
         for metric, (low, high) in intervals.items()
     )
     text = (
-        "The test sets edges that were held out against unlinked pairs drawn at random. Hits@k is the share of the "
-        "edges that score above all but k − 1 of those pairs."
+        "NDCG and recall judge the first 20 of all that could be suggested. The other scores set the held-out edges "
+        "against unlinked pairs drawn at random, which is far easier."
     )
     if summary["split_by"] != "time":
         text += (
             " A node that lost all its edges to the split is sure to have a missing one; without such nodes, the test "
             f"ROC AUC is {format_score('roc_auc', summary['test_attached'])}."
         )
-    table = Table(["Method", *map(metric_name, ["roc_auc", *intervals])], rows, caption, marked=0)
+    table = Table(["Method", *map(metric_name, metrics)], rows, caption, marked=0)
     return Section("The top of the ranking", text, tables=[table])
+
+
+def _filters(recommender: Recommender) -> Section:
+    text = (
+        "A user's history is a signal on the items, and the scores are that signal after filtering. Patterns that many "
+        "users share have a large eigenvalue, or low frequency; those of a few users, and noise, have a small one."
+    )
+    facts = [("Filters", recommender.name)]
+    if signals := recommender.emphasis.names:
+        facts.append(("A history's items count by", " and ".join(signals)))
+    curves = {term.name: curve for term in recommender.terms if (curve := term.filter.response(term.weights))}
+    if not curves:
+        return Section("The chosen filters", "None of them is a function of the eigenvalues.", facts=facts)
+    figure, ax = new_axes("eigenvalue, as a share of the largest", "gain")
+    for (values, gains), colour in zip(curves.values(), COLOURS, strict=False):
+        ax.plot(values, gains / (np.abs(gains).max() or 1), color=colour)
+    ax.axhline(0, color=INK, linewidth=0.8)
+    ax.set_xscale("function", functions=(lambda share: np.sqrt(np.abs(share)), np.square))
+    ax.set_xlim(0, 1)
+    ax.set_xticks([0, 0.01, 0.1, 0.25, 0.5, 1], ["0", "0.01", "0.1", "0.25", "0.5", "1"])
+    caption = "Each response is scaled to a peak of 1. Most eigenvalues lie far to the left, and few shape the right."
+    return Section(
+        "The chosen filters", text, [Chart(figure, caption, list(zip(COLOURS, curves, strict=False)))], facts=facts
+    )
 
 
 def _likeliest(neighbors: pl.DataFrame, header: Sequence[str], is_dated: bool) -> Section:

@@ -24,7 +24,7 @@ def headline(summary: Summary) -> dict[str, str]:
         detail = "The test cases had no part in training or in choosing the model that is scored."
         if interval := summary["interval"]:
             low, high = (format_score(metric, end) for end in interval)
-            scope = " for the next period" if summary["split_by"] == "time" else ""
+            scope = " for the next period" if summary["split_by"] == "time" and "@" not in metric else ""
             detail = f"95% interval{scope}: {low} to {high}. {detail}"
     return {
         "task": summary["task"].replace("_", " ").capitalize(),
@@ -54,7 +54,7 @@ def _verdict_terms(summary: Summary) -> str:
         return "Nodes are the things in your data, and the graph is the links between them."
     if NO_EDGES in baselines:
         return "Each case is a graph: its parts are nodes, and “the graph” here means the links between them."
-    return "A simple count ranks pairs by a fixed rule, such as how many neighbours they share." if baselines else ""
+    return "A simple method ranks by one rule, such as popularity or shared neighbours." if baselines else ""
 
 
 def summary_sections(summary: Summary) -> Iterator[Section]:

@@ -22,6 +22,8 @@ _METRICS = {
     "r2": "The share of the variation in the values that is predicted: 0 is always giving the mean, and 1 is perfect.",
     "rmse": "The root of the mean squared error, in the target's unit. Large errors weigh most. Lower is better.",
     "mae": "The mean size of an error, in the target's unit. Lower is better.",
+    "ndcg@20": "How near the top of each list of 20 the hidden links stand: 0 if none is listed, and 1 if they lead.",
+    "recall@20": "The share of a user's or node's hidden links that are among its first 20 suggestions, on average.",
     "hits@10": "The share of hidden links that rank above all but 9 of the unlinked pairs.",
     "hits@50": "The share of hidden links that rank above all but 49 of the unlinked pairs.",
 }
@@ -42,7 +44,9 @@ _BASELINES = {
     "resource allocation": "Shared neighbours, of which one with many links counts much less.",
     "paths of three edges": "The ways from one node to the other in three steps, such as user, item, user, item.",
     "recent activity": "The two nodes' numbers of recent edges, multiplied: the active are matched with the active.",
-    "degree product": "The two nodes' numbers of links, multiplied: the popular are matched with the popular.",
+    "popularity": "Those with the most links are suggested to all.",
+    "item neighbours": "The items that share the most users with those of the history, allowing for popularity.",
+    "EASE": "Each item is predicted from all the others by ridge regression, whose penalty is tuned on validation.",
 }
 # By words in a name on the leaderboard.
 _CANDIDATES = {
@@ -58,6 +62,9 @@ _CANDIDATES = {
     "sehgnn": "A network that reads each path of keys apart, and then weighs the paths against each other.",
     "regression on the paths": "A weighted sum of the counts and means of the rows that each case leads to.",
     "robust": "Trained on the size of its errors and not on their squares, so that a few wild values count less.",
+    "polynomial": "A filter with fitted coefficients. The number is the power by which it damps popular items.",
+    "low-rank": "A filter that keeps only the strongest patterns of taste. If weighted, a link counts more than a gap.",
+    "LightGCN": "A network that learns a vector for each item, and averages those over the graph.",
     "own module": "The network that was passed to the estimator in Python.",
 }
 _GENERAL = {

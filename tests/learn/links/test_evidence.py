@@ -34,7 +34,7 @@ def test_baselines_are_the_dense_formulas_and_a_pair_is_its_reverse(adjacency):
         "Adamic-Adar": adjacency / np.log(safe) @ adjacency,
         "resource allocation": adjacency / safe @ adjacency,
         "paths of three edges": scaled @ scaled @ adjacency,
-        "degree product": np.outer(degrees, degrees),
+        "popularity": np.outer(degrees, degrees),
     }
     for name, matrix in expected.items():
         np.testing.assert_allclose(described.baselines[name], matrix[tuple(PAIRS.T)], err_msg=name)

@@ -47,8 +47,11 @@ def test_recent_activity_foresees_later_links(tmp_path):
     lw.LinkPredictor(epochs=3).fit(data.graph, ids=data.ids).save(tmp_path / "run")
     model = lw.load(tmp_path / "run")
     scores = {name: each["test"] for name, each in model.summary_["baselines"].items()}
-    assert model.summary_["split_by"] == "time" and scores["recent activity"] > scores["degree product"]
-    assert model.summary_["test"] > 0.9 and model.predict(data.graph, top=2, ids=data.ids).nodes.min() >= 0
+    assert model.summary_["split_by"] == "time" and scores["recent activity"] > scores["popularity"]
+    assert (
+        model.summary_["scores"]["test"]["roc_auc"] > 0.9
+        and model.predict(data.graph, top=2, ids=data.ids).nodes.min() >= 0
+    )
     with pytest.raises(lw.InputError, match="Pass `times`"):
         model.predict(data.graph, ids=list(data.ids))
 

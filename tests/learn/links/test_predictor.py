@@ -21,7 +21,7 @@ def g():
 
 @pytest.fixture(scope="module")
 def model(g):
-    return lw.LinkPredictor(epochs=15, device="cpu").fit(g)
+    return lw.LinkPredictor(epochs=15, metric="roc_auc", device="cpu").fit(g)
 
 
 def test_the_summary_scores_the_test_pairs_on_the_training_graph(model):
@@ -35,8 +35,10 @@ def test_the_summary_scores_the_test_pairs_on_the_training_graph(model):
 
 
 def test_nothing_is_learnt_from_a_random_graph():
-    summary = lw.LinkPredictor(epochs=15, device="cpu").fit(lw.graph.block_model([300], [[0.1]])).summary_
-    assert abs(summary["test"] - 0.5) < 0.05 and "cannot be told from" in summary["verdict"]
+    summary = (
+        lw.LinkPredictor(epochs=15, metric="roc_auc", device="cpu").fit(lw.graph.block_model([300], [[0.1]])).summary_
+    )
+    assert abs(summary["scores"]["test"]["roc_auc"] - 0.5) < 0.05 and "cannot be told from" in summary["verdict"]
 
 
 def test_swapping_the_tests_edges_and_negatives_changes_no_prediction(g, model, monkeypatch):
@@ -84,9 +86,9 @@ def test_users_are_offered_only_items():
     g, x = lw.Graph.from_edges(users, items + 90, num_nodes=151), rng.normal(size=(151, 4))
     model = lw.LinkPredictor(epochs=15, device="cpu").fit(g, x)
     found, summary = model.predict(g, x, top=3).nodes, model.summary_
-    assert (found[:90] >= 90).all() and (found[90:150] < 90).all() and (found[150] == -1).all()
+    assert (found[:90] >= 90).all() and (found[90:150] < 90).all() and (found[150] >= 90).all()
     assert (found[:90] % 3 == taste[:, None]).mean() > 0.95 and model.predict_proba(g, x, [[0, 3]]) == 0
-    assert summary["baselines"]["common neighbours"]["test"] == 0.5 and "side of 1 of" in summary["warnings"][-1]
+    assert "common neighbours" not in summary["baselines"] and "side of 1 of" in summary["warnings"][-1]
 
 
 def test_direction_is_learnt():
@@ -104,7 +106,7 @@ def test_the_smallest_and_the_densest_graphs_work(adjacency):
     g = lw.Graph.from_adjacency(adjacency)
     model = lw.LinkPredictor("gcn", time_limit=0, device="cpu").fit(g)
     assert np.isfinite(model.predict(g, top=1).probabilities).all() and "rough" in model.summary_["warnings"][0]
-    assert model.summary_["verdict"].startswith("It takes 20 test pairs")
+    assert model.summary_["verdict"].startswith("It takes 20 test ")
 
 
 @pytest.mark.parametrize(
@@ -130,4 +132,9 @@ def test_predicting_needs_fitting(g):
 @pytest.mark.parametrize("name", ["cora", "citeseer"])
 def test_citations_reach_an_auc_of_93(name, data_dir):
     data = load_dataset(data_dir / f"planetoid_{name}")
-    assert lw.LinkPredictor(device="cpu").fit(data.graph, data.features).summary_["test"] >= 0.93
+    assert (
+        lw.LinkPredictor(metric="roc_auc", baselines=False, device="cpu")
+        .fit(data.graph, data.features)
+        .summary_["test"]
+        >= 0.93
+    )

@@ -18,7 +18,7 @@ def graph(*extra, edges=EDGES, directed=False):
 
 
 def fit(g):
-    return lw.LinkPredictor(epochs=2, device="cpu").fit(g, X)
+    return lw.LinkPredictor("appnp", epochs=2, device="cpu").fit(g, X)
 
 
 def within_a_side(found):

@@ -133,11 +133,12 @@ def _describe_ranking(rare: RareClass) -> list[str]:
     ]
 
 
-def describe_periods(validation: Any, test: Any) -> str:
+def describe_periods(validation: Any, test: Any, allows_for_drift: bool = True) -> str:
     """From the first time of each held-out part."""
+    drift = " The interval allows for how the score varies from one period to the next." if allows_for_drift else ""
     return (
         f"The split is by time: validation starts at {describe_time(validation)}, and the test at "
-        f"{describe_time(test)}. The interval allows for how the score varies from one period to the next."
+        f"{describe_time(test)}.{drift}"
     )
 
 

@@ -11,7 +11,15 @@ from lapwave.graph import Graph
 from lapwave.graph.walks import Walker
 from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
 from lapwave.learn.links.paths import HUB_DEGREE, count_paths, walk_ends
+from lapwave.learn.recommendations.tuning import POPULARITY, RECENT
 
+# The classic scores of a pair: the length of the paths that each counts, and its column of `path_weights`.
+COUNTS = {
+    "common neighbours": (2, 0),
+    "Adamic-Adar": (2, 1),
+    "resource allocation": (2, 3),
+    "paths of three edges": (3, 2),
+}
 # Against each edge, this many pairs are drawn evenly, as many by walks of two steps, and as many by three.
 _DRAWS = 3
 _PAIRS_AT_ONCE = 8192
@@ -23,12 +31,6 @@ class Description(NamedTuple):
     inputs: np.ndarray
     log_rate: np.ndarray
     baselines: dict[str, np.ndarray]
-
-    @classmethod
-    def joined(cls, parts: Sequence["Description"]) -> "Description":
-        inputs, log_rates, baselines = zip(*parts, strict=True)
-        counts = {name: np.concatenate([each[name] for each in baselines]) for name in baselines[0]}
-        return cls(np.vstack(inputs), np.concatenate(log_rates), counts)
 
 
 class Evidence:
@@ -52,7 +54,7 @@ class Evidence:
         self._roles = both_ways(edges + self._to_roles, 2 * count) if g.directed else None
 
     def describe(self, pairs: np.ndarray) -> Description:
-        two, three = count_paths(self.links, pairs, _path_weights(self.links))
+        two, three = count_paths(self.links, pairs, path_weights(self.links))
         density = (self.links.nnz // 2 or 1) / (self.space.size or 1)
         log_rate = np.log(_DRAWS * (density + two[:, 3] + three[:, 3]))
         own, theirs = self._log_degrees[pairs], self._neighbors_log_degrees[pairs]
@@ -61,19 +63,14 @@ class Evidence:
         columns = [log_rate, _damped(two), _damped(three), *(cosines(rows, pairs) for rows in self.vectors)]
         columns += [np.take_along_axis(ends, order, axis=1) for ends in (own, theirs)]
         if self._roles is not None:
-            shared = count_paths(self._roles, pairs + self._to_roles, _path_weights(self._roles))[1]
+            shared = count_paths(self._roles, pairs + self._to_roles, path_weights(self._roles))[1]
             out_and_in = np.log1p(np.diff(self._roles.indptr)).reshape(2, -1).T
             columns += [_damped(shared), *out_and_in[pairs.T]]
-        baselines = {
-            "common neighbours": two[:, 0],
-            "Adamic-Adar": two[:, 1],
-            "resource allocation": two[:, 3],
-            "paths of three edges": three[:, 2],
-            "degree product": self.degrees[pairs].prod(axis=1, dtype=np.float64),
-        }
+        baselines = {name: (two if steps == 2 else three)[:, kind] for name, (steps, kind) in COUNTS.items()}
+        baselines[POPULARITY] = self.degrees[pairs].prod(axis=1, dtype=np.float64)
         if self.activity is not None:
             columns += [*self.activity[np.take_along_axis(pairs, order, axis=1).T]]
-            baselines["recent activity"] = np.exp(self.activity[pairs, 1].sum(axis=1))
+            baselines[RECENT] = np.exp(self.activity[pairs, 1].sum(axis=1))
         return Description(np.column_stack(columns).astype(np.float32), log_rate, baselines)
 
     def nearby(self, nodes: np.ndarray, count: int) -> np.ndarray:
@@ -108,7 +105,7 @@ def cosines(rows: Features, pairs: np.ndarray) -> np.ndarray:
     return np.concatenate([(rows[piece[:, 0]] * rows[piece[:, 1]]).sum(axis=1) for piece in pieces])
 
 
-def _path_weights(links: sp.csr_array) -> np.ndarray:
+def path_weights(links: sp.csr_array) -> np.ndarray:
     """What a node of degree d on a path counts for: 1, 1 / log d, 1 / √d and 1 / d."""
     degrees = np.maximum(np.diff(links.indptr), 1)
     return np.column_stack([np.ones(len(degrees)), 1 / np.log(np.maximum(degrees, 2)), degrees**-0.5, 1 / degrees])

@@ -17,6 +17,8 @@ _FIXED = 500e6
 # Bytes for a node, for a node's position where there are no features, for a stored entry, and for a byte of features.
 _TRAINING = (1400, 3800, 145, 6)
 _PREDICTING = (200, 600, 40, 5)
+# Bytes for a node, mostly while eigenvectors are found, and for an edge.
+_RECOMMENDING = (4000, 500)
 # Its two arrays, and its row in a table with two ids.
 _SUGGESTION = 80
 _WAY_OUT = "Use part of the graph, or find more memory."
@@ -27,6 +29,12 @@ def check_training(g: Graph, x: Any, architecture: Mapping[str, Any]) -> None:
     # Each hidden layer keeps about four float32 arrays for the backward pass.
     hidden = 16 * architecture.get("hidden", 0) * (architecture.get("layers", 1) - 1) * g.num_nodes
     check_room({CPU: _bytes(g, x, *_TRAINING) + hidden}, f"Learning the links of {g.num_nodes:,} nodes", _WAY_OUT)
+
+
+def check_recommending(g: Graph) -> None:
+    """The same for a recommender. EASE is left out where it does not fit."""
+    need = _FIXED + g.num_nodes * _RECOMMENDING[0] + g.num_edges * _RECOMMENDING[1]
+    check_room({CPU: need}, f"Learning the links of {g.num_nodes:,} nodes", _WAY_OUT)
 
 
 def check_predicting(g: Graph, x: Any, suggestions: int) -> None:

@@ -16,11 +16,14 @@ from lapwave.learn.links.pairs import are_edges, ordered, unordered
 _MEMORIES = np.array([0.005, 0.03, 0.2])
 
 
-def dated_relation(g: Graph, times: Any, ids: Any) -> Relation:
-    """From an estimator's arguments: a time for each of `g.edges()`, or the rows that a reader found."""
+def listed_relation(g: Graph, times: Any, ids: Any, needs_rows: bool = False) -> Relation:
+    """From an estimator's arguments: a time for each of `g.edges()`, or the rows that a reader found.
+
+    With neither, the relation has no rows, unless it `needs_rows`: those of `g.edges()`.
+    """
     if times is None and isinstance(ids, ReadIds):
-        times = ids.dated_edges
-    if times is None or isinstance(times, Relation):
+        times = ids.listed_edges
+    if isinstance(times, Relation) or (times is None and not needs_rows):
         return times or Relation()
     source, target, weights = (part.numpy(force=True) for part in g.edges())
     return Relation(ends=np.stack([source, target]), weights=weights, times=checked_times(times, g.num_edges, "edge"))
@@ -70,12 +73,14 @@ class EdgeHistory:
         """Whether each node has a link."""
         return np.bincount(self.edges[self._firsts].ravel(), minlength=self.graph.num_nodes) > 0
 
-    def activity(self) -> np.ndarray:
-        """`(nodes, 3)`: log(0.01 + Σ exp(−age / memory)) over each node's edges. Age is the share of later edges."""
+    def recent(self) -> np.ndarray:
+        """`(nodes, 3)`: Σ exp(−age / memory) over each node's edges. Age is the share of later edges."""
         ages = 1 - np.searchsorted(self.times, self.times, side="right") / max(len(self.times), 1)
         fading = (np.exp(-ages / memory).repeat(2) for memory in _MEMORIES)
-        totals = [np.bincount(self.edges.ravel(), each, self.graph.num_nodes) for each in fading]
-        return np.log(0.01 + np.column_stack(totals))
+        return np.column_stack([np.bincount(self.edges.ravel(), each, self.graph.num_nodes) for each in fading])
+
+    def activity(self) -> np.ndarray:
+        return np.log(0.01 + self.recent())
 
     @cached_property
     def _firsts(self) -> np.ndarray:

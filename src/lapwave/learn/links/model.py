@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 
+from lapwave.data.features import Features
 from lapwave.data.inputs import as_array
 from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import unit_rows
@@ -59,3 +60,8 @@ class LinkModel:
     def from_state(cls, state: Mapping[str, Any], recipes: Mapping[str, Recipe]) -> Self:
         encoder = Encoder(NamedNetwork.from_state(state["network"], recipes), state["rarity"])
         return cls(encoder, Ranker.from_state(state["ranker"]), state.get("dated", False))
+
+
+def rarity(x: Features) -> np.ndarray:
+    """The inverse document frequency of each column: a rare feature in common says more."""
+    return (1 + np.log((1 + x.shape[0]) / (1 + (x != 0).sum(axis=0)))).astype(np.float32)

@@ -100,8 +100,13 @@ class PairSpace:
 
     def oriented(self, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The pairs in the direction that edges take, or in either at random."""
-        is_reversed = self.sides[pairs[:, 0]] < 0 if self.one_way else rng.random(len(pairs)) < 0.5
-        return np.where(is_reversed[:, None], pairs[:, ::-1], pairs)
+        if self.one_way:
+            return self.oriented_by_side(pairs)
+        return np.where(rng.random((len(pairs), 1)) < 0.5, pairs[:, ::-1], pairs)
+
+    def oriented_by_side(self, pairs: np.ndarray) -> np.ndarray:
+        """The pairs with their end on side 1 first."""
+        return np.where(self.sides[pairs[:, :1]] < 0, pairs[:, ::-1], pairs)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Pairs drawn evenly, with repeats."""

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from lapwave.kernels.cpu.buffers import Array
 from lapwave.kernels.cpu.launch import inline, serial
+from lapwave.learn.recommendations.ranking import insert
 
 # Paths of three edges avoid nodes with more neighbours. Those say little, and cost their degree squared.
 HUB_DEGREE = 5000
@@ -86,7 +87,7 @@ def _search(offsets: Array, columns: Array, sides: Array, nodes: Array, found: A
             size = _push(offsets, columns, np.int64(a), 1 / (offsets[a + 1] - offsets[a]), mass, reached, size)
         shares.fill(0)
         for b in reached[:size]:
-            _insert(beam, shares, b, mass[b] / (offsets[b + 1] - offsets[b]))
+            insert(beam, shares, b, mass[b] / (offsets[b + 1] - offsets[b]))
         for place in range(_BEAM):
             if shares[place]:
                 size = _push(offsets, columns, beam[place], shares[place], mass, reached, size)
@@ -96,7 +97,7 @@ def _search(offsets: Array, columns: Array, sides: Array, nodes: Array, found: A
         scores.fill(0)
         for v in reached[:size]:
             if sides[v] == -sides[source]:
-                _insert(found[row], scores, v, mass[v])
+                insert(found[row], scores, v, mass[v])
             mass[v] = 0
 
 
@@ -109,14 +110,3 @@ def _push(offsets: Array, columns: Array, node: int, share: float, mass: Array, 
             size += mass[columns[entry]] == 0
             mass[columns[entry]] += share
     return size
-
-
-@inline
-def _insert(nodes: Array, scores: Array, node: int, score: float) -> None:
-    """Put a node into a list that is sorted by falling score, if it beats the last."""
-    place = len(nodes) - 1
-    if score > scores[place]:
-        while place and scores[place - 1] < score:
-            nodes[place], scores[place] = nodes[place - 1], scores[place - 1]
-            place -= 1
-        nodes[place], scores[place] = node, score

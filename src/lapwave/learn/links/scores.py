@@ -1,4 +1,4 @@
-"""How well edges that were held out rank above unlinked pairs."""
+"""How well held-out links rank: among all candidates of a node, and above unlinked pairs."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,30 +8,43 @@ from torch import Tensor
 
 from lapwave.data.metrics import Score, roc_auc
 from lapwave.data.targets import LabelSets
+from lapwave.learn.recommendations.ranking import K
 
+NDCG = f"ndcg@{K}"
+RECALL = f"recall@{K}"
 HITS = (10, 50)
+# The truth of a case that is no pair.
+QUERY = 2
 _RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
 class Links(LabelSets):
-    """The one label of a pair: that it is linked. Only the order of its predictions counts."""
+    """A case is a pair, whose truth says whether it is linked, or a `QUERY`: a node that has links to find.
+
+    A pair's predictions are its score, twice. A query's are the NDCG and the recall of its list.
+    """
 
     @property
     def metrics(self) -> list[str]:
-        return ["roc_auc"]
+        return [NDCG, RECALL, "roc_auc"]
 
     def activate(self, outputs: Tensor) -> Tensor:
-        # In float32, sure links would tie at 1.
-        return outputs.cpu().double().sigmoid()
+        return outputs
 
     def tuned(self, predictions: np.ndarray, truth: np.ndarray) -> Self:
         return self
 
+    def _score(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score:
+        is_query = truth[:, 0] == QUERY
+        if metric in (NDCG, RECALL):
+            return float(predictions[is_query, int(metric == RECALL)].mean()) if is_query.any() else None
+        pairs = predictions[~is_query, 0], truth[~is_query, 0] == 1
+        return roc_auc(*pairs) if metric == "roc_auc" else hits(*pairs, int(metric.removeprefix("hits@")))
+
     def scores(self, predictions: np.ndarray, truth: np.ndarray) -> dict[str, Score]:
-        chances = predictions[:, 0]
-        is_edge = truth[:, 0] == 1
-        return {"roc_auc": roc_auc(chances, is_edge), **{f"hits@{k}": hits(chances, is_edge, k) for k in HITS}}
+        names = self.metric, *self.metrics, *(f"hits@{k}" for k in HITS)
+        return {name: self.score(predictions, truth, name) for name in names}
 
 
 def hits(scores: np.ndarray, is_edge: np.ndarray, k: int) -> Score:
@@ -41,7 +54,9 @@ def hits(scores: np.ndarray, is_edge: np.ndarray, k: int) -> Score:
     0.25
     """
     others = scores[~is_edge]
-    return float(np.mean(scores[is_edge] > np.partition(others, -k)[-k])) if len(others) >= k else None
+    return (
+        float(np.mean(scores[is_edge] > np.partition(others, -k)[-k])) if len(others) >= k and is_edge.any() else None
+    )
 
 
 def hits_interval(scores: np.ndarray, is_edge: np.ndarray, k: int) -> list[float] | None:
@@ -50,7 +65,7 @@ def hits_interval(scores: np.ndarray, is_edge: np.ndarray, k: int) -> list[float
     Each of the best other pairs enters a sample a Poisson number of times, so the k-th to enter has a Gamma rank.
     """
     edges, others = np.sort(scores[is_edge]), np.sort(scores[~is_edge])[::-1]
-    if len(others) < k:
+    if len(others) < k or not len(edges):
         return None
     rng = np.random.default_rng(0)
     thresholds = others[rng.gamma(k, size=_RESAMPLES).astype(int).clip(max=len(others) - 1)]

@@ -26,7 +26,8 @@ _RANKER_SHARE = 0.1
 class Stage(NamedTuple):
     """The `graph` that is known, and `examples` from the `space` of pairs that it lacks.
 
-    For dated edges, `history` is that graph's, and `times` say when each positive example was linked.
+    For dated edges, `history` is that graph's, and `times` say when each positive example was linked. In a split
+    that was given, `is_known` marks the listed rows that the graph is made of.
     """
 
     graph: Graph
@@ -34,6 +35,7 @@ class Stage(NamedTuple):
     examples: Examples
     history: EdgeHistory | None = None
     times: np.ndarray | None = None
+    is_known: np.ndarray | None = None
 
 
 class Stages(NamedTuple):
@@ -44,21 +46,23 @@ class Stages(NamedTuple):
     test: Stage
 
 
-def at_random(g: Graph, space: PairSpace, seed: int, rng: np.random.Generator) -> Stages:
-    train, validation, test = split_edges(g, seed=seed)
+def at_random(g: Graph, space: PairSpace, seed: int, rng: np.random.Generator, share: float) -> Stages:
+    train, validation, test = split_edges(g, share, seed=seed)
     links = len(np.unique(unordered(edges_of(train))))
     smaller, (edges,) = hold_out(train, [math.ceil(_RANKER_SHARE * links)], rng)
     ranker = Stage(smaller, space, Examples(edges, edges[:0]))
     return Stages(ranker, Stage(train, space, validation), Stage(train, space, test))
 
 
-def by_time(history: EdgeHistory, space: PairSpace, rng: np.random.Generator) -> Stages | None:
+def by_time(
+    history: EdgeHistory, space: PairSpace, rng: np.random.Generator, validation: float = VALIDATION_SHARE
+) -> Stages | None:
     """Each stage knows all edges before it, and is to find the next links between the nodes that they name.
 
     None if a stage would have too few: where times are few, or nearly every edge brings a new node.
     """
     stages = []
-    for share in TEST_SHARE, VALIDATION_SHARE / (1 - TEST_SHARE), _RANKER_SHARE:
+    for share in TEST_SHARE, validation / (1 - TEST_SHARE), _RANKER_SHARE:
         earlier = history.before(history.start_of_last(share))
         if len(rows := history.new_since(earlier)) < FEWEST_LINKS:
             return None
