@@ -85,3 +85,10 @@ def test_a_store_in_parts_needs_its_processes_and_is_replaced_whole(lapwave):
     assert "1 to 256 parts" in lapwave(*import_, "--parts", 0, status=1)
     lapwave(*import_)
     assert len(list(Path("store").glob("data-*"))) == 1 and open_store("store").graph.num_nodes == 30
+
+
+def test_sparse_features_too_many_for_scipy_are_read_by_rows(monkeypatch):
+    monkeypatch.setattr("lapwave.io.store.opening.LIMIT", 0)
+    matrix = open_store(STORED / "sparse").features.matrix
+    assert not hasattr(matrix, "indptr")
+    np.testing.assert_array_equal(matrix[[7, 2]].toarray(), np.load(STORED / "sparse.npz")["features"][[7, 2]])

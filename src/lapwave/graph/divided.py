@@ -13,7 +13,6 @@ from lapwave.graph.repeats import Loops
 from lapwave.kernels.cpu.sampling import renumber
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import Derived
-from lapwave.sparse.pattern import check_size
 
 NEEDS_WHOLE = (
     "This needs the whole graph in one process, and the store is divided into parts. Parts serve sampled training, "
@@ -95,7 +94,7 @@ class HaloPattern(Pattern):
     parts: Parts
 
     def __init__(self, held: Pattern, parts: Parts) -> None:
-        check_size(held.num_entries, "stored edges in one part's Laplacian")
+        held.check_narrow()
         offsets, senders, order = held.csr
         columns = senders.clone()
         self.nodes = renumber(parts.nodes, columns, held.shape[1])

@@ -48,7 +48,7 @@ class Graph(Derived):
     """Nodes 0 to n − 1 and weighted edges. Build one with a `from_` method.
 
     A graph copies its input and never changes, so each operator is computed once and kept. It holds up to
-    2³¹ − 1 nodes and as many stored edges; an undirected edge is stored twice.
+    2³¹ − 1 nodes and as many stored edges; an undirected edge is stored twice. A store's may have more edges.
 
     >>> path = Graph.from_edges([0, 1], [1, 2])
     >>> path.degrees
@@ -230,6 +230,7 @@ class Graph(Derived):
     def _listed(self) -> Tensor:
         """With no list from the user, the edges count as listed in the order of the entries."""
         if self._given_listing is None:
+            self._incoming.pattern.check_narrow()
             return torch.arange(self._incoming.pattern.num_entries, dtype=torch.int32, device=self.device)
         return self._given_listing
 
@@ -433,6 +434,7 @@ class Graph(Derived):
         return self.cached(("laplacian", kind), lambda: self._laplacian(kind))
 
     def _laplacian(self, kind: operators.Kind) -> operators.Laplacian:
+        self._incoming.pattern.check_narrow()
         return operators.Laplacian(self._incoming, self.degrees, kind)
 
     def _start_afresh(self) -> None:

@@ -18,7 +18,7 @@ def mapped_pattern(
     offsets: np.ndarray, columns: np.ndarray, shape: tuple[int, int], num_loops: int = 0, symmetric: bool = False
 ) -> Pattern:
     """The pattern of compressed rows that never change. Nothing is copied, and no index can be out of range."""
-    check_size(max(*shape, columns.size), "nodes or stored edges")
+    check_size(max(shape), "nodes")
     if (offsets.dtype, offsets.shape, columns.dtype, columns.ndim) != (np.int64, (shape[0] + 1,), np.int32, 1):
         raise ValueError(f"expected {shape[0] + 1:,} int64 offsets into a vector of int32")
     if offsets[0] != 0 or offsets[-1] != len(columns) or (offsets[1:] < offsets[:-1]).any():

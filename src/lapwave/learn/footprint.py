@@ -16,6 +16,7 @@ from lapwave.graph.parts import from_each_part
 from lapwave.graph.rows import NodeRows
 from lapwave.kernels.torch_internals import stored_entries
 from lapwave.nn.lstm import GATE_BYTES
+from lapwave.sparse.pattern import LIMIT
 from lapwave.wording import option
 
 # What the search's larger networks come to.
@@ -59,6 +60,11 @@ class Footprint:
         blocks = x if isinstance(x, tuple) else (x,)
         inputs, width = sum(map(_input_bytes, blocks)), sum(math.prod(getattr(b, "shape", ())[1:]) for b in blocks)
         return cls(nodes, entries, width, outputs, inputs / max(nodes, 1), 7 * inputs + 32 * entries, inputs)
+
+    @property
+    def needs_blocks(self) -> bool:
+        """Whether no amount of memory would do for the whole graph at once."""
+        return self.parts > 1 or self.entries > LIMIT
 
     @property
     def way_out(self) -> str:

@@ -117,6 +117,10 @@ class Pattern(Derived):
         """The column of each entry: in a graph's operator, the sender of each edge."""
         return self.csr[1]
 
+    def check_narrow(self) -> None:
+        """Refuse what numbers the entries in 32 bits. Sampling and products on the CPU take a store's, of any size."""
+        check_size(self.num_entries, "stored edges, for anything but training by batches and inference by layers,")
+
     def operand(self, x: Tensor) -> Tensor:
         """A signal with a row for each column, from the one that a product was given."""
         return x
@@ -128,6 +132,7 @@ class Pattern(Derived):
         return self.cached("transposed", self._transpose)
 
     def _transpose(self) -> tuple["Pattern", Tensor]:
+        self.check_narrow()
         rows, columns = self.shape
         if rows == columns:
             order, rank = self.csr[2], inverse_permutation(self.csr[2])
@@ -159,6 +164,7 @@ class Pattern(Derived):
 
     def to(self, device: torch.device | str) -> "Pattern":
         """The same pattern on another device."""
+        self.check_narrow()
         offsets, columns, rows = (part.to(device) for part in self.csr)
         return Pattern(
             (offsets, columns, rows),

@@ -33,6 +33,7 @@ def as_records(source: np.ndarray, target: np.ndarray, weights: np.ndarray | Non
 
 def write_adjacency(edges: GrowingArray, numbers: np.ndarray, directed: bool, folder: Path, scratch: Path) -> Counts:
     """Write the graph of `edges`, whose ends are positions in `numbers`, which gives the node at each."""
+    check_size(len(numbers), "nodes")
     nodes, numbers = len(numbers), numbers.astype(np.int32)
     touching = np.zeros(nodes, np.int64)
     for piece in array_pieces(edges.path, BUCKET_EDGES):
@@ -51,7 +52,6 @@ def write_adjacency(edges: GrowingArray, numbers: np.ndarray, directed: bool, fo
         matrix = _merge([map_array(side.path) for side in sides], int(first), (int(stop - first), nodes + 1))
         offsets, columns, _ = matrix.pattern.csr
         rows.append(offsets.numpy(), columns.numpy())
-        check_size(rows.columns.length, "stored edges")
         loops += int((matrix.pattern.rows + int(first) == columns).sum())
         if weights:
             weights.append(matrix.values.numpy())

@@ -10,7 +10,6 @@ import scipy.sparse as sp
 
 from lapwave.data.inputs import FeatureBlock, Inputs
 from lapwave.io.store.arrays import GrowingArray, GrowingRows, Place, Spool
-from lapwave.sparse.pattern import check_size
 
 PIECE_CELLS = 1 << 23
 
@@ -54,5 +53,4 @@ def write_features(inputs: Inputs, pieces: Iterable[list[FeatureBlock]], folder:
             matrix.sort_indices()
             rows.append(matrix.indptr, matrix.indices)
             values.append(matrix.data)
-            check_size(values.length, "non-zero features")
     return int(first.shape[1])

@@ -99,7 +99,7 @@ def _locate(offsets: Array, places: Array, rows: Array, most: int, spans: Array,
 
 
 @kernel
-def _sample(weight_type: np.dtype[Any] | None) -> Callable[..., None]:
+def _sample(weight_type: np.dtype[Any] | None, entry_type: np.dtype[Any]) -> Callable[..., None]:
     """All of a part's entries are chosen before any is read, so that the reads can be prefetched."""
     weighted = weight_type is not None
 
@@ -145,13 +145,15 @@ def sample_rows(
 
     Entries have equal chances, or chances in proportion to `weights`. A row's draw depends only on the row and
     on `key`. Gives the sample's offsets and columns, each entry's position in the matrix, and 1 / its chance.
+    The positions are int64 if the matrix needs that.
     """
     spans, (offsets, starts) = empty((len(rows), 2), _I8)[1], empty((len(rows) + 1,), _I8)
     _locate(csr[0].numpy(), places.numpy(), rows.numpy(), most, spans, starts)
     size = int(starts[-1])
-    columns, entries, factors = (empty((size,), dtype)[0] for dtype in (_I4, _I4, _F8))
+    entry_type = _I4 if len(csr[1]) < 2**31 else _I8
+    columns, entries, factors = (empty((size,), dtype)[0] for dtype in (_I4, entry_type, _F8))
     chances = np.empty(0) if weights is None else weights.numpy(force=True)
-    _sample(None if weights is None else chances.dtype)(
+    _sample(None if weights is None else chances.dtype, entry_type)(
         parts_for(size * _LINE_BYTES),
         csr[1].numpy(),
         chances,

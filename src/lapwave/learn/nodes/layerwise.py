@@ -36,7 +36,7 @@ def goes_by_layers(ensemble: Ensemble, was_sampled: bool, size: Footprint, devic
     if (
         _is_one_stack(ensemble)
         and size.nodes
-        and (was_sampled or size.parts > 1 or current_group() or shortfall(needs[0]))
+        and (was_sampled or size.needs_blocks or current_group() or shortfall(needs[0]))
     ):
         check_room({CPU: size.layerwise()}, "Even layer by layer, predicting", size.way_out)
         return True

@@ -54,9 +54,9 @@ def plan_sampling(options: Any, named: Recipe | None, size: Footprint, device: t
         raise InputError("`resume` needs `checkpoint`, the folder to resume from.")
     lack = shortfall(size.whole(recipe.architecture if named else SEARCHED, device, training=True))
     is_asked = options.batch_size or options.fanout or (options.resume and folder.exists()) or current_group()
-    if not lack and not is_asked:
+    if not lack and not is_asked and not size.needs_blocks:
         return None
-    why = "" if is_asked else f"The whole graph at once would take {lack}. "
+    why = f"The whole graph at once would take {lack}. " if lack and not is_asked else ""
     if recipe.name == OWN or not works_by_blocks(recipe.sketch()):
         norm = " with pair norm" if recipe.architecture.get("norm") == "pair" else ""
         raise InputError(
@@ -79,7 +79,7 @@ def plan_sampling(options: Any, named: Recipe | None, size: Footprint, device: t
         folder=folder,
         resume=options.resume,
         why=why,
-        fits_whole=not lack,
+        fits_whole=not lack and not size.needs_blocks,
     )
     if why:
         logging.getLogger(__name__).warning(candidate.summary()["note"])
