@@ -86,8 +86,8 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
     chosen = _Model(ensemble, task.inputs)
     by_predictor = {id(member.predictor): member for member in competing}
     used = [by_predictor[id(predictor)] for predictor in ensemble.networks]
-    scored = _refitted(chosen, used, task, task.scored_parts, deadline)
-    final = _refitted(scored, used, task, task.learnt_parts, deadline)
+    scored = chosen if _any_interrupted(competing) else _refitted(chosen, used, task, task.scored_parts, deadline)
+    final = scored if _any_interrupted(competing) else _refitted(scored, used, task, task.learnt_parts, deadline)
     predictions, held_out = _predictions(task.split, chosen, scored, final)
     target = problem.target.tuned(predictions[task.split.validation], task.truth[task.split.validation])
 
@@ -113,12 +113,16 @@ def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution
     return Solution(final.ensemble, predictions, target, histories, final.inputs, held_out)
 
 
+def _any_interrupted(members: Sequence[Member]) -> bool:
+    return any(member.history.is_interrupted for member in members)
+
+
 def _refitted(model: _Model, members: Sequence[Member], task: Task[Any], parts: int, deadline: float) -> _Model:
     """The model of these members, fitted to so many parts of the split. If time runs out, it stays as it is."""
     split = task.split
     cases = np.sort(np.concatenate(split[:parts]))
     is_due = len(cases) > sum(map(len, split[: model.parts])) and any(member.refit for member in members)
-    if not is_due or any(member.history.is_interrupted for member in members):
+    if not is_due:
         return model
     if isinstance(task.inputs.target, Classes):  # The networks have no output for a class that only the test has.
         cases = cases[task.truth[cases] >= 0]

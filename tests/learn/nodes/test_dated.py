@@ -60,6 +60,20 @@ def test_rows_of_the_test_period_change_nothing_before_it(has_features, tmp_path
         loaded.predict(g, features)
 
 
+def test_edges_that_all_run_forward_already_are_not_read_backwards():
+    source, target = neighbours_in_time()
+    y = np.random.default_rng(1).normal(size=NODES)
+    # Each node's features give away the labels of the earlier nodes that send to it.
+    x = np.bincount(target, y[source], NODES)[:, None]
+
+    def validated(kept):
+        g = lw.Graph.from_edges(source[kept], target[kept], num_nodes=NODES, directed=True)
+        summary = lw.NodeRegressor(epochs=1, baselines=False).fit(g, x, y, times=TIMES).summary_
+        return {row["model"]: row["validation"] for row in summary["leaderboard"] if not row["epochs"]}
+
+    assert validated(TIMES[target] < 48) == pytest.approx(validated(slice(None)), abs=1e-4)
+
+
 def test_no_baseline_reads_a_later_edge():
     source, target = neighbours_in_time()
     x = np.random.default_rng(1).normal(size=(NODES, 3))

@@ -80,7 +80,8 @@ class NodeTask(LabelledTask[Views]):
                 find_copies(as_array(features) if stored is None else stored, np.flatnonzero(labels.known))
             )
 
-        is_forward = self.preprocessing.is_forward
+        # Edges that all run forward already need no cutting, but must not be read backwards either.
+        is_forward = self.preprocessing.is_forward or (times is not None and graph.directed)
         if self.sampled:
             self.inputs = LayerwiseViews(graph, features, data.ids, self.target, None, is_forward, worker=device)
             return
@@ -103,6 +104,15 @@ class NodeTask(LabelledTask[Views]):
         self.inputs = Views(
             graph, features, data.ids, self.target, memory, is_forward, cohorts=cohorts, uses_labels=uses_labels
         )
+
+    @property
+    def scored_parts(self) -> int:
+        return 1 if self.sampled else super().scored_parts
+
+    @property
+    def learnt_parts(self) -> int:
+        """Training by batches is not repeated, so it has all of a time limit."""
+        return 1 if self.sampled else super().learnt_parts
 
     def folds(self) -> list[Split]:
         return [] if self.named or self.sampled else self._folds_if_few(_MOST_CROSS_VALIDATED)

@@ -27,6 +27,32 @@ _SMOOTHING_STEPS = 10
 
 
 @dataclass(eq=False, repr=False)
+class _Forms:
+    """Copies of the `features`. They are large and rest on no label, so all folds and later fits share them."""
+
+    features: Tensor | SparseMatrix
+    memory: Memory | None
+
+    @cached_property
+    def centered(self) -> Tensor | SparseMatrix:
+        """Dense features less their mean in training. What all nodes share would take most of each step."""
+        assert self.memory is not None
+        if self.memory.center is None:
+            return self.features
+        x = as_dense(self.features, torch.float32)
+        return x - torch.from_numpy(self.memory.center).to(x.device)
+
+    @cached_property
+    def unit(self) -> Tensor | SparseMatrix:
+        """The features, with each row scaled to length 1."""
+        x = self.features
+        if isinstance(x, Tensor):
+            return torch.nn.functional.normalize(x)
+        lengths = x.with_values(x.values.square()) @ x.values.new_ones(x.shape[1])
+        return x.scaled(left=lengths.clamp_min(1e-12).rsqrt())
+
+
+@dataclass(eq=False, repr=False)
 class Views(CaseInputs, Mapping[str, Any]):
     """A graph and its nodes' inputs by name. Each is made on first use. The names are part of the saved format.
 
@@ -50,7 +76,11 @@ class Views(CaseInputs, Mapping[str, Any]):
         return Views(self.graph, self.features, self.ids, self.target, self.memory, self.is_forward, later, hidden)
 
     def knowing(self, cases: np.ndarray, truth: np.ndarray) -> Self:
-        return self if self.memory is None else replace(self, memory=replace(self.memory, nodes=cases, truth=truth))
+        if self.memory is None:
+            return self
+        views = replace(self, memory=replace(self.memory, nodes=cases, truth=truth))
+        views._forms = self._forms
+        return views
 
     @property
     def device(self) -> torch.device:
@@ -85,21 +115,17 @@ class Views(CaseInputs, Mapping[str, Any]):
     def __len__(self) -> int:
         return len(_NAMES)
 
-    @cached_property
+    @property
     def centered_features(self) -> Tensor | SparseMatrix:
-        """Dense features less their mean in training. What all nodes share would take most of each step."""
-        assert self.memory is not None
-        center = self.memory.center
-        return self.features if center is None else as_dense(self.features, torch.float32) - self._tensor(center)
+        return self._forms.centered
+
+    @property
+    def unit_features(self) -> Tensor | SparseMatrix:
+        return self._forms.unit
 
     @cached_property
-    def unit_features(self) -> Tensor | SparseMatrix:
-        """The features, with each row scaled to length 1."""
-        x = self.features
-        if isinstance(x, Tensor):
-            return torch.nn.functional.normalize(x)
-        lengths = x.with_values(x.values.square()) @ x.values.new_ones(x.shape[1])
-        return x.scaled(left=lengths.clamp_min(1e-12).rsqrt())
+    def _forms(self) -> _Forms:
+        return _Forms(self.features, self.memory)
 
     @cached_property
     def degree(self) -> Tensor:
