@@ -33,17 +33,19 @@ def test_from_a_folder_to_predictions_an_explanation_and_a_changed_schema(lapwav
     assert summary()["test"] == pytest.approx(score) and score > 0.8
     assert "customers → orders" in Path("run/report.html").read_text()
 
+    lapwave("predict", "run", "--tables", "shop", "--labels", "labels.csv", "--out", "same.csv")
+    np.testing.assert_allclose(pl.read_csv("same.csv")["probability_1"], table["probability_1"], atol=1e-6)
     labels.filter(is_last).drop("gone").write_csv("open.csv")
     lapwave("predict", "run", "--tables", "shop", "--labels", "open.csv", "--out", "new.csv")
-    np.testing.assert_allclose(
-        pl.read_csv("new.csv")["probability_1"], table.filter(is_last)["probability_1"], atol=1e-6
-    )
+    new = pl.read_csv("new.csv")  # From the saved model, which has learnt from these rows.
+    assert roc_auc_score(labels.filter(is_last)["gone"], new["probability_1"]) > score
     assert "--labels" in lapwave("predict", "run", "--tables", "shop", "--out", "other.csv", status=1)
 
     explanation = json.loads(lapwave("explain", "run", 7, "--label", 1, "--json"))
     assert explanation["row"] == "7,2024-02-05"
-    assert explanation["value"] == pytest.approx(table.filter(is_last, customer_id=7)["probability_1"][0], abs=1e-6)
+    assert explanation["value"] == pytest.approx(new.filter(customer_id=7)["probability_1"][0], abs=1e-6)
     assert "customers → " in lapwave("explain", "run", "7,2023-07-20")
+    assert "For a validation or test row" in explanation["warnings"][0]
     assert "as in '" in lapwave("explain", "run", "nobody", status=1)
 
     Path("mine.toml").write_text(Path("run/schema.toml").read_text().split('[tables."items"]')[0])

@@ -52,7 +52,8 @@ def explain_run(
         with collecting() as notes:
             return job.explain(node, **options), [note.text for note in notes if note.is_warning]
     if isinstance(estimator, TableEstimator):
-        return explain_named_row(estimator, data, node, **options), []
+        row = explain_named_row(estimator, data, node, **options)
+        return row, _describe_held_out(estimator, row.label)
     explanation = estimator.explain(
         data.graph,
         data.features,
@@ -64,17 +65,24 @@ def explain_run(
         **options,
     )
     warnings = describe_unlearnt(estimator.inputs_.unknown_categories(data.features))
-    if explanation.label is not None and estimator.held_out_:
-        warnings.append(
-            f"This explains the saved model. For a validation or test node, {PREDICTIONS_FILE} has the prediction from "
-            "before the model learnt its label."
-        )
+    warnings += _describe_held_out(estimator, explanation.label)
     if not given and _has_changed(job.predict(), run / PREDICTIONS_FILE):
         warnings.append(
             f"The data have changed since training: they no longer give {run / PREDICTIONS_FILE}. "
             "This explains the prediction from the data as they are now."
         )
     return explanation, warnings
+
+
+def _describe_held_out(estimator: NodeEstimator | TableEstimator, label: Any) -> list[str]:
+    """Why a case with a `label` may have another prediction in the run's file."""
+    if label is None or not estimator.held_out_:
+        return []
+    parts = " or ".join(estimator.summary_["fitted_on"][1:])
+    return [
+        f"This explains the saved model. For a {parts} {estimator.unit}, {PREDICTIONS_FILE} has the prediction from "
+        "before the model learnt its label."
+    ]
 
 
 def _with_trained(given: Mapping[str, Any], estimator: Estimator, run: Path) -> Mapping[str, Any]:

@@ -149,7 +149,7 @@ class LabelledTask(Task[Inputs]):
         summary["remarks"] += [*self._describe_split(), describe_fits(summary, unit)]
         describe_decisions(summary, target, predictions[judged], self.truth[judged], f"{part} {unit}s")
         summary["classes"] = [] if target.kind == "quantity" else target.state()["names"]
-        summary["untrained_classes"] = self.labels.absent_from(self.split.train)
+        summary["untrained_classes"] = self.labels.absent_from(np.concatenate(self.split[: len(summary["scored_on"])]))
         warn(*self.labels.warnings)
         warn(*find_leaks(self.columns_by_case(), self.truth, without_copies(self.originals, self.split), target, unit))
         warn(*describe_copies(self.originals, self.split, unit))

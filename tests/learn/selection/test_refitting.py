@@ -7,12 +7,16 @@ import torch
 import lapwave as lw
 from lapwave.data.splits import Split, further_folds
 from lapwave.data.targets import Classes
+from lapwave.learn import procedure
 from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.nodes.memory import Known, Memory
 from lapwave.learn.nodes.networks import NodeNetwork
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.problem import Problem
-from lapwave.learn.selection.blending import best_blend
+from lapwave.learn.selection.blending import best_blend, combine
 from lapwave.learn.selection.folds import fit_folds
+from lapwave.learn.selection.search import search
+from lapwave.learn.training import History
 
 # Node i and node i + 100 are twins: they alone share a column, and their class is a coin's. For every other
 # pair, the last column tells it.
@@ -27,6 +31,12 @@ GIVEN = np.arange(60), np.arange(60, 80), np.arange(80, 100)
 def fit(y=Y, split=None, **options):
     options = {"model": "sgc", "learning_rate": 0.2, "weight_decay": 0.01, "epochs": 40, "baselines": False} | options
     return lw.NodeClassifier(**options).fit(GRAPH, X, y, split=split)
+
+
+def four_folds():
+    split = Split(*GIVEN)
+    first = Problem.of(Views(GRAPH, None, [], Classes.fit(CLASSES), None), CLASSES, split)
+    return first.with_folds(further_folds(split, CLASSES, np.arange(2 * PAIRS), 0))
 
 
 def twins_right(model, cases):
@@ -74,6 +84,67 @@ def test_ctrl_c_in_a_second_fit_keeps_the_first_and_that_is_said(monkeypatch):
     assert summary["remarks"][0].startswith("The test score is that of the saved model")
 
 
+def test_ctrl_c_in_a_member_that_gets_no_weight_leaves_out_the_second_fit_too(monkeypatch):
+    def interrupted(plan, problem, *_):
+        member = plan.families[0][0].fit(problem, np.inf)
+        return [member, Member(member.candidate, None, -member.outputs, History(is_interrupted=True))]
+
+    monkeypatch.setattr(procedure, "search", interrupted)
+    monkeypatch.setattr(procedure, "combine", lambda members, problem: combine(members[:1], problem))
+    summary = fit(metric="accuracy").summary_
+    assert summary["interrupted"] and summary["fitted_on"] == ["train"]
+
+
+def test_training_by_batches_keeps_no_time_back_for_a_second_fit(monkeypatch):
+    limits = []
+
+    def recording(plan, problem, time_limit, deadline):
+        limits.append(time_limit)
+        return search(plan, problem, time_limit, deadline)
+
+    monkeypatch.setattr(procedure, "search", recording)
+    for options in ({}, {"batch_size": 64}):
+        fit(model="sage", epochs=1, time_limit=1000, **options)
+    assert limits == [750, 1000]
+
+
+@pytest.mark.parametrize(("split", "untrained"), [(None, []), (GIVEN, [2])])
+def test_a_class_that_starts_among_the_validation_nodes_is_learnt_unless_the_user_gave_those(split, untrained):
+    y = np.where(np.isin(np.arange(len(Y)), GIVEN[1]), 2, Y)
+    model = lw.NodeClassifier("mlp", epochs=1, baselines=False).fit(GRAPH, X, y, split=split, times=np.arange(len(Y)))
+    assert 2 not in y[model.split_.train] and model.summary_["untrained_classes"] == untrained
+
+
+def test_a_score_on_a_training_graph_without_edges_is_said_to_be_too_good(notes):
+    lw.NodeClassifier(epochs=1, baselines=False).fit(GRAPH, X[:, -2:], Y).predict(GRAPH, X[:, -2:], y=Y)
+    assert "too good" in notes()[-1]
+
+
+def test_folds_and_later_fits_share_one_copy_of_the_features():
+    x = torch.from_numpy(X).float()
+    ids = list(map(str, range(len(X))))
+    memory = Memory.fit(GRAPH, x, ids, Known(GIVEN[0], Y[GIVEN[0]]), PAIRS, has_features=True, with_position=False)
+    views = Views(GRAPH, x, ids, Classes.fit(CLASSES), memory)
+    other = views.knowing(GIVEN[1], Y[GIVEN[1]])
+    assert other.centered_features is views.centered_features and other.unit_features is views.unit_features
+
+
+def test_folds_share_a_time_limit(monkeypatch):
+    clock = [0.0]
+
+    class Slow(Candidate):
+        name = "slow"
+
+        def fit(self, problem, deadline):
+            clock.append(min(deadline, clock[-1] + 30 - 5 * len(clock)))
+            history = History(is_cut_short=clock[-1] >= deadline)
+            return Member(self, None, torch.zeros(len(problem.held_out), 2), history)
+
+    monkeypatch.setattr("lapwave.learn.selection.folds.working_time", lambda: clock[-1])
+    member = fit_folds(Slow(), four_folds(), 64)
+    assert np.diff(clock).tolist() == [16, 16, 15, 10] and member.history.is_cut_short
+
+
 def test_folds_hold_out_each_case_once_and_keep_groups_whole():
     split = Split(np.arange(60), np.arange(60, 80), np.arange(80, 100))
     groups = np.arange(100) // 4
@@ -92,9 +163,7 @@ def test_a_cross_validated_member_is_judged_only_on_cases_that_it_did_not_learn(
             cases = problem.held_out
             return Member(self, None, torch.tensor(np.column_stack([cases, np.isin(cases, problem.split.train)])))
 
-    split = Split(*GIVEN)
-    first = Problem.of(Views(GRAPH, None, [], Classes.fit(CLASSES), None), CLASSES, split)
-    problem = first.with_folds(further_folds(split, CLASSES, np.arange(2 * PAIRS), 0))
+    problem = four_folds()
     cases, was_learnt = fit_folds(Telltale(), problem, np.inf).outputs.T.tolist()
     assert cases == problem.held_out.tolist() and sorted(cases) == list(range(100)) and not any(was_learnt)
 

@@ -137,7 +137,8 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
             if served := informed(self.ensemble_, views, labels):
                 ensemble, labelled = served
                 predictions[~labels.known] = labelled.predict(ensemble)[~labels.known]
-            trained_on = np.setdiff1d(views.recollection.known.nodes, held_out) if self.memory_ else None
+            can_tell = self.memory_ and self.memory_.edges.size  # Nodes are known again by their edges.
+            trained_on = np.setdiff1d(views.recollection.known.nodes, held_out) if can_tell else None
             note(*describe_score(self.target_, predictions, labels, trained_on))
         return predictions
 
