@@ -36,11 +36,14 @@ def sections(
 def _top_of_ranking(summary: Summary) -> Section:
     intervals = {metric: ends for metric, ends in summary["hits_intervals"].items() if ends}
     methods: dict[str, Scores] = {"this model": summary, **summary["baselines"]}
-    metrics = [NDCG, RECALL, "roc_auc", *intervals]
-    rows = [
-        [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in metrics)]
-        for name, method in methods.items()
-    ]
+
+    def table(metrics: Sequence[str], caption: str = "") -> Table:
+        rows = [
+            [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in metrics)]
+            for name, method in methods.items()
+        ]
+        return Table(["Method", *map(metric_name, metrics)], rows, caption, marked=0)
+
     caption = " ".join(
         f"The model's {metric} has a 95% interval of {low:.1%} to {high:.1%}."
         for metric, (low, high) in intervals.items()
@@ -54,8 +57,8 @@ def _top_of_ranking(summary: Summary) -> Section:
             " A node that lost all its edges to the split is sure to have a missing one; without such nodes, the test "
             f"ROC AUC is {format_score('roc_auc', summary['test_attached'])}."
         )
-    table = Table(["Method", *map(metric_name, metrics)], rows, caption, marked=0)
-    return Section("The top of the ranking", text, tables=[table])
+    tables = [table([NDCG, RECALL]), table(["roc_auc", *intervals], caption)]
+    return Section("The top of the ranking", text, tables=tables)
 
 
 def _filters(recommender: Recommender) -> Section:
@@ -63,12 +66,11 @@ def _filters(recommender: Recommender) -> Section:
         "A user's history is a signal on the items, and the scores are that signal after filtering. Patterns that many "
         "users share have a large eigenvalue, or low frequency; those of a few users, and noise, have a small one."
     )
-    facts = [("Filters", recommender.name)]
     if signals := recommender.emphasis.names:
-        facts.append(("A history's items count by", " and ".join(signals)))
+        text += f" A history's items count by {' and '.join(signals)}."
     curves = {term.name: curve for term in recommender.terms if (curve := term.filter.response(term.weights))}
     if not curves:
-        return Section("The chosen filters", "None of them is a function of the eigenvalues.", facts=facts)
+        return Section("The chosen filters", "None of them is a function of the eigenvalues.")
     figure, ax = new_axes("eigenvalue, as a share of the largest", "gain")
     for (values, gains), colour in zip(curves.values(), COLOURS, strict=False):
         ax.plot(values, gains / (np.abs(gains).max() or 1), color=colour)
@@ -76,10 +78,10 @@ def _filters(recommender: Recommender) -> Section:
     ax.set_xscale("function", functions=(lambda share: np.sqrt(np.abs(share)), np.square))
     ax.set_xlim(0, 1)
     ax.set_xticks([0, 0.01, 0.1, 0.25, 0.5, 1], ["0", "0.01", "0.1", "0.25", "0.5", "1"])
-    caption = "Each response is scaled to a peak of 1. Most eigenvalues lie far to the left, and few shape the right."
-    return Section(
-        "The chosen filters", text, [Chart(figure, caption, list(zip(COLOURS, curves, strict=False)))], facts=facts
+    caption = (
+        "Each response is scaled to a peak of 1. Most eigenvalues lie far left; where none lies, it swings freely."
     )
+    return Section("The chosen filters", text, [Chart(figure, caption, list(zip(COLOURS, curves, strict=False)))])
 
 
 def _likeliest(neighbors: pl.DataFrame, header: Sequence[str], is_dated: bool) -> Section:

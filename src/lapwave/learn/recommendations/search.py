@@ -42,8 +42,9 @@ _MOST_INVERTED_TWICE = 6000
 _LISTED = (160, 30, 20)
 # With fewer users who have a link on their shortlist, weights would fit chance.
 _FEWEST_USERS = 20
-# A blend has been picked among many, and partly by luck. So EASE gets a weight anyway, if it comes this near.
-_NEAR = 0.93
+# A blend has been picked among many, and partly by luck. So EASE gets a weight anyway, if it comes this near to the
+# best blend, or to the best single filter.
+_NEAR = (0.93, 0.96)
 _HEDGE = 0.5
 
 
@@ -189,9 +190,9 @@ class Search:
             self.history.is_interrupted = True
             chosen = chosen or [max(trials, key=lambda each: each[2].ndcg)[:2]]
         terms = _weighted(lists, chosen)
+        least = min(_NEAR[0] * max(each.ndcg for each in self.tried), _NEAR[1] * max(each[2].ndcg for each in trials))
         for term, bands, trial in trials:
-            is_near = trial.ndcg >= _NEAR * max(each.ndcg for each in self.tried)
-            if term.name == EASE and is_near and EASE not in [each.name for each in terms]:
+            if term.name == EASE and trial.ndcg >= least and EASE not in [each.name for each in terms]:
                 terms += _weighted(lists, [(term, bands)], _HEDGE)
         return Recommender.of(self.known, terms, emphasis)
 
