@@ -60,19 +60,26 @@ def choose_weights(outputs: Sequence[Tensor], problem: Problem[Any]) -> tuple[li
     tempered = (each[:cases] / temperature for each, temperature in zip(outputs, temperatures, strict=True))
     residuals = torch.stack([problem.residuals(problem.target.activate(each)) for each in tempered], 1)
     products = (residuals @ residuals.mT).numpy(force=True)
-    rng = np.random.default_rng(0)
-    counts = np.zeros(len(outputs))
-    for _ in range(_RESAMPLES):
-        # A blend's score is a quadratic form in its weights.
-        form = products[rng.integers(cases, size=cases)].mean(0, np.float64)
-        chosen = np.zeros(len(outputs))
-        for _ in range(_ROUNDS):
-            chosen[np.argmin(2 * form @ chosen + form.diagonal())] += 1
-        counts += chosen
+    counts = bagged_counts(products)
     if problem.refits:
         counts = counts / counts.sum() + _equal_shares(products.diagonal(axis1=1, axis2=2))
     counts[counts < min(_SMALLEST_WEIGHT * counts.sum(), counts.max())] = 0
     return (counts / counts.sum()).tolist(), temperatures
+
+
+def bagged_counts(products: np.ndarray) -> np.ndarray:
+    """How often each member is chosen, from `(cases, members, members)` products of the members' errors."""
+    cases, members, _ = products.shape
+    rng = np.random.default_rng(0)
+    counts = np.zeros(members)
+    for _ in range(_RESAMPLES):
+        # A blend's score is a quadratic form in its weights.
+        form = products[rng.integers(cases, size=cases)].mean(0, np.float64)
+        chosen = np.zeros(members)
+        for _ in range(_ROUNDS):
+            chosen[np.argmin(2 * form @ chosen + form.diagonal())] += 1
+        counts += chosen
+    return counts
 
 
 def _equal_shares(scores: np.ndarray) -> np.ndarray:
