@@ -22,6 +22,7 @@ from .graph import graclus as graclus
 from .io.graph_data import read_graph as read_graph
 from .io.store import open_store as open_store
 from .io.table_data import read_tables as read_tables
+from .learn import Forecaster as Forecaster
 from .learn import GraphClassifier as GraphClassifier
 from .learn import GraphRegressor as GraphRegressor
 from .learn import LinkPredictor as LinkPredictor

@@ -24,6 +24,8 @@ WRITERS = [
     ["embed", *ABSENT, "--out", "fine.csv", "--save"],
     ["fill", *SIGNALS, "--out"],
     ["denoise", *SIGNALS, "--out", "fine.csv", "--flags"],
+    ["forecast", *SIGNALS, "--horizon", "1", "--out"],
+    ["forecast", *SIGNALS, "--horizon", "1", "--out", "fine.csv", "--save"],
 ]
 
 

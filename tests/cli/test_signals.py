@@ -232,7 +232,7 @@ def test_long_rows_in_parquet_with_other_columns(lapwave):
     table[173, "speed"] = 85
     table.write_parquet("signals.parquet")
     arguments = "fill", "--signals", "signals.parquet", *FILL[3:5], "--out", "out.parquet"
-    assert "Clean one of 'speed', 'flow' at a time" in lapwave(*arguments, status=1)
+    assert "Take one of 'speed', 'flow' at a time" in lapwave(*arguments, status=1)
     assert f"row 174 ({TIMES[17]}" in lapwave(*arguments, "--ignore", "flow")
     filled = pl.read_parquet("out.parquet")
     assert filled.schema == table.schema and filled[:-1].drop("speed").equals(table.drop("speed"))

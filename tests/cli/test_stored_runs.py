@@ -37,6 +37,12 @@ def test_stored_runs_still_predict_the_same(lapwave, version, run, tables):
     assert_frame_equal(pl.read_csv("p.csv"), pl.read_csv(folder / f"expected-{run}.csv"), rel_tol=1e-6, abs_tol=1e-5)
 
 
+def test_a_stored_forecaster_still_forecasts_the_same(lapwave):
+    folder = STORED / "v3"
+    lapwave("forecast", "--run", folder / "forecaster", "--signals", folder / "newer.csv", "--out", "f.csv")
+    assert_frame_equal(pl.read_csv("f.csv"), pl.read_csv(folder / "expected-forecaster.csv"), abs_tol=1e-3)
+
+
 @pytest.mark.parametrize(("run", "epochs"), [("searched", 75), ("graphs", 90), ("links", 10)])
 def test_stored_summaries_have_todays_fields(run, epochs):
     summary = load(STORED / "v2" / run).summary_

@@ -10,6 +10,7 @@ from lapwave.cli.demo import demo
 from lapwave.cli.embed import embed
 from lapwave.cli.explain import explain
 from lapwave.cli.flags import with_flags
+from lapwave.cli.forecast import forecast
 from lapwave.cli.import_ import import_
 from lapwave.cli.inspect import inspect
 from lapwave.cli.output import say
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, inspect, train, predict, explain, embed, fill, denoise, reproduce):
+for command in (demo, inspect, train, predict, explain, embed, fill, denoise, forecast, reproduce):
     app.command(cls=Command)(with_flags(command))
 app.command("import", cls=Command)(with_flags(import_))
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,10 @@ from lapwave.cli.flags import Flags, Given
 from lapwave.cli.options import READING_PANEL, RUN, AsJson, OutTable, TableOptions, flag
 from lapwave.cli.output import say
 from lapwave.learn.options import with_options
+
+if TYPE_CHECKING:
+    from lapwave.data.rules import Rules
+    from lapwave.io.sensors.sensor_tables import SensorFiles
 
 
 @with_options
@@ -23,7 +27,7 @@ class SensorOptions:
 class SensorTableOptions(TableOptions):
     time: Any = flag("The column of times. By default it is found.", str, "COLUMN")
     missing: Any = flag("A cell that marks a gap. Repeatable.", list[str], "TEXT")
-    ignore: Any = flag("A column to copy as it is. Repeatable.", list[str], "COLUMN")
+    ignore: Any = flag("A column that is no sensor. Repeatable.", list[str], "COLUMN")
     encoding: Any = flag("If not UTF-8: such as cp1252.", str, "NAME")
 
 
@@ -44,6 +48,16 @@ Signals = Annotated[
 ]
 Sensors = Annotated[Given, Flags(SensorOptions), Flags(SensorTableOptions, READING_PANEL)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the files named by --out and --flags.")]
+
+
+def sensor_inputs(signals: Path, data: Given) -> "tuple[SensorFiles, Rules]":
+    """The files, and the rules by which their cells are read."""
+    from lapwave.io.sensors.sensor_tables import SensorFiles
+    from lapwave.io.source import Source
+
+    spelling = {name: data.get(name) for name in ("weight", "decimal", "dates")}
+    places = {name: value for name, value in data.items() if name not in spelling}
+    return SensorFiles(signals, **places), Source.of(signals, **spelling).rules
 
 
 def fill(
@@ -71,13 +85,10 @@ def denoise(
 
 
 def _clean(task: str, signals: Path, out: Path, data: Given, settings: Given, overwrite: bool, as_json: bool) -> None:
-    from lapwave.io.sensors.sensor_tables import SensorFiles
-    from lapwave.io.source import Source
     from lapwave.jobs.signals import clean_tables, describe
 
-    rules = Source.of(signals, **{name: data.pop(name, None) for name in ("weight", "decimal", "dates")}).rules
     flags = settings.pop("flags", None)
-    summary = clean_tables(task, SensorFiles(signals, **data), rules, out, flags, overwrite, **settings)
+    summary = clean_tables(task, *sensor_inputs(signals, data), out, flags, overwrite, **settings)
     say(*describe(summary), aside=as_json)
     if as_json:
         print(json.dumps(summary))

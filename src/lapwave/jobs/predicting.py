@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from lapwave.errors import InputError
 from lapwave.io.predictions import check_output
 from lapwave.jobs import job_for
 from lapwave.jobs.job import Say
@@ -31,6 +32,8 @@ def predict_from_run(
     options = {**given, **questions}
     check_output(out, overwrite, named_files(options).values(), given.get("dataset"))
     estimator = load(run, device=device)
+    if estimator.task == "forecasting":
+        raise InputError(f"{run} holds a forecaster. Use: lapwave forecast --run {run} --signals FILE --out {out}")
     source = later_source(given, estimator, run)
     kind = job_for(estimator.task)
     kind.check_options(options)

@@ -1,4 +1,5 @@
 from .embeddings.embedder import NodeEmbedder as NodeEmbedder
+from .forecasts.forecaster import Forecaster as Forecaster
 from .graphs.estimators import GraphClassifier as GraphClassifier
 from .graphs.estimators import GraphRegressor as GraphRegressor
 from .links.predictor import LinkPredictor as LinkPredictor

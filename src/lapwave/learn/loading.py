@@ -20,6 +20,7 @@ _ESTIMATORS = {
     "table_classification": "TableClassifier",
     "table_regression": "TableRegressor",
     "link_prediction": "LinkPredictor",
+    "forecasting": "Forecaster",
     "node_embedding": "NodeEmbedder",
 }
 

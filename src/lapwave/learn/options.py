@@ -118,6 +118,19 @@ class RunOptions:
 
 
 @with_options
+class ForecastOptions:
+    horizon: int = declare("How many steps to forecast.", int, "N", "count", default=1, kw_only=False)
+    level: float = declare("The share of readings that intervals hold. By default 0.9.", float, "SHARE", default=0.9)
+    model: str = declare(
+        "auto (the default) blends mix, linear, trees, reservoir and stgcn. Or name one.", str, "NAME", default="auto"
+    )
+    time_limit: float | None = declare(
+        "Start no further backtest after this long.", float, "SECONDS", "seconds", default=None
+    )
+    baselines: bool = declare("Score simpler methods too.", bool, default=True)
+
+
+@with_options
 class EmbeddingOptions:
     method: str = declare(
         "sage: GraphSAGE on edges and features. spectral: the Fourier modes of the edges.",

@@ -10,6 +10,7 @@ from lapwave.models.mlp import MLP
 from lapwave.models.network import Network
 from lapwave.models.sgformer import SGFormer
 from lapwave.models.spatial import GAT, GCN, GIN, GINE, SAGE
+from lapwave.models.temporal import STGCN, GraphReservoir
 from lapwave.models.whole_graph import GraphNetwork
 
 __all__ = [
@@ -24,11 +25,13 @@ __all__ = [
     "MLP",
     "SAGE",
     "SGC",
+    "STGCN",
     "BernNet",
     "ChebNet",
     "ChebNetII",
     "Decoupled",
     "GraphNetwork",
+    "GraphReservoir",
     "Joined",
     "Network",
     "SGFormer",

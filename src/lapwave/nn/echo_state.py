@@ -52,6 +52,19 @@ class EchoStateConv(nn.Module):
             h = spmm(graph.incoming(), h.roll(1, -1), scale=scale, addends=[(1.0, driven)]).tanh_()
         return nodes_last(h)
 
+    def through_time(self, x: Tensor) -> Tensor:
+        """The last state of h ← (1 − a) h + a tanh(W_in xₜ + W h) for `(..., times, nodes, features)` (Jaeger 2001).
+
+        Each node hears only its own past, and W has the spectral radius `radius`. The leak a falls from 1 in the first
+        unit to 0.1 in the last, so that some remember longer.
+        """
+        leaks = torch.logspace(0, -1, len(self.weight), device=x.device, dtype=x.dtype)
+        h = x.new_zeros(*x.shape[:-3], x.shape[-2], len(self.weight))
+        for step in x.unbind(-3):
+            driven = step @ (self.weight.T * self.input_scaling)
+            h = h.lerp(driven.add_(h.roll(1, -1), alpha=self.radius).tanh_(), leaks)
+        return h
+
     def extra_repr(self) -> str:
         return f"{self.weight.shape[1]}, {self.weight.shape[0]}, radius={self.radius}"
 

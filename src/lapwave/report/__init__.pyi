@@ -1,3 +1,4 @@
+from . import forecasts as forecasts
 from . import graphs as graphs
 from . import links as links
 from . import nodes as nodes

@@ -40,6 +40,7 @@ def _cases(summary: Summary, part: str) -> str:
     """How many cases the score rests on."""
     counted = {"nodes": summary["nodes"], "graphs": summary["graphs"], "hidden links": summary["edges"]}
     counted["rows"] = summary["rows"]
+    counted["times"] = summary["times"]
     sizes = [f"on {parts[part]:,} {noun}" for noun, parts in counted.items() if parts]
     if rare := summary["rare_class"]:
         sizes.append(f"{rare['cases']:,} of them {str(rare['name'])!r}")
@@ -48,6 +49,8 @@ def _cases(summary: Summary, part: str) -> str:
 
 def _verdict_terms(summary: Summary) -> str:
     baselines = summary["baselines"]
+    if NO_GRAPH in baselines and summary["times"]:
+        return "“The graph” says which sensors are near. Without it, a model has a sensor's past and the mean of all."
     if NO_GRAPH in baselines and summary["rows"]:
         return "“The graph” is all that the keys lead to. Without it, a model has only the target's own table."
     if NO_GRAPH in baselines:

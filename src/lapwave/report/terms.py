@@ -24,6 +24,7 @@ _METRICS = {
     "mae": "The mean size of an error, in the target's unit. Lower is better.",
     "ndcg@20": "How near the top of each list of 20 the hidden links stand: 0 if none is listed, and 1 if they lead.",
     "recall@20": "The share of a user's or node's hidden links that are among its first 20 suggestions, on average.",
+    "skill": "The share of the last value's squared error that a forecast removes: 0 is no better, and 1 is perfect.",
     "hits@10": "The share of hidden links that rank above all but 9 of the unlinked pairs.",
     "hits@50": "The share of hidden links that rank above all but 49 of the unlinked pairs.",
 }
@@ -48,6 +49,11 @@ _BASELINES = {
     "item neighbours": "The items that share the most users with those of the history, allowing for popularity.",
     "EASE": "Each item is predicted from all the others by ridge regression, whose penalty is tuned on validation.",
 }
+_FOR_FORECASTS = {
+    "no graph": "The same kinds of model, given each sensor's own past and the mean of all sensors, but no edges.",
+    "last value": "The sensor's latest reading, repeated.",
+    "last season": "The sensor's reading one period earlier, such as at the same hour of the day before.",
+}
 # By words in a name on the leaderboard.
 _CANDIDATES = {
     "without edges": "The same kind of model, given each node's inputs but no links.",
@@ -65,6 +71,9 @@ _CANDIDATES = {
     "polynomial": "A filter with fitted coefficients. The number is the power by which it damps popular items.",
     "low-rank": "A filter that keeps only the strongest patterns of taste. If weighted, a link counts more than a gap.",
     "LightGCN": "A network that learns a vector for each item, and averages those over the graph.",
+    "mix of simple forecasts": "A weighted mean of the last value, recent means, drifts and earlier seasons.",
+    "reservoir": "A small network that reads a fixed, random memory of each sensor's past and of its neighbours'.",
+    "stgcn": "A network that filters over time and over the graph in turns.",
     "own module": "The network that was passed to the estimator in Python.",
 }
 _GENERAL = {
@@ -89,9 +98,10 @@ def terms(summary: Summary) -> list[tuple[str, str]]:
     scored = [*summary["scores"].values(), *(each["scores"] for each in summary["targets"])]
     metrics = dict.fromkeys(metric for scores in scored for metric in scores)
     tried = [entry["model"] for entry in summary["leaderboard"]]
+    baselines = _BASELINES | _FOR_FORECASTS if summary["times"] else _BASELINES
     return [
         *_GENERAL.items(),
         *((words, meaning) for words, meaning in _CANDIDATES.items() if any(words in name for name in tried)),
         *((metric_name(metric), _METRICS[metric]) for metric in metrics if metric in _METRICS),
-        *((name, _BASELINES[name]) for name in summary["baselines"] if name in _BASELINES),
+        *((name, baselines[name]) for name in summary["baselines"] if name in baselines),
     ]

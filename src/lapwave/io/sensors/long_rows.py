@@ -111,7 +111,7 @@ def _reading_column(table: Table, columns: list[str], sensor: str) -> str:
     changing = [name for name in numeric if table.cells.n_unique([sensor, name]) > table[sensor].n_unique()]
     if len(found := changing or numeric) == 1:
         return found[0]
-    choice = f"Clean one of {listing(found)} at a time: pass the others to {option('ignore')}."
+    choice = f"Take one of {listing(found)} at a time: pass the others to {option('ignore')}."
     advice = choice if found else "None has numbers."
     raise InputError(f"{table.file} names a sensor in each row, so one column must hold the readings. {advice}")
 

@@ -16,6 +16,7 @@ from lapwave.io.sensors.readings import Sheet, holds_words, read_readings, read_
 from lapwave.io.sensors.relations import Connections, Coordinates, bare_matrix_size, is_square, possible_ids
 from lapwave.notes import note
 from lapwave.signal import Locations
+from lapwave.tables.cells.dates import date_order
 from lapwave.tables.cells.numbers import without_gaps
 from lapwave.tables.cells.times import has_digits, read_times, time_columns
 from lapwave.tables.ids import canonical_order, caseless_keys, locate
@@ -55,6 +56,10 @@ class SensorTables:
     table: Table
     header: list[str] | None
     long_rows: LongRows | None = None  # the user's table, if `table` was pivoted from it
+    dating: str | None = None  # the column that gave the `times`, unless they only count the rows
+    are_dates: bool = False  # whether the `times` are milliseconds since 1970
+    date_order: str | None = None  # how the dates were read, if that mattered
+    has_ids: bool = True  # whether sensors were matched by id, and not in order
 
     @property
     def has_header(self) -> bool:
@@ -69,7 +74,8 @@ class SensorTables:
         return long.sheet.table.lines.gather(long.sources_at(self.table.lines)[columns[sensors], rows])
 
 
-def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
+def read_sensor_tables(files: SensorFiles, rules: Rules, is_filling: bool = True) -> SensorTables:
+    """`is_filling` says whether the table will be written again, which words some notes."""
     source = files.coordinates or files.edges
     if source is None or (files.coordinates and files.edges):
         raise InputError(f"Say how the sensors are related, with either {option('coordinates')} or {option('edges')}.")
@@ -88,15 +94,37 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
         # Both tables may have a column named `sensor`. Only above a matrix are the names ids.
         keys = keys.filter(~keys.is_in(caseless_keys(relations.columns).implode()))
     size = bare_matrix_size(relations) if files.edges else 0
-    if long := find_long_rows(sheet, keys, size, files.time, files.ignore):
-        sheet = long.wide
-        files = replace(files, time=next(iter(long.timing), None), ignore=())
+    long = find_long_rows(sheet, keys, size, files.time, files.ignore)
+    sheet = long.wide if long else sheet
     header = caseless_keys(sheet.header or [])
     geometry = (
         Coordinates.read(relations, header, rules.decimal)
         if files.coordinates
         else Connections.read(relations, header, files.endpoints, rules)
     )
+    return _placed(sheet, long, geometry, source, files, rules, is_filling)
+
+
+def read_for_graph(files: SensorFiles, rules: Rules, known: Connections, source: Path) -> SensorTables:
+    """Read the signals alone, for sensors whose relations are `known` from the `source`."""
+    keys = caseless_keys([] if known.ids is None else known.ids)
+    sheet = read_sheet(files.signals, files.encoding, keys)
+    size = known.adjacency.shape[0] if known.ids is None else 0
+    long = find_long_rows(sheet, keys, size, files.time, files.ignore)
+    return _placed(long.wide if long else sheet, long, known, source, files, rules, is_filling=False)
+
+
+def _placed(
+    sheet: Sheet,
+    long: LongRows | None,
+    geometry: Coordinates | Connections,
+    source: Path,
+    files: SensorFiles,
+    rules: Rules,
+    is_filling: bool,
+) -> SensorTables:
+    if long:
+        files = replace(files, time=next(iter(long.timing), None), ignore=())
     table = sheet.table
     timing = [table.require(files.time, "the time")] if files.time else []
     ignored = {*timing, *(table.require(name, "to ignore") for name in files.ignore)}
@@ -108,20 +136,19 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
     others = [name for name in table.columns if name not in places and name not in ignored]
     timing += time_columns(table, others)
     if copied := [name for name in others if name not in timing]:
-        note(f"Columns that hold no sensor, and are copied as they are: {listing(copied)}.")
+        fate = "copied as they are" if is_filling else "left out"
+        note(f"Columns that hold no sensor, and are {fate}: {listing(copied)}.")
 
     table = _only_times(table, timing, list(places))
-    times = read_times(table, timing, rules.date_order, rules.decimal)
+    times, dating, are_dates = read_times(table, timing, rules.date_order, rules.decimal)
     values = read_readings(table, list(places), files.missing, rules.decimal)
     note(f"Read {count(len(places), 'sensor')} at {count(len(table), 'time')} from {table.file}.")
 
     known = [] if geometry.ids is None else geometry.ids.to_list()
     absent = sorted(set(range(len(known))).difference(places.values()))
     if absent and not files.add_sensors:
-        note(
-            f"{source} also has {listing([known[place] for place in absent], 4)}. "
-            f"To fill sensors that have no column, pass {option('add_sensors', True)}."
-        )
+        advice = f" To fill sensors that have no column, pass {option('add_sensors', True)}." if is_filling else ""
+        note(f"{source} also has {listing([known[place] for place in absent], 4)}.{advice}")
         if files.coordinates:  # In a graph they stay, since they may be what joins the others.
             absent = []
     extra = [known[place] for place in absent]
@@ -143,6 +170,10 @@ def read_sensor_tables(files: SensorFiles, rules: Rules) -> SensorTables:
         table=table,
         header=sheet.header and sheet.header + (extra if files.add_sensors else []),
         long_rows=long,
+        dating=dating,
+        are_dates=are_dates,
+        date_order=date_order(table, dating, rules.date_order) if dating and are_dates else None,
+        has_ids=geometry.ids is not None and sheet.header is not None,
     )
 
 

@@ -90,6 +90,7 @@ class Summary(Scores):
     graphs: dict[str, int] | None
     edges: dict[str, int] | None
     rows: dict[str, int] | None
+    times: dict[str, int] | None
     split_by: str  # "random", "given", "time", "group" or "component"
     scored_on: list[str]  # the parts that the model learnt from before it was scored on the test
     fitted_on: list[str]  # and those that it has learnt from in the end
@@ -115,7 +116,7 @@ def blank_summary(task: str) -> Summary:
 
 def part_sizes(summary: Summary) -> dict[str, int]:
     """The number of cases in each part of the split, whatever they are."""
-    return summary["nodes"] or summary["graphs"] or summary["edges"] or summary["rows"] or {}
+    return summary["nodes"] or summary["graphs"] or summary["edges"] or summary["rows"] or summary["times"] or {}
 
 
 def judged_part(summary: Summary) -> Literal["validation", "test"]:

@@ -104,7 +104,7 @@ def _clean(
     noise: Any = None,
     replace_flagged: bool = False,
 ) -> Cleaned:
-    readings, restore = _readings(x, mask, len(geometry))
+    readings, restore = checked_readings(x, mask, len(geometry))
     steps = _steps(times, readings.shape[1])
     noise = _checked_noise(noise, len(geometry))
     codes = np.zeros(readings.shape, bool)
@@ -113,8 +113,7 @@ def _clean(
     if not as_given:
         codes = find_sentinels(readings)
         readings[codes] = np.nan
-    if (largest := np.nanmax(abs(readings))) > _LARGEST:
-        raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
+    check_largest(readings)
     if not as_given:
         outages, doubtful_zeros = find_outages(geometry, readings, steps)
         readings[outages] = np.nan
@@ -160,7 +159,12 @@ def _clean(
     )
 
 
-def _readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+def check_largest(readings: np.ndarray) -> None:
+    if (largest := np.nanmax(abs(readings))) > _LARGEST:
+        raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
+
+
+def checked_readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
     """float64 `(nodes, times)` with NaN for each gap, and the function that gives arrays the form that `x` had."""
     signal, restore = as_signal(x)
     if signal.dim() > 2 or len(signal) != nodes:
@@ -181,7 +185,7 @@ def _readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.n
             )
         measured &= marks.reshape(nodes, -1) == 1
     if not measured.any():
-        raise InputError("The signal has no readings at all, so there is nothing to fill it from.")
+        raise InputError("The signal has no readings at all, so there is nothing to learn from.")
 
     def like_x(array: np.ndarray) -> Any:
         result = torch.from_numpy(np.array(array.reshape(signal.shape) if array.ndim == 2 else array, order="C"))

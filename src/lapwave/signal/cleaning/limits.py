@@ -15,11 +15,11 @@ _FIXED_BYTES = 200_000_000
 def check_size(subject: str, cells: int, table_bytes: int = 0) -> None:
     """`cells` is sensors × times, and `table_bytes` the memory that a table of them has yet to take."""
     if cells > MOST_CELLS:
-        raise InputError(f"{subject} has {cells:,} cells, and the limit is {MOST_CELLS:,}. Clean a period at a time.")
+        raise InputError(f"{subject} has {cells:,} cells, and the limit is {MOST_CELLS:,}. Take a period at a time.")
     # The fixed part is blocks of work, which a small signal does not fill.
     needed = min(_FIXED_BYTES, 15 * _BYTES_PER_CELL * cells) + _BYTES_PER_CELL * cells + table_bytes
     if needed > (left := room(torch.device("cpu"))):
         raise InputError(
-            f"{subject} needs about {gigabytes(needed)} of memory to clean, and {gigabytes(left)} is left. "
-            "Clean a period at a time, or allow more memory."
+            f"{subject} needs about {gigabytes(needed)} of memory, and {gigabytes(left)} is left. "
+            "Take a period at a time, or allow more memory."
         )

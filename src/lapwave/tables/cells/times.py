@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -123,11 +124,22 @@ def has_digits(cells: pl.Series) -> pl.Series:
     return cells.str.contains(r"\d").fill_null(False)
 
 
-def read_times(table: Table, columns: Sequence[str], order: str | None, decimal: str | None) -> np.ndarray:
-    """A distinct number for each row, by the first of `columns` that gives one, or else the rows' own order."""
+class RowTimes(NamedTuple):
+    """A distinct number for each row. They are milliseconds since 1970 if they `are_dates`.
+
+    `column` gave them, or is None if they only count the rows.
+    """
+
+    values: np.ndarray
+    column: str | None = None
+    are_dates: bool = False
+
+
+def read_times(table: Table, columns: Sequence[str], order: str | None, decimal: str | None) -> RowTimes:
+    """By the first of `columns` that gives each row a time, or else the rows' own order."""
     clocks = [name for name in columns if table[name].str.contains(_CLOCK).any()]
     for column in (name for name in columns if name not in clocks):
-        times = _parse(table, column, clocks, order, decimal)[0]
+        times, are_dates = _parse(table, column, clocks, order, decimal)
         present = times[~np.isnan(times)]
         # An hour of the day, or a day beside a column of hours, comes round again.
         if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
@@ -136,10 +148,10 @@ def read_times(table: Table, columns: Sequence[str], order: str | None, decimal:
             has_clock = clocks and not table[column].str.contains(":").any()
             labels = table[column] + " " + table[clocks[0]] if has_clock else table[column]
             note(*_describe_absent(table.file, labels, times))
-            return times
+            return RowTimes(times, column, are_dates)
     if len(table) > 1:
         note("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
-    return np.arange(len(table), dtype=float)
+    return RowTimes(np.arange(len(table), dtype=float))
 
 
 def _describe_absent(file: str, labels: pl.Series, times: np.ndarray) -> list[str]:
