@@ -151,3 +151,10 @@ def test_random_edges_do_not_help_where_a_network_finds_the_answer_in_single_nod
     summary = lw.GraphRegressor("sage", layers=2, epochs=12).fit(graphs, xs, abs(xs).sum(axis=(1, 2))).summary_
     # Sums and means of the features say next to nothing of this target.
     assert summary["baselines"]["no edges"]["test"] > 0.8 and "helped" not in summary["verdict"]
+
+
+def test_norms_keep_up_with_a_short_second_fit():
+    """With their running statistics as training left them, R² was 0.1."""
+    paths = [lw.graph.path(nodes) for nodes in range(2, 42)]
+    model = lw.GraphRegressor("gin", layers=1, epochs=40, seed=3, baselines=False).fit(paths, None, range(1, 41))
+    assert model.summary_["test"] > 0.85

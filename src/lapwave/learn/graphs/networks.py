@@ -1,7 +1,7 @@
 """A network with a read-out as a candidate for whole graphs, trained by batches of them."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -86,10 +86,10 @@ class ReadoutNetwork(Candidate):
         validation = problem.split.validation
         module = network.module.to(collection.device)
         batches = _Batches(problem.split.train, self.batch_size)
-        for norm in module.modules():
-            if isinstance(norm, torch.nn.BatchNorm1d):
-                # With few batches in an epoch, the usual running statistics would describe weights of long ago.
-                norm.momentum = max(0.1, 2 / (len(batches) + 1))
+        norms = [each for each in module.modules() if isinstance(each, torch.nn.BatchNorm1d)]
+        for norm in norms:
+            # With few batches in an epoch, the usual running statistics would describe weights of long ago.
+            norm.momentum = max(0.1, 2 / (len(batches) + 1))
         truth = torch.from_numpy(problem.truth).to(collection.device)
         started = working_time()
         seconds = max(self.time_share * (deadline - started), 1e-9)
@@ -114,9 +114,25 @@ class ReadoutNetwork(Candidate):
             keeps_last=self.keeps_last,
             progress=self.progress,
         )
+        if not len(validation):
+            _measure_again(norms, batches, partial(collection.batch_outputs, network))
         return Member(
             self, network, collection.outputs(network, problem.held_out), history, partial(self._refit, network)
         )
+
+
+@torch.no_grad()
+def _measure_again(norms: list[torch.nn.BatchNorm1d], batches: "_Batches", run: Callable[[np.ndarray], Tensor]) -> None:
+    """Give the norms the statistics of the final weights (Wu and Johnson 2021).
+
+    Their running means trail the last steps, and without validation nothing would notice the harm.
+    """
+    for count, chosen in enumerate(batches if norms else (), start=1):
+        for norm in norms:
+            norm.train().momentum = 1 / count
+        run(chosen)
+    for norm in norms:
+        norm.eval()
 
 
 @dataclass(frozen=True)
