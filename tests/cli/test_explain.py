@@ -31,7 +31,7 @@ def trained(tmp_path, monkeypatch, capsys):
 
 def test_the_run_and_the_id_are_enough(trained, capsys):
     code, out, err = run(capsys, "explain", "run", "007")
-    assert (code, err) == (0, "")
+    assert code == 0 and err.startswith("Warning: This explains the saved model.") and err.count("\n") == 1
     assert "Node 007: predicted a." in out and "Its 2 neighbours:" in out and "size" in out
     found = json.loads(run(capsys, "explain", "run", "007", "--json")[1])
     assert {(neighbor["id"], neighbor["label"]) for neighbor in found["neighbors"]} == {("006", "a"), ("008", "a")}

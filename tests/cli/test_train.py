@@ -94,7 +94,10 @@ def test_new_nodes_get_the_preprocessing_and_edge_rules_of_training(lapwave, tab
     write(pl.concat([edges, backward]), pl.concat([nodes, copies, outliers]))
     lapwave("predict", "run", *TABLES, "--out", "new.csv")
     before, after = (pl.read_csv(path)[:, 2:5].to_numpy() for path in ("run/predictions.csv", "new.csv"))
-    np.testing.assert_allclose(after[:300], np.tile(before, (2, 1)), atol=1e-5)
+    np.testing.assert_allclose(after[150:300], after[:150], atol=1e-5)
+    # The others' rows in the run's file are from before the model learnt their labels.
+    is_trained = (pl.read_csv("run/predictions.csv")["split"] == "train").to_numpy()
+    np.testing.assert_allclose(after[:150][is_trained], before[is_trained], atol=1e-5)
 
 
 def test_what_the_user_could_miss_is_said(lapwave, tables):

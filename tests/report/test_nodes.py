@@ -67,4 +67,5 @@ def test_similar_networks_keep_the_leaderboards_names(monkeypatch):
     model = lw.NodeClassifier(epochs=2, baselines=False)
     legend = by_title(model, *ring_problem())["Labels and model by frequency"].figures[1].legend
     names = [name for _, name in legend]
-    assert names == [row["model"] for row in model.summary_["leaderboard"][:2]] and len(set(names)) == 2
+    networks = [row["model"] for row in model.summary_["leaderboard"] if row["model"].startswith("alike")]
+    assert names == networks[:2] and len(set(names)) == 2

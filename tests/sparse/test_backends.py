@@ -95,6 +95,10 @@ CASES = {
     ),
     "GESN": learning(partial(models.GESN, *SIZES, iterations=3)),
     "SGFormer": learning(partial(models.SGFormer, *SIZES)),
+    **{
+        name: (partial(getattr(models, name), *sizes), lambda net, x, g: net(torch.stack([x, x * x, -x] * 5), g))
+        for name, sizes in {"STGCN": SIZES, "GraphReservoir": SIZES[:2]}.items()
+    },
     "EdgeConv": learning(partial(nn.EdgeConv, WIDTH, WIDTH, WIDTH)),
     "RGCNConv": (
         partial(nn.RGCNConv, WIDTH, WIDTH, 2),

@@ -7,6 +7,7 @@ import torch
 from shop import START, shop
 
 import lapwave as lw
+from lapwave.learn.tables.task import TableTask
 from lapwave.learn.tables.history import History, Totals
 from lapwave.learn.tables.known import Staleness
 
@@ -100,11 +101,15 @@ def test_later_edges_change_nothing_in_an_edges_inputs():
     np.testing.assert_array_equal(after[:300], before[:300])
 
 
-def test_rows_after_the_validation_change_nothing_in_the_model(churn):
+def test_rows_after_the_validation_change_nothing_in_the_model_that_is_scored(churn, monkeypatch):
+    monkeypatch.setattr(TableTask, "learnt_parts", property(lambda task: task.scored_parts))
     changed = tampered(TABLES, (START + 350).item(), np.random.default_rng(0))
-    other = lw.TableClassifier(**QUICK).fit(lw.read_tables(changed, LABELS, target="gone"))
+    labelled = [lw.read_tables(tables, LABELS, target="gone") for tables in (TABLES, changed)]
+    scored, other = (lw.TableClassifier(**QUICK).fit(each) for each in labelled)
+    scored.held_out_ = other.held_out_ = None
     data = lw.read_tables(TABLES, LABELS, rules=churn.tables_)
-    np.testing.assert_array_equal(other.estimate(data), churn.estimate(data))
+    np.testing.assert_array_equal(other.estimate(data), scored.estimate(data))
+    assert scored.summary_["test"] == churn.summary_["test"]
     times = data.dataset.cases.times
     assert times[churn.split_.train].max() < times[churn.split_.validation].min() < times[churn.split_.test].min()
 
