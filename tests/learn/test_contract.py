@@ -169,6 +169,9 @@ def test_it_has_scikit_learns_habits(case, fitted):
     with pytest.raises(NotFittedError):
         case.results(fresh)
     assert vars(fresh) == fresh.get_params() == fitted.get_params() | {"seed": 1}
+    assert repr(case.kind(seed=1)) == f"{case.kind.__name__}(seed=1)"
+    with pytest.raises(ValueError, match="Invalid parameter 'sed'"):
+        fresh.set_params(sed=2)
     assert is_classifier(fresh) == ("Classifier" in case.kind.__name__)
     assert is_regressor(fresh) == ("Regressor" in case.kind.__name__)
     assert not np.array_equal(case.results(case.fit(seed=1)), case.results(fitted))

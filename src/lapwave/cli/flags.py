@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 import typer
 
+from lapwave.cli.startup import load_libraries
 from lapwave.learn.options import check_values, declarations
 
 Given = dict[str, Any]
@@ -70,6 +71,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
             name: {option: value for flags in own for option, value in flags.take(arguments).items()}
             for name, own in groups.items()
         }
+        load_libraries()
         command(**arguments, **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

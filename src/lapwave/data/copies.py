@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from lapwave.data.features import Features
 from lapwave.data.splits import Split
+from lapwave.deferred import connected_components
 from lapwave.graph import GraphBatch
 
 # Equal rows are copies if, were the columns independent, the table would hold fewer such rows than this. Rows that

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from lapwave.data.features import normalize_rows
 from lapwave.data.identity import confirmed, find_ids, sample_edges, undirected
+from lapwave.deferred import normalize, randomized_svd
 from lapwave.errors import InputError
 from lapwave.storage.records import Record
 
@@ -75,8 +76,6 @@ class Position(Record):
 
 def leading_coordinates(adjacency: sp.csr_array) -> np.ndarray:
     """`(nodes, up to 128)`: the coordinates that `Position` describes."""
-    from sklearn.utils.extmath import randomized_svd  # Reading and inspecting start without scikit-learn.
-
     adjacency = undirected(adjacency)
     degrees = adjacency.sum(axis=1)
     scaling = sp.diags_array((degrees + (degrees.mean() or 1)) ** -0.5)
@@ -97,8 +96,6 @@ def placed(known: np.ndarray, found: np.ndarray, adjacency: sp.csr_array) -> np.
 
 
 def _unit_rows(x: np.ndarray) -> np.ndarray:
-    from sklearn.preprocessing import normalize
-
     return normalize(x)
 
 

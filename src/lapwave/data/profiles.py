@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
-from scipy.special import bdtrc
 
+from lapwave.deferred import bdtrc
 from lapwave.storage.records import Record
 
 _LEVELS = np.array([0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1])

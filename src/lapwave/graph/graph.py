@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from typing import Any, Self
 
 import scipy.sparse
-import scipy.sparse.csgraph
 import torch
 from torch import Tensor
 

@@ -4,6 +4,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from lapwave.deferred import NearestNeighbors
 from lapwave.errors import InputError
 from lapwave.sparse.pattern import check_size
 from lapwave.sparse.signals import as_tensor
@@ -20,8 +21,6 @@ def edges_of_points(
     points: Any, k: int | None, radius: float | None, metric: Metric, weighted: bool, sigma: float | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
     """Source, target, weight and the number of nodes; see `Graph.from_points`."""
-    from sklearn.neighbors import NearestNeighbors
-
     places = embedded(points, metric)
     count = len(places)
     if (k is None) == (radius is None):

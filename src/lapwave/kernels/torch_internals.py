@@ -4,8 +4,9 @@
 """
 
 import ctypes
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -27,6 +28,8 @@ without_torch_functions = torch._C.DisableTorchFunction
 segment_reduce = torch._segment_reduce
 # It takes a subclass, a shape, and keywords such as `dtype`, and gives a tensor that has no memory.
 tensor_without_storage = Tensor._make_wrapper_subclass
+
+Method = TypeVar("Method", bound=type[torch.optim.Optimizer])
 
 _TRACING_MODES = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
 
@@ -77,6 +80,13 @@ def openmp_fork() -> int:
     """The address of `GOMP_parallel` in the OpenMP runtime that torch has loaded, or 0 if it has no such function."""
     function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     return ctypes.cast(function, ctypes.c_void_p).value or 0 if function else 0
+
+
+def never_compiled(method: Method) -> Method:
+    """Strip an optimiser's class of the wrappers that hide its methods from the compiler, and so must import it."""
+    for name in "add_param_group", "load_state_dict", "state_dict", "step", "zero_grad":
+        setattr(method, name, torch.no_grad()(inspect.unwrap(getattr(method, name))))
+    return method
 
 
 def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:

@@ -9,15 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import Dataset
 from lapwave.data.earlier_profiles import with_profiles
 from lapwave.data.inputs import Inputs
 from lapwave.devices import choose_device, explaining_memory, seeded
 from lapwave.errors import InputError
+from lapwave.learn.conventions import Conventions, check_is_fitted
 from lapwave.learn.evaluation.summary import Summary, blank_summary
 from lapwave.learn.options import (
     InputOptions,
@@ -37,7 +35,7 @@ from lapwave.storage.switching import Content
 _UNSAVED = ("device", "progress", "checkpoint", "resume")
 
 
-class Estimator(InputOptions, RunOptions, BaseEstimator):
+class Estimator(InputOptions, RunOptions, Conventions):
     """A model that is fitted, saved with `save`, and opened again with `lapwave.load`.
 
     Its arguments are the groups of `lapwave.learn.options` that it inherits. A subclass names its `task` for the
@@ -122,7 +120,7 @@ class Estimator(InputOptions, RunOptions, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "summary_")
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False  # The first argument is a graph, or many.
         tags.input_tags.allow_nan = True

@@ -12,6 +12,7 @@ from torch import nn
 
 from lapwave import models
 from lapwave.errors import InputError
+from lapwave.learn.optimizers import Adam, AdamW
 from lapwave.wording import option
 
 # The name under which a user's own module is trained and saved.
@@ -43,7 +44,7 @@ class Recipe:
 
     def optimizer(self, module: nn.Module, cases: int) -> torch.optim.Optimizer:
         decay = 1 / cases if self.weight_decay is None else self.weight_decay
-        method = torch.optim.AdamW if self.is_decoupled else torch.optim.Adam
+        method = AdamW if self.is_decoupled else Adam
         return method(module.parameters(), self.learning_rate, weight_decay=decay, fused=True)
 
     def sketch(self) -> nn.Module:

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import Dataset
 from lapwave.data.labels import Labels, NoLabelsError
 from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, LabelSets, Target, target_from_state
+from lapwave.deferred import ClassifierTags, RegressorTags, TargetTags
 from lapwave.devices import choose_device, explaining_memory
+from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.remarks import decision_rule
 from lapwave.learn.evaluation.summary import Summary
@@ -60,7 +60,7 @@ class SupervisedEstimator(SearchOptions, NetworkOptions, TrainingOptions, Estima
         with explaining_memory(device), torch.no_grad():
             return self._estimate(data, device)
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         return replace(super().__sklearn_tags__(), target_tags=TargetTags(required=True))
 
     def _solve(self, task: LabelledTask[Any], summary: Summary) -> Solution:
@@ -125,7 +125,7 @@ class Classifier(SupervisedEstimator):
         assert isinstance(self.target_, Classes | LabelSets)
         return np.array(self.target_.names)
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         tags = ClassifierTags(multi_label=True)
         return replace(super().__sklearn_tags__(), estimator_type="classifier", classifier_tags=tags)
 
@@ -136,7 +136,7 @@ class Classifier(SupervisedEstimator):
 class Regressor(SupervisedEstimator):
     """Predicts a number for each case, or one for each column of `y`, which is NaN where it is unknown."""
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         tags = replace(super().__sklearn_tags__(), target_tags=TargetTags(required=True, multi_output=True))
         return replace(tags, estimator_type="regressor", regressor_tags=RegressorTags())
 

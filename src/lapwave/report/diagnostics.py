@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
-from sklearn.decomposition import PCA
 
 from lapwave.data.metrics import share_interval
+from lapwave.deferred import PCA
 from lapwave.learn.training import History
 from lapwave.report.drawing import ACCENT, COLOURS, GREY, new_axes
 from lapwave.report.section import Chart, Section, Shaded, Table

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from lapwave.data.features import Features
 from lapwave.data.inputs import as_array
 from lapwave.data.targets import Classes, Target
+from lapwave.deferred import normalize
 from lapwave.graph import Graph
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.nodes.altered import Altered, with_added

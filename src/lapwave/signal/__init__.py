@@ -1,33 +1,5 @@
-"""Measuring and repairing signals on a graph."""
+"""Measuring and repairing signals on a graph. The names in __init__.pyi load on first use."""
 
-from lapwave.signal.cleaning.cleaners import denoise, denoise_with_details, fill, fill_with_details
-from lapwave.signal.cleaning.geometry import Locations
-from lapwave.signal.cleaning.results import Cleaned, Estimate
-from lapwave.signal.homophily import Homophily, assortativity, homophily
-from lapwave.signal.smoothness import (
-    Smoothness,
-    receptive_field,
-    smoothing_limit,
-    smoothing_rate,
-    smoothness,
-    smoothness_by_layer,
-)
+import lazy_loader
 
-__all__ = [
-    "Cleaned",
-    "Estimate",
-    "Homophily",
-    "Locations",
-    "Smoothness",
-    "assortativity",
-    "denoise",
-    "denoise_with_details",
-    "fill",
-    "fill_with_details",
-    "homophily",
-    "receptive_field",
-    "smoothing_limit",
-    "smoothing_rate",
-    "smoothness",
-    "smoothness_by_layer",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import scipy.sparse
-import scipy.sparse.csgraph
 import torch
 from torch import Tensor, nn
 

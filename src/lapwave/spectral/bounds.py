@@ -3,7 +3,7 @@
 import math
 from itertools import islice
 
-import scipy.linalg
+import scipy
 import torch
 
 from lapwave.graph import Laplacian

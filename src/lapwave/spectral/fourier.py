@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import psutil
-import scipy.linalg
+import scipy
 import torch
 from torch import Tensor
 

@@ -9,7 +9,7 @@ import math
 from itertools import islice
 
 import numpy as np
-import scipy.linalg
+import scipy
 import torch
 from torch import Tensor
 

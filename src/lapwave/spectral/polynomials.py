@@ -3,8 +3,7 @@
 import math
 
 import numpy as np
-import scipy.fft
-import scipy.special
+import scipy
 import torch
 from torch import Tensor
 

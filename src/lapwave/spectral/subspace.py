@@ -11,8 +11,6 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse
-import scipy.sparse.csgraph
-import scipy.sparse.linalg
 import torch
 from torch import Tensor
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import scipy.sparse.csgraph
+import scipy.sparse
 import torch
 from torch import Tensor
 

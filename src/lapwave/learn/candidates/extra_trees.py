@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from lapwave.data.features import Features
 from lapwave.data.targets import Classes, LabelSets
+from lapwave.deferred import ExtraTreesClassifier, ExtraTreesRegressor
 from lapwave.learn.candidates.forest import rounded_down
 from lapwave.learn.candidates.pipeline import AveragedTrees, link_of
 from lapwave.learn.candidates.tabular import Fit, Rows

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from lapwave.data.features import Features
 from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, Quantity, Target
+from lapwave.deferred import HistGradientBoostingClassifier, HistGradientBoostingRegressor, randomized_svd
 from lapwave.learn.candidates.forest import Forest
 from lapwave.learn.candidates.pipeline import Affine, Stage
+from lapwave.learn.optimizers import LBFGS
 from lapwave.sparse import SparseMatrix
 
 _PENALTIES = 10.0 ** np.arange(3, -3.5, -0.5)
@@ -101,7 +101,7 @@ def _linear_path(x: Features, rows: Rows, train: np.ndarray, penalties: np.ndarr
             value.backward()
             return value.detach()
 
-        torch.optim.LBFGS(
+        LBFGS(
             [weights, bias], max_iter=_STEPS, tolerance_change=1e-6, history_size=8, line_search_fn="strong_wolfe"
         ).step(objective)
         stage = Affine(weight=weights.detach().clone(), bias=bias.detach().clone())

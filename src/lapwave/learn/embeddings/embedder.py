@@ -6,18 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.preprocessing import normalize
-from sklearn.utils import Tags, TransformerTags
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import Dataset, node_keys
 from lapwave.data.inputs import Inputs, as_blocks, frame_warnings
 from lapwave.data.position import Position
+from lapwave.deferred import TransformerTags, normalize
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import Contrast, unit_rows
 from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.embeddings.spectral import spectral_coordinates
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Summary
@@ -120,5 +119,5 @@ class NodeEmbedder(EmbeddingOptions, Estimator):
     def _restore(self, state: Mapping[str, Any]) -> None:
         self.network_ = state["network"] and NamedNetwork.from_state(state["network"], RECIPES)
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags(preserves_dtype=["float32"]))

@@ -3,12 +3,12 @@
 from itertools import islice
 
 import numpy as np
-import scipy.linalg
+import scipy
 import scipy.sparse as sp
 import torch
-from sklearn.preprocessing import normalize
 
 from lapwave.capacity import gigabytes, room
+from lapwave.deferred import normalize
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.sparse import SparseMatrix

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.capacity import check_room
 from lapwave.data.inputs import Inputs
@@ -14,6 +13,7 @@ from lapwave.data.splits import Split
 from lapwave.devices import CPU, stay_on_cpu
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
+from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.forecasts.clock import Clock, checked_times

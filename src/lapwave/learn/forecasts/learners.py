@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.ensemble import HistGradientBoostingRegressor
 from torch import Tensor
 
+from lapwave.deferred import HistGradientBoostingRegressor
 from lapwave.devices import CPU, seeded
 from lapwave.graph import Graph
 from lapwave.learn.candidates.fitting import fit_network

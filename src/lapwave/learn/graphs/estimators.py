@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import EDGE, Cases, Dataset, Relation
 from lapwave.data.inputs import Inputs
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.batch import as_batch
+from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.graphs.collection import Collection, node_blocks

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.preprocessing import normalize
 
 from lapwave.data.features import Features
 from lapwave.data.inputs import as_array
+from lapwave.deferred import normalize
 from lapwave.graph import Graph
 from lapwave.learn.candidates.contrast import unit_rows
 from lapwave.learn.candidates.network import NamedNetwork

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
 
+from lapwave.deferred import expit
 from lapwave.errors import InputError
 from lapwave.learn.links.evidence import Evidence
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
+from lapwave.deferred import connected_components
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import expit
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.dataset import EDGE, Cases, Dataset, Relation, node_keys
 from lapwave.data.inputs import checked_blocks, features_of
 from lapwave.data.metrics import roc_auc
+from lapwave.deferred import expit
 from lapwave.devices import choose_device, explaining_memory
 from lapwave.errors import InputError
 from lapwave.graph import Graph
+from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Entry, Summary
 from lapwave.learn.links.catalogue import Catalogue, Visit

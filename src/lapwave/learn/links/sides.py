@@ -9,10 +9,10 @@ from typing import Annotated, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, dijkstra
 
 from lapwave.data.features import normalize_rows
 from lapwave.data.identity import confirmed, find_ids, sample_edges
+from lapwave.deferred import connected_components, dijkstra
 from lapwave.graph import Graph
 from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
 from lapwave.storage.records import Record

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
 
 from lapwave.data.dataset import EDGE, Dataset, Relation
 from lapwave.data.features import Features
 from lapwave.data.inputs import Inputs, checked_blocks, fit_block
 from lapwave.data.times import in_order
+from lapwave.deferred import normalize
 from lapwave.graph import Graph
 from lapwave.learn.links.history import EdgeHistory
 from lapwave.learn.links.model import rarity

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.utils.validation import check_is_fitted
 
 from lapwave.data.columns import user_columns
 from lapwave.data.dataset import Cases, Dataset, ReadIds
@@ -14,6 +13,7 @@ from lapwave.data.splits import checked_groups
 from lapwave.data.times import checked_times
 from lapwave.devices import CPU, choose_device, explaining_memory
 from lapwave.graph import Graph
+from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.footprint import Footprint

@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 import torch
-from scipy.sparse.csgraph import breadth_first_order
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from lapwave.data.columns import Column
@@ -19,6 +17,7 @@ from lapwave.data.features import Features
 from lapwave.data.inputs import as_array
 from lapwave.data.labels import Labels
 from lapwave.data.targets import LabelSets, Quantity
+from lapwave.deferred import breadth_first_order, normalize
 from lapwave.errors import InputError
 from lapwave.learn.evaluation.effects import answer, as_answer, chosen_output
 from lapwave.learn.nodes.altered import Altered, with_added

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import brentq
-from scipy.special import expit
 
+from lapwave.deferred import brentq, expit
 from lapwave.learn.recommendations.interactions import Interactions
 from lapwave.learn.recommendations.model import Recommender
 from lapwave.learn.recommendations.odds import Odds

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
+from lapwave.deferred import randomized_svd
 from lapwave.learn.recommendations.filters import INPUT_POWER, Factors, Normalized, Weighted, least_squares, power
 from lapwave.learn.recommendations.interactions import Interactions
 from lapwave.learn.training import train

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.stats import rankdata
+
+from lapwave.deferred import rankdata
 
 # An item's mean rating counts as if this many more users had given it the usual one.
 _PRIOR_RATINGS = 10

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 import torch
-from scipy.special import expit
 from torch import Tensor
 
+from lapwave.deferred import expit
 from lapwave.learn.recommendations.emphasis import Emphasis
 from lapwave.learn.recommendations.filters import (
     Filter,

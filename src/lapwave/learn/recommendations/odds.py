@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
-from scipy.optimize import minimize
 
+from lapwave.deferred import minimize
 from lapwave.storage.records import Record
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
+from lapwave.deferred import minimize
 from lapwave.learn.candidates.candidate import Member
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.ensemble import Blend, Ensemble

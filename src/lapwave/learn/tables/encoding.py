@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from sklearn.utils.extmath import randomized_svd
 
 from lapwave.data.encoders import Numbers, Terms, folded, is_prose
 from lapwave.data.features import Features
 from lapwave.data.frames import holds_ids
 from lapwave.data.inputs import Encoding, FeatureBlock, Inputs, fit_block
+from lapwave.deferred import randomized_svd
 from lapwave.errors import InputError
 from lapwave.learn.tables.database import DAY, Database
 from lapwave.learn.tables.history import period_of, start_of

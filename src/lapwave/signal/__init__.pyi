@@ -1,0 +1,16 @@
+from .cleaning.cleaners import denoise as denoise
+from .cleaning.cleaners import denoise_with_details as denoise_with_details
+from .cleaning.cleaners import fill as fill
+from .cleaning.cleaners import fill_with_details as fill_with_details
+from .cleaning.geometry import Locations as Locations
+from .cleaning.results import Cleaned as Cleaned
+from .cleaning.results import Estimate as Estimate
+from .homophily import Homophily as Homophily
+from .homophily import assortativity as assortativity
+from .homophily import homophily as homophily
+from .smoothness import Smoothness as Smoothness
+from .smoothness import receptive_field as receptive_field
+from .smoothness import smoothing_limit as smoothing_limit
+from .smoothness import smoothing_rate as smoothing_rate
+from .smoothness import smoothness as smoothness
+from .smoothness import smoothness_by_layer as smoothness_by_layer
