@@ -18,7 +18,7 @@ from lapwave.learn.distributed import current_group
 from lapwave.learn.evaluation.judging import assess
 from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names
 from lapwave.learn.evaluation.summary import Summary
-from lapwave.learn.options import SearchOptions
+from lapwave.learn.options import ForecastOptions, SearchOptions
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.blending import best_blend, combine
 from lapwave.learn.selection.ensemble import Blend, Ensemble
@@ -57,7 +57,7 @@ class _Model(NamedTuple):
     refitter: Refitter | None = None
 
 
-def solve(task: Task[Any], options: SearchOptions, summary: Summary) -> Solution:
+def solve(task: Task[Any], options: SearchOptions | ForecastOptions, summary: Summary) -> Solution:
     """Fit a model, and enter in the `summary` how it came about and how good it is."""
     deadline = _deadline_after(options.time_limit)
     first = replace(Problem.of(task.inputs, task.truth, task.split), refits=task.refits)
