@@ -18,6 +18,17 @@ def test_dropping_every_edge_of_a_block_leaves_each_node_to_itself():
     assert (block.drop_edges(1.0).gcn_operator() @ X[nodes]).tolist() == [3, 2]
 
 
+def test_a_block_around_nodes_derives_nothing_for_each_edge_of_the_graph():
+    source, target = torch.randint(9000, (2, 20_000))  # So many nodes are stored in another order.
+    graph = Graph.from_edges(source, target, torch.rand(20_000), 9001, directed=True)
+    wanted = [int(target[0]), 9000, int(target[1])]
+    block, nodes = Block.around(graph, wanted)
+    assert not {"rows", "sorted"} & graph.incoming().pattern._derived.keys()
+    x = torch.randn(9001, dtype=torch.float64)
+    torch.testing.assert_close(block.gcn_operator() @ x[nodes], (graph.gcn_operator() @ x)[wanted])
+    assert sorted(block.edge_ids.tolist()) == torch.isin(target, torch.tensor(wanted)).nonzero()[:, 0].tolist()
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph.edges import adjacency_from_edges, checked_edges, checked_ids
+from lapwave.graph.entries import row_entries
 from lapwave.graph.graph import Graph, register_for_export
 from lapwave.graph.listing import Listing, cut_listing
 from lapwave.messages.ends import End
@@ -17,7 +18,33 @@ from lapwave.sparse.cache import outside_inference_mode
 from lapwave.sparse.signals import as_tensor
 
 
-class Block(Graph):
+class Excerpt(Graph):
+    """Some entries of a graph, which stand for the edges that were listed there."""
+
+    _origin: "Origin | None" = None
+
+    def taken_from(self, origin: "Origin | None") -> Self:
+        """Complete one that has just been made."""
+        self._origin = origin
+        return self
+
+    def _cut(self) -> tuple[Listing, Tensor | None]:
+        if self._origin is None:
+            raise InputError("An exported block does not list its edges one by one. Export with the whole graph.")
+        return self._origin.cut
+
+    def _listing(self) -> Listing:
+        entries, _, shares, count = self._cut()[0]
+        return Listing(entries.to(self.device), None, None if shares is None else moved(shares, self.device), count)
+
+    def to(self, device: torch.device | str) -> Self:
+        return super().to(device).taken_from(self._origin)
+
+    def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
+        return super()._with_values(values, **tables).taken_from(self._origin)
+
+
+class Block(Excerpt):
     """A rectangular graph. A layer takes a row for each of its nodes, and gives one for each receiver.
 
     The receivers are the first nodes. Degrees are those of the full graph, so a block with all of its
@@ -31,18 +58,22 @@ class Block(Graph):
     array([0.8162])
     """
 
-    _origin: "Origin | None" = None
-
     @staticmethod
     def around(graph: Graph, receivers: Any) -> tuple["Block", Tensor]:
         """The block of all edges into `receivers`, and the id in `graph` of each of its nodes.
 
-        This goes through all edges, on any device. A `NeighborSampler` reads only those that it needs.
+        It reads only those edges, on any device.
         """
-        receivers = checked_receivers(receivers, graph)
-        pattern = graph.incoming().pattern
-        chosen = torch.isin(pattern.rows, receivers)
-        return Block.from_sample(graph, receivers, pattern.columns[chosen], pattern.rows[chosen])
+
+        def build() -> tuple[Block, Tensor]:
+            wanted = checked_receivers(receivers, graph)
+            pattern = graph.incoming().pattern
+            rows = wanted[wanted < graph.num_receivers]
+            owners, entries = row_entries(pattern, rows)
+            entries, order = entries.sort()
+            return _block_of(graph, wanted, pattern.columns[entries], rows[owners[order]], entries)
+
+        return outside_inference_mode(build)
 
     @staticmethod
     def from_sample(graph: Graph, receivers: Any, source: Any, target: Any) -> tuple["Block", Tensor]:
@@ -53,25 +84,9 @@ class Block(Graph):
             senders, targets, _ = checked_edges(source, target, graph.num_nodes)
             if not torch.isin(targets, wanted).all():
                 raise InputError("Every edge of a block must end at one of its receivers.")
-            entries = _entries_of(graph, senders, targets)
-            values = graph.incoming().values[entries]
-            others = senders.unique()
-            nodes = torch.cat([wanted, others[~torch.isin(others, wanted)]])
-            ids, local = nodes.sort()
-            senders, targets = (local[torch.searchsorted(ids, ends)] for ends in (senders, targets))
-            matrix, listed = adjacency_from_edges(
-                senders, targets, values, (len(wanted), len(nodes)), True, "max", "max"
-            )
-            origins = entries.new_empty(matrix.pattern.num_entries).index_put_((listed,), entries)
-            block = Block(matrix, listed, graph.degrees[nodes], graph._repeats_of(origins), graph._loops_of(nodes))
-            return block.taken_from(Origin(graph, origins, len(origins))), nodes
+            return _block_of(graph, wanted, senders, targets, _entries_of(graph, senders, targets))
 
         return outside_inference_mode(build)
-
-    def taken_from(self, origin: "Origin | None") -> Self:
-        """Complete a block that has just been made."""
-        self._origin = origin
-        return self
 
     @property
     def edge_ids(self) -> Tensor:
@@ -88,21 +103,6 @@ class Block(Graph):
         ids = self.edge_ids
         rows = edge_features[ids] if isinstance(edge_features, Tensor) else as_tensor(edge_features[ids.numpy()])
         return rows.to(self.device)
-
-    def _cut(self) -> tuple[Listing, Tensor | None]:
-        if self._origin is None:
-            raise InputError("An exported block does not list its edges one by one. Export with the whole graph.")
-        return self._origin.cut
-
-    def _listing(self) -> Listing:
-        entries, _, shares, count = self._cut()[0]
-        return Listing(entries.to(self.device), None, None if shares is None else moved(shares, self.device), count)
-
-    def to(self, device: torch.device | str) -> Self:
-        return super().to(device).taken_from(self._origin)
-
-    def _with_values(self, values: Tensor, **tables: Tensor | None) -> Self:
-        return super()._with_values(values, **tables).taken_from(self._origin)
 
     def with_weights(self, weight: Any) -> NoReturn:
         raise InputError(
@@ -158,6 +158,19 @@ def checked_receivers(receivers: Any, graph: Graph) -> Tensor:
     if len(wanted.unique()) < len(wanted) or ((wanted < 0) | (wanted >= graph.num_nodes)).any():
         raise InputError(f"The receivers must be distinct node ids from 0 to {graph.num_nodes - 1}.")
     return wanted
+
+
+def _block_of(graph: Graph, wanted: Tensor, senders: Tensor, targets: Tensor, entries: Tensor) -> tuple[Block, Tensor]:
+    """The block of these `entries`, and its nodes."""
+    others = senders.unique()
+    nodes = torch.cat([wanted, others[~torch.isin(others, wanted)]])
+    ids, local = nodes.sort()
+    senders, targets = (local[torch.searchsorted(ids, ends)] for ends in (senders, targets))
+    values = graph.incoming().values[entries]
+    matrix, listed = adjacency_from_edges(senders, targets, values, (len(wanted), len(nodes)), True, "max", "max")
+    origins = entries.new_empty(matrix.pattern.num_entries).index_put_((listed,), entries)
+    block = Block(matrix, listed, graph._kept_degrees()[nodes], graph._repeats_of(origins), graph._loops_of(nodes))
+    return block.taken_from(Origin(graph, origins, len(origins))), nodes
 
 
 def _entries_of(graph: Graph, source: Tensor, target: Tensor) -> Tensor:

@@ -40,8 +40,8 @@ def checked_ids(ids: Any, name: str) -> Tensor:
     return values if values.dtype == torch.int32 else values.long()
 
 
-def checked_edges(source: Any, target: Any, num_nodes: int | None) -> tuple[Tensor, Tensor, int]:
-    """Both ends of each edge, within range, and the number of nodes."""
+def checked_edges(source: Any, target: Any, num_nodes: int | None, least: int = 0) -> tuple[Tensor, Tensor, int]:
+    """Both ends of each edge, within range, and the number of nodes, which by default is at `least` so many."""
     source, target = checked_ids(source, "source"), checked_ids(target, "target")
     if len(source) != len(target):
         raise InputError(f"There are {len(source)} sources but {len(target)} targets.")
@@ -50,7 +50,7 @@ def checked_edges(source: Any, target: Any, num_nodes: int | None) -> tuple[Tens
     if len(source):
         ranges = torch.stack([*source.aminmax(), *target.aminmax()]).tolist()
         lowest, highest = min(ranges), max(ranges)
-    count = highest + 1 if num_nodes is None else int(num_nodes)
+    count = max(highest + 1, least) if num_nodes is None else int(num_nodes)
     if num_nodes is not None and (count < 0 or count != num_nodes):
         raise InputError(f"`num_nodes` must be a whole number that is not negative, but is {num_nodes}.")
     if lowest < 0 or highest >= count:

@@ -10,22 +10,16 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph import converters, operators
-from lapwave.graph.edges import (
-    Direction,
-    Rule,
-    adjacency_from_edges,
-    checked_edges,
-    checked_weights,
-    listing_order,
-)
-from lapwave.graph.listing import Listing, ends_of, listed_shares, listing_of, weighted_edges
+from lapwave.graph.edges import Direction, Rule, checked_edges, checked_weights, listing_order
+from lapwave.graph.growing import grown
+from lapwave.graph.listing import Listing, ends_of, listing_of, weighted_edges
+from lapwave.graph.merging import Merged, Merging, merge_edges
 from lapwave.graph.parts import Parts
 from lapwave.graph.points import Metric, edges_of_points
 from lapwave.graph.repeats import (
     Loops,
     Repeats,
     expected_loops,
-    listed_repeats,
     loop_table,
     matrix_repeats,
     read_repeats,
@@ -62,6 +56,8 @@ class Graph(Derived):
     parts: Parts | None = None
     # Whether its edges lie in files, and may be too many for memory.
     is_mapped = False
+    # How its list of edges was merged, if its weights are still those of that list.
+    _merging: Merging | None = None
 
     def __init__(
         self,
@@ -108,23 +104,16 @@ class Graph(Derived):
         def build() -> Graph:
             senders, receivers, count = checked_edges(source, target, num_nodes)
             values = None if weight is None else checked_weights(weight, senders, receivers)
-            kept = None if self_loops else senders != receivers
-            if kept is not None:
-                senders, receivers, values = (
-                    senders[kept],
-                    receivers[kept],
-                    None if values is None else values[kept],
-                )
-            shape = count, count
-            matrix, listed = adjacency_from_edges(senders, receivers, values, shape, directed, repeats, symmetrize)
-            are_summed = repeats == "sum" or (repeats is None and values is not None)
-            shares = listed_shares(listed, values, kept, matrix.pattern.num_entries, are_summed)
-            if repeats != "sum":
-                return Graph(matrix, listed, shares=shares)
-            merging = "max" if directed == "auto" else symmetrize
-            return Graph(matrix, listed, repeats=listed_repeats(matrix, listed, values, merging), shares=shares)
+            merging = Merging(repeats, symmetrize, self_loops)
+            return Graph._of(merge_edges(senders, receivers, values, count, directed, merging))
 
         return outside_inference_mode(build)
+
+    @staticmethod
+    def _of(merged: Merged) -> "Graph":
+        graph = Graph(merged.matrix, merged.listed, repeats=merged.repeats, shares=merged.shares)
+        graph._merging = merged.merging
+        return graph
 
     @staticmethod
     def from_adjacency(matrix: Any, directed: Direction = False, **rules: Any) -> "Graph":
@@ -223,7 +212,10 @@ class Graph(Derived):
     @property
     def degrees(self) -> Tensor:
         """The summed weight of the edges into each node, a self-loop counted once."""
-        return (self._row_sums() if self._given_degrees is None else self._given_degrees).clone()
+        return self._kept_degrees().clone()
+
+    def _kept_degrees(self) -> Tensor:
+        return self._row_sums() if self._given_degrees is None else self._given_degrees
 
     @property
     def _listed(self) -> Tensor:
@@ -328,6 +320,31 @@ class Graph(Derived):
 
         return outside_inference_mode(build)
 
+    def with_edges(self, source: Any, target: Any, weight: Any = None, num_nodes: int | None = None) -> "Graph":
+        """The graph with these further edges, and with new nodes up to the highest one named, or to `num_nodes`.
+
+        It equals the graph that `from_edges` builds, with the same options, from the earlier list followed by this
+        one. The arrays are copied, and only the new edges are sorted. Without `weight`, each has weight 1.
+
+        >>> Graph.from_edges([0, 1], [1, 2]).with_edges([3, 3], [0, 2])
+        Graph(nodes=4, edges=4, directed=False)
+        """
+
+        def build() -> Graph:
+            matrix = self._incoming
+            if self._given_degrees is not None:
+                raise InputError("This is only a part of a graph. Add the edges to the whole graph, and take it again.")
+            if num_nodes is not None and num_nodes < self.num_nodes:
+                raise InputError(f"`num_nodes` is {num_nodes}, but counts the {self.num_nodes} nodes of the graph too.")
+            senders, receivers, count = checked_edges(source, target, num_nodes, self.num_nodes)
+            senders, receivers = (ends.to(self.device, torch.int64) for ends in (senders, receivers))
+            values = None if weight is None else checked_weights(weight, senders, receivers)
+            merging = self._merging or Merging(repeats=None if self._repeats is None else "sum")
+            merged = Merged(matrix, self._listed, self._repeats, self._shares, merging)
+            return Graph._of(grown(merged, senders, receivers, values, count))
+
+        return outside_inference_mode(build)
+
     def drop_edges(self, probability: float) -> Self:
         """DropEdge (Rong et al. 2020): each edge's weight becomes 0 with this probability, in both directions."""
         if not 0 <= probability <= 1:
@@ -362,7 +379,9 @@ class Graph(Derived):
             dtype = widest_type(device)
             tables = self._given_degrees, self._repeats, self._given_loops, self._shares
             moved = (None if table is None else table.to(dtype).to(device) for table in tables)
-            return type(self)(self._incoming.to(dtype).to(device), self._listed.to(device), *moved)
+            graph = type(self)(self._incoming.to(dtype).to(device), self._listed.to(device), *moved)
+            graph._merging = self._merging
+            return graph
 
         return outside_inference_mode(move)
 

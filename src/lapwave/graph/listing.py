@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lapwave.graph.entries import run_items
 from lapwave.kernels.torch_internals import cannot_read_values
 from lapwave.messages import Edges
 from lapwave.messages.ends import End
@@ -87,10 +88,7 @@ def weighted_edges(matrix: SparseMatrix, listing: Listing, ends: tuple[End, End,
 def cut_listing(whole: Listing, by_entry: End, entries: Tensor) -> tuple[Listing, Tensor]:
     """The listing of a block that holds these entries of a graph, and the row in that graph's list of each edge."""
     offsets, ways, _ = by_entry.grouped()
-    starts = offsets.index_select(0, entries)
-    lengths = offsets.index_select(0, entries + 1) - starts
-    own_entries = torch.repeat_interleave(lengths)
-    within = torch.arange(len(own_entries), device=entries.device) - (lengths.cumsum(0) - lengths)[own_entries]
-    chosen = ways[starts[own_entries] + within]
+    own_entries, places = run_items(offsets, entries)
+    chosen = ways[places]
     listing = Listing(own_entries.int(), None, None if whole.shares is None else whole.shares[chosen], len(chosen))
     return listing, (chosen if whole.rows is None else whole.rows[chosen]).long()

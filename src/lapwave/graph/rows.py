@@ -9,8 +9,9 @@ from torch import Tensor
 
 from lapwave.devices import CPU
 from lapwave.errors import InputError
+from lapwave.graph.entries import stored_places
 from lapwave.graph.parts import Parts, Request, from_owners
-from lapwave.graph.sampling import matrix_of_rows, stored_places
+from lapwave.graph.sampling import matrix_of_rows
 from lapwave.kernels.cpu.sampling import gather, sample_rows
 from lapwave.sparse import SparseMatrix
 from lapwave.sparse.conversion import is_sparse

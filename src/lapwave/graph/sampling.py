@@ -11,12 +11,13 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.graph.block import Block, Origin, checked_receivers
 from lapwave.graph.checks import check_count, check_graph
+from lapwave.graph.entries import stored_places
 from lapwave.graph.graph import Graph
 from lapwave.graph.parts import from_each_part, from_owners
 from lapwave.kernels.cpu.sampling import renumber, sample_rows
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
-from lapwave.sparse.pattern import LIMIT, inverse_permutation
+from lapwave.sparse.pattern import LIMIT
 
 
 class Sample(NamedTuple):
@@ -120,11 +121,6 @@ def _shared_weight(graph: Graph) -> float | None:
         lowest, highest = map(float, (values[:1] if values.stride(0) == 0 else values).aminmax())
     lowest = min(from_each_part(lowest, graph.parts))
     return lowest if lowest == max(from_each_part(highest, graph.parts)) else None
-
-
-def stored_places(pattern: Pattern) -> Tensor:
-    """Where each row is stored."""
-    return pattern.cached("stored places", lambda: inverse_permutation(pattern.csr[2]))
 
 
 def matrix_of_rows(
