@@ -129,6 +129,7 @@ def work(store, group):
     everywhere = {
         "gradients": steps,
         "probabilities": model.predict_proba(store.graph, store.features, times=store.times),
+        "chosen": model.predict_proba(store.graph, store.features, nodes=[7, 3], times=store.times),
     }
     if not graph.directed:
         refitted = "../refitted" if group else "refitted"

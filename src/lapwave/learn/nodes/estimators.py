@@ -13,6 +13,7 @@ from lapwave.data.splits import checked_groups
 from lapwave.data.times import checked_times
 from lapwave.devices import CPU, choose_device, explaining_memory
 from lapwave.graph import Graph
+from lapwave.graph.checks import check_graph
 from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
@@ -21,6 +22,8 @@ from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.later import describe_memory, informed
 from lapwave.learn.nodes.layerwise import LayerwiseViews, goes_by_layers
 from lapwave.learn.nodes.memory import Memory
+from lapwave.learn.nodes.serving.request import Model, Request
+from lapwave.learn.nodes.serving.server import server_of
 from lapwave.learn.nodes.task import NodeTask
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.options import NetworkOptions, SamplingOptions, TrainingOptions, given, with_options
@@ -60,18 +63,32 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
         """
         return self.fit_dataset(_dataset(g, x, ids, y, times, split, groups))
 
-    def predict(self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None) -> np.ndarray:
+    def predict(
+        self, g: Graph, x: Any = None, *, nodes: Any = None, y: Any = None, times: Any = None, ids: Ids = None
+    ) -> np.ndarray:
         """The prediction for each node. The graph may differ from that in training.
+
+        With `nodes`, it gives only their rows of that result, and where it can reads only their neighbourhoods. They
+        are some of the `ids` if those are given, and otherwise numbers; or a mask.
 
         Labels in `y` replace those that a search remembers, and serve the nodes that have none. The nodes that have
         one are predicted without `y`.
         """
-        predictions = self.estimate(g, x, y=y, times=times, ids=ids)
+        predictions = self.estimate(g, x, nodes=nodes, y=y, times=times, ids=ids)
         return self.target_.decide(predictions)
 
-    def estimate(self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None) -> np.ndarray:
+    def estimate(
+        self, g: Graph, x: Any = None, *, nodes: Any = None, y: Any = None, times: Any = None, ids: Ids = None
+    ) -> np.ndarray:
         """`(nodes, width)`: the probabilities of the classes, or the values of a quantity."""
-        return np.asarray(self.estimate_dataset(_dataset(g, x, ids, y, times)))
+        if nodes is None:
+            return np.asarray(self.estimate_dataset(_dataset(g, x, ids, y, times)))
+        check_is_fitted(self)
+        check_graph(g)
+        model = Model(self.ensemble_, self.inputs_, self.target_, self.memory_, self.held_out_)
+        request = Request.of(g, x, y, _times(ids, times), ids, choose_device(self.device))
+        with explaining_memory(request.device), torch.no_grad():
+            return server_of(self, model).estimate(request, nodes, self.estimate)
 
     def score(self, g: Graph, x: Any, y: Any, *, times: Any = None, ids: Ids = None) -> float:
         """The accuracy, or R², on the nodes that `y` labels. `y` is no input."""
@@ -157,12 +174,15 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
         self.memory_ = state["memory"] and Memory.from_state(state["memory"])
 
 
+def _times(ids: Ids, times: Any) -> Any:
+    return ids.times if times is None and isinstance(ids, ReadIds) else times
+
+
 def _dataset(g: Graph, x: Any, ids: Ids, y: Any, times: Any, split: Any = None, groups: Any = None) -> Dataset:
     data = Dataset.of(g, x, ids)
     if isinstance(ids, ReadIds):
-        times = ids.times if times is None else times
         groups = ids.groups if groups is None else groups
-    times = checked_times(times, g.num_nodes, "node")
+    times = checked_times(_times(ids, times), g.num_nodes, "node")
     return replace(data, cases=Cases(labels=y, split=split, groups=checked_groups(groups, g.num_nodes), times=times))
 
 
@@ -179,10 +199,10 @@ class NodeClassifier(Classifier, NodeEstimator):
     task = "node_classification"
 
     def predict_proba(
-        self, g: Graph, x: Any = None, *, y: Any = None, times: Any = None, ids: Ids = None
+        self, g: Graph, x: Any = None, *, nodes: Any = None, y: Any = None, times: Any = None, ids: Ids = None
     ) -> np.ndarray:
         """`(nodes, classes)` probabilities, with the arguments of `predict`."""
-        return self.estimate(g, x, y=y, times=times, ids=ids)
+        return self.estimate(g, x, nodes=nodes, y=y, times=times, ids=ids)
 
 
 class NodeRegressor(Regressor, NodeEstimator):

@@ -73,8 +73,11 @@ class HeldOut(Record):
         """Whether these are the final model's predictions for the data of training."""
         if len(final) != self.count:
             return False
-        tolerance = _ROUNDING * np.ptp(self.fingerprints)
-        return bool((abs(_fingerprints(final[self.cases]) - self.fingerprints) <= tolerance).all())
+        return bool((self.excess(final[self.cases]) <= 0).all())
+
+    def excess(self, final: np.ndarray, places: Any = slice(None)) -> np.ndarray:
+        """By how much more than rounding the `final` predictions for `cases[places]` differ from those in training."""
+        return abs(_fingerprints(final) - self.fingerprints[places]) - _ROUNDING * np.ptp(self.fingerprints)
 
     def put_into(self, final: np.ndarray) -> np.ndarray:
         predictions = final.copy()

@@ -1,0 +1,1 @@
+"""Predictions for chosen nodes, which are their rows of the predictions for all."""
