@@ -2,6 +2,7 @@
 
 Filters are heat kernels of degree 30 on the `sym` Laplacian, six of them in a bank. Each call computes its
 coefficients afresh; λmax is found once, while preparing. An eigenpair call starts from the Laplacian alone.
+In mode `meyer` we choose the degree of six Meyer wavelets, and PyGSP is given the same, for equal accuracy.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from benchmarks.cells import OURS, Cell, Job, Side, grid
 from benchmarks.signals import random_tensor
 
 DEGREE = 30
+MEYER_DEGREE = 469
 TIMES = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
 _ONE_FILTER = ("forward", "one-thread")
 # ARPACK's tolerance. Its default is machine precision, which would ask more of it than lapwave asks of itself.
@@ -32,6 +34,11 @@ def _signals(cell: Cell, num_nodes: int) -> np.ndarray:
     return random_tensor(*bands, num_nodes, cell.width).double().numpy()
 
 
+def _compared(cell: Cell, run: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
+    """Meyer's bands stretch to each side's own λmax, so only their summed energy can agree."""
+    return (lambda graph: np.square(run(graph)).sum().reshape(1)) if cell.mode == "meyer" else run
+
+
 def filter_with_lapwave(cell: Cell, num_nodes: int) -> Job:
     import lapwave as lw
 
@@ -45,10 +52,14 @@ def filter_with_lapwave(cell: Cell, num_nodes: int) -> Job:
     def run(laplacian: Any) -> np.ndarray:
         if cell.mode in _ONE_FILTER:
             return heat[-1].on(laplacian, degree=DEGREE) @ x
+        if cell.mode == "meyer":
+            bank = lw.filters.Meyer(len(TIMES)).on(laplacian)
+            assert bank.degree == MEYER_DEGREE, bank.degree
+            return bank.analyze(x)
         bank = lw.filters.Bank(heat).on(laplacian, degree=DEGREE)
         return np.moveaxis(bank.analyze(x), 0, -1) if cell.mode == "analysis" else bank.synthesize(x)
 
-    return Job(prepare, run, run)
+    return Job(prepare, run, _compared(cell, run))
 
 
 def filter_with_pygsp(cell: Cell, num_nodes: int) -> Job:
@@ -64,9 +75,11 @@ def filter_with_pygsp(cell: Cell, num_nodes: int) -> Job:
         return graph
 
     def run(graph: Any) -> np.ndarray:
+        if cell.mode == "meyer":
+            return pygsp.filters.Meyer(graph, len(TIMES)).filter(x, order=MEYER_DEGREE)
         return pygsp.filters.Heat(graph, [t * graph.lmax for t in times]).filter(x, order=DEGREE)
 
-    return Job(prepare, run, run)
+    return Job(prepare, run, _compared(cell, run))
 
 
 def gradients_with_lapwave(cell: Cell, num_nodes: int) -> Job:
@@ -138,6 +151,7 @@ SWEEP = [
     *grid("filter", "forward", "mesh-10000 star-10000 dense-1000", [1, 16]),
     *grid("filter", "forward", "sensor-1000", [4, 1024]),
     *grid("filter", "analysis synthesis one-thread", "sensor-1000 sensor-10000", [1, 16]),
+    *grid("filter", "meyer", "sensor-2500", [1]),
     *grid("eigenpairs", "sym", "sensor-1000 social-5000 mesh-10000", [16]),
 ]
 _ARPACK = f"{__name__}:eigenpairs_with_arpack"

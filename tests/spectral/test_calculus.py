@@ -18,6 +18,16 @@ def test_the_gradient_factors_the_laplacian(kind, shape):
     assert_allclose(dirichlet_energy(GRAPH, x, kind), (flow**2).sum(-min(len(shape), 2)))
 
 
+@pytest.mark.parametrize("kind", ["combinatorial", "sym"])
+@pytest.mark.parametrize("width", [(), (0,), (1,), (19,)])
+@pytest.mark.parametrize("function, rows", [(gradient, 5), (divergence, 4), (dirichlet_energy, 5)])
+def test_arrays_and_tensors_give_the_same(function, rows, width, kind):
+    x = np.random.default_rng(0).normal(size=(rows, *width))
+    expected = function(GRAPH, torch.from_numpy(x), kind).numpy()
+    for array in x, np.asfortranarray(x), np.broadcast_to(x, x.shape):
+        assert_allclose(function(GRAPH, array, kind), expected, atol=1e-12, strict=True)
+
+
 def test_edges_keep_their_order_and_direction():
     assert_allclose(gradient(GRAPH, [1, 2, 4, 8, 16]), [-6, 1, 2 * 2**0.5, 0])
 

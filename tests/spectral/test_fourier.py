@@ -38,6 +38,12 @@ def test_full_basis_with_weights_loops_and_isolated_nodes(kind):
     assert_allclose(basis.filter(lambda lam: lam, x), graph.laplacian(kind) @ x, atol=1e-12)
 
 
+def test_components_are_numbered_by_their_first_nodes_and_cut_by_zero_weights():
+    order = np.random.default_rng(0).permutation(9000)
+    graph = lw.Graph.from_edges(order[:-1], order[1:], np.arange(1, 9000) % 3000 > 0)
+    assert torch.equal(lw.fourier_basis(graph.laplacian(), 3).eigenvectors.argmax(1), graph.components())
+
+
 def test_a_path_has_the_cosine_transform():
     x = np.random.default_rng(0).normal(size=9)
     spectrum = lw.fourier_basis(lw.graph.path(9).laplacian()).transform(x)
@@ -147,7 +153,7 @@ def test_convolution_multiplies_spectra():
 def test_a_basis_must_fit_in_the_container(monkeypatch):
     monkeypatch.setattr("lapwave.capacity.container_limits", lambda root: [10**6])
     with pytest.raises(lw.InputError, match=r"There are 0\.0 GB free"):
-        lw.fourier_basis(lw.graph.path(10).laplacian())
+        lw.fourier_basis(lw.graph.path(1000).laplacian())
 
 
 def test_refusals():

@@ -84,7 +84,7 @@ class Meyer(_Tiling):
 
 def _meyer_turn(x: Tensor) -> Tensor:
     x = x.clamp(0, 1)
-    return math.pi / 2 * x**4 * (35 - 84 * x + 70 * x**2 - 20 * x**3)
+    return math.pi / 2 * x.square().square() * (35 + x * (x * (70 - 20 * x) - 84))
 
 
 class Itersine(_Tiling):

@@ -1,30 +1,30 @@
 """An upper bound on a Laplacian's eigenvalues. Past its interval, a polynomial filter blows up."""
 
 import math
-from itertools import islice
 
 import scipy
 import torch
 
+from lapwave.errors import InputError
 from lapwave.graph import Laplacian
 from lapwave.graph.parts import from_each_part
 from lapwave.sparse import SparseMatrix
 from lapwave.sparse.backends import widest_type
 from lapwave.spectral.host import on_host
-from lapwave.spectral.lanczos import lanczos
+from lapwave.spectral.lanczos import lanczos_in_strides
 from lapwave.spectral.symmetry import check_laplacian, symmetric_form
 
 _DENSE_NODES = 400
 _SLACK = 0.01
 _RISK = 1e-9
-_STEPS_BETWEEN_LOOKS = 16
+_STEPS_BETWEEN_LOOKS = 6
 
 
 def lambda_max(laplacian: Laplacian) -> float:
     """A bound on the largest eigenvalue, at most 1.02% too high. It is kept, and carries no gradient.
 
-    Up to 400 nodes it is exact, rounded up. Beyond, Lanczos iteration runs until the chance of being 1% short
-    is under 10⁻⁹ for any matrix (Kuczyński and Woźniakowski 1992), and that 1% is added. It never exceeds
+    Up to 400 nodes it is exact, rounded up. Beyond, Lanczos iteration runs until its own coefficients show that
+    only a start with a chance under 10⁻⁹ could have left it 1% short, and that 1% is added. It never exceeds
     the bound that the degrees give: 2, or for D − A the largest dᵤ + dᵥ over the edges.
 
     >>> import lapwave as lw
@@ -38,30 +38,65 @@ def lambda_max(laplacian: Laplacian) -> float:
 def _bound(laplacian: Laplacian) -> float:
     if widest_type(laplacian.device) != torch.float64:
         laplacian = on_host(laplacian)
-    matrix, pattern, degrees = symmetric_form(laplacian), laplacian.pattern, laplacian.degrees.detach()
-    parts = pattern.parts
-    if not any(from_each_part(bool(((matrix.values != 0) & (pattern.rows != pattern.columns)).any()), parts)):
+    matrix = symmetric_form(laplacian)
+    parts = matrix.pattern.parts
+    if not any(from_each_part(_joins_nodes(matrix), parts)):
         return 0.0
-    ceiling = 2.0
-    if laplacian.kind == "combinatorial":
-        sums = degrees[pattern.rows] + degrees[pattern.columns]
-        ceiling = max(from_each_part(float(sums.max()) if len(sums) else 0.0, parts))
+    ceiling = max(from_each_part(_ceiling(laplacian), parts))
     if parts or matrix.shape[0] > _DENSE_NODES:
-        return min(ceiling, _largest_ritz_value(matrix if parts else matrix.localized()[0], ceiling) / (1 - _SLACK))
+        return ceiling * _likely_bound(matrix if parts else matrix.localized()[0], 1 / ceiling)
     rounding = _DENSE_NODES * torch.finfo(matrix.dtype).eps
     return min(ceiling, float(torch.linalg.eigvalsh(matrix.to_dense().cpu())[-1]) * (1 + rounding))
 
 
-def _largest_ritz_value(matrix: SparseMatrix, ceiling: float) -> float:
+def _joins_nodes(matrix: SparseMatrix) -> bool:
+    """Whether any entry off the diagonal is not 0. The first few nearly always tell."""
+    pattern = matrix.pattern
+    if any(matrix.values[:2].tolist()) and not pattern.num_loops and not pattern.parts:
+        return True
+    return bool(((matrix.values != 0) & (pattern.rows != pattern.columns)).any())
+
+
+def _ceiling(laplacian: Laplacian) -> float:
+    """The bound that the degrees give."""
+    if laplacian.kind != "combinatorial":
+        return 2.0
+    pattern = laplacian.pattern
+    degrees = laplacian.degrees.detach()
+    sums = degrees.index_select(0, pattern.rows).add_(degrees.index_select(0, pattern.columns))
+    return float(sums.max()) if len(sums) else 0.0
+
+
+def _likely_bound(matrix: SparseMatrix, scale: float) -> float:
+    """For scale · M, whose spectrum lies in [0, 1]."""
     nodes = sum(from_each_part(matrix.shape[0], matrix.pattern.parts))
-    steps = math.ceil((math.log(1.648 * math.sqrt(nodes) / _RISK) / math.sqrt(_SLACK) + 1) / 2)
-    for step, projection in enumerate(islice(lanczos(matrix, 1 / ceiling), steps), 1):
-        # Near the ceiling, more steps cannot lower the bound. Looking costs several steps of a small graph.
-        if step % _STEPS_BETWEEN_LOOKS == 0 and _top(*projection) >= 1 - _SLACK:
+    # A random unit vector's squared part along any one direction is below this with a chance under the risk.
+    least_weight = _RISK**2 * math.pi / (2 * nodes)
+    for diagonal, beside in lanczos_in_strides(matrix, scale, _STEPS_BETWEEN_LOOKS):
+        if not math.isfinite(diagonal[-1]):
+            raise InputError("The weights are too large or too small for float64 to hold their sums. Rescale them.")
+        bound = _top(diagonal, beside) / (1 - _SLACK)
+        if bound >= 1 or _weight_beyond(bound, diagonal, beside) < least_weight:
             break
-    return _top(*projection) * ceiling
+    return min(bound, 1.0)
 
 
 def _top(diagonal: list[float], beside: list[float]) -> float:
-    last = len(diagonal) - 1
-    return float(scipy.linalg.eigvalsh_tridiagonal(diagonal, beside, "i", (last, last))[0])
+    """The largest Ritz value, to seven digits. SciPy's own wrapper would take ten times as long as LAPACK."""
+    size = len(diagonal)
+    return float(
+        scipy.linalg.lapack.dstebz(diagonal, beside or [0.0], 2, 0, 0, size, size, 1e-7 * max(diagonal), "E")[1][0]
+    )
+
+
+def _weight_beyond(level: float, diagonal: list[float], beside: list[float]) -> float:
+    """The most that the start's squared part can be along an eigenvector at or above a level past all Ritz values.
+
+    The Lanczos vectors pₖ(M) v are orthonormal, so that part is at most 1 / Σ pₖ(level)², and each pₖ rises from there.
+    """
+    total = term = 1.0
+    carried = 0.0
+    for along, length in zip(diagonal, beside, strict=False):
+        term, carried = ((level - along) * term - carried) / length, length * term
+        total += term * term
+    return 1 / total

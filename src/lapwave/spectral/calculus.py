@@ -10,6 +10,7 @@ from lapwave.graph.checks import check_graph
 from lapwave.graph.operators import inverse_power
 from lapwave.sparse import SparseMatrix, as_signal, nodes_first
 from lapwave.sparse.signals import signal_on
+from lapwave.spectral.differences import differences_for
 
 Kind = Literal["combinatorial", "sym"]
 
@@ -22,6 +23,8 @@ def gradient(graph: Graph, x: Any, kind: Kind = "combinatorial") -> Any:
     >>> gradient(Graph.from_edges([0, 1], [1, 2], [1, 4]), [1.0, 2.0, 5.0])
     array([1., 6.])
     """
+    if loops := differences_for(graph, x, kind):
+        return loops.gradient(x)
     return _incidence(graph, kind) @ x
 
 
@@ -31,6 +34,8 @@ def divergence(graph: Graph, flow: Any, kind: Kind = "combinatorial") -> Any:
     >>> divergence(Graph.from_edges([0, 1], [1, 2], [1, 4]), [1.0, 6.0])
     array([ -1., -11.,  12.])
     """
+    if loops := differences_for(graph, flow, kind, is_flow=True):
+        return loops.divergence(flow)
     incidence = _incidence(graph, kind)
     if (rows := len(nodes_first(as_signal(flow)[0]))) != graph.num_edges:
         raise InputError(
@@ -46,6 +51,8 @@ def dirichlet_energy(graph: Graph, x: Any, kind: Kind = "combinatorial") -> Any:
     >>> float(dirichlet_energy(Graph.from_edges([0, 1], [1, 2], [1, 4]), [1.0, 2.0, 5.0]))
     37.0
     """
+    if loops := differences_for(graph, x, kind):
+        return loops.energy(x)
     laplacian = _laplacian(graph, kind)
     signal, restore = signal_on(graph.device, x)
     # A large mean cancels in this sum and takes digits with it. D − A does not see the mean, so it can go.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ from lapwave.spectral.symmetry import check_laplacian, null_space, root_degrees,
 
 # LAPACK counts its workspace of 2n² numbers in 32 bits.
 _MOST_DENSE_NODES = 32_000
+# Less is within the margin of any estimate of the room, and making one takes a tenth of a small graph's time.
+_FEW_BYTES = 1 << 23
 # Eigenvalues closer than this times λmax differ only by rounding.
 _SAME = 1e-13
 
@@ -172,7 +175,10 @@ def _eigh_in_place(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 def _check_memory(laplacian: Laplacian, count: int, vectors_held: int, dense: bool) -> None:
     nodes = laplacian.shape[0]
-    needed, free = 8 * nodes * vectors_held, min(room(laplacian.device), psutil.virtual_memory().available)
+    needed = 8 * nodes * vectors_held
+    if needed < _FEW_BYTES:
+        return
+    free = min(room(laplacian.device), psutil.virtual_memory().available)
     if needed > free or (dense and nodes > _MOST_DENSE_NODES):
         raise InputError(
             f"{count:,} eigenvectors of {nodes:,} nodes need {gigabytes(needed)} to compute. There are "
@@ -184,11 +190,12 @@ def _check_memory(laplacian: Laplacian, count: int, vectors_held: int, dense: bo
 
 def _settle_repeats(values: Tensor, vectors: Tensor, gap: float) -> None:
     """Give each repeated eigenvalue one value, and the vectors that diagonalise a fixed generic matrix."""
-    sizes = (values.diff(prepend=values[:1]) > gap).cumsum(0).bincount().tolist()
+    ends = (values.diff(prepend=values[:1]) > gap).cumsum(0).bincount().cumsum(0).tolist()
     probe = seeded_normal((len(vectors), 1), vectors)
-    for repeats, span in zip(values.split(sizes), vectors.split(sizes, 1), strict=True):
-        if len(repeats) > 1:
-            repeats.fill_(repeats.mean())
+    for start, end in pairwise([0, *ends]):
+        if end - start > 1:
+            values[start:end] = values[start:end].mean()
+            span = vectors[:, start:end]
             span.copy_(span @ torch.linalg.eigh(span.T @ (probe * span))[1])
 
 

@@ -3,16 +3,26 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lapwave.graph.parts import from_each_part
+from lapwave.kernels.cpu.buffers import Array, view, views
+from lapwave.kernels.cpu.launch import serial
 from lapwave.sparse import SparseMatrix
+from lapwave.sparse.backends import runs_plain
 from lapwave.sparse.products import propagate
 from lapwave.spectral.symmetry import seeded_normal
 
+Projection = tuple[list[float], list[float]]
 
-def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[tuple[list[float], list[float]]]:
+# Up to here, a step's calls take longer than a second thread saves.
+_FEW_ENTRIES = 1 << 18
+_EXHAUSTED = torch.finfo(torch.float64).eps
+
+
+def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[Projection]:
     """The diagonal and off-diagonal of the projection of scale · M after each step, until it is exhausted.
 
     The scale should bring the norm near 1. Lost orthogonality only repeats Ritz values, so none is restored.
@@ -34,3 +44,68 @@ def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[tuple[list[flo
         if beside[-1] <= torch.finfo(matrix.dtype).eps:
             return
         previous, vector = vector, image.div_(beside[-1])
+
+
+def lanczos_in_strides(matrix: SparseMatrix, scale: float, stride: int) -> Iterator[Projection]:
+    """`lanczos` for a float64 matrix with a diagonal, stored in order: after every `stride` steps, and at its end."""
+    pattern = matrix.pattern
+    if (
+        matrix.values.is_cpu
+        and pattern.num_entries <= _FEW_ENTRIES
+        and not pattern.parts
+        and not runs_plain(matrix.values)
+    ):
+        yield from _compiled(matrix, scale, stride)
+        return
+    for diagonal, beside in lanczos(matrix, scale):
+        if len(diagonal) % stride == 0:
+            yield diagonal, beside
+    if len(diagonal) % stride:
+        yield diagonal, beside
+
+
+def _compiled(matrix: SparseMatrix, scale: float, stride: int) -> Iterator[Projection]:
+    assert matrix.diagonal is not None
+    offsets, columns, _ = views(matrix.pattern.csr)
+    arrays = offsets.view(np.uint64), columns.view(np.uint32), view(matrix.values), view(matrix.diagonal)
+    vector = seeded_normal(matrix.shape[:1], matrix).numpy()
+    vector /= math.sqrt(np.square(vector).sum())
+    back = np.zeros_like(vector)
+    found = np.empty((2, stride))
+    diagonal: list[float] = []
+    beside: list[float] = []
+    while not beside or beside[-1] > _EXHAUSTED:
+        steps = _advance(*arrays, scale, vector, back, found)
+        diagonal += found[0, :steps].tolist()
+        beside += found[1, :steps].tolist()
+        yield diagonal, beside[:-1]
+
+
+@serial
+def _advance(
+    offsets: Array, columns: Array, values: Array, own: Array, scale: float, vector: Array, back: Array, found: Array
+) -> int:
+    """Take a step for each column of `found`, and note its two coefficients there. Gives the number taken.
+
+    `back` is the previous vector times its coefficient. A step's product and first sum are one pass.
+    """
+    for step in range(found.shape[1]):
+        along = square = 0.0
+        for row in range(len(vector)):
+            image = own[row] * vector[row]
+            for entry in range(offsets[row], offsets[row + 1]):
+                image += values[entry] * vector[columns[entry]]
+            back[row] = scale * image - back[row]
+            along += back[row] * vector[row]
+        for row in range(len(vector)):
+            back[row] -= along * vector[row]
+            square += back[row] * back[row]
+        length = math.sqrt(square)
+        found[0, step] = along
+        found[1, step] = length
+        if length <= _EXHAUSTED:
+            return step + 1
+        inverse = 1 / length
+        for row in range(len(vector)):
+            vector[row], back[row] = inverse * back[row], length * vector[row]
+    return found.shape[1]

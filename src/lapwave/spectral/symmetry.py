@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
@@ -41,11 +42,23 @@ def symmetric_form(laplacian: Laplacian) -> SparseMatrix:
 
 def null_space(laplacian: Laplacian) -> tuple[Tensor, Tensor]:
     """Each node's component, and its entry in that component's unit null vector of `symmetric_form`."""
-    found = scipy.sparse.csgraph.connected_components(laplacian.to_scipy() != 0, directed=False)[1]
-    labels, entries = torch.from_numpy(found).to(laplacian.device, torch.int64), root_degrees(laplacian)
+    labels, entries = _components(laplacian), root_degrees(laplacian)
     if laplacian.kind == "combinatorial":
         entries = torch.ones_like(entries)
     return labels, entries / labels.bincount(entries**2).sqrt()[labels]
+
+
+def _components(laplacian: Laplacian) -> Tensor:
+    """Numbered in the order of their first nodes. The rows go to SciPy as they are stored, with no sorting."""
+    local, order = laplacian.pattern.cached("localized", laplacian.pattern.localized)
+    offsets, columns = (part.numpy(force=True).astype(np.int32) for part in local.csr[:2])
+    links = scipy.sparse.csr_array((laplacian.values.numpy(force=True).copy(), columns, offsets), laplacian.shape)
+    links.eliminate_zeros()
+    # In a symmetric matrix, the strong components are the weak ones, and need no transpose.
+    labels = np.empty(len(order), np.int64)
+    labels[order.numpy(force=True)] = scipy.sparse.csgraph.connected_components(links, connection="strong")[1]
+    firsts = np.unique(labels, return_index=True)[1]
+    return torch.from_numpy(firsts.argsort().argsort()[labels]).to(laplacian.device)
 
 
 def seeded_normal(shape: tuple[int, ...], like: SparseMatrix | Tensor) -> Tensor:
