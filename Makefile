@@ -36,6 +36,6 @@ $(VENV)/installed-test: $(VENV)/installed
 # Later releases of DGL do not import beside this torch, and PyG brings the libraries that DGL needs.
 .venv-peers/installed:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet torch==2.13.0 torch_geometric==2.8.1 pygsp==0.6.1 pandas scipy packaging
+	.venv-peers/bin/pip install --quiet torch==2.13.0 torch_geometric==2.8.1 pygsp==0.6.1 pandas pyarrow scipy packaging
 	.venv-peers/bin/pip install --quiet --no-deps dgl==1.1.3
 	touch $@

@@ -1,4 +1,4 @@
-"""From a CSV file of edges with text ids to a graph, against `pandas.read_csv`, `factorize` and SciPy."""
+"""From a CSV file of edges with text ids to a graph, against pandas with PyArrow, `factorize` and SciPy."""
 
 from pathlib import Path
 from typing import Any
@@ -48,8 +48,8 @@ def with_pandas(cell: Cell, num_nodes: int) -> Job:
     import pandas as pd
 
     def load(path: Path) -> tuple[scipy.sparse.csr_array, Any]:
-        table = pd.read_csv(path)
-        numbers, ids = pd.factorize(pd.concat([table["source"], table["target"]]))
+        table = pd.read_csv(path, engine="pyarrow", dtype_backend="pyarrow")
+        numbers, ids = pd.factorize(pd.concat([table["source"], table["target"]], ignore_index=True))
         ends = tuple(numbers.astype(np.int32).reshape(2, -1))
         matrix = scipy.sparse.csr_array((np.ones(len(table), np.float32), ends), shape=(len(ids), len(ids)))
         return matrix.maximum(matrix.T), ids

@@ -2,12 +2,25 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lapwave.tables.ids import locate, number_ids
+from lapwave.tables.ids import canonical_order, locate, number_ids
+
+
+@pytest.fixture(params=[7, 1000, 1 << 17], autouse=True)
+def pieces(request, monkeypatch):
+    monkeypatch.setattr("lapwave.tables.ids._PIECE", request.param)
+
+
+@pytest.mark.parametrize("start", ["", "customer_", "é" * 126])
+def test_the_order_is_by_length_and_then_by_bytes(start):
+    rng = np.random.default_rng(0)
+    keys = [start + "".join(rng.choice(["a", "b", "é", "ê"], rng.integers(12))) for _ in range(300)]
+    expected = sorted(keys, key=lambda key: (len(key.encode()), key.encode()))
+    assert [keys[place] for place in canonical_order(pl.Series(keys))] == expected
 
 
 @pytest.mark.parametrize("distinct", [1, 50, 10**9])
 def test_ids_are_numbered_and_located_as_sorting_would(distinct):
-    numbers = np.random.default_rng(0).integers(distinct, size=30_000)
+    numbers = np.random.default_rng(0).integers(distinct, size=3000)
     expected, positions = np.unique(numbers, return_inverse=True)
     ids = pl.Series(numbers).cast(pl.String)
     keys, found = number_ids(ids)

@@ -1,7 +1,9 @@
 """Match the user's ids across tables."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from os.path import commonprefix
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,8 @@ import polars as pl
 # An id recurs in many edges, and a small table stays in the cache.
 _TEXTS_A_SLOT = 6
 _PIECE = 1 << 17
+# The most that one byte can say of a length.
+_LONG = 255
 
 
 def id_keys(ids: pl.Series) -> pl.Series:
@@ -55,8 +59,31 @@ def are_numbers(cells: pl.Series) -> bool:
 
 def canonical_order(keys: pl.Series) -> np.ndarray:
     """Sort by length and then by text, which puts whole numbers in numerical order."""
+    if len(keys) < _PIECE or keys.has_nulls():
+        return _by_length_and_text(keys)
+    # NumPy sorts numbers many times faster than Polars sorts texts, which then need only break the ties.
+    ranks = _leading_bytes(keys)
+    order = np.argsort(ranks).astype(np.uint32)
+    is_same = np.diff(ranks[order]) == 0
+    places = np.flatnonzero(np.pad(is_same, (1, 0)) | np.pad(is_same, (0, 1)))
+    tied = np.sort(order[places])
+    order[places] = tied[_by_length_and_text(keys.gather(tied))]
+    return order
+
+
+def _by_length_and_text(keys: pl.Series) -> np.ndarray:
     key = pl.col("key")
     return keys.to_frame("key").select(pl.arg_sort_by(key.str.len_bytes(), key)).to_series().to_numpy()
+
+
+def _leading_bytes(keys: pl.Series) -> np.ndarray:
+    """Numbers that never fall in canonical order: a key's length, and seven bytes after those that all start with."""
+    shared = len(commonprefix([str(keys.min()).encode(), str(keys.max()).encode()]))
+    key = pl.col("key")
+    length = key.str.len_bytes().clip(upper_bound=_LONG).cast(pl.UInt64)
+    leading = (key + "\0" * 8).cast(pl.Binary).bin.slice(shared, 8).bin.reinterpret(dtype=pl.UInt64, endianness="big")
+    ranks = length * 2**56 + pl.when(length < _LONG).then(leading // 256).otherwise(0)
+    return keys.to_frame("key").select(ranks).to_series().to_numpy()
 
 
 def row_order(columns: Iterable[pl.Series]) -> np.ndarray:
@@ -75,7 +102,9 @@ def number_ids(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
     order = canonical_order(keys)
     positions = np.empty(len(order), np.uint32)
     positions[order] = np.arange(len(order))
-    return keys.gather(order), positions.take(codes).astype(np.int64)
+    numbers = np.empty(len(codes), np.int64)
+    _in_pieces(lambda piece: np.copyto(numbers[piece], positions.take(codes[piece])), len(codes))
+    return keys.gather(order), numbers
 
 
 def group_numbers(cells: pl.Series) -> np.ndarray:
@@ -135,23 +164,35 @@ def _factorize(texts: pl.Series, seed: int = 0) -> tuple[pl.Series, np.ndarray]:
     another seed. With no probing, these are a few passes over arrays, several times faster than a join.
     """
     bits = max(len(texts) // _TEXTS_A_SLOT, 1024).bit_length()
-    slots = (texts.hash(seed).to_numpy() >> np.uint64(64 - bits)).view(np.int64)
-    rows = np.zeros(1 << bits, np.uint32)
-    rows[slots] = np.arange(1, len(slots) + 1, dtype=np.uint32)
-    winners = texts.gather(rows[rows > 0] - 1)
-    places = np.cumsum(rows > 0, dtype=np.uint32) - 1
     codes = np.empty(len(texts), np.uint32)
+    _in_pieces(lambda piece: np.copyto(codes[piece], texts[piece].hash(seed).to_numpy() >> (64 - bits)), len(texts))
+    rows = np.zeros(1 << bits, np.uint32)
+    for start in range(0, len(texts), _PIECE):
+        slots = codes[start : start + _PIECE]
+        rows.put(slots, np.arange(start + 1, start + 1 + len(slots), dtype=np.uint32))
+    is_won = rows > 0
+    winners = texts.gather(rows[is_won] - 1)
+    places = np.cumsum(is_won, dtype=np.uint32) - 1
     has_lost = np.empty(len(texts), bool)
 
-    def compare(start: int) -> None:
-        piece = slice(start, start + _PIECE)
-        codes[piece] = places.take(slots[piece])
-        has_lost[piece] = winners.gather(codes[piece]).ne_missing(texts[piece]).to_numpy()
+    def compare(piece: slice) -> pl.Series:
+        codes[piece] = places.take(codes[piece])
+        differs = winners.gather(codes[piece]).ne_missing(texts[piece])
+        has_lost[piece] = differs.to_numpy()
+        return texts[piece].filter(differs)
 
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        list(pool.map(compare, range(0, len(texts), _PIECE)))
-    if not has_lost.any():
+    lost = _in_pieces(compare, len(texts))
+    if not any(map(len, lost)):
         return winners, codes
-    losers, later = _factorize(texts.filter(has_lost), seed + 1)
-    codes[has_lost] = later + len(winners)
+    losers, later = _factorize(pl.concat(lost), seed + 1)
+    codes[np.flatnonzero(has_lost)] = later + len(winners)
     return pl.concat([winners, losers], rechunk=True), codes
+
+
+def _in_pieces(work: Callable[[slice], Any], size: int) -> list[Any]:
+    """On all cores, and with temporary arrays so small that they need no fresh pages."""
+    pieces = [slice(start, start + _PIECE) for start in range(0, size, _PIECE)]
+    if len(pieces) < 2:
+        return list(map(work, pieces))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(work, pieces))

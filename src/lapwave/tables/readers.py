@@ -71,15 +71,18 @@ def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[str]:
     example = either("--encoding cp1252 or --encoding nodes=gbk", option("encoding", "cp1252"))
     advice = f"Save it as UTF-8, or name its encoding, as in {example}."
     line = 1
+    latest = ""  # Its lines are counted only if more follows.
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     with reading(path, "gzip"), opener(path, "rb") as stream:
         try:
             codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
             for block in webencodings.iter_decode(iter(lambda: stream.read(size), b""), codec, "strict")[0]:
-                yield (block := newlines.decode(block))
-                line += block.count("\n")
+                if block := newlines.decode(block):
+                    line += latest.count("\n")
+                    latest = block
+                yield block
         except UnicodeDecodeError as error:
-            line += error.object.count(b"\n", 0, error.start)
+            line += latest.count("\n") + error.object.count(b"\n", 0, error.start)
             raise InputError(f"{path}, line {line} is not {encoding} text. {advice}") from None
         except UnicodeError:  # UTF-16 and UTF-32 say so of a file with no byte-order mark.
             raise InputError(f"{path} is not {encoding} text with a byte-order mark. Try {encoding}-le.") from None
