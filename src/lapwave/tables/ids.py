@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from os.path import commonprefix
+from itertools import starmap, takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,8 @@ def _by_length_and_text(keys: pl.Series) -> np.ndarray:
 
 def _leading_bytes(keys: pl.Series) -> np.ndarray:
     """Numbers that never fall in canonical order: a key's length, and seven bytes after those that all start with."""
-    shared = len(commonprefix([str(keys.min()).encode(), str(keys.max()).encode()]))
+    extremes = zip(str(keys.min()).encode(), str(keys.max()).encode(), strict=False)
+    shared = sum(takewhile(bool, starmap(eq, extremes)))
     key = pl.col("key")
     length = key.str.len_bytes().clip(upper_bound=_LONG).cast(pl.UInt64)
     leading = (key + "\0" * 8).cast(pl.Binary).bin.slice(shared, 8).bin.reinterpret(dtype=pl.UInt64, endianness="big")
