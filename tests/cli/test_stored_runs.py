@@ -24,6 +24,7 @@ TABLES = {"--edges": "edges.csv", "--nodes": "nodes.csv"}
         ("v2", "links", TABLES | {"--pairs": "pairs.csv"}),
         ("v2", "embedder", TABLES),
         ("v3", "hurried", TABLES),
+        ("v3", "searched", TABLES),
         ("v3", "graphs", {"--edges": "bonds.csv", "--nodes": "atoms.csv"}),
         ("v3", "links", TABLES | {"--pairs": "pairs.csv"}),
         ("v3", "embedder", TABLES),

@@ -7,9 +7,9 @@ import torch
 from shop import START, shop
 
 import lapwave as lw
-from lapwave.learn.tables.task import TableTask
 from lapwave.learn.tables.history import History, Totals
 from lapwave.learn.tables.known import Staleness
+from lapwave.learn.tables.task import TableTask
 
 CPU = torch.device("cpu")
 QUICK = {"model": "mlp", "epochs": 1, "baselines": False, "device": "cpu"}
