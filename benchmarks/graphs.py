@@ -68,6 +68,15 @@ def dense(num_nodes: int = 1000) -> Pairs:
     return source, target
 
 
+def molecules(num_nodes: int = 700) -> Pairs:
+    """Branching chains of 25 nodes, each with two rings of six: as sparse as a batch of molecules."""
+    nodes = np.arange(num_nodes)
+    place = nodes % 25
+    joined, closing = nodes[place > 0], nodes[(place == 5) | (place == 15)]
+    is_branch = (np.random.default_rng(0).random(len(joined)) < 0.3) & (place[joined] > 1)
+    return np.concatenate([joined, closing]), np.concatenate([joined - 1 - is_branch, closing - 5])
+
+
 def _public_file(name: str) -> Path:
     # Imported here so that the generated graphs need none of the libraries behind lapwave.io.
     from lapwave.io.datasets import fetch
@@ -137,6 +146,7 @@ GENERATED: dict[str, Callable[..., Pairs]] = {
     "mesh": mesh,
     "star": star,
     "dense": dense,
+    "molecules": molecules,
 }
 GRAPHS = GENERATED | {make.__name__: make for make in (tolokers, facebook, slashdot, actors, cora, nci1)}
 

@@ -7,7 +7,7 @@ from benchmarks.cells import OURS, Cell, Side, grid
 CORE = "gcn sage gat chebnet"
 OTHERS = "sage-max sage-pool gatv2 gin gcnii appnp gprgnn sgc gcn-batch gcn-layer gcn-pair"
 MODELS = f"{CORE} {OTHERS}"
-MODES = "train no-dropout inference lone layer float64 one-thread new-graph"
+MODES = "train no-dropout inference lone layer float64 one-thread new-graph four-layers four-own-layers"
 # Those for which PyG's product takes a compressed matrix, and no vector for each edge.
 _SUMMING = " ".join(task for task in MODELS.split() if task not in ("gat", "gatv2", "chebnet"))
 KIPF = Cell("gcn", "200-epochs", "cora", 16)
@@ -19,6 +19,7 @@ CELLS = [
     *grid("gcn", "train", "sensor cora", [64]),
     *grid("sage sage-max gat chebnet", "train", "cora tolokers slashdot", [64]),
     *grid("gcn", "train", "social-10000 social-100000 social-1000000", [16]),
+    *grid("gcn", "four-layers four-own-layers", "molecules-700 social-700", [64]),
     KIPF,
     *grid("gcn sage gat chebnet", "train", "social social-3700000", [128], "cuda"),
 ]

@@ -117,6 +117,10 @@ def job(cell: Cell, library: Library) -> Job:
         # As behind an encoder, the gradient has to reach the layer's input.
         x.requires_grad_()
         model: nn.Module = UsersModel(library, cell.width)
+    elif cell.mode == "four-layers":
+        model = library.network([cell.width] * 4 + [CLASSES], 0.0)
+    elif cell.mode == "four-own-layers":
+        model = Library.network(library, [cell.width] * 4 + [CLASSES], 0.0)
     else:
         model = library.network([cell.width] * 3 + [CLASSES], 0.0 if cell.mode == "no-dropout" else 0.5)
     _reset(model.to(cell.device, library.dtype), library).train(cell.mode != "inference")
