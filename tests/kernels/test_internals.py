@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import lapwave as lw
 from lapwave.kernels import torch_internals
-from lapwave.kernels.cpu import dense, launch, numba_internals, structure, tiles
+from lapwave.kernels.cpu import dense, launch, numba_internals, structure, threads, tiles
 from lapwave.kernels.epilogue import IDENTITY
 
 SOURCE = Path(lw.__file__).parent
@@ -93,7 +93,7 @@ def test_several_gradients_at_once_are_noticed():
 
 
 def test_kernels_run_on_torchs_openmp_threads(monkeypatch):
-    assert launch._fork
+    assert threads.team._words[:2].all()
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(threading.Thread, "start", None)
     assert not (lw.graph.ring(3000).laplacian() @ torch.ones(3000, 40)).any()

@@ -29,6 +29,7 @@ HIGHEST_DEGREE = 8192
 EXACT_NODES = 5000
 _INTERVALS = 4 * HIGHEST_DEGREE
 _ROUNDING = 1e-16
+_MANY_ENTRIES = 1 << 19
 # A response may be a low polynomial at its present parameters, as Heat(0) is, while its gradient is not.
 _LOWEST_LEARNED_DEGREE = 32
 
@@ -53,6 +54,24 @@ def _permutations(order: Tensor) -> tuple[Tensor, Tensor] | None:
     return order.long(), inverse_permutation(order).long()
 
 
+def _similar_by_rows(laplacian: Laplacian) -> tuple[Laplacian, Tensor] | None:
+    """For the `sym` Laplacian of a large graph without weights, the `rw` one and D^½: h(sym) = D^½ h(rw) D^-½.
+
+    All values of a row of `rw` are equal. One signal's time goes to reading the matrix, and its kernel then reads less.
+    """
+    is_plain = laplacian.is_constant and laplacian.values.is_cpu and not laplacian.pattern.parts
+    if laplacian.kind != "sym" or not is_plain or torch.compiler.is_compiling() or is_symbolic():
+        return None
+
+    def build() -> tuple[Laplacian, Tensor] | None:
+        if laplacian.pattern.num_entries < _MANY_ENTRIES or (laplacian.adjacency.values != 1).any():
+            return None
+        degrees = laplacian.degrees
+        return Laplacian(laplacian.adjacency, degrees, "rw"), degrees.clamp(min=1).sqrt()[:, None]
+
+    return laplacian.cached("similar by rows", build)
+
+
 class Expansion:
     """Chebyshev series on [0, high]. They approximate the `target`, given at the sample points."""
 
@@ -73,7 +92,13 @@ class Expansion:
         return _values(self._coefficients, _INTERVALS)
 
     def apply(self, signal: Tensor) -> Tensor:
-        matrix: SparseMatrix = self.laplacian
+        similar = _similar_by_rows(self.laplacian) if signal.shape[-1] == 1 else None
+        if similar is None:
+            return self._apply_on(self.laplacian, signal)
+        walk, roots = similar
+        return self._apply_on(walk, signal / roots.to(signal)) * roots.to(signal)
+
+    def _apply_on(self, matrix: SparseMatrix, signal: Tensor) -> Tensor:
         moves = None
         if not matrix.pattern.parts:
             matrix, order = matrix.localized()

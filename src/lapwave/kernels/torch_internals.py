@@ -5,11 +5,11 @@
 
 import ctypes
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling, is_exporting
@@ -17,6 +17,7 @@ from torch.utils import _python_dispatch, _pytree
 
 register_pytree_node = _pytree.register_pytree_node
 SequenceKey = _pytree.SequenceKey
+tree_leaves = _pytree.tree_leaves
 tree_map_only = _pytree.tree_map_only
 assert_async = torch._assert_async
 # A context in which no `TorchDispatchMode` sees the operations, such as one that counts or replays them.
@@ -32,6 +33,37 @@ tensor_without_storage = Tensor._make_wrapper_subclass
 Method = TypeVar("Method", bound=type[torch.optim.Optimizer])
 
 _TRACING_MODES = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
+
+
+_HOOKS = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
+_GLOBAL_HOOKS = [getattr(nn.modules.module, f"_global_{name}") for name in _HOOKS]
+
+
+class DispatchMode(_python_dispatch.TorchDispatchMode):
+    """A mode that sees each of torch's operations. Its first use does not import the compiler, which takes seconds."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+def changes_operands(operator: Any) -> bool:
+    """Whether an operator that a `DispatchMode` is shown declares that it writes into any of its operands."""
+    return operator._schema.is_mutable
+
+
+def is_intercepted() -> bool:
+    """Whether a mode, autocast or hooks on saved tensors see or change what torch does."""
+    if _len_torch_function_stack() or _len_torch_dispatch_stack():
+        return True
+    return torch.is_autocast_enabled("cpu") or saved_tensor_hooks() is not None
+
+
+def has_hooks(tensors: Iterable[Tensor], modules: Iterable[nn.Module] = ()) -> bool:
+    """Whether the tensors' gradients or the modules' calls are hooked, or those of all modules."""
+    if any(_GLOBAL_HOOKS) or any([each._backward_hooks for each in tensors]):  # noqa: C419 (a list is quicker)
+        return True
+    return any(getattr(each, f"_{name}") for each in modules for name in _HOOKS)
 
 
 def is_symbolic() -> bool:
@@ -76,9 +108,9 @@ def stored_entries(matrix: Tensor) -> int:
     return matrix._nnz()
 
 
-def openmp_fork() -> int:
-    """The address of `GOMP_parallel` in the OpenMP runtime that torch has loaded, or 0 if it has no such function."""
-    function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+def openmp_function(name: str) -> int:
+    """The address of a function of the OpenMP runtime that torch has loaded, or 0 if it has no such function."""
+    function = getattr(ctypes.CDLL(torch._C.__file__), name, None)
     return ctypes.cast(function, ctypes.c_void_p).value or 0 if function else 0
 
 

@@ -6,8 +6,10 @@ from lapwave.graph.operators import Kind
 from lapwave.models.network import Network
 from lapwave.nn import ChebConv
 from lapwave.nn.rescaling import LambdaMax
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class ChebNet(Network):
     """`ChebConv` layers (Defferrard et al. 2016), with the options of `Network`. It reaches `layers · degree` hops.
 

@@ -8,9 +8,11 @@ from torch import Tensor, nn
 from lapwave.graph import Block, Graph
 from lapwave.models.blocks import check_takes_blocks
 from lapwave.models.mlp import MLP
+from lapwave.models.network import graph_of_each_layer
 from lapwave.nn import FilterConv, Linear, PageRankConv
 from lapwave.nn.reach import hops_of
 from lapwave.sparse import Activation, activate
+from lapwave.sparse.replay import replay, replayable
 
 
 class SGC(nn.Module):
@@ -33,6 +35,7 @@ class SGC(nn.Module):
         return activate(self.filter(self.linear(x), graph), None, self.bias)
 
 
+@replayable
 class Decoupled(nn.Module):
     """h(L) MLP(X) for any layer `filter` that keeps its input's shape, such as a `FilterConv`.
 
@@ -65,10 +68,13 @@ class Decoupled(nn.Module):
         return self.mlp.hops + hops_of(self.filter)
 
     def forward(self, x: Any, graph: Graph) -> Tensor:
+        return replay(self, self._pass, x, graph)
+
+    def _pass(self, x: Any, graph: Graph) -> Tensor:
         h = self._for_block(x) if isinstance(graph, Block) else self.mlp(x, graph)
         if self.training:
             h = activate(h, Activation(dropout=self.filter_dropout))
-            graph = graph.drop_edges(self.drop_edge) if self.drop_edge else graph
+            (graph,) = graph_of_each_layer(graph, 1, self.drop_edge)
         return self.filter(h, graph)
 
     def _for_block(self, x: Any) -> Tensor:
@@ -79,6 +85,7 @@ class Decoupled(nn.Module):
         return h
 
 
+@replayable
 class APPNP(Decoupled):
     """Personalised PageRank after an MLP (Gasteiger et al. 2019). Other arguments are those of `Decoupled`."""
 

@@ -12,8 +12,10 @@ from lapwave.nn import GCNIIConv, Linear
 from lapwave.nn.features import as_features, drop_features
 from lapwave.nn.reach import hops_of
 from lapwave.sparse import Activation
+from lapwave.sparse.replay import replay, replayable
 
 
+@replayable
 class GCNII(nn.Module):
     """A linear layer, `layers` of `GCNIIConv`, and a linear layer (Chen et al. 2020).
 
@@ -48,6 +50,9 @@ class GCNII(nn.Module):
         return sum(map(hops_of, self.convs))
 
     def forward(self, x: Any, graph: Graph | Sequence[Graph]) -> Tensor:
+        return replay(self, self._pass, x, graph)
+
+    def _pass(self, x: Any, graph: Graph | Sequence[Graph]) -> Tensor:
         input_dropout, dropout = (self.input_dropout, self.dropout) if self.training else (0.0, 0.0)
         initial = self.first(drop_features(as_features(x), input_dropout), Activation("relu"))
         h = drop_features(initial, dropout)

@@ -10,8 +10,10 @@ from lapwave.nn import Linear
 from lapwave.nn.features import as_features, drop_features
 from lapwave.nn.reach import hops_of
 from lapwave.sparse import Activation, linear
+from lapwave.sparse.replay import replay, replayable
 
 
+@replayable
 class Joined(nn.Module):
     """body(relu(Σᵢ Xᵢ Wᵢᵀ + b)): inputs of the given `widths`, dense or sparse, meet in one layer of `hidden`.
 
@@ -36,6 +38,9 @@ class Joined(nn.Module):
 
     def forward(self, inputs: Sequence[Any], graph: Graph) -> Tensor:
         """`input_dropout` acts on the first input only."""
+        return replay(self, self._pass, inputs, graph)
+
+    def _pass(self, inputs: Sequence[Any], graph: Graph) -> Tensor:
         (first, *stems), (x, *others) = cast(Sequence[Linear], self.stems), inputs
         total = None
         for stem, other in zip(stems, others, strict=True):

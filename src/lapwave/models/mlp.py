@@ -8,8 +8,10 @@ from lapwave.graph import Block, Graph
 from lapwave.models.network import Network
 from lapwave.nn import Linear
 from lapwave.sparse import Activation
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class _NodeWise(Linear):
     hops = 0
 
@@ -20,6 +22,7 @@ class _NodeWise(Linear):
         return out
 
 
+@replayable
 class MLP(Network):
     """A multi-layer perceptron on each node's own features. It is called like the others, and ignores the edges.
 

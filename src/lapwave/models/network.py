@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Block, Graph
+from lapwave.kernels.cpu.tape import spoil
 from lapwave.models.blocks import check_takes_blocks, layer_hops, norm_hops, takes_blocks
 from lapwave.nn import Linear
 from lapwave.nn.features import Features, as_dense, as_features, drop_features
 from lapwave.nn.linear import receivers_linear
 from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm, apply_norm
 from lapwave.sparse import Activation, activate, nodes_first, nodes_last
+from lapwave.sparse.replay import replay, replayable
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
     "layer": LayerNorm,
@@ -25,6 +27,8 @@ _NORMS: dict[str, Callable[[int], nn.Module]] = {
 
 def graph_of_each_layer(graph: Any, layers: int, drop_edge: float = 0.0) -> list[Graph]:
     """One graph for all layers, or one block for each, with a share of the edges dropped."""
+    if drop_edge:
+        spoil()
     if not isinstance(graph, list | tuple):
         return [graph.drop_edges(drop_edge) if drop_edge else graph] * layers
     if len(graph) != layers:
@@ -32,6 +36,7 @@ def graph_of_each_layer(graph: Any, layers: int, drop_edge: float = 0.0) -> list
     return [block.drop_edges(drop_edge) if drop_edge else block for block in graph]
 
 
+@replayable
 class Network(nn.Module):
     """A stack of `layers` graph layers. A hidden block is layer (+ residual), norm, activation, dropout.
 
@@ -110,6 +115,11 @@ class Network(nn.Module):
 
     def forward(self, x: Any, graph: Graph | Sequence[Graph], edge_features: Tensor | None = None) -> Tensor:
         """Any `edge_features` go to each layer. With blocks they are the whole graph's, and each takes its rows."""
+        if edge_features is None:
+            return replay(self, self._pass, x, graph)
+        return self._pass(x, graph, edge_features)
+
+    def _pass(self, x: Any, graph: Graph | Sequence[Graph], edge_features: Tensor | None = None) -> Tensor:
         graphs = graph_of_each_layer(graph, len(self.convs), self.drop_edge if self.training else 0.0)
         h: Any = drop_features(as_features(x), self.input_dropout if self.training else 0.0)
         outputs = []

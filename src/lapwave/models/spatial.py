@@ -8,8 +8,10 @@ from lapwave.errors import InputError
 from lapwave.models.network import Network
 from lapwave.nn import GATConv, GATv2Conv, GCNConv, GINConv, GINEConv, SAGEConv
 from lapwave.nn.sage import Aggregator
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class GCN(Network):
     """The graph convolutional network of Kipf and Welling (2017).
 
@@ -34,6 +36,7 @@ class GCN(Network):
         )
 
 
+@replayable
 class SAGE(Network):
     """GraphSAGE (Hamilton et al. 2017). With `normalize`, hidden rows have length 1; logits never do."""
 
@@ -55,6 +58,7 @@ class SAGE(Network):
         super().__init__(conv, in_features, hidden, out_features, layers, dropout, **options)
 
 
+@replayable
 class GAT(Network):
     """The graph attention network (Veličković et al. 2018), or with `v2` that of Brody et al. (2022).
 
@@ -93,6 +97,7 @@ class GAT(Network):
         super().__init__(conv, in_features, hidden, out_features, layers, dropout, **options)
 
 
+@replayable
 class GIN(Network):
     """The graph isomorphism network (Xu et al. 2019), giving logits for each node."""
 

@@ -13,9 +13,11 @@ from lapwave.nn.rescaling import LambdaMax, checked_lambda_max, rescaled_laplaci
 from lapwave.nn.response import polynomial_response
 from lapwave.sparse import Activation, SparseMatrix, nodes_last
 from lapwave.sparse.convolution import convolve_polynomial
+from lapwave.sparse.replay import replayable
 from lapwave.spectral.polynomials import chebyshev
 
 
+@replayable
 class ChebConv(Layer):
     """H′ = Σₖ Tₖ(2L/λmax − I) H Wₖᵀ + b, for k from 0 to `degree` (Defferrard et al. 2016).
 

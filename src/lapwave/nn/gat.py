@@ -18,6 +18,7 @@ from lapwave.nn.sides import AnyGraph, EdgeLayer, Widths, both_widths, edge_term
 from lapwave.sparse import Activation, SparseMatrix, activate, attend, linear, nodes_last, pair_scores
 from lapwave.sparse.activation import draw_seed
 from lapwave.sparse.attention import attention_weights, looped_softmax, weigh
+from lapwave.sparse.replay import replayable
 from lapwave.sparse.scores import head_scores
 
 
@@ -169,6 +170,7 @@ class _Attentive(EdgeLayer, ABC):
         return f"{self.in_features}, {self.out_features}, heads={self.heads}"
 
 
+@replayable
 class GATConv(_Attentive):
     """h′ᵥ = Σᵤ αᵥᵤ W hᵤ + b, αᵥᵤ ∝ wᵤᵥ exp(leaky_relu(aᵀ[W hᵥ ‖ W hᵤ])) (Veličković et al. 2018).
 
@@ -225,6 +227,7 @@ class GATConv(_Attentive):
         )
 
 
+@replayable
 class GATv2Conv(_Attentive):
     """h′ᵥ = Σᵤ αᵥᵤ W hᵤ + b, αᵥᵤ ∝ wᵤᵥ exp(aᵀ leaky_relu(W′ hᵥ + W hᵤ + c)) (Brody et al. 2022).
 

@@ -9,8 +9,10 @@ from lapwave.nn.features import as_features, layer_input, node_rows
 from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.nn.sides import AnyGraph
 from lapwave.sparse import Activation, SparseMatrix, convolve, nodes_last
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class GCNConv(Layer):
     """H′ = P H Wᵀ + b, with P = D̃^-½ (A + self_loop I) D̃^-½ (Kipf and Welling 2017).
 

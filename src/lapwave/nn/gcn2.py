@@ -9,8 +9,10 @@ from lapwave.graph import Block, Graph
 from lapwave.nn.features import as_dense, layer_input
 from lapwave.nn.layer import Layer
 from lapwave.sparse import Activation, linear, nodes_first, nodes_last, spmm
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class GCNIIConv(Layer):
     """H′ = S ((1 − β) I + β W)ᵀ, with S = (1 − α) P H + α H₀ (Chen et al. 2020).
 

@@ -12,8 +12,10 @@ from lapwave.nn.linear import Linear
 from lapwave.nn.norms import BatchNorm, apply_norm
 from lapwave.nn.sides import AnyGraph, two_sides
 from lapwave.sparse import Activation, convolve, nodes_last, spmm
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class GINConv(Layer):
     """h′ᵥ = MLP((1 + ε) hᵥ + Σᵤ wᵤᵥ hᵤ) (Xu et al. 2019).
 

@@ -9,6 +9,7 @@ from lapwave.messages.tensors import EdgeTensor, real
 from lapwave.nn.features import Features, as_features
 from lapwave.nn.layer import Layer, glorot, zero_bias
 from lapwave.sparse import Activation, linear
+from lapwave.sparse.replay import replayable
 
 
 def receivers_linear(
@@ -23,6 +24,7 @@ def receivers_linear(
     return own if addend is None else own + addend
 
 
+@replayable
 class Linear(Layer):
     """x Wᵀ + b for dense or sparse features, with an activation and dropout in the same pass.
 

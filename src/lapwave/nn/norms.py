@@ -1,6 +1,5 @@
 """Normalisations of `(..., nodes, features)` that keep deep networks trainable."""
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -9,9 +8,11 @@ from torch import Tensor, nn
 from lapwave.nn.layer import Layer
 from lapwave.nn.reach import GLOBAL
 from lapwave.sparse import Activation, activate
-from lapwave.sparse.normalization import normalize, suits_fusing
+from lapwave.sparse.normalization import Running, normalize, suits_fusing
+from lapwave.sparse.replay import replayable
 
 
+@replayable
 class BatchNorm(nn.BatchNorm1d):
     """Each feature standardised over all nodes and all signals of a batch (Ioffe and Szegedy 2015).
 
@@ -26,19 +27,18 @@ class BatchNorm(nn.BatchNorm1d):
     def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         rows = x.flatten(0, -2)
         if self.training and self.momentum is not None and suits_fusing(rows, self.weight):
-            track = partial(self._track, len(rows)) if self.track_running_stats else None
-            out = normalize(rows, 0, self.weight, self.bias, self.eps, activation, track)
+            out = normalize(rows, 0, self.weight, self.bias, self.eps, activation, self._running())
         else:
             out = activate(super().forward(rows), activation)
         return out if x.dim() == 2 else out.view(x.shape)
 
-    def _track(self: Any, count: int, statistics: Tensor) -> None:
-        mean, inverse = statistics
-        self.running_mean.lerp_(mean, self.momentum)
-        self.running_var.lerp_(inverse.pow(-2).sub_(self.eps).clamp_(min=0).mul_(count / (count - 1)), self.momentum)
-        self.num_batches_tracked += 1
+    def _running(self: Any) -> Running | None:
+        if not self.track_running_stats:
+            return None
+        return Running(self.running_mean, self.running_var, self.num_batches_tracked, self.momentum)
 
 
+@replayable
 class LayerNorm(nn.LayerNorm):
     """Each node's features standardised among themselves (Ba et al. 2016).
 
@@ -57,6 +57,7 @@ class LayerNorm(nn.LayerNorm):
         return out if x.dim() == 2 else out.view(x.shape)
 
 
+@replayable
 class PairNorm(Layer):
     """Features centred over the nodes and scaled to a mean squared row length of 1 (Zhao and Akoglu 2020).
 

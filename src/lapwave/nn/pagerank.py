@@ -13,9 +13,11 @@ from lapwave.nn.layer import Layer
 from lapwave.nn.response import polynomial_response
 from lapwave.sparse import Activation, activate, nodes_last
 from lapwave.sparse.recurrences import apply_polynomial
+from lapwave.sparse.replay import replayable
 from lapwave.spectral.polynomials import check_degree, monomial
 
 
+@replayable
 class PageRankConv(Layer):
     """`degree` steps of H′ ← (1 − α) P H′ + α H from H′ = H, with the GCN's operator P (Gasteiger et al. 2019).
 

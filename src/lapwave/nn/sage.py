@@ -12,6 +12,7 @@ from lapwave.nn.linear import Linear, receivers_linear
 from lapwave.nn.lstm import NeighborLSTM
 from lapwave.nn.sides import AnyGraph, Widths, both_widths, two_sides
 from lapwave.sparse import Activation, SparseMatrix, activate, convolve, linear, nodes_last, row_max, spmm
+from lapwave.sparse.replay import replayable
 
 Aggregator = Literal["mean", "gcn", "sum", "max", "max_pool", "mean_pool", "lstm"]
 
@@ -22,6 +23,7 @@ def _one_kind(graph: AnyGraph) -> Graph:
     return graph
 
 
+@replayable
 class SAGEConv(Layer):
     """h′ᵥ = W₀ hᵥ + W AGG{hᵤ : u → v} + b (Hamilton et al. 2017). A node without senders aggregates 0.
 

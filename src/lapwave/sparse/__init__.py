@@ -3,7 +3,6 @@
 They take signals with the nodes on the first axis, and run on the fastest kernels for their device.
 """
 
-from lapwave.kernels.cpu.buffers import empty_cache
 from lapwave.sparse.activation import Activation, activate
 from lapwave.sparse.attention import attend
 from lapwave.sparse.backends import use_backend
@@ -14,6 +13,7 @@ from lapwave.sparse.matrix import SparseMatrix
 from lapwave.sparse.maximum import row_max
 from lapwave.sparse.pattern import Pattern
 from lapwave.sparse.products import sddmm, spmm
+from lapwave.sparse.replay import empty_cache
 from lapwave.sparse.scores import pair_scores
 from lapwave.sparse.signals import as_signal, nodes_first, nodes_last
 

@@ -2,9 +2,12 @@
 
 import json
 import multiprocessing
+import queue
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +17,10 @@ import torch
 
 import lapwave as lw
 from lapwave.kernels.cpu import buffers, launch
+from lapwave.kernels.cpu.numba_internals import replace_word, word_at
+from lapwave.kernels.cpu.threads import Team
+
+POOLED = Team(0, 0)
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="forking is usual only on Linux")
 
@@ -46,11 +53,43 @@ def test_results_do_not_depend_on_the_thread_count_which_stays_as_set(step, thre
     assert results[0] == results[1] == results[2]
 
 
-def test_python_threads_stand_in_for_a_missing_openmp(step, threads, monkeypatch):
+def test_a_pool_that_stays_alive_stands_in_for_a_missing_openmp(step, threads, monkeypatch):
     expected = step()
+    monkeypatch.setattr(launch, "team", POOLED)
+    for count in (2, 4, 3):
+        threads(count)
+        assert step() == expected
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", None)
+        time.sleep(0.05)  # The workers have fallen asleep.
+        assert step() == expected
+    with ThreadPoolExecutor(3) as callers:
+        assert set(callers.map(step, range(30))) == {expected}
+
+
+def test_the_pools_workers_take_parts(threads, monkeypatch):
+    monkeypatch.setattr(launch, "team", POOLED)
     threads(2)
-    monkeypatch.setattr(launch, "_fork", 0)
-    assert step() == expected
+    arrived = np.zeros(2, np.int64)
+    for _ in range(2):
+        meet()(2, arrived.ctypes.data)
+        assert arrived.tolist() == [2, 2]
+        arrived[:] = 0
+        time.sleep(0.05)
+
+
+@launch.kernel
+def meet():
+    """Each of two parts writes 2 if the other is running too, within some seconds."""
+
+    def body(part, parts, address):
+        replace_word(address + 8 * part, 0, 1)
+        for _ in range(10**10):
+            if word_at(address + 8 - 8 * part):
+                replace_word(address + 8 * part, 1, 2)
+                break
+
+    return body
 
 
 def test_python_threads_may_call_at_once(step, threads):
@@ -100,6 +139,19 @@ def test_kept_buffers_stay_bounded_when_sizes_keep_changing(monkeypatch):
     assert pool.live + sum(map(len, pool.kept)) <= 2 * 4 * (60 << 20)
     lw.sparse.empty_cache()
     assert pool.live == 0 and not pool.kept
+
+
+def test_only_kept_blocks_are_offered_to_the_system(monkeypatch):
+    pool, offered = buffers._Pool(), queue.SimpleQueue()
+    monkeypatch.setattr(buffers, "_pool", pool)
+    monkeypatch.setattr(buffers, "_SECONDS_BETWEEN_MARKS", 0.01)
+    monkeypatch.setattr(buffers, "_advise", lambda block, advice: advice == "MADV_FREE" and offered.put(block))
+    live, dead = (buffers.aligned((1 << 25,), np.dtype("u1")) for _ in range(2))
+    block = dead.base
+    del dead
+    assert offered.get(timeout=30) is block is not live.base
+    with pool.lock:
+        assert offered.empty()
 
 
 def test_a_full_memory_takes_the_kept_buffers_and_then_gives_one_message(monkeypatch):

@@ -36,7 +36,16 @@ from lapwave.kernels.cpu.rows import (
     sparse_parts,
 )
 from lapwave.kernels.cpu.shuffles import fold, spread
-from lapwave.kernels.cpu.tiles import expect, heads_together, load, prefetch_far, store, whole_row, write
+from lapwave.kernels.cpu.tiles import (
+    expect,
+    heads_together,
+    load,
+    prefetch_far,
+    prefetch_neighbor,
+    store,
+    whole_row,
+    write,
+)
 
 Scoring = tuple[Array, int, Array, Array, Array, float]
 
@@ -109,8 +118,8 @@ def _attend(tile: Lanes, scores: Lanes) -> Callable[..., None]:
                 for entry in range(first, last + 1):
                     if entry < last:
                         prefetch_entries(columns, values, entry, 1)
-                        prefetch_far(tile, x, entry_ahead(columns, entry) * groups + group, 0)
-                        prefetch_far(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
+                        prefetch_neighbor(tile, x, entry_ahead(columns, entry) * groups + group, 0)
+                        prefetch_neighbor(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
                     sender, weight = _entry(entry, last, node, columns, values, loop)
                     other = sender * groups + group
                     share = weight * exp(leaky(own + load(scores, sending, other, 0), slope) - top)
@@ -205,10 +214,10 @@ def _pull_messages(tile: Lanes, scores: Lanes) -> Callable[..., None]:
                     if entry < last:
                         ahead = entry_ahead(columns, entry)
                         prefetch_entries(columns, values, entry, 1)
-                        prefetch_far(tile, grad, ahead * groups + group, 0)
-                        prefetch_far(scores, receiving, ahead * groups + group, 0)
-                        prefetch_far(scores, statistics, 2 * ahead * groups + group, 0)
-                        prefetch_far(scores, pulls, entry_ahead(origin, entry) * groups + group, 0)
+                        prefetch_neighbor(tile, grad, ahead * groups + group, 0)
+                        prefetch_neighbor(scores, receiving, ahead * groups + group, 0)
+                        prefetch_neighbor(scores, statistics, 2 * ahead * groups + group, 0)
+                        prefetch_neighbor(scores, pulls, entry_ahead(origin, entry) * groups + group, 0)
                     receiver, weight = _entry(entry, last, node, columns, values, loop)
                     z = own + load(scores, receiving, receiver * groups + group, 0)
                     alpha = _attention(scores, statistics, 2 * receiver * groups + group, groups, z, weight, slope)
@@ -242,7 +251,7 @@ def _pull_scores(scores: Lanes) -> Callable[..., None]:
                 prefetch_far(scores, statistics, 2 * coming * groups + group, 0)
                 total = load(scores, pulls, (len(columns) + node) * groups + group, 0)
                 for entry in range(first, last):
-                    prefetch_far(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
+                    prefetch_neighbor(scores, sending, entry_ahead(columns, entry) * groups + group, 0)
                     total += load(scores, pulls, entry * groups + group, 0)
                 own, y = load(scores, receiving, node * groups + group, 0), fill(scores, 0)
                 for entry in range(first, last + 1):

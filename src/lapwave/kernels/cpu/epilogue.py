@@ -11,16 +11,17 @@ from lapwave.kernels.cpu.launch import inline
 from lapwave.kernels.cpu.tiles import load
 from lapwave.kernels.epilogue import ELU, LOW_BITS, MIX, RELU, dropout_gain, dropout_threshold
 
-Dropout = tuple[int, float, int, int]
+Dropout = tuple[int, float, Array]
 Epilogue = tuple[Array, int, Dropout]
+
+NO_DROPOUT = 0, 1.0, np.zeros(1, np.int64)
 
 
 def pack_dropout(dropout: float, seed: Tensor | None) -> Dropout:
-    """Threshold, gain and the two halves of the seed."""
+    """Threshold, gain and the seed. That is read where it lies, so that a tape may draw another."""
     if seed is None:
-        return 0, 1.0, 0, 0
-    bits = int(seed)
-    return dropout_threshold(dropout), dropout_gain(dropout), bits & LOW_BITS, bits >> 32
+        return NO_DROPOUT
+    return dropout_threshold(dropout), dropout_gain(dropout), seed.numpy().reshape(1)
 
 
 def pack_epilogue(
@@ -32,15 +33,16 @@ def pack_epilogue(
         return np.empty((0, 0), out.dtype), function, pack_dropout(dropout, seed)
     rows = view(bias)
     if rows.size != groups * width:
-        rows = np.resize(rows, groups * width)
+        rows = view(bias.detach().flatten().repeat(-(-groups * width // max(rows.size, 1)))[: groups * width])
     return rows.reshape(groups, width), function, pack_dropout(dropout, seed)
 
 
 @inline
 def scramble(index: Any, dropout: Dropout) -> Any:
     """The hash of `lapwave.kernels.epilogue`, of uint32 lanes or of one integer."""
-    h = (index + dropout[2]) & LOW_BITS
-    h = (h ^ (h >> 16)) * MIX[0] & LOW_BITS ^ dropout[3]
+    seed = dropout[2][0]
+    h = (index + (seed & LOW_BITS)) & LOW_BITS
+    h = (h ^ (h >> 16)) * MIX[0] & LOW_BITS ^ (seed >> 32)
     return (h ^ (h >> 15)) * MIX[1] & LOW_BITS
 
 

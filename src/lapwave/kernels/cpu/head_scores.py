@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lapwave.kernels.cpu.attention import head_groups
-from lapwave.kernels.cpu.buffers import Array, empty, like, view, zeros
+from lapwave.kernels.cpu.buffers import Array, add_up, empty, like, view, zeros
 from lapwave.kernels.cpu.lanes import Lanes
 from lapwave.kernels.cpu.launch import kernel, parts_for, share_of
 from lapwave.kernels.cpu.rows import by_head
@@ -73,5 +73,5 @@ def head_scores_backward(
     vectors = view(a).reshape(groups, -1), view(b).reshape(groups, -1)
     grads = tuple(by_head(view(grad), groups) for grad in (grad_a, grad_b, addend))
     _head_scores_backward(tile, scores)(parts, messages, *vectors, grads, sums, by_head(out, groups))
-    d_a, d_b = (torch.from_numpy(sums[:, i].sum(0).reshape(a.shape)) for i in range(2))
+    d_a, d_b = (torch.from_numpy(add_up(sums[:, i]).reshape(a.shape)) for i in range(2))
     return like(x, result), d_a, d_b

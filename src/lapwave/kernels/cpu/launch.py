@@ -1,36 +1,29 @@
-"""Compiling kernels, keeping them on disk, and running them on PyTorch's own threads.
+"""Compiling kernels, keeping them on disk, and running them on threads.
 
-Numba's thread pool is never started. It would overwrite torch's thread count, kill forked workers and
-compete with torch's spinning threads. A kernel here is a serial function of `(part, parts, ...)`; the
-threads of torch's OpenMP runtime take parts from a shared counter until none is left. Every output
-element belongs to one part, so results do not depend on the number of threads or their timing.
+A kernel is a serial function of `(part, parts, ...)`. Each thread takes the parts of its own run, so that it meets the
+rows that it wrote in the kernel before, and then helps with the others'. Every output element belongs to one part, so
+results do not depend on the number of threads or their timing.
 """
 
 import functools
 import hashlib
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
 from lapwave.kernels.cpu.numba_internals import add_worker, on_disk, share
 from lapwave.kernels.cpu.numba_internals import inline as inline
-from lapwave.kernels.torch_internals import openmp_fork
+from lapwave.kernels.cpu.tape import perform
+from lapwave.kernels.cpu.threads import team
 
 # Waking a thread costs about as much as this many bytes of a kernel's work.
+_FEWEST_SHARED_BYTES = 1 << 16
 _BYTES_PER_PART = 1 << 17
 _MOST_PARTS = 256
 
 # Numba's cache watches only the file that a function stands in, not the code that it calls.
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parent.parent / "epilogue.py"]
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
-
-_fork = openmp_fork()
-_process = os.getpid()
 
 
 def serial(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,8 +42,8 @@ def kernel(factory: Callable[..., Callable[..., None]]) -> Callable[..., Callabl
         name = factory.__name__ + "_" + hashlib.sha256(repr(constants).encode()).hexdigest()[:12]
         add_worker(name, factory(*constants))
 
-        def launch(fork: int, threads: int, parts: int, counter: Any, *arguments: Any) -> None:
-            share(name, fork, threads, parts, counter, arguments)
+        def launch(team: int, threads: int, parts: int, *arguments: Any) -> None:
+            share(name, team, threads, parts, arguments)
 
         return functools.partial(_run, on_disk(launch, f"{name}_{_VERSION}"))
 
@@ -58,19 +51,17 @@ def kernel(factory: Callable[..., Callable[..., None]]) -> Callable[..., Callabl
 
 
 def parts_for(work_bytes: int) -> int:
-    """Into how many parts to cut a job that touches this many bytes."""
-    return max(1, min(work_bytes // _BYTES_PER_PART, _MOST_PARTS))
+    """Into how many parts to cut a job that touches this many bytes.
+
+    It is a power of two, so that kernels on the same rows give each thread the same run of them.
+    """
+    if work_bytes < _FEWEST_SHARED_BYTES:
+        return 1
+    return min(1 << max((work_bytes // _BYTES_PER_PART).bit_length() - 1, 1), _MOST_PARTS)
 
 
 def _run(launch: Callable[..., None], parts: int, *arguments: Any) -> None:
-    counter = np.zeros(1, np.int64)
-    # OpenMP's threads do not survive a fork, and a child that waits for them hangs.
-    threads = torch.get_num_threads() if parts > 1 and os.getpid() == _process else 1
-    if _fork or threads == 1:
-        launch(_fork, threads, parts, counter, *arguments)
-        return
-    with ThreadPoolExecutor(threads) as pool:  # torch was built without GNU's OpenMP interface.
-        list(pool.map(lambda _: launch(0, 1, parts, counter, *arguments), range(threads)))
+    perform(launch, team.address, team.size() if parts > 1 else 1, parts, *arguments)
 
 
 @inline

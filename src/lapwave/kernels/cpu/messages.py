@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import types
 from torch import Tensor
 
 from lapwave.kernels.cpu.buffers import Array, empty
 from lapwave.kernels.cpu.generator import Generator, adds_up, tile_size
 from lapwave.kernels.cpu.launch import kernel, parts_for, rows_of
-from lapwave.kernels.cpu.numba_internals import intrinsic, ir, machine_code
+from lapwave.kernels.cpu.numba_internals import call_address, machine_code
 from lapwave.kernels.cpu.rows import long_parts
+from lapwave.kernels.cpu.tape import spoil
 from lapwave.kernels.cpu.tiles import CACHE_BYTES, LINE_BYTES, X86
 from lapwave.kernels.formulas import EDGE, SHARED, WIDTH, Program, Rows
 
@@ -30,21 +30,11 @@ def _compiled(program: Program, dtype: np.dtype[Any], streamed: tuple[bool, ...]
     return engine.get_function_address("run"), engine
 
 
-@intrinsic
-def _call_at(typing: Any, address: Any, start: Any, stop: Any, part: Any, table: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        arguments = [*values[1:4], context.make_array(signature.args[4])(context, builder, values[4]).data]
-        function = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(builder.inttoptr(values[0], function.as_pointer()), arguments)
-
-    return types.void(types.int64, types.int64, types.int64, types.int64, table), emit
-
-
 @kernel
 def _run_generated() -> Callable[..., None]:
-    def body(part: int, parts: int, address: int, offsets: Array, table: Array) -> None:
+    def body(part: int, parts: int, address: int, offsets: Array, table: int) -> None:
         start, stop = rows_of(part, parts, offsets)
-        _call_at(address, start, stop, part, table)
+        call_address(address, start, stop, part, table)
 
     return body
 
@@ -71,6 +61,7 @@ def pass_messages(
     operands: Sequence[Tensor],
     numbers: Sequence[float],
 ) -> list[Tensor]:
+    spoil()  # The table holds bare addresses.
     dtype = _TYPES[operands[0].dtype]
     num_rows, num_edges = csr[2].shape[0], csr[1].shape[0]
     work = (num_rows + num_edges) * max(program.heads * program.width * dtype.itemsize, 16)
@@ -89,5 +80,5 @@ def pass_messages(
     table = np.array([num_rows, num_edges, *(array.data_ptr() for array in arrays)], np.int64)
     # The engine is held here, since another thread that compiles the same program takes its place in the cache.
     address, _engine = _compiled(program, dtype, tuple(streamed))
-    _run_generated()(parts, address, csr[0].numpy(), table)
+    _run_generated()(parts, address, csr[0].numpy(), table.ctypes.data)
     return [result.sum(0) if shared else result for result, shared in zip(results, is_shared, strict=True)]

@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lapwave.kernels.cpu.buffers import Array, empty, like, spaced_sums, view
-from lapwave.kernels.cpu.epilogue import Epilogue, finish, pack_epilogue
+from lapwave.kernels.cpu.buffers import Array, add_up, empty, like, spaced_sums, view
+from lapwave.kernels.cpu.epilogue import NO_DROPOUT, Epilogue, finish, pack_epilogue
 from lapwave.kernels.cpu.lanes import Lanes, count_from, fill, where
 from lapwave.kernels.cpu.launch import inline, kernel, parts_for, share_of
 from lapwave.kernels.cpu.shuffles import total
-from lapwave.kernels.cpu.tiles import load, store, tile_for, write
+from lapwave.kernels.cpu.tiles import load, prefetch_far, store, tile_for, write
 from lapwave.kernels.epilogue import IDENTITY
 
 _VECTORS = 4
+_ROWS_AHEAD = 16
 
 
 @inline
@@ -78,17 +79,75 @@ def _by_row_backward(tile: Lanes) -> Callable[..., None]:
 
 @kernel
 def _column_sums(tile: Lanes) -> Callable[..., None]:
-    """Each part's Σ u and Σ u (x − centre), where u is the gradient, or without one x − centre."""
+    """Each part's Σ u and Σ u (x − centre), where u is the gradient, and the centre is the mean.
+
+    Without a gradient u is x − centre, and the centre is the part's first row, so that a large mean costs no digits.
+    """
     step = tile.count
 
-    def body(part: int, parts: int, x: Array, centres: Array, grad: Array, plain: Array, crossed: Array) -> None:
+    def body(part: int, parts: int, x: Array, statistics: Array, grad: Array, sums: Array) -> None:
         start, stop = share_of(part, parts, len(x))
-        for row in range(start, stop):
-            for column in range(0, x.shape[1], step):
-                centred = load(tile, x, row, column) - load(tile, centres, part % len(centres), column)
-                u = load(tile, grad, row, column) if len(grad) else centred
-                _add_to(tile, plain, part, column, u)
-                _add_to(tile, crossed, part, column, u * centred)
+        for column in range(0, x.shape[1], step):
+            centre = load(tile, statistics, 0, column) if len(grad) else load(tile, x, start, column)
+            plain = crossed = fill(tile, 0)
+            for row in range(start, stop):
+                prefetch_far(tile, x, row + _ROWS_AHEAD, column)
+                u = centred = load(tile, x, row, column) - centre
+                if len(grad):
+                    prefetch_far(tile, grad, row + _ROWS_AHEAD, column)
+                    u = load(tile, grad, row, column)
+                plain += u
+                crossed += u * centred
+            store(sums, 2 * part, column, plain)
+            store(sums, 2 * part + 1, column, crossed)
+
+    return body
+
+
+@kernel
+def _column_moments(dtype: np.dtype[Any]) -> Callable[..., None]:
+    """From the parts' sums, in float64: the statistics, and the coefficients that standardise."""
+
+    def body(
+        part: int, parts: int, x: Array, sums: Array, weight: Array, eps: float, statistics: Array, c: Array
+    ) -> None:
+        shares = len(sums) // 2
+        for column in range(x.shape[1]):
+            mean = squares = 0.0
+            for share in range(shares):
+                start, stop = share_of(share, shares, len(x))
+                plain = np.float64(sums[2 * share, column])
+                offset = plain / (stop - start)
+                gap = x[start, column] + offset - mean
+                mean += gap * (stop - start) / stop
+                squares += sums[2 * share + 1, column] - plain * offset + gap * gap * start * (stop - start) / stop
+            inverse = 1 / np.sqrt((0.0 if squares < 0 else squares) / len(x) + eps)
+            statistics[0, column] = c[0, column] = mean
+            statistics[1, column] = inverse
+            c[1, column] = inverse * weight[column]
+
+    return body
+
+
+@kernel
+def _column_slopes(dtype: np.dtype[Any]) -> Callable[..., None]:
+    """From the parts' sums, in float64: the weight's gradient, and the coefficients that give the input's."""
+
+    def body(
+        part: int, parts: int, rows: int, sums: Array, weight: Array, statistics: Array, d_weight: Array, c: Array
+    ) -> None:
+        for column in range(len(weight)):
+            plain = crossed = 0.0
+            for share in range(len(sums) // 2):
+                plain += sums[2 * share, column]
+                crossed += sums[2 * share + 1, column]
+            inverse = np.float64(statistics[1, column])
+            scale = inverse * weight[column]
+            d_weight[column] = crossed * inverse
+            c[0, column] = statistics[0, column]
+            c[1, column] = -scale * inverse * crossed * inverse / rows
+            c[2, column] = scale
+            c[3, column] = -scale * plain / rows
 
     return body
 
@@ -115,22 +174,10 @@ def _parts(x: Array) -> int:
     return min(parts_for(x.nbytes), len(x))
 
 
-def _sums_by_part(x: Array, centres: Array, grad: Array) -> tuple[Array, Array]:
-    width = x.shape[1]
-    plain, crossed = spaced_sums(_parts(x), width, x.dtype), spaced_sums(_parts(x), width, x.dtype)
-    _column_sums(tile_for(x.dtype, width, _VECTORS))(_parts(x), x, centres, grad, plain, crossed)
-    return plain[:, :width].astype(np.float64), crossed[:, :width].astype(np.float64)
-
-
-def _column_moments(x: Array) -> tuple[Array, Array]:
-    """Means and variances. Each part is measured from its first row, so that a large mean costs no digits."""
-    bounds = len(x) * np.arange(_parts(x) + 1) // _parts(x)
-    centres, counts = x[bounds[:-1]], np.diff(bounds)[:, None]
-    plain, squares = _sums_by_part(x, centres, x[:0])
-    with np.errstate(invalid="ignore"):
-        means = centres + plain / counts
-        mean = (counts * means).sum(0) / len(x)
-        return mean, (squares - plain**2 / counts + counts * (means - mean) ** 2).sum(0).clip(0) / len(x)
+def _sums_by_part(tile: Lanes, x: Array, statistics: Array, grad: Array) -> Array:
+    sums = np.empty((2 * _parts(x), x.shape[1]), x.dtype)
+    _column_sums(tile)(_parts(x), x, statistics, grad, sums)
+    return sums
 
 
 def normalize(
@@ -150,9 +197,10 @@ def normalize(
     if axis:
         _by_row(tile)(_parts(matrix), matrix, gains[None], eps, epilogue, moments, out)
     else:
-        mean, variance = _column_moments(matrix)
-        moments[:] = mean, (variance + eps) ** -0.5
-        _by_column(tile)(_parts(matrix), matrix, out[:0], np.stack([moments[0], moments[1] * gains]), epilogue, out)
+        sums = _sums_by_part(tile, matrix, moments, out[:0])
+        coefficients = np.empty_like(moments)
+        _column_moments(out.dtype)(1, matrix, sums, gains, eps, moments, coefficients)
+        _by_column(tile)(_parts(matrix), matrix, out[:0], coefficients, epilogue, out)
     return like(x, result), statistics
 
 
@@ -163,11 +211,10 @@ def normalize_backward(grad: Tensor, x: Tensor, axis: int, weight: Tensor, stati
     if axis:
         sums = spaced_sums(_parts(matrix), len(gains), out.dtype)
         _by_row_backward(tile)(_parts(matrix), incoming, matrix, gains[None], moments, sums, out)
-        return like(x, result), torch.from_numpy(sums[:, : len(gains)].sum(0))
-    plain, crossed = (sums.sum(0) for sums in _sums_by_part(matrix, moments[:1], incoming))
-    scale, d_weight = moments[1] * gains, crossed * moments[1]
-    coefficients = np.array([moments[0], -scale * moments[1] * d_weight / len(out), scale], out.dtype)
-    offset = torch.from_numpy((-scale * plain / len(out)).astype(out.dtype))
-    epilogue = pack_epilogue(out, 1, offset, IDENTITY, 0.0, None)
-    _by_column(tile)(_parts(matrix), matrix, incoming, coefficients, epilogue, out)
-    return like(x, result), torch.from_numpy(d_weight.astype(out.dtype))
+        return like(x, result), torch.from_numpy(add_up(sums[:, : len(gains)]))
+    sums = _sums_by_part(tile, matrix, moments, incoming)
+    d_weight = np.empty_like(gains)
+    coefficients = np.empty((4, len(gains)), out.dtype)
+    _column_slopes(out.dtype)(1, len(out), sums, gains, moments, d_weight, coefficients)
+    _by_column(tile)(_parts(matrix), matrix, incoming, coefficients, (coefficients[3:], IDENTITY, NO_DROPOUT), out)
+    return like(x, result), torch.from_numpy(d_weight)

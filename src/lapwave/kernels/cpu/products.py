@@ -17,18 +17,21 @@ from lapwave.kernels.cpu.rows import (
     at,
     by_head,
     entry_ahead,
+    neighbor_ahead,
     own_weight,
     prefetch_entries,
     row_ahead,
     sparse_parts,
 )
-from lapwave.kernels.cpu.scalar import spmv
+from lapwave.kernels.cpu.scalar import row_values, spmv
 from lapwave.kernels.cpu.shuffles import total
-from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, store, tile_for, write
+from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, prefetch_neighbor, store, tile_for, write
 from lapwave.kernels.epilogue import IDENTITY
 
 # A signal this small stays in the second-level cache, or close to it.
 _NEAR_BYTES = 1 << 21
+# So many products repay a look at a matrix's values.
+_FEWEST_STEPS = 4
 
 
 @kernel
@@ -49,6 +52,7 @@ def _spmm(tile: Lanes, many_heads: bool) -> Callable[..., None]:
         start, stop = rows_of(part, parts, offsets)
         for stored in range(start, stop):
             node = at(rows, stored)
+            prefetch_entries(columns, values, at(offsets, stored), heads)
             own = scale * own_weight(diagonal, rows, stored) + shift if len(diagonal) else shift
             for head in range(heads):
                 row, coming = node * heads + head, row_ahead(rows, stored) * heads + head
@@ -58,9 +62,8 @@ def _spmm(tile: Lanes, many_heads: bool) -> Callable[..., None]:
                         prefetch_far(tile, x, coming, column)
                     y = fill(tile, 0)
                     for entry in range(at(offsets, stored), at(offsets, stored + 1)):
-                        prefetch_entries(columns, values, entry, heads)
                         if distant:
-                            prefetch_far(tile, x, entry_ahead(columns, entry) * heads + head, column)
+                            prefetch_neighbor(tile, x, neighbor_ahead(x, columns, entry) * heads + head, column)
                         y += at(values, entry * heads + head) * load(tile, x, at(columns, entry) * heads + head, column)
                     y *= scale
                     if has_own:
@@ -131,12 +134,16 @@ def recur(
     y, loops, parts = source, _loops(diagonal, source), sparse_parts(structure, source, 1)
     epilogue = pack_epilogue(source, 1, None, IDENTITY, 0.0, None)
     run = None if source.shape[1] == 1 else _spmm(tile_for(source.dtype, source.shape[1]), False)
+    is_long = len(steps) // 4 >= _FEWEST_STEPS and weights.nbytes > _NEAR_BYTES
+    by_row = row_values(structure, weights) if run is None and is_long else None
     for k in range(len(steps) // 4):
         scale, shift, back, factor = steps[4 * k : 4 * k + 4]
         out = ring[(k + count - len(steps) // 4) % len(ring)]
         added, factors = [before] * bool(back) + [source] * bool(factor), [c for c in (back, factor) if c]
         terms = _terms(out, loops, scale, shift, added, factors)
-        if run is None:
+        if by_row is not None:
+            spmv(parts, structure, by_row, y.ravel(), terms, out.ravel(), by_row=True)
+        elif run is None:
             spmv(parts, structure, weights, y.ravel(), terms, out.ravel())
         else:
             run(parts, structure, weights, y, terms, epilogue, out)

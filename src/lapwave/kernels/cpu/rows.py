@@ -16,6 +16,7 @@ Terms = tuple[Array, Array, Array, tuple[float, ...]]
 
 # Far enough ahead to hide a read from memory behind the entries in between.
 ENTRIES_AHEAD = 48
+_SHORT_ROW_BYTES = 256
 ROWS_AHEAD = 4
 _STREAM_AHEAD = 256
 # Threads that take turns within a community would each fetch all of it, so their parts are long.
@@ -32,6 +33,12 @@ def at(array: Array, index: int) -> Any:
 @inline
 def entry_ahead(columns: Array, entry: int) -> int:
     return at(columns, min(entry + ENTRIES_AHEAD, len(columns) - 1))
+
+
+@inline
+def neighbor_ahead(x: Array, columns: Array, entry: int) -> int:
+    """The sender whose row to prefetch. Short rows are summed sooner, so they are asked for twice as far ahead."""
+    return entry_ahead(columns, entry + ENTRIES_AHEAD * (x.shape[1] * x.itemsize <= _SHORT_ROW_BYTES))
 
 
 @inline

@@ -16,10 +16,12 @@ from lapwave.kernels.cpu.epilogue import Epilogue
 from lapwave.kernels.cpu.lanes import Lanes, bits, fill, lowest_bit, where
 from lapwave.kernels.cpu.launch import inline, kernel
 from lapwave.kernels.cpu.strips import part_of, write_row
-from lapwave.kernels.cpu.tiles import expect, load, prefetch_far, store
+from lapwave.kernels.cpu.tiles import expect, load, prefetch, prefetch_far, prefetch_neighbor, store
 
 _WORD = 64
-BLOCK = 32
+BLOCK = 128
+_ROWS_AHEAD = 3
+_WRITES_AHEAD = 8
 
 
 @inline
@@ -45,16 +47,21 @@ def skipping_product(tile: Lanes) -> Callable[..., None]:
         for first in range(start, stop, BLOCK):
             for column in range(left, right, step):
                 for k in range(0, len(b), _WORD):
+                    following = bits(load(run, a, first, k) != 0)
                     for row in range(first, min(first + BLOCK, stop)):
                         prefetch_far(run, a, row + BLOCK, k)
+                        prefetch(run, a, row + _ROWS_AHEAD, k)
+                        prefetch(tile, sums, row - first + _ROWS_AHEAD, 0)
+                        # The end of a row's loop is mispredicted, so the next row's word must be ready before it.
+                        word, following = following, bits(load(run, a, min(row + 1, stop - 1), k) != 0)
                         y = load(tile, sums, row - first, 0) if k else fill(tile, 0)
-                        y = _add_marked(tile, y, bits(load(run, a, row, k) != 0), k, a[row], b, column - left)
+                        y = _add_marked(tile, y, word, k, a[row], b, column - left)
                         if k + _WORD < len(b):
                             store(sums, row - first, 0, y)
                             continue
-                        expect(tile, out, row + BLOCK, column)
+                        expect(tile, out, row + _WRITES_AHEAD, column)
                         if len(addend):
-                            prefetch_far(tile, addend, row + BLOCK, column)
+                            prefetch_neighbor(tile, addend, row + 2 * _WRITES_AHEAD, column)
                         write_row(tile, y, addend, epilogue, out, row, column)
 
     return body

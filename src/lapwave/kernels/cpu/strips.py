@@ -7,9 +7,8 @@ strips of a tile's columns, and each part works on one strip and a share of the 
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from lapwave.kernels.cpu.buffers import Array, empty, view
+from lapwave.kernels.cpu.buffers import Array, aligned, copy_into
 from lapwave.kernels.cpu.epilogue import Epilogue, finish
 from lapwave.kernels.cpu.lanes import Lanes
 from lapwave.kernels.cpu.launch import inline, share_of
@@ -23,16 +22,21 @@ def count_strips(tile: Lanes, rows: int, columns: int, dtype: np.dtype[Any]) -> 
     return 1 if rows * columns * dtype.itemsize <= _CACHED_BYTES else -(-columns // tile.count)
 
 
-def cut(b: Tensor, tile: Lanes, dtype: np.dtype[Any]) -> Array:
-    """`b` as `(strips, rows, columns of a strip)`."""
-    count = count_strips(tile, b.shape[0], b.shape[1], dtype)
-    if count == 1:
-        return view(b)[None]
-    strips, array = empty((count, b.shape[0], tile.count), dtype)
-    strips[-1] = 0
-    for strip, columns in zip(strips, b.detach().split(tile.count, 1), strict=True):
-        strip[:, : columns.shape[1]] = columns
-    return array
+def cut(b: Array, tile: Lanes) -> Array:
+    """`b` as `(strips, rows, columns of a strip)`, padded with zeros.
+
+    Every row starts on a cache line, since loads across two lines go at half the rate.
+    """
+    rows, columns = b.shape
+    count = count_strips(tile, rows, columns, b.dtype)
+    step = tile.count if count > 1 else -(-columns // tile.size) * tile.size
+    strips = aligned((count, rows, step), b.dtype)
+    if count * step > columns:
+        strips[-1] = 0
+    for number in range(count):
+        some = b[:, number * step : (number + 1) * step]
+        copy_into(strips[number, :, : some.shape[1]], some)
+    return strips
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 from numba import from_dtype, types
 
 from lapwave.kernels.cpu.lanes import Lanes, call, integers, repeat, suffix
-from lapwave.kernels.cpu.numba_internals import cgutils, cpu_features, inline, intrinsic, ir
+from lapwave.kernels.cpu.numba_internals import cgutils, cpu_features, cpu_name, inline, intrinsic, ir
 
 _FEATURES = cpu_features()
 AVX512 = "+avx512f" in _FEATURES
@@ -16,6 +16,7 @@ _VECTOR_BYTES = 64 if AVX512 else 32 if "+avx" in _FEATURES else 16
 X86 = "+sse2" in _FEATURES
 LINE_BYTES = 64
 CACHE_BYTES = 1 << 24
+_BYTES_AHEAD = 4096
 
 
 @cache
@@ -38,6 +39,11 @@ def ragged_tile(dtype: np.dtype[Any], width: int) -> Lanes:
     """The type for steps of `width`, a whole number of vectors, along a row of any length."""
     size = _VECTOR_BYTES // dtype.itemsize
     return Lanes(from_dtype(dtype), width // size, size, 0)
+
+
+def longest_tile(dtype: np.dtype[Any], registers: int) -> Lanes:
+    """The type that fills so many vectors, along a row of any length."""
+    return ragged_tile(dtype, registers * _VECTOR_BYTES // dtype.itemsize)
 
 
 @cache
@@ -172,8 +178,15 @@ def _prefetcher(locality: int) -> Any:
 
 
 # Start fetching the lines that `load` would touch, into the first- or the second-level cache. Any address will do.
-# The first level can wait for only a few lines at once, so scattered reads from memory go to the second.
 prefetch, prefetch_far = _prefetcher(3), _prefetcher(2)
+# For the scattered rows of neighbours. A first-level cache can wait for only a few lines at once, but Zen 5's for 124.
+prefetch_neighbor = prefetch if cpu_name() == "znver5" else prefetch_far
+
+
+@inline
+def prefetch_ahead(tile: Any, x: Any, row: int, column: int) -> None:
+    """For a pass that reads a matrix in order, and has too much to do between loads for the processor to run ahead."""
+    prefetch_far(tile, x, row, column + _BYTES_AHEAD // x.itemsize)
 
 
 @inline

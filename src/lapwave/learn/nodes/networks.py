@@ -103,7 +103,7 @@ class NodeNetwork(Candidate):
     def _refit(self, network: NamedNetwork, epochs: int, problem: Problem[Views], deadline: float) -> Member:
         """Go on from the weights after the best number of `epochs`, and take the last of those epochs again.
 
-        On ten graphs that did as well as training afresh.
+        On ten graphs that did about as well as training afresh.
         """
         start = max(min(int((1 - _REPEATED_SHARE) * epochs), epochs - _FEWEST_REPEATED), 1)
         return self._trained(copy.deepcopy(network), range(start, max(epochs, start + 1)), problem, deadline)
@@ -159,6 +159,8 @@ class _Objective:
         self.epoch = epoch
         self.latest = Validation(math.inf, 0.0)
         self.guesses: Tensor | None = None
+        # One tensor holds the labels of every step, so that the network's pass can be replayed.
+        self.shown = torch.empty_like(problem.inputs.labels) if "labels" in network.inputs else None
 
     def loss(self, _: None) -> Tensor:
         views = self.problem.inputs
@@ -169,7 +171,7 @@ class _Objective:
             hidden = self._draw_hidden()
             nodes = nodes[hidden]
             truth = truth[hidden]
-            changed["labels"] = (views.labels / (1 - HIDDEN_SHARE)).index_fill_(0, nodes, 0)
+            changed["labels"] = torch.div(views.labels, 1 - HIDDEN_SHARE, out=self.shown).index_fill_(0, nodes, 0)
         outputs = self.network(ChainMap(changed, views), views.graph)  # type: ignore[arg-type]
         loss = views.target.loss(outputs.index_select(0, nodes), truth)
         if self.guesses is None:
