@@ -13,12 +13,14 @@ import lapwave as lw
 from lapwave.errors import InputError
 from lapwave.jobs.explain import describe, explain_run
 from lapwave.jobs.predicting import predict_from_run
+from lapwave.jobs.sources import source_of
 from lapwave.jobs.training import train_run
 
 pytest.importorskip("rdkit")
 
 from lapwave.data.dataset import EDGE, Cases
 from lapwave.data.molecules import atoms, descriptors, graphs
+from lapwave.io.molecules import read_molecules
 
 RINGS = ["c1ccccc1", "C1CCCCC1", "C1CCCC1", "c1ccncc1", "C1CCOC1", "C1CC1", "c1ccsc1", "C1CCNCC1", "C1CCC1", "c1ccoc1"]
 SIDES = ["C", "CC", "ClC", "ClCC", "ClC(Cl)", "OC", "ClC(Cl)(Cl)", "NCC", "ClCC(Cl)", "CCC"]
@@ -54,10 +56,31 @@ def test_no_part_of_a_smiles_is_dropped_unnoticed():
     assert graphs.parse("\xa0CCO\u200b\n").GetNumAtoms() == 3
 
 
-def test_a_salt_has_the_scaffold_of_its_largest_part():
-    base = "CCN(CC)CCc1c[nH]c2ccccc12"
-    free, salt, other = graphs.scaffolds(list(map(graphs.parse, [base, f"OS(=O)(=O)c1ccccc1.{base}", "c1ccccc1"])))
-    assert free == salt != other
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ("CCN(CC)CCc1c[nH]c2ccccc12", "OS(=O)(=O)c1ccccc1.CCN(CC)CCc1c[nH]c2ccccc12"),
+        ("CC(=O)O", "CC(=O)[O-].[Na+]", "[2H]CC(=O)O"),
+        ("CN1CCCC1c1cccnc1", "C[NH+]1CCC[C@H]1c1cccnc1.[Cl-]"),
+        ("c1ccccc1-c1nnn[nH]1", "Cc1ccccc1-c1nn[nH]n1", "c1ccccc1-c1nnn[n-]1.[K+]"),
+        ("Oc1ccccn1", "O=c1cccc[nH]1"),
+        ("CC1CCCCC1", "O[CH:1]1CCCCC1", "*C1CCCCC1"),
+        ("CCO.CCN", "CCN.CCO"),
+    ],
+)
+def test_the_forms_of_a_compound_share_their_scaffold(forms):
+    *own, benzene, propanol, wildcard = graphs.scaffolds(list(map(graphs.parse, [*forms, "c1ccccc1", "CCCO", "*CC"])))
+    assert len(set(own)) == 1
+    assert len({own[0], benzene, propanol, wildcard}) == 4
+
+
+def test_a_scaffold_that_would_overfill_the_test_is_trained_on():
+    smiles = ["C" * size + "c1ccccc1" for size in range(1, 16)] + ["C" * size for size in range(1, 26)]
+    data = graphs.as_dataset(list(map(graphs.parse, smiles)), Cases("graph", np.arange(40.0)))
+    for seed in range(6):
+        model = lw.GraphRegressor("mlp", hidden=2, epochs=1, baselines=False, seed=seed).fit_dataset(data)
+        assert model.split_.train[:15].tolist() == list(range(15))
+        assert model.split_.sizes == {"train": 30, "validation": 5, "test": 5}
 
 
 def test_the_folded_counts_are_those_of_a_narrower_fingerprint():
@@ -135,6 +158,14 @@ def test_a_saved_run_predicts_from_smiles_alone_in_any_order(run):
     np.testing.assert_allclose(lw.load(folder / "run").predict(smiles), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("line", ["{0}\t{1}", "{0} {1}", "{1},{0}"])
+def test_a_file_without_a_header_keeps_its_first_molecule(tmp_path, line):
+    names = {"CCOC(C)=O": "acetate", "CCCO": "propanol", "c1ccccc1": "benzene"}
+    (tmp_path / "new.smi").write_text("".join(line.format(*pair) + "\n" for pair in names.items()))
+    data = read_molecules(source_of({"graphs": tmp_path / "new.smi"}))
+    assert (data.rows.ids.to_list(), data.graph.sizes.tolist()) == (list(names), [6, 4, 6])
+
+
 def test_the_atom_behind_a_prediction_is_named(run):
     explanation, _ = explain_run(run[0] / "run", "CCC(Cl)c1ccccc1", {}, None, label=None, top=2)
     first = explanation.atoms[0]
@@ -167,3 +198,31 @@ def test_what_only_the_edges_columns_tell_is_learnt_from_tables_in_any_order(tmp
     bonds.write_csv(tmp_path / "sorted.csv")
     predict_from_run(tmp_path / "run", {"edges": tmp_path / "sorted.csv"}, {}, None, tmp_path / "out.csv", False, print)
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == labels.tolist()
+
+
+@pytest.mark.parametrize("layout", ["tu", "ogb"])
+def test_what_only_the_edges_columns_tell_is_learnt_from_a_data_set(tmp_path, layout):
+    kinds = np.random.default_rng(0).choice(2, (120, 2), p=[0.7, 0.3])
+    ends = np.tile([[0, 1], [1, 2]], (120, 1))
+    if layout == "tu":
+        ends += np.arange(1, 360, 3).repeat(2)[:, None]
+        tables = {
+            "set_A.txt": np.vstack([ends, ends[:, ::-1]]),
+            "set_edge_labels.txt": np.tile(kinds.ravel(), 2),
+            "set_graph_indicator.txt": np.arange(1, 121).repeat(3),
+            "set_graph_labels.txt": kinds.max(1),
+        }
+    else:
+        tables = {
+            "raw/edge.csv.gz": ends,
+            "raw/edge-feat.csv.gz": kinds.ravel(),
+            "raw/num-node-list.csv.gz": np.full(120, 3),
+            "raw/num-edge-list.csv.gz": np.full(120, 2),
+            "raw/graph-label.csv.gz": kinds.max(1),
+        }
+    for name, table in tables.items():
+        (path := tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(path, table, "%d", ",")
+    settings = {"model": "gine", "hidden": 8, "layers": 1, "epochs": 15, "learning_rate": 0.03, "baselines": False}
+    train_run({"dataset": str(tmp_path / "set")}, None, settings, tmp_path / "run", False, [], print)
+    assert pl.read_csv(tmp_path / "run/predictions.csv")["prediction"].to_list() == kinds.max(1).tolist()

@@ -29,9 +29,11 @@ def read_molecules(source: Source) -> Dataset:
     assert source.molecules is not None
     table = read_table(source.molecules.table, source.molecules.encoding)
     column = _smiles_column(table, source)
-    if len(table.columns) == 1 and not table.is_unnamed(column) and _is_molecule(column):
+    is_named = column in (source.molecules.smiles, source.rules.smiles)
+    if not is_named and parse(column) is not None:  # The file has no header.
+        place = table.columns.index(column)
         table = table.with_header_as_data()
-        column = table.columns[0]
+        column = table.columns[place]
     molecules = [parse(smiles) for smiles in table[column].cast(pl.String)]
     is_read = np.array([molecule is not None for molecule in molecules])
     if not is_read.any():
@@ -52,10 +54,6 @@ def read_molecules(source: Source) -> Dataset:
         note(f"Found {count(int(data.cases.groups.max()) + 1, 'scaffold')}. The split keeps each in one part.")
     rows = Rows(table[ids].cast(pl.String), np.where(is_read, is_read.cumsum() - 1, -1))
     return replace(data, rows=rows, rules=replace(source.rules, columns={}, smiles=column, graph_id=ids))
-
-
-def _is_molecule(text: str | None) -> bool:
-    return parse(text) is not None
 
 
 def _smiles_column(table: Table, source: Source) -> str:

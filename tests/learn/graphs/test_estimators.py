@@ -158,3 +158,9 @@ def test_norms_keep_up_with_a_short_second_fit():
     paths = [lw.graph.path(nodes) for nodes in range(2, 42)]
     model = lw.GraphRegressor("gin", layers=1, epochs=40, seed=3, baselines=False).fit(paths, None, range(1, 41))
     assert model.summary_["test"] > 0.85
+
+
+def test_a_quantity_with_few_test_values_is_named():
+    y = pl.DataFrame({"full": np.arange(120.0), "sparse": [float(k) if k % 6 == 0 else None for k in range(120)]})
+    model = lw.GraphRegressor("gin", **QUICK | {"epochs": 1}, baselines=False).fit(GRAPHS, XS, y)
+    assert any("Fewer than 20 test graphs have a value for 'sparse'. " in each for each in model.summary_["warnings"])

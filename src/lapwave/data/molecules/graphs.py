@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 from rdkit import Chem, rdBase
-from rdkit.Chem.Scaffolds import MurckoScaffold
 
 from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Relation, numbered
 from lapwave.data.molecules.descriptors import describe
+from lapwave.data.molecules.scaffolds import scaffolds
 from lapwave.graph import Graph, GraphBatch
 
 # Several times the largest drugs, such as insulin's 400. Finding rings and descriptors slows down steeply beyond.
@@ -74,27 +74,9 @@ def fault_of(smiles: str | None) -> str:
     return f"RDKit rejects it ({problems[0].Message().rstrip('.')})" if problems else "it is no valid molecule"
 
 
-def scaffolds(molecules: Sequence[Any]) -> np.ndarray:
-    """A number for each molecule's rings and the links between them (Bemis and Murcko 1996).
-
-    A molecule without rings has no scaffold, and shares its number only with its copies and stereoisomers.
-    A salt goes by its largest part.
-    """
-    names = [
-        MurckoScaffold.MurckoScaffoldSmiles(mol=each) or Chem.MolToSmiles(each, isomericSmiles=False)
-        for each in map(_largest_part, molecules)
-    ]
-    return np.unique(names, return_inverse=True)[1]
-
-
 def has_parts(molecule: Any) -> bool:
     """Whether it is a salt or a mixture."""
     return len(Chem.GetMolFrags(molecule)) > 1
-
-
-def _largest_part(molecule: Any) -> Any:
-    parts = Chem.GetMolFrags(molecule, asMols=True) if has_parts(molecule) else [molecule]
-    return max(parts, key=lambda part: part.GetNumAtoms())
 
 
 def as_dataset(molecules: Sequence[Any], cases: Cases) -> Dataset:

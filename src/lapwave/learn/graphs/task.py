@@ -10,13 +10,14 @@ import torch
 from lapwave.data.copies import find_graph_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.labels import Labels
-from lapwave.data.splits import Split
-from lapwave.data.targets import Quantity
+from lapwave.data.splits import Split, split_cases
+from lapwave.data.targets import Quantities, Quantity, Target
 from lapwave.errors import InputError
 from lapwave.graph.batch import as_batch
 from lapwave.learn.candidates.baselines import narrowing, without_edges
 from lapwave.learn.candidates.candidate import Candidate
-from lapwave.learn.evaluation.judging import NO_EDGES
+from lapwave.learn.evaluation.judging import FEWEST_COMPARED, NO_EDGES
+from lapwave.learn.evaluation.summary import Summary, judged_part
 from lapwave.learn.graphs.collection import Collection, fit_inputs, node_blocks, without_ids
 from lapwave.learn.graphs.descriptors import DescriptorTrees, extra_trees_on
 from lapwave.learn.graphs.edge_inputs import encode_edges, fit_edge_inputs
@@ -26,10 +27,14 @@ from lapwave.learn.problem import Problem
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.selection.search import Plan
 from lapwave.learn.task import LabelledTask
-from lapwave.notes import note
+from lapwave.notes import note, warn
+from lapwave.wording import listing
 
 _STEPS_FOR_MOLECULES = 1000
 _MOST_CROSS_VALIDATED = 600
+# A group with more of the labelled graphs would overfill the test. So many other groups give it five.
+_LARGEST_HELD_OUT_SHARE = 0.2
+_FEWEST_OTHER_GROUPS = 25
 
 
 class GraphTask(LabelledTask[Collection]):
@@ -54,6 +59,19 @@ class GraphTask(LabelledTask[Collection]):
         steps = STEPS if self.trees is None else _STEPS_FOR_MOLECULES
         self.batch_size, self.epochs = plan_batches(sizes, options.batch_size, options.epochs, steps)
         self.recipes = self._choose(recipe)
+
+    def _divide(self, groups: np.ndarray | None) -> None:
+        """A group that is too large to hold out, such as the main scaffold of a series, is one to train on."""
+        labels = self.labels
+        if groups is None or self.data.cases.split is not None:
+            return super()._divide(groups)
+        sizes = np.bincount(groups, labels.known)
+        is_large = labels.known & (sizes[groups] > _LARGEST_HELD_OUT_SHARE * sizes.sum())
+        is_drawn = labels.known & ~is_large
+        if not is_large.any() or len(np.unique(groups[is_drawn])) < _FEWEST_OTHER_GROUPS:
+            return super()._divide(groups)
+        split = split_cases(labels.strata, is_drawn, None, self.options.seed, labels.unit, groups)
+        return self._adopt(split._replace(train=np.union1d(split.train, np.flatnonzero(is_large))))
 
     def _choose(self, recipe: Callable[..., Recipe]) -> list[Recipe]:
         model = self.options.model
@@ -106,6 +124,16 @@ class GraphTask(LabelledTask[Collection]):
         seed = self.options.seed
         plain = without_edges(pooled, narrowing(pooled, seed, self.split.train), self.target.width, seed)
         return [*plain, self.trees] if self.trees else plain
+
+    def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
+        super().conclude(summary, target, predictions)
+        counts = {str(each["name"]): each["cases"] for each in summary["targets"]}
+        sparse = [name for name, cases in counts.items() if 0 < cases < FEWEST_COMPARED]
+        if isinstance(target, Quantities) and 0 < len(sparse) < len(counts):
+            warn(
+                f"Fewer than {FEWEST_COMPARED} {judged_part(summary)} graphs have a value for {listing(sparse)}. Such "
+                "a target's R² is largely chance, yet counts fully in the mean. Go by the scores of each target."
+            )
 
     def columns_by_case(self) -> Any:
         """A column that gives a graph's target away is the same in all of its nodes."""
