@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 
 from lapwave.io.sensors.sensor_tables import SensorTables
-from lapwave.notes import note
+from lapwave.tables.cells.times import find_epoch
 
-_YEAR_AND_WEEK = r"^(19|20)\d\d[.]?(0[1-9]|[1-4]\d|5[0-3])$"
 _ZONE = r"\d:\d\d.*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$"
 _DIGITS = 6
 
@@ -17,10 +16,8 @@ def times_of(tables: SensorTables) -> np.ndarray | None:
         return None
     if tables.are_dates:
         return (1000 * tables.times).round().astype("datetime64[us]")
-    if tables.table[tables.dating].str.contains(_YEAR_AND_WEEK).all():
-        note(f"{tables.dating!r} holds years with their weeks, so the rows count as one step apart.")
-        return None
-    return tables.times
+    epoch = find_epoch(tables.dating, tables.times)
+    return epoch.dates(tables.times) if epoch else tables.times
 
 
 def forecast_table(
@@ -38,13 +35,16 @@ def forecast_table(
 
 
 def _time_column(tables: SensorTables, times: np.ndarray, as_text: bool) -> pl.Series:
-    column = pl.Series("time", times)
+    assert tables.dating is not None
     if not tables.are_dates:
-        return column.round(9) if (times % 1).any() else column.cast(pl.Int64)
-    if tables.table[tables.dating or ""].str.contains(_ZONE).any():
+        epoch = find_epoch(tables.dating, tables.times)
+        numbers = pl.Series("time", epoch.numbers(times) if epoch else times).round(9)
+        return numbers if (numbers % 1 != 0).any() else numbers.cast(pl.Int64)
+    column = pl.Series("time", times)
+    if tables.table[tables.dating].str.contains(_ZONE).any():
         column = column.dt.replace_time_zone("UTC")
         return column.dt.to_string("%FT%T%.fZ") if as_text else column
-    if not (tables.times % 86_400_000).any():
+    if not (tables.times % 86_400_000).any() and (times == times.astype("datetime64[D]")).all():
         return column.dt.date()
     return column.dt.to_string("%F %T%.f") if as_text else column
 

@@ -16,8 +16,8 @@ from lapwave.tables.stray_rows import skip, without_stray_rows
 from lapwave.tables.table import Table, named_frame
 from lapwave.wording import count, listing, option
 
-# A column names sensors if this share of its distinct cells are ids; the rest are then reported by name.
-_KNOWN_SHARE = 0.8
+# A column names sensors if more than this share of its distinct cells are ids; the rest are then reported by name.
+_KNOWN_SHARE = 0.5
 # With less of the grid filled, each sensor has its own clock, and nearly all of the result would be invented.
 _LEAST_FILLED = 0.2
 
@@ -76,7 +76,7 @@ def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.
         distinct = caseless_keys(table[name].filter(table[name] != name).unique()).unique()
         if size:
             return len(distinct) == size
-        return len(distinct) > 1 and count_among(distinct, ids) >= _KNOWN_SHARE * len(distinct)
+        return len(distinct) > 1 and count_among(distinct, ids) > _KNOWN_SHARE * len(distinct)
 
     # Small counts are ids by chance, but only the true column tells apart the rows of one time.
     rows = {name: table.cells.n_unique([*timing, name]) for name in columns if names_sensors(name)}
@@ -84,12 +84,17 @@ def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.
 
 
 def _needed(table: Table, timing: list[str], sensor: str) -> list[str]:
-    """Those of `timing` that tell a sensor's rows apart. A column `t` beside a date is a temperature."""
+    """Those of `timing` that tell a sensor's rows apart, or that the sensors share, as today's date is by its hours.
+
+    A column `t` beside a date is a temperature.
+    """
     distinct = table.cells.n_unique([sensor, *timing])
     for name in reversed(timing):
         rest = [other for other in timing if other != name]
+        if not rest or table.cells.n_unique(rest) == table.cells.n_unique(timing):
+            continue
         # A few times may stand twice.
-        if rest and table.cells.n_unique([sensor, *rest]) > 0.95 * distinct:
+        if table.cells.n_unique([sensor, *rest]) > 0.95 * distinct:
             timing = rest
     return timing
 

@@ -140,7 +140,8 @@ def _placed(
         note(f"Columns that hold no sensor, and are {fate}: {listing(copied)}.")
 
     table = _only_times(table, timing, list(places))
-    times, dating, are_dates = read_times(table, timing, rules.date_order, rules.decimal)
+    for_absent = " To fill them, add empty rows." if is_filling else " They count as gaps."
+    times, dating, are_dates = read_times(table, timing, rules.date_order, rules.decimal, for_absent)
     values = read_readings(table, list(places), files.missing, rules.decimal)
     note(f"Read {count(len(places), 'sensor')} at {count(len(table), 'time')} from {table.file}.")
 
@@ -206,7 +207,8 @@ def _match(sheet: Sheet, geometry: Coordinates | Connections, ignored: set[str],
     if all(found[name] < 0 for name in free):
         raise InputError(
             f"No column of {table.file} ({listing(free, 4)}) is named after a sensor in {source} "
-            f"({listing(geometry.ids.to_list(), 4)}). The table needs a column for each sensor and a row for each time."
+            f"({listing(geometry.ids.to_list(), 4)}). The table needs a column for each sensor and a row for each "
+            "time, or a column of those ids and a row for each reading."
         )
     unknown = [name for name in free if found[name] < 0]
     times = set(time_columns(table, unknown))
@@ -217,7 +219,8 @@ def _match(sheet: Sheet, geometry: Coordinates | Connections, ignored: set[str],
             f"with {option('time')} or {option('ignore')}."
         )
     if unknown:
-        note(f"No edge names {listing(unknown, 4)}. If such a column is no sensor, pass it to {option('ignore')}.")
+        ways = f"{option('time')} or {option('ignore')}"
+        note(f"No edge names {listing(unknown, 4)}. If such a column is no sensor, pass it to {ways}.")
     isolated = set(unknown)
     return {name: found[name] for name in free if found[name] >= 0 or name in isolated}
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from lapwave.errors import InputError
 from lapwave.notes import note
+from lapwave.tables.cells.calendars import SPANS, YEAR_AND_WEEK, unit_of, with_whole_dates
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers, without_gaps
 from lapwave.tables.ids import locate
@@ -18,7 +19,8 @@ from lapwave.wording import count
 
 _TIME_WORD = r"(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)"
 _TIME_NAME = re.compile(rf"(.*_)?{_TIME_WORD}s?(_.*)?|ts?|index")
-_WRITTEN = r"\d[-/.]\w+[-/.]\d|\d:\d\d"
+# One pattern, since a table may have thousands of columns. Its groups need no names.
+_WRITTEN = "|".join(re.sub(r"\?<\w+>", "", f"({form})") for form in (r"\d[-/.]\w+[-/.]\d|\d:\d\d", *SPANS))
 YEARS = 1900, 2100
 # A spreadsheet's numbers for the days from 1970 to 2100.
 _SERIAL_DAYS = 25_569, 73_051
@@ -40,7 +42,7 @@ _MONTHS = (
 def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
     """Those of `columns` that are named or written like times, or number the rows; the most telling first."""
     written = [name for name in columns if table.head[name].str.contains(_WRITTEN).any()]
-    named = [name for name in columns if _TIME_NAME.fullmatch(name_key(name))]
+    named = [name for name in columns if _TIME_NAME.fullmatch(name_key(name)) or unit_of(name)]
     counters = [table.index_column] if table.index_column in columns else []
     return list(dict.fromkeys([*written, *named, *filter(None, counters)]))
 
@@ -104,13 +106,33 @@ def read_moments(table: Table, column: str, order: str | None, decimal: str | No
     known = times[~np.isnan(times)]
     if are_dates:
         times = (1000 * times).astype("datetime64[us]")
-    elif unit := _unix_unit(known):
-        times = (times * (1e6 / unit)).round().astype("datetime64[us]")
-    elif "date" in name_key(column) and _SERIAL_DAYS[0] <= known.min() and known.max() <= _SERIAL_DAYS[1]:
-        times = np.datetime64("1899-12-30", "us") + (times * 86_400).round().astype("timedelta64[s]")
+    elif epoch := find_epoch(column, known):
+        times = epoch.dates(times)
     elif YEARS[0] <= known.min() and known.max() <= YEARS[1] and not (known % 1).any():
         times = (times - 1970).astype("datetime64[Y]").astype("datetime64[us]")
     return times[locate(text.fill_null(""), distinct[column].fill_null(""))]
+
+
+class Epoch(NamedTuple):
+    """Numbers that count from the date `zero`. Each is so many `ticks`, which are as fine as that date."""
+
+    zero: np.datetime64
+    ticks: float
+
+    def dates(self, numbers: np.ndarray) -> np.ndarray:
+        return (self.zero + (numbers * self.ticks).round().astype("timedelta64")).astype("datetime64[us]")
+
+    def numbers(self, dates: np.ndarray) -> np.ndarray:
+        return (dates.astype(self.zero.dtype) - self.zero).astype(float) / self.ticks
+
+
+def find_epoch(column: str, numbers: np.ndarray) -> Epoch | None:
+    """That of Unix times, or of a spreadsheet's days."""
+    if unit := _unix_unit(numbers):
+        return Epoch(np.datetime64(0, "us"), 1e6 / unit)
+    if "date" in name_key(column) and _SERIAL_DAYS[0] <= numbers.min() and numbers.max() <= _SERIAL_DAYS[1]:
+        return Epoch(np.datetime64("1899-12-30", "s"), 86_400)
+    return None
 
 
 def _unix_unit(numbers: np.ndarray) -> float | None:
@@ -135,9 +157,16 @@ class RowTimes(NamedTuple):
     are_dates: bool = False
 
 
-def read_times(table: Table, columns: Sequence[str], order: str | None, decimal: str | None) -> RowTimes:
-    """By the first of `columns` that gives each row a time, or else the rows' own order."""
+def read_times(
+    table: Table, columns: Sequence[str], order: str | None, decimal: str | None, advice: str = ""
+) -> RowTimes:
+    """By the first of `columns` that gives each row a time, or else the rows' own order.
+
+    The `advice` is for times that have no row.
+    """
     clocks = [name for name in columns if table[name].str.contains(_CLOCK).any()]
+    if columns and not clocks:
+        table = with_whole_dates(table, columns, order)
     for column in (name for name in columns if name not in clocks):
         times, are_dates = _parse(table, column, clocks, order, decimal)
         present = times[~np.isnan(times)]
@@ -145,16 +174,19 @@ def read_times(table: Table, columns: Sequence[str], order: str | None, decimal:
         if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
             note(f"Took the times from {column!r}.")
             times = _distinct(table, _completed(table, column, times))
+            if not are_dates and table[column].str.contains(YEAR_AND_WEEK).all():
+                note("They are years with their weeks, so the rows count as one step apart.")
+                return RowTimes(times.argsort().argsort().astype(float))
             has_clock = clocks and not table[column].str.contains(":").any()
             labels = table[column] + " " + table[clocks[0]] if has_clock else table[column]
-            note(*_describe_absent(table.file, labels, times))
+            note(*_describe_absent(table.file, labels, times, advice))
             return RowTimes(times, column, are_dates)
     if len(table) > 1:
         note("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
     return RowTimes(np.arange(len(table), dtype=float))
 
 
-def _describe_absent(file: str, labels: pl.Series, times: np.ndarray) -> list[str]:
+def _describe_absent(file: str, labels: pl.Series, times: np.ndarray, advice: str) -> list[str]:
     """Name the stretches of a regular record for which there is no row."""
     order = times.argsort()
     steps = np.diff(times[order])
@@ -167,7 +199,7 @@ def _describe_absent(file: str, labels: pl.Series, times: np.ndarray) -> list[st
     shown = [f"{labels[int(order[hole])]} and {labels[int(order[hole + 1])]}" for hole in holes[:5]]
     more = f"; and in {count(len(holes) - len(shown), 'more place')}" if len(holes) > len(shown) else ""
     absent = count((multiples[holes].round() - 1).sum(), "time")
-    return [f"{file} has no row for {absent}, between {'; '.join(shown)}{more}. To fill them, add empty rows."]
+    return [f"{file} has no row for {absent}, between {'; '.join(shown)}{more}.{advice}"]
 
 
 def _parse(
