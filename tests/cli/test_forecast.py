@@ -70,7 +70,9 @@ def test_a_saved_run_forecasts_from_newer_readings(lapwave):
     ids = model.tables_["ids"]
     x = X[[IDS.index(name) for name in ids]]
     x[ids.index("=<b>"), 60:] = np.nan
-    expected = model.predict(model.graph_, x, times=DAYS)[[ids.index(name) for name in ("east", "north", "007")]]
+    expected = model.predict(model.graph_, x, times=DAYS)[
+        [ids.index(name) for name in ("east", "north", "007", "=<b>")]
+    ]
     np.testing.assert_allclose(read("g.csv")["forecast"], expected.ravel(), atol=1e-3)
     assert read("g.csv")["time"][0] == "2024-03-11"
 
@@ -86,13 +88,34 @@ def test_a_saved_run_forecasts_from_newer_readings(lapwave):
         ([f"2024-05-{1 + hour // 24:02}T{hour % 24:02}:00+02:00" for hour in range(60)], "2024-05-03T10:00:00Z"),
         ([f"{2015 + month // 12}-{1 + month % 12:02}" for month in range(60)], "2020-01-01"),
         ([f"{2022 + week // 52}{1 + week % 52:02}" for week in range(60)], None),
+        ([f"{2022 + week // 52}-W{1 + week % 52:02}" for week in range(60)], "2023-02-27"),
     ],
-    ids=["numbers", "a zone", "months", "years and weeks"],
+    ids=["numbers", "a zone", "months", "years and weeks", "ISO weeks"],
 )
 def test_times_go_on_as_they_were_written(lapwave, times, following):
     WIDE[:60].drop("day").with_columns(time=pl.Series(times)).write_csv("wide.csv")
     lapwave(*QUICK, "--signals", "wide.csv", "--out", "f.csv")
     assert pl.read_csv("f.csv", infer_schema=False).row(0, named=True).get("time") == following
+
+
+@pytest.mark.parametrize(("zero", "unit"), [(date(1899, 12, 30), 1), (date(1970, 1, 1), 86_400_000)])
+def test_numbered_dates_get_the_calendar_and_stay_numbers(lapwave, zero, unit):
+    numbers = [(day - zero).days * unit for day in DAYS]
+    WIDE[:60].drop("day").with_columns(date=pl.Series(numbers[:60])).write_csv("wide.csv")
+    assert "place in the week" in lapwave(*QUICK, "--signals", "wide.csv", "--out", "f.csv")
+    assert read("f.csv")["time"][:3].to_list() == numbers[60:63]
+
+
+def test_a_few_rows_of_one_day_are_enough_for_a_saved_run(lapwave):
+    hours = [(DAYS[hour // 24], f"{hour % 24}:00") for hour in range(70)]
+    table = WIDE.drop("day").hstack(pl.DataFrame(hours, ["date", "time"], orient="row")).rename({"east": "alone"})
+    table[:48].unpivot(index=["date", "time"]).write_csv("long.csv")
+    lapwave(*QUICK, "--signals", "long.csv", "--out", "f.csv", "--save", "run")
+    for rows, following in ((table[48:49], 1), (table[48:51], 3), (table[50:51], 3)):
+        rows.unpivot(index=["date", "time"]).write_csv("long.csv")
+        text = lapwave("forecast", "--run", "run", "--signals", "long.csv", "--out", "f.csv", "--overwrite")
+        assert read("f.csv")["time"][0] == f"2024-01-03 0{following}:00:00"
+        assert ("missing for the 2 steps" in text) == (rows["time"][0] == "2:00")
 
 
 def test_bare_matrices_are_matched_in_order_also_by_a_saved_run(lapwave):

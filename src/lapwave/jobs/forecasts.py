@@ -59,7 +59,7 @@ def forecast_tables(
         ahead = model.forecast(tables.geometry, tables.readings, times=times)
         _warn_of_silence(tables.readings, tables.columns)
     summary = model.summary_
-    summary["warnings"] += [each.text for each in later]
+    summary["warnings"] += [each.text for each in later if each.text not in summary["warnings"]]
     write_table(_table(tables, ahead, slice(None), out), out, overwrite)
     say(*describe(model), f"Wrote {_extent(tables, model)} to {out}")
 
@@ -120,7 +120,7 @@ def forecast_from_run(
         places = _places(tables, known, run)
         readings = np.full((len(ids), len(tables.times)), np.nan)
         readings[places[places >= 0]] = tables.readings[places >= 0]
-        tables = replace(tables, columns={name: row for name, row in tables.columns.items() if places[row] >= 0})
+        tables = replace(tables, columns=_forecast_rows(tables, places, model))
         ahead = model.forecast(model.graph_, readings, times=times_of(tables) if model.clock_ else None)
         _warn_of_silence(tables.readings, tables.columns)
     write_table(_table(tables, ahead, places, out), out, overwrite)
@@ -136,6 +136,13 @@ def _places(tables: SensorTables, known: Connections, run: Path) -> np.ndarray:
     if strangers := [name for name, place in zip(tables.ids, places, strict=True) if place < 0]:
         warn(f"{run} does not know {listing(strangers, 4)}, and leaves that out. To forecast it, fit again.")
     return places
+
+
+def _forecast_rows(tables: SensorTables, places: np.ndarray, model: Forecaster) -> dict[str, int]:
+    """The table's sensors that the run knows, and then the others that it remembers: no row is only a gap."""
+    remembered = np.isin(places, np.flatnonzero(np.isfinite(model.recent_).any(1)))
+    own = {name: row for name, row in tables.columns.items() if places[row] >= 0}
+    return own | {name: row for row, name in enumerate(tables.ids) if remembered[row]}
 
 
 def _warn_of_silence(readings: np.ndarray, columns: Mapping[str, int]) -> None:

@@ -17,13 +17,14 @@ def dates(*texts):
     [
         (dates("2024-01-31", "2024-02-29", "2024-03-31", "2024-04-30"), ["2024-05-31", "2024-06-30"]),
         (dates("2023-11-15", "2023-12-15", "2024-01-15"), ["2024-02-15", "2024-03-15"]),
+        (dates("2022-12-28", "2023-01-28", "2023-02-28"), ["2023-03-28", "2023-04-28"]),
         (dates("2023-01-01", "2023-04-01", "2023-07-01", "2023-10-01"), ["2024-01-01", "2024-04-01"]),
         (dates("2021-01-01", "2022-01-01", "2023-01-01", "2024-01-01"), ["2025-01-01", "2026-01-01"]),
         (dates("2024-01-01", "2024-01-29", "2024-02-26"), ["2024-03-25", "2024-04-22"]),
         (np.busday_offset("2024-01-01", np.arange(20)).astype("datetime64[us]"), ["2024-01-29", "2024-01-30"]),
         (dates("2024-01-01T22", "2024-01-01T23", "2024-01-02T03"), ["2024-01-02T04", "2024-01-02T05"]),
     ],
-    ids=["month ends", "months", "quarters", "years", "four weeks", "working days", "hours with a hole"],
+    ids=["month ends", "months", "the 28th", "quarters", "years", "four weeks", "working days", "hours with a hole"],
 )
 def test_the_times_that_follow(times, following):
     np.testing.assert_array_equal(Clock.of(times).shifted(times[-1], np.array([1, 2])), dates(*following))

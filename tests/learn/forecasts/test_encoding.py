@@ -66,6 +66,12 @@ def test_periods_are_found_through_noise_and_gaps(signal, length, periods):
     assert find_periods(np.where(rng.random(x.shape) < 0.1, np.nan, x)) == periods
 
 
+def test_changes_that_bounce_back_have_no_period_but_an_alternation_has():
+    noise = np.random.default_rng(0).normal(size=(8, 501))
+    assert find_periods(np.diff(noise)) == []
+    assert find_periods(noise + 2 * (np.arange(501) % 2)) == [2]
+
+
 def test_a_sensor_that_runs_ahead_is_found_two_hops_away():
     x = np.random.default_rng(0).normal(size=(8, 200))
     x[0, 1:] += 2 * x[2, :-1]

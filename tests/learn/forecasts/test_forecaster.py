@@ -151,9 +151,11 @@ def test_constant_dead_and_late_sensors():
     x[0] = 7.1
     x[2] = np.nan
     x[5, :110] = np.nan
+    x[6, :119] = np.nan
     values, lower, upper, _ = quick(model="linear").fit(RING, x).forecast(RING, x)
     assert (np.stack([values, lower, upper])[:, 0] == 7.1).all()
     np.testing.assert_allclose(values[2], values[[1, 3]].mean(0))
+    assert (values[6] == X[6, 119]).all() and (upper[6] - lower[6] > 10).all()
     assert (abs(values[5] - 20) < 10).all() and (lower <= values).all() and (values <= upper).all()
 
 
@@ -190,9 +192,27 @@ def test_the_unit_changes_nothing_and_a_code_is_a_gap():
     assert "-999" in model.summary_["warnings"][0]
 
 
+def test_a_few_new_rows_have_the_codes_of_the_old_and_a_burst_is_none():
+    counts = np.random.default_rng(0).geometric(0.02, (8, 60)) * 2.0
+    counts[3, [20, 30, 40]] = -9
+    model = quick().fit(RING, counts, times=np.arange(60))
+    row = np.array([[np.nan, 1, 2, 3, 4, 5, 6, 99]]).T
+    expected = model.set_params(as_given=True).predict(RING, row, times=[60])
+    model.set_params(as_given=False)
+    np.testing.assert_array_equal(model.predict(RING, np.nan_to_num(row, nan=-9), times=[60]), expected)
+
+
+def test_intervals_of_a_short_record_follow_its_errors():
+    x = np.random.default_rng(0).normal(size=(8, 90))
+    x[:, 60:] *= 0.3
+    ahead = quick(1).fit(RING, x[:, :60]).forecast(RING, x, origins=np.arange(74, 89))
+    assert 0.85 < np.mean((ahead.lower[..., 0] <= x[:, 75:]) & (x[:, 75:] <= ahead.upper[..., 0])) < 0.98
+
+
 def test_the_least_that_can_be_forecast():
     model = lw.Forecaster(5).fit(lw.Graph.from_edges([], [], num_nodes=1), X[:1, :10])
-    assert np.isfinite(model.forecast(model.graph_, X[:1, :1])[:3]).all()
+    assert np.isfinite(model.forecast(model.graph_, X[:1, :10])[:3]).all()
+    assert np.isfinite(model.predict(model.graph_, X[:1, :1])).all()
     assert "no edges" in model.summary_["verdict"]
 
 
@@ -206,6 +226,7 @@ def test_the_least_that_can_be_forecast():
         (lambda _: quick(model="gcn").fit(RING, X), "stgcn"),
         (lambda _: quick().fit(RING, X.T), "Transpose"),
         (lambda model: model.predict(lw.graph.ring(5), X[:5], times=HOURS), "has 8 sensors"),
+        (lambda model: model.forecast(RING, X[:, :3], times=HOURS[:3]), "readings of 10 steps"),
         (lambda model: model.predict(RING, X), "needs the readings' dates"),
         (lambda model: model.predict(RING, X[:, ::24], times=HOURS[::24]), "24 of the model's steps apart"),
         (lambda model: model.forecast(RING, X, times=HOURS, origins=[5, 400]), "from 0 to 399"),

@@ -37,10 +37,14 @@ def checked_times(times: Any, length: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Clock(Record):
-    """A `step` in a `unit`: "number", "microsecond", "working day" or "month"."""
+    """A `step` in a `unit`: "number", "microsecond", "working day" or "month".
+
+    Months are dated on a `day`, or on their last if they are shorter.
+    """
 
     unit: Annotated[str, "unit"]
     step: Annotated[float, "step"]
+    day: Annotated[int, "day"] = 1
 
     @classmethod
     def of(cls, times: np.ndarray) -> Self:
@@ -49,7 +53,7 @@ class Clock(Record):
         step = np.quantile(gaps, 0.5, method="lower")
         if 2 * np.count_nonzero(gaps == step) < len(gaps):  # A logger's clock jitters, and the median would drift.
             step = gaps.sum() / (gaps / step).round().sum()
-        return cls(unit, float(step))
+        return cls(unit, float(step), _usual_day(times) if unit == "month" else 1)
 
     def check_fits(self, times: np.ndarray) -> None:
         """Refuse later times of another kind, or with another step."""
@@ -80,10 +84,8 @@ class Clock(Record):
         day = time.astype("datetime64[D]")
         if self.unit == "working day":
             return np.busday_offset(day, ticks, roll="backward") + (time - day)
-        month = time.astype("datetime64[M]")
-        ends = (month + ticks + 1).astype("datetime64[D]") - 1
-        is_end = (day + 1).astype("datetime64[M]") != month
-        days = ends if is_end else np.minimum((month + ticks).astype("datetime64[D]") + (day - month), ends)
+        months = time.astype("datetime64[M]") + ticks
+        days = np.minimum(months.astype("datetime64[D]") + self.day, (months + 1).astype("datetime64[D]")) - 1
         return days + (time - day)
 
     def cycles(self, length: int) -> dict[str, float]:
@@ -111,6 +113,14 @@ def calendar(dates: np.ndarray, cycles: list[str]) -> np.ndarray:
     if "week" in cycles:
         columns.append(weekdays >= 5)
     return np.column_stack(columns)
+
+
+def _usual_day(times: np.ndarray) -> int:
+    """Of the month. Each month's last counts as the 31st."""
+    days = times.astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    numbers = np.where((days + 1).astype("datetime64[M]") > months, 31, 1 + (days - months).astype(int))
+    return int(np.quantile(numbers, 0.5, method="lower"))
 
 
 def _unit_of(times: np.ndarray) -> str:

@@ -17,7 +17,7 @@ from lapwave.learn.conventions import check_is_fitted
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.forecasts.clock import Clock, checked_times
-from lapwave.learn.forecasts.encoding import Encoding
+from lapwave.learn.forecasts.encoding import WINDOW, Encoding
 from lapwave.learn.forecasts.learners import LEARNERS, RECIPES, Learner
 from lapwave.learn.forecasts.model import Model
 from lapwave.learn.forecasts.readings import Readings
@@ -27,8 +27,8 @@ from lapwave.learn.options import ForecastOptions, with_options
 from lapwave.learn.procedure import solve
 from lapwave.notes import warn
 from lapwave.signal import Locations
-from lapwave.signal.cleaning.cleaners import check_largest, checked_readings
-from lapwave.signal.cleaning.codes import find_outages, find_sentinels
+from lapwave.signal.cleaning.cleaners import check_largest, checked_readings, remove_codes
+from lapwave.signal.cleaning.codes import find_sentinels
 from lapwave.signal.cleaning.geometry import Geometry
 from lapwave.wording import count, option
 
@@ -98,13 +98,20 @@ class Forecaster(ForecastOptions, Estimator):
             raise InputError(f"The model has {known}, but the graph has {len(geometry):,}.")
         values, restore = _values(x, len(geometry))
         columns = _checked_origins(origins, values.shape[1])
+        values[np.isin(values, self.codes_)] = np.nan
+        readings, steps = self._later(values, Graph.from_adjacency(geometry.adjacency), times)
         if not self.as_given:
-            values[find_sentinels(values) | ((values == 0) & self.zero_is_gap_)] = np.nan
-        check_largest(values)
-        graph = Graph.from_adjacency(geometry.adjacency)
-        readings, steps = self._later(values, graph, times)
-        if (periods := self.periods_) and steps[-1] + 1 < periods[0]:
-            warn(f"The readings hold less than a season of {periods[0]:g} steps, so the forecasts are rougher.")
+            # Beside the remembered readings, since in a few new rows any burst could pass for a code.
+            codes = find_sentinels(readings.values)
+            _warn_of_codes(readings.values[codes])
+            readings.values[codes] = np.nan
+        check_largest(readings.values)
+        if (length := steps[-1] + 1) < FEWEST_TIMES and with_bounds:
+            raise InputError(
+                f"Intervals take the readings of {FEWEST_TIMES} steps, and there are {length}. Give earlier ones too."
+            )
+        if length < (season := min(self.periods_, default=0)):
+            warn(f"The readings hold less than a season of {season:g} steps, so the forecasts are rougher.")
         arrays = self.model_.forecast(readings, steps[columns], with_bounds)
         ahead = steps[columns, None] + np.arange(1, self.horizon + 1)
         if origins is None:
@@ -123,14 +130,20 @@ class Forecaster(ForecastOptions, Estimator):
         if times is not None:
             times = checked_times(times, length)
         if self.model_.encoding.cycles and (times is None or times.dtype.kind != "M"):
-            raise InputError(f"The model reads the calendar, so it needs the readings' dates. Give {option('times')}.")
+            raise InputError("The model reads the calendar, so it needs the readings' dates. Give them as their times.")
         if times is None:
             return Readings(values, graph), np.arange(length)
         if clock is None:
             raise InputError(f"The model was fitted without {option('times')}, so it knows no step. Leave them out.")
         clock.check_fits(times)
         readings = Readings.on_steps(values, graph, times, clock)
-        joined = readings.after(self.recent_, clock.parsed(self.last_time_), self.model_.encoding.reach)
+        distance = readings.steps_since(clock.parsed(self.last_time_))
+        if distance > 1 and readings.end + 1 < max([WINDOW, *self.periods_]):
+            warn(
+                f"Readings are missing for the {count(distance - 1, 'step')} between the model's last and these, so "
+                "the forecasts are rougher. Give all the rows since it was fitted."
+            )
+        joined = readings.after(self.recent_, distance, self.model_.encoding.reach)
         return joined, clock.places(times) + joined.end - readings.end
 
     def _fit(self, data: Any, device: torch.device, summary: Summary) -> None:
@@ -159,16 +172,13 @@ class Forecaster(ForecastOptions, Estimator):
         values, _ = _values(x, len(geometry))
         if values.shape[1] < FEWEST_TIMES:
             raise InputError(f"A forecast takes {FEWEST_TIMES} times to learn from, and there are {values.shape[1]}.")
-        self.zero_is_gap_ = False
+        self.codes_: list[float] = []
         if not self.as_given:
-            codes = find_sentinels(values)
-            steps = np.arange(values.shape[1], dtype=float)
-            outages, _ = find_outages(geometry, np.where(codes, np.nan, values), steps)
-            self.zero_is_gap_ = bool(outages.any())
-            if len(found := np.unique(values[codes | outages])):
-                shown = ", ".join(f"{code:.10g}" for code in found)
-                warn(f"Took {shown} to mark gaps. To take all numbers as they are, pass {option('as_given', True)}.")
-            values[codes | outages] = np.nan
+            typed = values.copy()
+            codes, _ = remove_codes(geometry, values, np.arange(values.shape[1], dtype=float))
+            _warn_of_codes(typed[codes])
+            # One sensor's code may be another's reading. A real 0 costs little as a gap, and an outage much.
+            self.codes_ = [code for code in np.unique(typed[codes]).tolist() if code == 0 or code not in values]
         check_largest(values)
         graph = Graph.from_adjacency(geometry.adjacency)
         if times is None:
@@ -197,7 +207,7 @@ class Forecaster(ForecastOptions, Estimator):
         sources, targets, weights = (each.numpy() for each in self.graph_.edges())
         return self.model_.state() | {
             "graph": {"nodes": self.graph_.num_nodes, "sources": sources, "targets": targets, "weights": weights},
-            "zero_is_gap": self.zero_is_gap_,
+            "codes": self.codes_,
             "clock": self.clock_ and self.clock_.state(),
             "last_time": self.last_time_,
             "recent": self.recent_,
@@ -207,7 +217,7 @@ class Forecaster(ForecastOptions, Estimator):
         graph = state["graph"]
         self.model_ = Model.from_state(state)
         self.graph_ = Graph.from_edges(graph["sources"], graph["targets"], graph["weights"], graph["nodes"])
-        self.zero_is_gap_ = state["zero_is_gap"]
+        self.codes_ = state["codes"]
         self.clock_ = state["clock"] and Clock.from_state(state["clock"])
         self.last_time_ = state["last_time"]
         self.recent_ = state["recent"]
@@ -219,6 +229,12 @@ def _describe(encoding: Encoding) -> str:
         f" The model reads each date's place in the {' and the '.join(encoding.cycles)}." if encoding.cycles else ""
     )
     return (f"The seasons last {periods} steps." if periods else "Found no seasons.") + calendar
+
+
+def _warn_of_codes(cells: np.ndarray) -> None:
+    if len(cells):
+        shown = ", ".join(f"{code:.10g}" for code in np.unique(cells))
+        warn(f"Took {shown} to mark gaps. To take all numbers as they are, fit with {option('as_given', True)}.")
 
 
 def _values(x: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:

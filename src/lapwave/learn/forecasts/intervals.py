@@ -25,6 +25,8 @@ _DOUBT = 4
 # Sizes follow the errors of so many periods, or of so many steps if that is more.
 _FOLLOWED_PERIODS = 2
 _FOLLOWED_STEPS = 100
+# Of the record, at most. A short one would never fill its window.
+_FOLLOWED_SHARE = 0.25
 # The share of a full window's errors at which they count as much as the fitted sizes.
 _INERTIA = 0.15
 
@@ -42,8 +44,9 @@ class Outcomes(NamedTuple):
     stride: float
 
 
-def followed_steps(periods: list[float]) -> int:
-    return max(round(_FOLLOWED_PERIODS * min(periods, default=0)), _FOLLOWED_STEPS)
+def followed_steps(periods: list[float], times: int) -> int:
+    steps = max(_FOLLOWED_PERIODS * min(periods, default=0), _FOLLOWED_STEPS)
+    return round(min(steps, _FOLLOWED_SHARE * times))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,10 @@ class Model:
             cases = self._cases(readings, some)
             factors = self._factors(readings, some) if with_bounds else torch.zeros(len(some))
             parts.append(self.intervals.around(cases, in_blocks(self._changes, cases, readings.graph), factors))
-        return _for_silent_sensors(torch.cat(parts, 1).transpose(1, 2).numpy(), readings.graph)
+        forecasts = torch.cat(parts, 1).transpose(1, 2).numpy()
+        # One reading shows no spread.
+        forecasts[1:, np.isfinite(readings.values).cumsum(1, np.int32)[:, origins] == 1] = np.nan
+        return _for_silent_sensors(forecasts, readings.graph)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -70,12 +73,13 @@ class Model:
 
 
 def _for_silent_sensors(forecasts: np.ndarray, graph: Graph) -> np.ndarray:
-    """A sensor with no reading gets its neighbours' mean forecast, or all sensors', and bounds that span theirs."""
+    """A sensor with no forecast gets its neighbours' mean, or all sensors'. One with no bounds gets the span of all."""
     if not np.isnan(forecasts).any():
         return forecasts
     values, lower, upper = forecasts.reshape(3, graph.num_nodes, -1)
     edges = graph.to_scipy()
     overall = np.where(np.isnan(values).all(0), np.nan, mean_of(values, 0))
     guesses = ratio(edges @ np.nan_to_num(values), edges @ np.isfinite(values).astype(float), overall)
-    stand_ins = np.stack(np.broadcast_arrays(guesses, np.fmin.reduce(lower), np.fmax.reduce(upper)))
+    guesses = np.where(np.isnan(values), guesses, values)
+    stand_ins = np.stack([guesses, guesses.clip(max=np.fmin.reduce(lower)), guesses.clip(min=np.fmax.reduce(upper))])
     return np.where(np.isnan(forecasts), stand_ins.reshape(forecasts.shape), forecasts)

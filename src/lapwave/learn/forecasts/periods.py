@@ -76,7 +76,11 @@ def _first_dip(differences: np.ndarray, chance: np.ndarray, shortest: int) -> in
     """The shortest lag at which the differences dip, unless a much deeper dip shows that it is no period."""
     lags = np.arange(len(differences))
     known = np.isfinite(differences) & (lags > 0)
-    usual = ratio(np.where(known, differences, 0).cumsum(), known.cumsum())
+    levels = np.where(known, differences, 0)
+    # Readings that bounce back, as changes do, differ most at lag 1. That makes no dip of the lags after it.
+    if len(levels) > 3 and known[2:4].all():
+        levels[1] = min(levels[1], levels[2:4].max())
+    usual = ratio(levels.cumsum(), known.cumsum())
     differences = np.where(known, differences, np.inf)
     # Rounding leaves the differences of a straight line, which are 0, with dips of their own.
     depths = 1 - ratio(differences, usual * (usual > 1e-9), 1.0)

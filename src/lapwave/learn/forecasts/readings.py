@@ -52,10 +52,13 @@ class Readings:
     def between(self, start: int, end: int) -> Self:
         return replace(self, values=self.values[:, start:end], end=self.end - start)
 
-    def after(self, earlier: np.ndarray, time: Any, reach: int) -> Self:
-        """With those of the `earlier` readings in front that came before these. Their last step has the `time`."""
+    def steps_since(self, time: Any) -> int:
+        """From the `time` to the first of these readings."""
         assert self.clock is not None
-        distance = int(self.clock.places(np.array([time, self.time]))[1]) - self.end
+        return int(self.clock.places(np.array([time, self.time]))[1]) - self.end
+
+    def after(self, earlier: np.ndarray, distance: int, reach: int) -> Self:
+        """With those of the `earlier` readings in front that came before these, which start `distance` steps later."""
         kept = earlier[:, : max(earlier.shape[1] + distance - 1, 0)]
         if distance > reach or not kept.size:
             return self

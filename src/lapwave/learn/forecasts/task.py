@@ -88,6 +88,8 @@ class ForecastTask(Task[ForecastInputs]):
     def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
         if not self.inputs.graph.num_edges:
             return "The graph has no edges, so it could not help."
+        if not any(learner.sees_edges for learner in self.learners):
+            return "This model reads no edges, so the graph could not help."
         if (times := len(self.split.test) // self.inputs.cases.last.shape[1]) < _FEWEST_TEST_TIMES:
             return f"It takes {_FEWEST_TEST_TIMES} test times to tell whether the graph helped; this has {times}."
         if target.score(predictions[self.split.test], self.truth[self.split.test]) is None:
@@ -106,7 +108,8 @@ class ForecastTask(Task[ForecastInputs]):
         return "".join([sentence, *better, "."])
 
     def intervals(self, outcomes: Outcomes, forecasts: torch.Tensor) -> Intervals:
-        return Intervals.fit(outcomes, forecasts, self.level, followed_steps(self.encoding.periods))
+        window = followed_steps(self.encoding.periods, sum(self.sizes.values()))
+        return Intervals.fit(outcomes, forecasts, self.level, window)
 
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         summary["split_by"] = "time"

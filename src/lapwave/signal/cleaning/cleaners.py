@@ -110,14 +110,10 @@ def _clean(
     codes = np.zeros(readings.shape, bool)
     doubtful_zeros = False
     weights = STRENGTHS
-    if not as_given:
-        codes = find_sentinels(readings)
-        readings[codes] = np.nan
-    check_largest(readings)
-    if not as_given:
-        outages, doubtful_zeros = find_outages(geometry, readings, steps)
-        readings[outages] = np.nan
-        codes |= outages
+    if as_given:
+        check_largest(readings)
+    else:
+        codes, doubtful_zeros = remove_codes(geometry, readings, steps)
         geometry, weights = choose_weights(geometry, readings)
     stuck = _stuck(readings)
     trusted = np.where(stuck[:, None], np.nan, readings)
@@ -162,6 +158,16 @@ def _clean(
 def check_largest(readings: np.ndarray) -> None:
     if (largest := np.nanmax(abs(readings))) > _LARGEST:
         raise InputError(f"A reading has the size {largest:.3g}, and the limit is {_LARGEST:g}. Make it a gap.")
+
+
+def remove_codes(geometry: Geometry, readings: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Make gaps of the codes for gaps, in place. Gives where they were, and whether doubtful zeros were kept."""
+    codes = find_sentinels(readings)
+    readings[codes] = np.nan
+    check_largest(readings)
+    outages, doubtful_zeros = find_outages(geometry, readings, steps)
+    readings[outages] = np.nan
+    return codes | outages, doubtful_zeros
 
 
 def checked_readings(x: Any, mask: Any, nodes: int) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
