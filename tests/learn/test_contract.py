@@ -228,6 +228,24 @@ def test_a_module_of_ones_own_is_trained_and_saved_without_its_code(case, tmp_pa
         lw.load(tmp_path)
 
 
+def test_a_subclass_with_a_constructor_of_its_own_is_cloned_and_saved(tmp_path):
+    class Brief(lw.NodeClassifier):
+        def __init__(self, note=""):
+            super().__init__("gcn", epochs=1, baselines=False)
+            self.note = note
+
+    class Noted(lw.NodeClassifier):
+        def __init__(self, note="", **options):
+            super().__init__(**options)
+            self.note = note
+
+    assert repr(clone(Noted("a", epochs=3))) == "Noted(epochs=3, note='a')"
+    brief = clone(Brief()).set_params(note="b")
+    assert brief.get_params() == {"note": "b"}
+    brief.fit(ONE, X, GROUP).save(tmp_path / "run")
+    assert lw.load(tmp_path / "run").epochs == 1
+
+
 def test_a_module_is_copied_and_one_of_another_width_is_named():
     module = Own(2, 2)
     before = module.first.weight.clone()

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -83,7 +84,9 @@ class Estimator(InputOptions, RunOptions, Conventions):
     ) -> None:
         """Save the model and its preprocessing in the folder `path`, with any `reports` as files of the run."""
         check_is_fitted(self)
-        parameters = {name: value for name, value in self.get_params(deep=False).items() if name not in _UNSAVED}
+        # The arguments of a user's subclass are not saved, since `load` gives one of our classes.
+        names = sorted(each.name for each in fields(self) if each.name not in _UNSAVED)
+        parameters = {name: getattr(self, name) for name in names}
         if not isinstance(parameters.get("model", ""), str):
             parameters["model"] = OWN
         if parameters.get("time_limit") == math.inf:  # JSON has no such number.
