@@ -6,9 +6,11 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
+from torch.utils.hooks import RemovableHandle
 
 import lapwave as lw
 from lapwave import models
@@ -108,6 +110,16 @@ def test_inputs_may_change_in_place_and_be_strided(runs):
     assert len(runs) == 3 * (STEPS - 2)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_copies_are_made_again_in_inference_mode(dtype, runs):
+    @torch.inference_mode()
+    def step(model, x, number):
+        return [model.eval()(x.add_(1), GRAPH)]
+
+    assert_same(lambda: models.SAGE(*SIZES).to(dtype), lambda: features().to(dtype).T.contiguous().T, step)
+    assert len(runs) == STEPS - 2
+
+
 def test_zeros_are_skipped_only_while_the_weights_are_finite(monkeypatch, runs):
     monkeypatch.setattr(dense, "_FEWEST_MULTIPLICATIONS", 0)
     model, x = models.MLP(64, 64, 64, 1), torch.zeros(NODES, 64)
@@ -171,6 +183,36 @@ def test_a_change_takes_effect(name, runs):
 
     assert_same(GCN, features, step)
     assert runs
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, np.zeros(2)), ((torch.zeros(2),), (torch.ones(2),))])
+def test_a_user_may_keep_anything_on_the_network(before, after):
+    def step(model, x, number):
+        model.notes = before if number < 3 else after
+        return plain_step(model, x, number)
+
+    assert_same(GCN, features, step)
+
+
+BETWEEN_THE_PASSES = {
+    "a bias": lambda layer: layer.bias.detach().add_(1),
+    "freezing": lambda layer: layer.requires_grad_(False),
+    "a gradient's hook": lambda layer: layer.weight.register_hook(lambda grad: grad / 2),
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_THE_PASSES)
+def test_a_change_between_the_passes(name, runs):
+    def step(model, x, number):
+        out = model.requires_grad_()(x, GRAPH)
+        made = BETWEEN_THE_PASSES[name](model.convs[-1])
+        out.square().mean().backward()
+        if isinstance(made, RemovableHandle):
+            made.remove()
+        return [out.detach()]
+
+    assert_same(GCN, features, step)
+    assert len(runs) == 2 * (STEPS - 2)
 
 
 def two_views(model, x, number):
@@ -239,6 +281,17 @@ def test_autograd_still_refuses_a_changed_weight_and_a_second_pass():
         loss.backward()
 
 
+def test_autograd_still_refuses_changed_features(runs):
+    model, x = models.MLP(*SIZES), features()
+    for _ in range(2):
+        model(x, GRAPH).sum().backward()
+    loss = model(x, GRAPH).sum()
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        loss.backward()
+    assert runs
+
+
 def test_threads_may_call_at_once():
     model, x = trained()
     model.eval()
@@ -259,6 +312,28 @@ def test_a_recording_is_no_part_of_the_module_and_ends_with_it():
     del model
     gc.collect()
     assert not replay._calls
+
+
+def test_scores_for_each_edge_and_head_count_towards_the_size(monkeypatch):
+    monkeypatch.setattr(replay, "_MOST_ENTRIES", 2 * GRAPH.incoming().pattern.num_entries)
+    assert replay._can_record(NETWORKS["gat"](), GRAPH)
+    assert not replay._can_record(NETWORKS["gatv2"](), GRAPH)
+
+
+def test_an_interrupted_recording_leaves_no_trace(monkeypatch, runs):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    def step(model, x, number):
+        if number == 1:
+            with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+                patch.setattr(dense, "empty", lambda *_: tape.perform(interrupt))
+                model.train()(x, GRAPH)
+        return plain_step(model, x, number)
+
+    monkeypatch.setattr(replay, "_CALLS_AFTER_FAILURE", 1)
+    assert_same(GCN, features, step)
+    assert len(runs) == 3 * (STEPS - 2)
 
 
 def test_many_calls_keep_few_recordings():

@@ -5,7 +5,8 @@
 
 import ctypes
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -64,6 +65,19 @@ def has_hooks(tensors: Iterable[Tensor], modules: Iterable[nn.Module] = ()) -> b
     if any(_GLOBAL_HOOKS) or any([each._backward_hooks for each in tensors]):  # noqa: C419 (a list is quicker)
         return True
     return any(getattr(each, f"_{name}") for each in modules for name in _HOOKS)
+
+
+@contextmanager
+def without_hooks(tensors: Iterable[Tensor]) -> Iterator[None]:
+    """A context in which the hooks on these tensors' gradients are not called."""
+    tables = [(table, dict(table)) for each in tensors if (table := each._backward_hooks)]
+    try:
+        for table, _ in tables:
+            table.clear()
+        yield
+    finally:
+        for table, hooks in tables:
+            table.update(hooks)
 
 
 def is_symbolic() -> bool:

@@ -237,6 +237,11 @@ class GATv2Conv(_Attentive):
     torch.Size([3, 8])
     """
 
+    @property
+    def scores_per_edge(self) -> int:
+        """Its softmax is not fused, so a tape would keep some forty arrays with so many numbers for each edge."""
+        return self.heads
+
     def _add_scoring(self) -> None:
         self.receiver_weight = glorot(len(self.weight), both_widths(self.in_features)[1])
         self.score_bias = nn.Parameter(torch.zeros(len(self.weight)))

@@ -15,12 +15,13 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
 from lapwave.kernels import cpu
 from lapwave.kernels.cpu import buffers
-from lapwave.kernels.cpu.tape import Tape
+from lapwave.kernels.cpu.tape import Tape, memory_of
 from lapwave.kernels.cpu.threads import team
-from lapwave.kernels.torch_internals import has_hooks, is_batched, is_intercepted
+from lapwave.kernels.torch_internals import has_hooks, is_batched, is_intercepted, without_hooks
 from lapwave.sparse.backends import kernels_for
 from lapwave.sparse.values import Values
 
@@ -74,9 +75,20 @@ class _Recording:
         self.parameters = [each for each in module.parameters() if each.requires_grad and torch.is_grad_enabled()]
         self.forward = Tape()
         self.backward: Tape | None = None
+        saved = set()
+
+        def save(tensor: Tensor) -> Tensor:
+            saved.add(memory_of(tensor))
+            return tensor.detach()
+
         # Through hooks, autograd does not mind that the parameters change between the passes that it is used for.
-        with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved), self.forward.recording():
+        with saved_tensors_hooks(save, lambda tensor: tensor), self.forward.recording():
             self.result = forward(x, graph)
+        operands = [*module.parameters(), *(each for each in _inputs(x) if isinstance(each, Tensor))]
+        # The backward pass reads these, so they must not change in place between a forward pass and its own.
+        self.watched = [each for each in operands if memory_of(each) in saved]
+        # Unlike the parameters, their edges still serve if they are frozen between the two passes.
+        self._edges = [get_gradient_edge(each) for each in self.parameters]
         self.output = self.result.detach()
         self.incoming = torch.empty_like(self.output, memory_format=torch.contiguous_format)
         self.gradients: Sequence[Tensor | None] = ()
@@ -88,7 +100,7 @@ class _Recording:
         # Whatever still may run the backward pass, and so needs the tape's memory as it is.
         self.reader: Callable[[], object] = lambda: None
         self._tables = [vars(each) for each in module.modules()]
-        self._tensors = [*module.parameters(), *module.buffers(), *(e for e in _inputs(x) if isinstance(e, Tensor))]
+        self._tensors = [*operands, *module.buffers()]
         self._viewed = self.forward.viewed_tensors()
         self._settings = _snapshot(self._tables)
         self._places = self._tensors_now()
@@ -100,12 +112,14 @@ class _Recording:
     def is_current(self) -> bool:
         if self.is_retired or has_hooks(self.parameters):
             return False
-        return bool(self._settings == self._tables) and self._places == self._tensors_now()
+        try:
+            return self._settings == self._tables and self._places == self._tensors_now()
+        except Exception:  # A user's attribute, such as a frame, has changed, and its `==` gives no truth value.
+            return False
 
     def run_forward(self) -> Tensor:
         if not self.is_fresh:
             self.forward.run()
-        self.is_fresh = False
         return self.output.clone()
 
     def run_backward(self, grad: Tensor) -> list[Tensor | None]:
@@ -141,14 +155,16 @@ class _Recording:
         return list(self._differentiate(grad))
 
     def _differentiate(self, grad: Tensor) -> Sequence[Tensor | None]:
-        return torch.autograd.grad(
-            self.result,
-            self.parameters,
-            grad,
-            retain_graph=True,
-            create_graph=torch.is_grad_enabled(),
-            allow_unused=True,
-        )
+        # A hook that came after the forward pass is called when autograd gets the gradient from `_Replay`.
+        with without_hooks(self.parameters):
+            return torch.autograd.grad(
+                self.result,
+                self._edges,
+                grad,
+                retain_graph=True,
+                create_graph=torch.is_grad_enabled(),
+                allow_unused=True,
+            )
 
 
 class _Replay(torch.autograd.Function):
@@ -158,12 +174,12 @@ class _Replay(torch.autograd.Function):
         token = np.empty(0)
         recording.reader = weakref.ref(token)
         ctx.recording = recording
-        ctx.save_for_backward(torch.from_numpy(token), *parameters)
+        ctx.save_for_backward(torch.from_numpy(token), *recording.watched)
         return recording.run_forward()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        _ = ctx.saved_tensors  # Raises if the parameters have been changed in place, or if this pass has been run.
+        _ = ctx.saved_tensors  # Raises if an operand has been changed in place, or if this pass has been run.
         return None, *ctx.recording.run_backward(grad)
 
 
@@ -213,6 +229,7 @@ def replay(module: nn.Module, forward: Forward, x: Any, graph: Any) -> Tensor:
                 else recording.run_forward()
             )
     finally:
+        recording.is_fresh = False
         recording.lock.release()
     return forward(x, graph)
 
@@ -249,6 +266,9 @@ def _can_record(module: nn.Module, graph: Any) -> bool:
     if graph.num_nodes * width > _MOST_ACTIVATIONS or any(type(each) is not nn.Parameter for each in parameters):
         return False
     modules = list(module.modules())
+    scores = sum(getattr(each, "scores_per_edge", 0) for each in modules)
+    if graph.held_rows().pattern.num_entries * scores > _MOST_ENTRIES:
+        return False
     is_patched = any(callable(value) for each in modules for value in vars(each).values())
     return all(type(each) in _REPLAYABLE for each in modules) and not is_patched and not has_hooks(parameters, modules)
 

@@ -13,13 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lapwave.kernels.torch_internals import (
-    DispatchMode,
-    changes_operands,
-    outside_dispatch_modes,
-    tree_leaves,
-    tree_map_only,
-)
+from lapwave.kernels.torch_internals import DispatchMode, changes_operands, tree_leaves, tree_map_only
 
 # After these, Python may act on a number or a shape that it has read.
 _READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape, torch.Tag.inplace_view}
@@ -42,7 +36,7 @@ class Tape:
             self.is_spoilt = True
             raise
         finally:
-            del _recording[get_ident()]
+            _recording.pop(get_ident(), None)
 
     def run(self) -> None:
         for function, arguments in self.steps:
@@ -71,8 +65,7 @@ def perform(function: Callable[..., object], *arguments: Any) -> None:
         return
     tape.steps.append((function, arguments))
     try:
-        with outside_dispatch_modes():
-            function(*arguments)
+        function(*arguments)
     finally:
         _recording[get_ident()] = tape
 
@@ -89,22 +82,26 @@ class _TorchSteps(DispatchMode):
     def __torch_dispatch__(self, operator: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = operator(*args, **kwargs)
-        tape = _recording[get_ident()]
-        if operator.is_view or operator.overloadpacket in _WITHOUT_VALUES:
+        tape = _recording.get(get_ident())  # There is none within `perform`.
+        if tape is None or operator.overloadpacket in _WITHOUT_VALUES:
             return result
         outputs = tree_leaves(result)
+        # In inference mode `to`, `reshape` and `contiguous` come here whole. They are declared as views, and may copy.
+        if operator.is_view and all(memory_of(each) == memory_of(args[0]) for each in outputs):
+            return result
         if _READING.intersection(operator.tags) or not all(isinstance(each, Tensor | None) for each in outputs):
             tape.is_spoilt = True
             return result
         args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs, outputs))
-        given = {_memory(each) for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)}
-        new = [(place, each) for place, each in enumerate(outputs) if each is not None and _memory(each) not in given]
+        given = {memory_of(each) for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)}
+        new = [(place, each) for place, each in enumerate(outputs) if each is not None and memory_of(each) not in given]
         if new or changes_operands(operator):
             tape.steps.append((_repeat, (operator, args, kwargs, new)))
         return result
 
 
-def _memory(tensor: Tensor) -> int:
+def memory_of(tensor: Tensor) -> int:
+    """What a tensor and all its views have in common."""
     return tensor.untyped_storage().data_ptr()
 
 
