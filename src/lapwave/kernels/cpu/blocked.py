@@ -62,10 +62,10 @@ def blocked_product(tile: Lanes) -> Callable[..., None]:
                 for i in range(row, row + _ROWS):
                     expect(tile, out, i, column)
                     if len(addend):
-                        prefetch(tile, addend, i, column)
+                        prefetch(tile, addend, i + 2 * _ROWS, column)
                 block = _zeros(tile)
                 for k in range(0, len(b), _CHUNK):
-                    prefetch(stretch, a, row + _ROWS, k * _ROWS)
+                    prefetch(stretch, a, row + 2 * _ROWS, k * _ROWS)
                     block = _multiply(tile, a, row, b, column - left, k, block)
                 for i in range(row, min(row + _ROWS, stop)):
                     write_row(tile, block[i - row], addend, epilogue, out, i, column)

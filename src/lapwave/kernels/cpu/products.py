@@ -59,7 +59,7 @@ def _spmm(tile: Lanes, many_heads: bool) -> Callable[..., None]:
                 for column in range(0, width, step):
                     expect(tile, out, coming, column)
                     if has_own:
-                        prefetch_far(tile, x, coming, column)
+                        prefetch_neighbor(tile, x, coming, column)
                     y = fill(tile, 0)
                     for entry in range(at(offsets, stored), at(offsets, stored + 1)):
                         if distant:
@@ -79,7 +79,7 @@ def _spmm(tile: Lanes, many_heads: bool) -> Callable[..., None]:
 
 @inline
 def _load_ahead(tile: Any, x: Array, row: int, coming: int, column: int) -> Any:
-    prefetch_far(tile, x, coming, column)
+    prefetch_neighbor(tile, x, coming, column)
     return load(tile, x, row, column)
 
 
