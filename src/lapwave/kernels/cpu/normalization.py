@@ -77,18 +77,27 @@ def _by_row_backward(tile: Lanes) -> Callable[..., None]:
     return body
 
 
+@inline
+def _centre(tile: Any, x: Array, start: int, stop: int, column: int) -> Any:
+    """The median of a part's first, middle and last rows. One row alone may be a hub's, far from all others."""
+    first, last = load(tile, x, start, column), load(tile, x, stop - 1, column)
+    low, high = where(first < last, first, last), where(first < last, last, first)
+    middle = load(tile, x, (start + stop) // 2, column)
+    return where(middle < low, low, where(middle > high, high, middle))
+
+
 @kernel
 def _column_sums(tile: Lanes) -> Callable[..., None]:
-    """Each part's Σ u and Σ u (x − centre), where u is the gradient, and the centre is the mean.
+    """Each part's Σ u, Σ u (x − centre) and centre, where u is the gradient, and the centre is the mean.
 
-    Without a gradient u is x − centre, and the centre is the part's first row, so that a large mean costs no digits.
+    Without a gradient u is x − centre, and the centre is a typical row, so that a large mean costs no digits.
     """
     step = tile.count
 
     def body(part: int, parts: int, x: Array, statistics: Array, grad: Array, sums: Array) -> None:
         start, stop = share_of(part, parts, len(x))
         for column in range(0, x.shape[1], step):
-            centre = load(tile, statistics, 0, column) if len(grad) else load(tile, x, start, column)
+            centre = load(tile, statistics, 0, column) if len(grad) else _centre(tile, x, start, stop, column)
             plain = crossed = fill(tile, 0)
             for row in range(start, stop):
                 prefetch_far(tile, x, row + _ROWS_AHEAD, column)
@@ -98,8 +107,9 @@ def _column_sums(tile: Lanes) -> Callable[..., None]:
                     u = load(tile, grad, row, column)
                 plain += u
                 crossed += u * centred
-            store(sums, 2 * part, column, plain)
-            store(sums, 2 * part + 1, column, crossed)
+            store(sums, 3 * part, column, plain)
+            store(sums, 3 * part + 1, column, crossed)
+            store(sums, 3 * part + 2, column, centre)
 
     return body
 
@@ -111,16 +121,16 @@ def _column_moments(dtype: np.dtype[Any]) -> Callable[..., None]:
     def body(
         part: int, parts: int, x: Array, sums: Array, weight: Array, eps: float, statistics: Array, c: Array
     ) -> None:
-        shares = len(sums) // 2
+        shares = len(sums) // 3
         for column in range(x.shape[1]):
             mean = squares = 0.0
             for share in range(shares):
                 start, stop = share_of(share, shares, len(x))
-                plain = np.float64(sums[2 * share, column])
+                plain = np.float64(sums[3 * share, column])
                 offset = plain / (stop - start)
-                gap = x[start, column] + offset - mean
+                gap = sums[3 * share + 2, column] + offset - mean
                 mean += gap * (stop - start) / stop
-                squares += sums[2 * share + 1, column] - plain * offset + gap * gap * start * (stop - start) / stop
+                squares += sums[3 * share + 1, column] - plain * offset + gap * gap * start * (stop - start) / stop
             inverse = 1 / np.sqrt((0.0 if squares < 0 else squares) / len(x) + eps)
             statistics[0, column] = c[0, column] = mean
             statistics[1, column] = inverse
@@ -138,9 +148,9 @@ def _column_slopes(dtype: np.dtype[Any]) -> Callable[..., None]:
     ) -> None:
         for column in range(len(weight)):
             plain = crossed = 0.0
-            for share in range(len(sums) // 2):
-                plain += sums[2 * share, column]
-                crossed += sums[2 * share + 1, column]
+            for share in range(len(sums) // 3):
+                plain += sums[3 * share, column]
+                crossed += sums[3 * share + 1, column]
             inverse = np.float64(statistics[1, column])
             scale = inverse * weight[column]
             d_weight[column] = crossed * inverse
@@ -175,7 +185,7 @@ def _parts(x: Array) -> int:
 
 
 def _sums_by_part(tile: Lanes, x: Array, statistics: Array, grad: Array) -> Array:
-    sums = np.empty((2 * _parts(x), x.shape[1]), x.dtype)
+    sums = np.empty((3 * _parts(x), x.shape[1]), x.dtype)
     _column_sums(tile)(_parts(x), x, statistics, grad, sums)
     return sums
 

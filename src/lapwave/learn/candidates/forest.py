@@ -11,12 +11,10 @@ _NODE = [("feature_idx", int), ("num_threshold", float), ("left", int), ("right"
 
 
 class Forest:
-    """The trees of several models, each of which gives some of the `outputs` for `x`. The others stay at `bias`."""
+    """The trees of several models, each of which gives some of the outputs. The others stay at `bias`."""
 
-    def __init__(self, bias: np.ndarray, x: Any) -> None:
+    def __init__(self, bias: np.ndarray) -> None:
         self.bias = bias.astype(np.float32)
-        self.x = x
-        self.outputs = np.tile(self.bias, (len(x), 1))
         self.trees: list[np.ndarray] = []
         self.places: list[int] = []
         self.depth = 0
@@ -24,11 +22,9 @@ class Forest:
     def add(self, model: Any, outputs: Iterable[int]) -> None:
         """For two classes, scikit-learn fits only the log-odds of the second."""
         places = list(outputs)
-        self.bias[places] = self.outputs[:, places] = 0
+        self.bias[places] = 0
         places = places[-model.n_trees_per_iteration_ :]
         self.bias[places] = model._baseline_prediction.ravel()
-        raw = getattr(model, "decision_function", model.predict)(self.x)
-        self.outputs[:, places] = raw.reshape(len(raw), -1)
         for predictors in model._predictors:
             self.trees += [_with_leaves_as_loops(predictor.nodes) for predictor in predictors]
             self.places += places

@@ -165,7 +165,7 @@ def trees(x: Features, rows: Rows, lengths: Mapping[int, int] | None = None, **s
         "random_state": seed,
         **settings,
     }
-    forest = Forest(target.outputs(torch.from_numpy(prior)).numpy(), x)
+    forest = Forest(target.outputs(torch.from_numpy(prior)).numpy())
     chosen = {}
 
     def add(place: int, model: Any, y: np.ndarray, parts: Split, outputs: Iterable[int]) -> None:
@@ -187,7 +187,8 @@ def trees(x: Features, rows: Rows, lengths: Mapping[int, int] | None = None, **s
                 parts = Split(train, split.validation[np.isin(column[split.validation], seen)], split.test)
                 outputs = seen if isinstance(target, Classes) else [place]
                 add(place, HistGradientBoostingClassifier(**options), column, parts, outputs)
-    return Fit(torch.from_numpy(forest.outputs), forest.stage(), partial(trees, lengths=lengths or chosen, **options))
+    stage = forest.stage()
+    return Fit(stage(torch.from_numpy(x)), stage, partial(trees, lengths=lengths or chosen, **options))
 
 
 def _boosted(model: Any, x: Features, y: np.ndarray, train: np.ndarray, validation: np.ndarray) -> Any:

@@ -156,7 +156,7 @@ class TreeLearner(Learner):
             x_val, y_val = self._table(validation, mix, _TUNING_ROWS)
             model.fit(x, y, X_val=x_val, y_val=y_val)
             setting = max(int(np.argmax(model.validation_score_)), 1)
-        forest = Forest(np.zeros(1), x[:1])
+        forest = Forest(np.zeros(1))
         forest.add(model, [0])
         stage = forest.stage()
         network = self._built(mix, sees_edges=self.sees_edges, trees=stage.description())
