@@ -1,6 +1,7 @@
 """One PyG model with and without `lapwave.accelerate`, and at PyG's own best settings.
 
 Mode `unchanged` is a training step on a whole graph. Mode `unchanged-N` is one on each of 16 batches of N molecules.
+Mode `converted` is the former, with our own layers from `from_pyg` on our side.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from benchmarks.signals import random_tensor
 
 CLASSES = 40
 BATCHES = 16
+_WHOLE = "unchanged", "converted"
 TASKS = "gcn sage gat gatv2 tag transformer gine gated rgcn difference bond"
 
 # A network's arguments, and the labels.
@@ -57,6 +59,19 @@ def _molecules(cell: Cell) -> list[Batch]:
     return batches
 
 
+class _Converted(nn.Module):
+    """One of our layers, called as PyG's is."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor, graph: Any, *of_edges: Tensor) -> Tensor:
+        if of_edges and of_edges[0].is_floating_point():
+            return self.layer(x, graph, edge_features=of_edges[0])
+        return self.layer(x, graph, *of_edges)
+
+
 def build(cell: Cell, num_nodes: int, accelerated: bool = False, csr: bool = False, compiled: bool = False) -> Job:
     from benchmarks.pyg_models import GraphNetwork, NodeNetwork
 
@@ -64,20 +79,27 @@ def build(cell: Cell, num_nodes: int, accelerated: bool = False, csr: bool = Fal
 
     def network(batches: list[Batch]) -> nn.Module:
         torch.manual_seed(0)
-        if cell.mode == "unchanged":
-            model: nn.Module = NodeNetwork(cell.task, [cell.width] * 3 + [CLASSES], ready)
+        if cell.mode in _WHOLE:
+            model: Any = NodeNetwork(cell.task, [cell.width] * 3 + [CLASSES], ready)
         else:
             model = GraphNetwork(cell.task, batches[0][0][0].shape[1], cell.width, 2)
         if accelerated:
             import lapwave
 
-            lapwave.accelerate(model)
+            if cell.mode == "converted":
+                model.convs = nn.ModuleList(_Converted(lapwave.nn.from_pyg(conv)) for conv in model.convs)
+            else:
+                lapwave.accelerate(model)
         return model
 
     def prepare(edges: np.ndarray) -> tuple[list[Batch], Callable[..., Tensor], torch.optim.Optimizer]:
-        if cell.mode == "unchanged":
+        if cell.mode in _WHOLE:
             # Sorted by sender, as PyG's data sets come.
             graph = _graph_arguments(cell.task, torch.from_numpy(edges), num_nodes, ready, csr)
+            if accelerated and cell.mode == "converted":
+                from lapwave import Graph
+
+                graph = Graph.from_edges(*graph[0], directed=True, repeats="sum"), *graph[1:]
             batches = [((random_tensor(num_nodes, cell.width), *graph), torch.arange(num_nodes) % CLASSES)]
         else:
             batches = _molecules(cell)
@@ -99,7 +121,7 @@ def build(cell: Cell, num_nodes: int, accelerated: bool = False, csr: bool = Fal
 
 
 def _is_unchanged(cell: Cell) -> bool:
-    return cell.mode.startswith("unchanged") and cell.device == "cpu"
+    return cell.mode.startswith(("unchanged", "converted")) and cell.device == "cpu"
 
 
 def _has_sparse_product(cell: Cell) -> bool:
@@ -110,6 +132,7 @@ _BUILD = f"{__name__}:build"
 CELLS = [
     *grid(f"{TASKS} edge-mlp", "unchanged", "facebook", [128]),
     *grid(TASKS, "unchanged", "social", [64]),
+    *grid("transformer gine gated rgcn edge-mlp", "converted unchanged", "molecules-700 mesh-40000", [48]),
     *grid("gcn gin gine gat gated", "unchanged-32 unchanged-128", "nci1", [64]),
 ]
 SIDES = [

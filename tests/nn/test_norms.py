@@ -41,3 +41,10 @@ def test_second_derivatives(kind):
 def test_a_batch_of_one_row_is_refused_as_by_torch():
     with pytest.raises(ValueError, match="more than 1 value"):
         lw.nn.BatchNorm(7)(torch.ones(1, 7))
+
+
+def test_a_hub_in_the_first_row_costs_a_batch_norm_no_digits():
+    x = torch.randn(4000, 16, generator=torch.Generator().manual_seed(0))
+    x[0] = 100
+    expected = torch.nn.functional.batch_norm(x.double(), None, None, training=True)
+    torch.testing.assert_close(lw.nn.BatchNorm(16)(x).double(), expected, rtol=2e-5, atol=2e-5)
