@@ -103,6 +103,8 @@ def describe_copies(originals: np.ndarray, split: Split, unit: str = "node") -> 
             f"learn from, so the score is too good for {unit}s that have none. Put copies in one part of the split."
         ]
     if copies := np.count_nonzero(originals != np.arange(len(originals))):
+        if copies == 1:
+            return [f"One labelled {unit} is a copy of another. The two are in the same part of the split."]
         return [f"{copies:,} labelled {unit}s are copies of others. Each is in the same part of the split as those."]
     return []
 
