@@ -181,6 +181,7 @@ def test_a_recommender_takes_a_split_serves_newcomers_and_explains(lapwave):
     np.testing.assert_allclose(pl.read_csv("scores.csv")["probability"][:10], trained["probability"], rtol=1e-4)
 
     why = json.loads(lapwave("explain", "run", 4, "--item", trained["movieId"][1], "--json"))
+    assert why == json.loads(lapwave("explain", "run", why["node"], "--item", why["suggested"], "--json"))
     assert why["probability"] == pytest.approx(trained["probability"][1], rel=1e-4)
     assert {cause["id"] for cause in why["neighbors"]} <= {f"item:{film}" for film in history["movieId"]}
     assert f"item:{trained['movieId'][0]} for user:500" in lapwave("explain", "run", 500, "--edges", "new.csv")

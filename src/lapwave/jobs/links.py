@@ -82,11 +82,9 @@ class LinkJob(Job):
 
     def explain(self, node: str, label: str | None, top: int) -> LinkExplanation:
         """Why `label` is suggested to `node`, or else why its first suggestion is."""
-        prefixes = [f"{kind}:" for kind in self._kinds] or ["", ""]
-        own, other = (
-            name and prefix + id_keys(pl.Series([name.strip()]))[0]
-            for prefix, name in zip(prefixes, (node, label), strict=True)
-        )
+        users, items = self._kinds or (None, None)
+        own = self._key(node, users)
+        other = label and self._key(label, items)
         return self.estimator.explain(self.data.graph, self.data.features, own, other, top=top, **self._context)
 
     def goal(self) -> str:
@@ -120,6 +118,11 @@ class LinkJob(Job):
             yield f"Chose {summary['model']}. {used}"
             if signals := recommender.emphasis.names:
                 yield f"A history's items count by {' and '.join(signals)}."
+            if summary["split_by"] == "time":
+                yield (
+                    "The lists are of what users will take next, so they favour what is taken now. For pairs that are "
+                    "missing from any time, such as rows that you held out at random, pass --time none."
+                )
             return
         yield f"Trained {summary['model']} on {summary['device']}. {used}"
         if summary["split_by"] != "time":
@@ -168,6 +171,13 @@ class LinkJob(Job):
         """The nodes' sides, of which 1 is that of most ids in the first column of the edges."""
         sides = self.estimator.sides(self.data.graph, ids=self.data.ids)
         return sides if sides[edges_of(self.data.graph)[:, 0]].sum() >= 0 else -sides
+
+    def _key(self, name: str, kind: str | None) -> str:
+        """What the model calls a node that is named by its id or, as explanations write it, such as "user:1"."""
+        key = id_keys(pl.Series([name.strip()]))[0]
+        if kind is None or (key.startswith(f"{kind}:") and f"{kind}:{key}" not in self.data.ids):
+            return key
+        return f"{kind}:{key}"
 
     def _side_sizes(self) -> dict[str, int]:
         """For a run on two sides, the number of nodes on each, under the name of the column that lists them."""

@@ -79,7 +79,8 @@ def _filters(recommender: Recommender) -> Section:
     ax.set_xlim(0, 1)
     ax.set_xticks([0, 0.01, 0.1, 0.25, 0.5, 1], ["0", "0.01", "0.1", "0.25", "0.5", "1"])
     caption = (
-        "Each response is scaled to a peak of 1. Most eigenvalues lie far left; where none lies, it swings freely."
+        "Each response is scaled to a peak of 1. Most eigenvalues lie far left. On the right they are few, and a "
+        "polynomial is drawn straight from one to the next."
     )
     return Section("The chosen filters", text, [Chart(figure, caption, list(zip(COLOURS, curves, strict=False)))])
 

@@ -56,6 +56,15 @@ def test_all_kinds_of_candidate_are_tried_and_the_baselines_are_the_dense_formul
     assert summary["metric"] == "ndcg@20" and summary["test"] > summary["baselines"]["EASE"]["test"] - 0.01
 
 
+def test_a_random_test_knows_the_validation_links():
+    model = lw.LinkPredictor("polynomial", time_limit=0).fit(graph())
+    test = graph(model.split_.test.positive).to_scipy().toarray()[:USERS, USERS:]
+    known = TAKEN & (test == 0)
+    scores = np.where(known, -1, known.sum(0) - 1e-4 * np.arange(ITEMS))
+    expected = ndcg_score(test[test.any(1)], scores[test.any(1)], k=20)
+    assert model.summary_["baselines"]["popularity"]["test"] == pytest.approx(expected)
+
+
 def test_the_test_links_choose_nothing():
     moved = EDGES.copy()
     moved[PARTS == "test"] = RNG.permutation(np.argwhere(~TAKEN))[: (PARTS == "test").sum()] + np.array([0, USERS])

@@ -56,6 +56,7 @@ def test_a_polynomial_is_its_response_on_the_eigenvalues(known, weights):
     check(known, [Term("", filter, None, weights, [0.4])], r * degrees**-0.3 @ h * gains)
     shown, response = filter.response(weights)
     np.testing.assert_allclose(response, chebval(2 * shown - 1, [0, *weights]) - chebval(-1, [0, *weights]), atol=1e-9)
+    np.testing.assert_allclose(shown[-4:], values[-4:], rtol=1e-3)
 
 
 @pytest.mark.parametrize("power", [0.0, 0.25])

@@ -17,7 +17,7 @@ from lapwave.learn.links.given import as_given
 from lapwave.learn.links.history import EdgeHistory
 from lapwave.learn.links.scores import QUERY, Links
 from lapwave.learn.links.sides import nearly_bipartite
-from lapwave.learn.links.splits import TEST_SHARE, VALIDATION_SHARE, EdgeSplit, Examples
+from lapwave.learn.links.splits import EdgeSplit, Examples
 from lapwave.learn.links.stages import Stage, at_random, by_time
 from lapwave.learn.links.users import UsersAndItems, pair_space
 from lapwave.learn.problem import CaseInputs
@@ -66,8 +66,6 @@ class HeldOutLinks(CaseInputs):
         self.space = pair_space(data, self.graph)
         self.has_users = self.space.bipartite and (self.space.one_way or not self.graph.directed)
         self.rng = np.random.default_rng([options.seed, 1])
-        # A recommender's weights are fitted to the validation links, so it needs more of them.
-        share = TEST_SHARE if self.has_users else VALIDATION_SHARE
         relation = data.relations[EDGE]
         # A public set may bring the split of its nodes.
         if data.cases.unit == "edge" and data.cases.split is not None:
@@ -75,9 +73,9 @@ class HeldOutLinks(CaseInputs):
             self.stages = as_given(self.graph, relation, data.cases.split, self.space, self.rng)
         else:
             history = EdgeHistory.of(self.graph, relation)
-            dated = history and by_time(history, self.space, self.rng, share)
+            dated = history and by_time(history, self.space, self.rng, self.has_users)
             self.split_by = "time" if dated else "random"
-            self.stages = dated or at_random(self.graph, self.space, options.seed, self.rng, share)
+            self.stages = dated or at_random(self.graph, self.space, options.seed, self.rng, self.has_users)
         _, validation, test = self.stages
         self.is_dated = validation.history is not None
         self.edges = EdgeSplit(validation.graph, validation.examples, test.examples)

@@ -18,6 +18,16 @@ def edges_of(g: Graph) -> np.ndarray:
     return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
+def without_edges(g: Graph, is_dropped: np.ndarray) -> Graph:
+    """`is_dropped` has a place for each of `edges_of(g)`, so self-loops stay."""
+    if not is_dropped.any():
+        return g
+    source, target, weight = (part.numpy(force=True) for part in g.edges())
+    is_kept = source == target
+    is_kept[source != target] = ~is_dropped
+    return Graph.from_edges(source[is_kept], target[is_kept], weight[is_kept], g.num_nodes, g.directed)
+
+
 def both_ways(pairs: np.ndarray, num_nodes: int) -> sp.csr_array:
     """True at each of the pairs and at its reverse."""
     ends = np.vstack([pairs, pairs[:, ::-1]]).T

@@ -14,7 +14,7 @@ from lapwave.data.features import normalize_rows
 from lapwave.data.identity import confirmed, find_ids, sample_edges
 from lapwave.deferred import connected_components, dijkstra
 from lapwave.graph import Graph
-from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
+from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of, without_edges
 from lapwave.storage.records import Record
 
 # Edges are listed by side if this share runs from nodes that mostly send to nodes that mostly receive. In random
@@ -94,7 +94,7 @@ def across(g: Graph, sides: np.ndarray) -> tuple[Graph, PairSpace]:
     edges = edges_of(g)
     senders = np.unique(sides[edges[sides[edges].prod(axis=1) < 0, 0]])
     space = PairSpace(sides * senders[0], True) if g.directed and len(senders) == 1 else PairSpace(sides)
-    return _without(g, are_stray(edges, sides)), space
+    return without_edges(g, are_stray(edges, sides)), space
 
 
 def nearly_bipartite(g: Graph) -> Graph:
@@ -103,7 +103,7 @@ def nearly_bipartite(g: Graph) -> Graph:
     columns = _columns(edges, g.num_nodes)
     if _share_listed_by(columns, edges) < _NEARLY_ALL or PairSpace.of(g).bipartite:
         return g
-    return _without(g, columns[edges].prod(axis=1) >= 0)
+    return without_edges(g, columns[edges].prod(axis=1) >= 0)
 
 
 def _columns(edges: np.ndarray, count: int) -> np.ndarray:
@@ -121,13 +121,3 @@ def _settled(sides: np.ndarray, links: sp.csr_array) -> np.ndarray:
     for _ in range(_SETTLING_STEPS):
         sides = (sides - mean_of_neighbors @ sides) / 2
     return np.sign(sides)
-
-
-def _without(g: Graph, is_dropped: np.ndarray) -> Graph:
-    """`is_dropped` has a place for each of `edges_of(g)`, so self-loops stay."""
-    if not is_dropped.any():
-        return g
-    source, target, weight = (part.numpy(force=True) for part in g.edges())
-    is_kept = source == target
-    is_kept[source != target] = ~is_dropped
-    return Graph.from_edges(source[is_kept], target[is_kept], weight[is_kept], g.num_nodes, g.directed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lapwave.graph import Graph
 from lapwave.learn.links.history import EdgeHistory
-from lapwave.learn.links.pairs import PairSpace, edges_of, unordered
+from lapwave.learn.links.pairs import PairSpace, edges_of, unordered, without_edges
 from lapwave.learn.links.splits import (
     FEWEST_LINKS,
     TEST_SHARE,
@@ -46,23 +46,23 @@ class Stages(NamedTuple):
     test: Stage
 
 
-def at_random(g: Graph, space: PairSpace, seed: int, rng: np.random.Generator, share: float) -> Stages:
-    train, validation, test = split_edges(g, share, seed=seed)
+def at_random(g: Graph, space: PairSpace, seed: int, rng: np.random.Generator, has_users: bool) -> Stages:
+    """A user's test list follows from the validation links too. Left unknown, they would fill it and count as misses."""
+    train, validation, test = split_edges(g, _validation_share(has_users), seed=seed)
+    before_test = without_edges(g, np.isin(unordered(edges_of(g)), unordered(test.positive))) if has_users else train
     links = len(np.unique(unordered(edges_of(train))))
     smaller, (edges,) = hold_out(train, [math.ceil(_RANKER_SHARE * links)], rng)
     ranker = Stage(smaller, space, Examples(edges, edges[:0]))
-    return Stages(ranker, Stage(train, space, validation), Stage(train, space, test))
+    return Stages(ranker, Stage(train, space, validation), Stage(before_test, space, test))
 
 
-def by_time(
-    history: EdgeHistory, space: PairSpace, rng: np.random.Generator, validation: float = VALIDATION_SHARE
-) -> Stages | None:
+def by_time(history: EdgeHistory, space: PairSpace, rng: np.random.Generator, has_users: bool = False) -> Stages | None:
     """Each stage knows all edges before it, and is to find the next links between the nodes that they name.
 
     None if a stage would have too few: where times are few, or nearly every edge brings a new node.
     """
     stages = []
-    for share in TEST_SHARE, validation / (1 - TEST_SHARE), _RANKER_SHARE:
+    for share in TEST_SHARE, _validation_share(has_users) / (1 - TEST_SHARE), _RANKER_SHARE:
         earlier = history.before(history.start_of_last(share))
         if len(rows := history.new_since(earlier)) < FEWEST_LINKS:
             return None
@@ -74,3 +74,8 @@ def by_time(
         )
         history = earlier
     return Stages(*stages[::-1])
+
+
+def _validation_share(has_users: bool) -> float:
+    """A recommender's weights are fitted to the validation links, so it needs more of them."""
+    return TEST_SHARE if has_users else VALIDATION_SHARE

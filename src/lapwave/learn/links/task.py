@@ -127,6 +127,8 @@ class LinkTask(Task[HeldOutLinks]):
         judged = count(len(queries), self._unit.removesuffix("s"))
         candidates = "items" if held.has_users else "nodes"
         summary["remarks"].append(f"The test ranks all {candidates} for {judged} with links to find.")
+        if held.has_users and held.split_by != "time":
+            summary["remarks"].append("Validation counts a test link in a list as a miss, which lowers its NDCG.")
         examples = stage.examples
         chances = predictions[self.split.test, 0][self.truth[self.split.test, 0] != QUERY]
         is_attached = np.isin(examples.pairs, edges_of(stage.graph)).all(axis=1)

@@ -27,10 +27,9 @@ _LEARNING_RATE = 0.03
 def low_rank(known: Interactions) -> Factors:
     """An ideal low-pass filter: the projection on P's leading eigenvectors, with a gain for each band of them."""
     rank = min(_RANKS[-1], max(min(known.matrix.shape) // 2, 1))
-    _, singular, vectors = randomized_svd(Normalized(known, 0.25, 0.5).array, rank, n_iter=4, random_state=0)
-    right = np.ascontiguousarray(vectors.T)
+    eigenvalues, right = Normalized(known, 0.25, 0.5).eigenpairs(rank, steps=4)
     cuts = [cut for cut in _RANKS if cut < rank]
-    return Factors(right * power(known.counts, INPUT_POWER)[:, None], right, cuts, singular**2)
+    return Factors(right * power(known.counts, INPUT_POWER)[:, None], right, cuts, eigenvalues)
 
 
 def weighted_low_rank(known: Interactions) -> Weighted:

@@ -14,6 +14,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 import torch
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from lapwave.data.features import Features
@@ -27,6 +28,7 @@ INPUT_POWER = -0.3
 BLOCK = 64
 _POWER_STEPS = 40
 _SOLVING_STEPS = 16
+_SHOWN_EIGENVALUES = 16
 _TINY = 1e-30
 # Below this share of the largest eigenvalue, float32 would lose too many digits of an inverse.
 _LEAST_RIDGE = 1e-4
@@ -87,6 +89,11 @@ class Normalized:
     def backward(self) -> SparseMatrix:
         return self.forward.T
 
+    def eigenpairs(self, count: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """P's largest eigenvalues, from the top, and their `(items, count)` vectors, by steps of power iteration."""
+        _, singular, vectors = randomized_svd(self.array, count, n_iter=steps, random_state=0)
+        return singular**2, np.ascontiguousarray(vectors.T)
+
 
 @dataclass(frozen=True)
 class Spectral(Filter, ABC):
@@ -142,9 +149,11 @@ class Polynomial(Spectral):
         return items.mul_(torch.from_numpy(self._into)[:, None]) if transposed else items
 
     def response(self, weights: Sequence[float]) -> Curve:
-        values = torch.linspace(0, 1, 200, dtype=torch.float64) ** 2
-        gains = evaluate(chebyshev(self.degree, high=1.0), values)[:, 1:].numpy() @ weights
-        return values.numpy(), gains - gains[0]
+        """The leading eigenvalues lie far apart. Between them the series swings widely, and acts on nothing."""
+        leading = self.normalized.eigenpairs(min(_SHOWN_EIGENVALUES, *self.links.shape), steps=10)[0][::-1]
+        values = np.append(leading[0] * np.linspace(0, 1, 200, endpoint=False) ** 2, leading)
+        gains = evaluate(chebyshev(self.degree, high=1.0), torch.from_numpy(values))[:, 1:].numpy() @ weights
+        return values, gains - gains[0]
 
     @cached_property
     def _into(self) -> np.ndarray:
