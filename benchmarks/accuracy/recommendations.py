@@ -1,6 +1,6 @@
 """Recall@20 and NDCG@20 of recommenders, with defaults, and the time to fit and to make all users' lists.
 
-    python -m benchmarks.accuracy.recommendations DATA {gowalla,lastfm,lastfm-all,FILE} [--methods ...] [--seed 0]
+    python -m benchmarks.accuracy.recommendations DATA {gowalla,lastfm,lastfm-all,FILE} [--methods ...] [--seeds 0 ...]
     python -m benchmarks.accuracy.recommendations DATA scaling
 
 DATA is a folder of the public data sets. A FILE has no header and rows of user, item and rating, as MovieLens's u.data
@@ -42,7 +42,8 @@ def read(data: Path, name: str, seed: int) -> tuple[sp.csr_array, sp.csr_array]:
         return tuple(sp.csr_array((np.ones(len(each)), each.T), (1885, 17388)) for each in (train, test))
     users, items, ratings = np.loadtxt(name, usecols=(0, 1, 2), unpack=True)
     ends = [np.unique(ids, return_inverse=True)[1] for ids in (users, items)]
-    return divide(sp.csr_array((ratings, ends)), 0.2, seed)
+    # A matrix cannot hold a rating of 0, nor a graph one below it.
+    return divide(sp.csr_array((ratings - ratings.min() + 1, ends)), 0.2, seed)
 
 
 def divide(matrix: sp.csr_array, share: float, seed: int) -> tuple[sp.csr_array, sp.csr_array]:
@@ -97,9 +98,11 @@ def tuned(methods: list[Method], train: sp.csr_array, seed: int) -> Method:
 
 def choose(name: str, train: sp.csr_array, seed: int) -> partial:
     if name == "ease":
-        return tuned([partial(ease, ridge=50 * 2 ** (step / 2)) for step in range(11)], train, seed)
+        return tuned([partial(ease, ridge=25 * 2 ** (step / 2)) for step in range(17)], train, seed)
     if name == "als":
-        grid = product((32, 128), ((3, 20), (10, 50), (50, 50)))
+        is_dense = train.nnz > 0.005 * np.prod(train.shape)
+        sizes, weights = ((32, 128), (1, 3, 10)) if is_dense else ((128, 256), (20, 60))
+        grid = product(sizes, product(weights, (20, 60)))
         return tuned(
             [partial(als, factors=size, alpha=alpha, ridge=ridge) for size, (alpha, ridge) in grid], train, seed
         )
@@ -127,7 +130,7 @@ def tastes(users: int, items: int) -> sp.csr_array:
 
 def scaling() -> None:
     timed(partial(lapwave, seed=0), tastes(200, 200))  # The kernels are compiled.
-    for users, items in (2000, 2000), (20_000, 2000), (2000, 20_000):
+    for users, items in product((1200, 12_000), repeat=2):
         print(
             json.dumps({"users": users, "items": items} | timed(partial(lapwave, seed=0), tastes(users, items))[1]),
             flush=True,
@@ -139,16 +142,16 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("name")
     parser.add_argument("--methods", nargs="+", choices=["lapwave", "ease", "als"], default=["lapwave"])
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     options = parser.parse_args()
     if options.name == "scaling":
         scaling()
         return
-    train, test = read(options.data, options.name, options.seed)
-    for name in options.methods:
-        method = choose(name, train, options.seed)
+    for name, seed in product(options.methods, options.seeds):
+        train, test = read(options.data, options.name, seed)
+        method = choose(name, train, seed)
         lists, costs = timed(method, train)
-        print(json.dumps({"method": name, **method.keywords} | scores(lists, test) | costs), flush=True)
+        print(json.dumps({"method": name, "seed": seed, **method.keywords} | scores(lists, test) | costs), flush=True)
 
 
 if __name__ == "__main__":

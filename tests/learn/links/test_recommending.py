@@ -11,7 +11,8 @@ from lapwave.data.dataset import Relation
 from lapwave.learn.links import recommenders
 from lapwave.learn.links.given import as_given
 from lapwave.learn.links.pairs import PairSpace
-from lapwave.learn.recommendations import search
+from lapwave.learn.recommendations import search, tuning
+from lapwave.learn.recommendations.factors import popularity
 from lapwave.learn.recommendations.shortlists import Shortlists
 
 USERS, ITEMS = 240, 120
@@ -155,6 +156,18 @@ def test_features_count_where_histories_are_short(side, without_network, monkeyp
     model = lw.load(tmp_path)
     found = model.predict(g, x, top=3, nodes=range(users)).nodes
     assert f"{side} features" in model.summary_["model"] and (found % 10 == nodes[:users, None] % 10).mean() > 0.8
+
+
+def test_item_neighbours_serve_where_they_beat_the_blend(without_network, monkeypatch, tmp_path):
+    monkeypatch.setattr(search.Search, "_blend", lambda self, *_: self.tuning.alone("popularity", popularity))
+    monkeypatch.setattr(tuning, "_ALWAYS_INVERTED", 0)
+    monkeypatch.setattr(tuning, "_ENTRIES_PER_PAIR", 1)
+    lw.LinkPredictor().fit(graph()).save(tmp_path)
+    model = lw.load(tmp_path)
+    assert model.summary_["model"] == "item neighbours" and "EASE" not in model.summary_["baselines"]
+    items = model.predict(graph(), top=3, nodes=range(USERS)).nodes - USERS
+    assert np.take_along_axis(LIKES, items, 1).mean() > 0.9
+    assert "EASE" in fit(graph(), model="ease").summary_["model"]
 
 
 def test_the_network_serves_where_it_is_clearly_better(monkeypatch):

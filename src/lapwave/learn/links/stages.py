@@ -47,7 +47,7 @@ class Stages(NamedTuple):
 
 
 def at_random(g: Graph, space: PairSpace, seed: int, rng: np.random.Generator, has_users: bool) -> Stages:
-    """A user's test list follows from the validation links too. Left unknown, they would fill it and count as misses."""
+    """For users, the test knows the validation links, which would otherwise fill the lists and count as misses."""
     train, validation, test = split_edges(g, _validation_share(has_users), seed=seed)
     before_test = without_edges(g, np.isin(unordered(edges_of(g)), unordered(test.positive))) if has_users else train
     links = len(np.unique(unordered(edges_of(train))))

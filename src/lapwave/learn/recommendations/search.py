@@ -84,11 +84,13 @@ class Search:
                 reference = replace(reference, emphasis=emphasis)
                 lists = self._shortlists(reference, extras)
             finalists.append(self.tuning.scored(self._blend(lists, reference.emphasis, extras)))
+            if self.family == "auto" and not self._is_over():
+                finalists.append(self.tuning.neighbors)
         elif self.family in ("auto", "polynomial"):
             finalists.append(self.tuning.scored(reference))
         else:
             finalists.append(self.tuning.scored(Recommender.of(self.known, [_flat(next(self._filters()))])))
-        if self.family in ("auto", "ease") and self.tuning.fits_ease and not self._is_over():
+        if self._allows("ease", self.tuning.affords_ease) and not self._is_over():
             finalists.append(self.tuning.plain_ease)
         return max(finalists, key=lambda each: each.ndcg)
 
@@ -105,13 +107,13 @@ class Search:
             for power in _ITEM_POWERS:
                 fit = partial(Polynomial.fit, user_power=_USER_POWER, item_power=power, degree=_DEGREE)
                 yield self._term(f"polynomial {power:g}", fit)
-        if self._allows("ease", self.tuning.fits_ease):
+        if self._allows("ease", self.tuning.affords_ease):
             yield self.tuning.plain_ease.model.terms[0]
             if min(self.known.matrix.shape) <= _MOST_INVERTED_TWICE:
                 yield self.tuning.ease("normalised EASE", 0.25).model.terms[0]
         if self._allows("low-rank", True):
             yield self._term("low-rank", low_rank)
-        if self._allows("low-rank", work(self.known) <= _WORK_FOR_MORE[0]):
+        if self._allows("low-rank", work(self.known) <= _WORK_FOR_MORE[1]):
             yield self._term("weighted low-rank", weighted_low_rank)
         if self._allows("lightgcn", self.known.matrix.nnz <= _MOST_LIGHTGCN_PAIRS):
             yield self._term("LightGCN", partial(lightgcn, epochs=self.epochs))

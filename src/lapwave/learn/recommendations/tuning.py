@@ -23,6 +23,9 @@ EASE = "EASE"
 # EASE inverts a matrix with a row and a column for each user or for each item, whichever are fewer.
 MOST_INVERTED = 12_000
 _INVERSES_AT_ONCE = 6
+# Its time is cubic in that size. Unasked, it is tried up to this one, or else with so many entries for each pair.
+_ALWAYS_INVERTED = 4000
+_ENTRIES_PER_PAIR = 100
 _MOST_DOUBLINGS = 6
 # The cosine, a random walk of three steps, and one between them.
 _NEIGHBOR_POWERS = ((-0.5, 0.0, -0.5), (-1.0, -1.0, -0.3), (-0.5, -0.7, -0.3))
@@ -68,9 +71,18 @@ class Tuning:
         found = [self.alone(POPULARITY, popularity)]
         if self.known.activity is not None:
             found.append(self.alone(RECENT, partial(popularity, is_recent=True)))
+        found.append(self.neighbors.model)
+        return [*found, self.plain_ease.model] if self.affords_ease else found
+
+    @cached_property
+    def neighbors(self) -> Scored:
         kinds = (partial(item_neighbors, input_power=a, user_power=b, output_power=c) for a, b, c in _NEIGHBOR_POWERS)
-        found.append(max((self.scored(self.alone(NEIGHBORS, fit)) for fit in kinds), key=lambda each: each.ndcg).model)
-        return [*found, self.plain_ease.model] if self.fits_ease else found
+        return max((self.scored(self.alone(NEIGHBORS, fit)) for fit in kinds), key=lambda each: each.ndcg)
+
+    @property
+    def affords_ease(self) -> bool:
+        size = min(self.known.matrix.shape)
+        return self.fits_ease and (size <= _ALWAYS_INVERTED or size**2 <= _ENTRIES_PER_PAIR * self.known.matrix.nnz)
 
     @cached_property
     def fits_ease(self) -> bool:
