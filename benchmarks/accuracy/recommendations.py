@@ -101,7 +101,7 @@ def choose(name: str, train: sp.csr_array, seed: int) -> partial:
         return tuned([partial(ease, ridge=25 * 2 ** (step / 2)) for step in range(17)], train, seed)
     if name == "als":
         is_dense = train.nnz > 0.005 * np.prod(train.shape)
-        sizes, weights = ((32, 128), (1, 3, 10)) if is_dense else ((128, 256), (20, 60))
+        sizes, weights = ((32, 128), (1, 3, 10)) if is_dense else ((256,), (20, 60))
         grid = product(sizes, product(weights, (20, 60)))
         return tuned(
             [partial(als, factors=size, alpha=alpha, ridge=ridge) for size, (alpha, ridge) in grid], train, seed
