@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from lapwave.deferred import randomized_svd
 from lapwave.learn.recommendations.filters import INPUT_POWER, Factors, Normalized, Weighted, least_squares, power
 from lapwave.learn.recommendations.interactions import Interactions
 from lapwave.learn.training import train

@@ -14,10 +14,10 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from lapwave.data.features import Features
+from lapwave.deferred import randomized_svd
 from lapwave.learn.recommendations.interactions import Interactions
 from lapwave.sparse import SparseMatrix, sddmm, spmm
 from lapwave.spectral.polynomials import chebyshev, evaluate
