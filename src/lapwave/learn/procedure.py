@@ -164,11 +164,7 @@ def _weightiest(used: Sequence[Member], ensemble: Ensemble) -> list[Candidate]:
 
 
 def _deadline_after(time_limit: float | None) -> float:
-    if time_limit is None:
-        return math.inf
-    # torch loads its compiler with the first optimiser, which takes seconds.
-    torch.optim.SGD([torch.zeros(1)])
-    return working_time() + time_limit
+    return math.inf if time_limit is None else working_time() + time_limit
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from lapwave.devices import seeded
 from lapwave.learn.links.evidence import Description
+from lapwave.learn.optimizers import Adam
 from lapwave.learn.training import train
 
 _HIDDEN = 32
@@ -51,7 +52,7 @@ class Ranker(nn.Module):
         def loss(_: None) -> Tensor:
             return binary_cross_entropy_with_logits(ranker.layers(x) + prior, truth)
 
-        optimizer = torch.optim.Adam(ranker.parameters(), _LEARNING_RATE, weight_decay=_PRIOR / len(x), fused=True)
+        optimizer = Adam(ranker.parameters(), _LEARNING_RATE, weight_decay=_PRIOR / len(x), fused=True)
         train(ranker, optimizer, [None], loss, None, epochs=_EPOCHS)
         return ranker
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
+from lapwave.learn.optimizers import Adam
 from lapwave.learn.recommendations.filters import INPUT_POWER, Factors, Normalized, Weighted, least_squares, power
 from lapwave.learn.recommendations.interactions import Interactions
 from lapwave.learn.training import train
@@ -72,7 +73,7 @@ def lightgcn(known: Interactions, epochs: int) -> Factors:
         others = users @ vectors[torch.randint(len(vectors), (_NEGATIVES,))].T
         return (softplus(others.logsumexp(1)[pattern.rows] - sddmm(pattern, users, vectors)) * is_hidden).mean()
 
-    train(embeddings, torch.optim.Adam(embeddings.parameters(), _LEARNING_RATE), [None], loss, None, epochs=epochs)
+    train(embeddings, Adam(embeddings.parameters(), _LEARNING_RATE), [None], loss, None, epochs=epochs)
     vectors = items(matrix).detach()
     return Factors(vectors.numpy() * power(known.counts, -0.5)[:, None], normalize(vectors).numpy().copy())
 

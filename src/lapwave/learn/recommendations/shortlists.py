@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from lapwave.learn.optimizers import LBFGS
 from lapwave.learn.recommendations.filters import Filter, blocks
 from lapwave.learn.recommendations.ranking import K, are_hits, list_scores
 
@@ -139,7 +140,7 @@ class Shortlists:
         starts = [reference @ each.flatten(0, 1) / len(reference) / len(scores) for each in scores]
         fit = _Fit(starts, traits.new_zeros(traits.shape[2], len(scores)), traits.new_full((), _FIRST_SHARPNESS).log())
         parameters = [each.requires_grad_() for each in (*fit.weights, fit.exponents, fit.sharpness)]
-        optimizer = torch.optim.LBFGS(parameters, max_iter=_STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe")
+        optimizer = LBFGS(parameters, max_iter=_STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe")
 
         def loss() -> Tensor:
             optimizer.zero_grad()
