@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from fnmatch import fnmatch
@@ -10,7 +11,7 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.cells import DGL2, OURS, PEERS, Cell, Side
 from benchmarks.graphs import is_graph
-from benchmarks.runner import ROOT, Runner
+from benchmarks.runner import AVX2, ROOT, Runner
 from benchmarks.suites import CELLS, SIDES, SWEEP
 
 
@@ -26,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--sides", help="comma-separated patterns, such as lapwave or 'lapwave,pyg*'")
     add("--all-peers", action="store_true", help="also run the settings that are known to be slower")
     add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--avx2", action="store_true", help="hold every side to AVX2")
     add("--cold", action="store_true", help="also time our first call with empty compilation caches")
     add("--seconds", type=float, help="time each side for at least this long (default: 1, or 0.1 in a sweep)")
     add("--results", type=Path, help="a JSON file to which each cell is added")
@@ -78,6 +80,7 @@ def main() -> int:
     stored = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     results = stored.setdefault(arguments.device, {})
     seconds = (0.1 if arguments.sweep else 1.0) if arguments.seconds is None else arguments.seconds
+    os.environ.update(AVX2 if arguments.avx2 else {})
     pythons = {PEERS: arguments.peers_python, DGL2: arguments.dgl2_python}
     with Runner(pythons, seconds, isolated=not arguments.sweep) as runner:
         for cell, sides in plan.items():

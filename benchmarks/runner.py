@@ -25,6 +25,16 @@ ENVIRONMENT = {
     # Otherwise a library that asks for a GPU on import starts CUDA, which does not survive a fork.
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
 }
+# What holds Numba, torch, the BLAS libraries and DGL's libxsmm to the instructions of most laptops.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+sse2,+avx,+avx2,+fma,+bmi,+bmi2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "LIBXSMM_TARGET": "hsw",
+}
 TURNS = 5
 OUTCLASSED = 1.5
 """A peer this many times slower than another is not worth more turns."""

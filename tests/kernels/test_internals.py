@@ -116,8 +116,8 @@ def test_the_processors_vectors_are_found():
 
 @pytest.mark.parametrize("kind, zeros", [("blocked", 0.0), ("skipping", 0.9)])
 def test_tall_products_take_the_tuned_dense_kernels(monkeypatch, kind, zeros):
-    """Without AVX-512 they are slower than torch's and so not chosen, but they must be right there too."""
-    monkeypatch.setattr(dense, "AVX512", True)
+    """Without AVX2 they are slower than torch's and so not chosen, but they must be right there too."""
+    monkeypatch.setattr(dense, "AVX2", True)
     taken = []
     for name in (f"{kind}_product", f"{kind}_transposed"):
         kernel = getattr(dense, name)

@@ -14,10 +14,12 @@ from lapwave.kernels.cpu.epilogue import Epilogue
 from lapwave.kernels.cpu.lanes import Lanes, fill
 from lapwave.kernels.cpu.launch import inline, kernel
 from lapwave.kernels.cpu.strips import part_of, write_row
-from lapwave.kernels.cpu.tiles import expect, load, prefetch, prefetch_far, store
+from lapwave.kernels.cpu.tiles import AVX512, expect, load, prefetch, prefetch_far, store
 
 # Six rows of four vectors take 24 of the 32 registers, and leave four for a row of the other operand.
-_ROWS, VECTORS = 6, 4
+# AVX2 has half as many.
+_ROWS = 6
+VECTORS = 4 if AVX512 else 2
 _CHUNK = 8
 _DEPTH = 48
 

@@ -1,6 +1,6 @@
 """Products of a tall matrix, a row for each node, with a small one: the choice of kernel.
 
-With AVX-512 they skip zeros where a sample shows enough of them, and else run in blocks of registers. Other
+With AVX2 or AVX-512 they skip zeros where a sample shows enough of them, and else run in blocks of registers. Other
 processors and short matrices go to torch.
 """
 
@@ -17,7 +17,7 @@ from lapwave.kernels.cpu.launch import parts_for
 from lapwave.kernels.cpu.skipping import BLOCK, skipping_product, skipping_transposed
 from lapwave.kernels.cpu.strips import count_strips, cut
 from lapwave.kernels.cpu.tape import perform
-from lapwave.kernels.cpu.tiles import AVX512, tile_for
+from lapwave.kernels.cpu.tiles import AVX2, tile_for
 from lapwave.kernels.epilogue import IDENTITY
 
 _FEWEST_ROWS, _TALL = 64, 512
@@ -32,7 +32,7 @@ _TYPES = (torch.float32, torch.float64)
 
 def _suits(a: Tensor, k: int, n: int) -> bool:
     """Whether `a`, of `k` columns, has enough rows to pay for a copy of the small matrix."""
-    return AVX512 and a.dtype in _TYPES and k * n > 0 and a.numel() >= min(max(k, n, _FEWEST_ROWS), _TALL) * k
+    return AVX2 and a.dtype in _TYPES and k * n > 0 and a.numel() >= min(max(k, n, _FEWEST_ROWS), _TALL) * k
 
 
 def _cost_of_skipping(a: Array, n: int) -> float:

@@ -12,6 +12,7 @@ from lapwave.kernels.cpu.numba_internals import cgutils, cpu_features, cpu_name,
 
 _FEATURES = cpu_features()
 AVX512 = "+avx512f" in _FEATURES
+AVX2 = "+avx2" in _FEATURES and "+fma" in _FEATURES
 _VECTOR_BYTES = 64 if AVX512 else 32 if "+avx" in _FEATURES else 16
 X86 = "+sse2" in _FEATURES
 LINE_BYTES = 64
