@@ -135,7 +135,7 @@ def trees(trial: Trial, train: np.ndarray, validation: np.ndarray, rounds: Any) 
         model.fit(x[train], y[train], **({} if rounds else {"X_val": x[judged], "y_val": y[judged]}))
         chosen.append(rounds[place] if rounds else max(int(np.argmax(model.validation_score_)), 5))
         if trial.y.ndim == 2:
-            scores[:, place] = model.predict_proba(x) @ model.classes_
+            scores[:, place] = model.predict_proba(x)[:, 1] if len(model.classes_) > 1 else model.classes_[0]
         else:
             scores[:, model.classes_] = model.predict_proba(x)
     return scores, chosen
