@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import re
 import sys
@@ -30,6 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--avx2", action="store_true", help="hold every side to AVX2")
     add("--cold", action="store_true", help="also time our first call with empty compilation caches")
     add("--seconds", type=float, help="time each side for at least this long (default: 1, or 0.1 in a sweep)")
+    add("--brief", action="store_true", help="print only the times and the ratios")
+    add("--below", type=float, default=math.inf, help="print only the cells with a smaller speed-up")
     add("--results", type=Path, help="a JSON file to which each cell is added")
     for environment in (PEERS, DGL2):
         python = ROOT / f".venv-{environment}" / "bin" / "python"
@@ -88,7 +91,8 @@ def main() -> int:
                 results[cell.name] = measure_cell(runner, cell, sides, arguments.cold)
             if arguments.results:
                 arguments.results.write_text(json.dumps(stored))
-    print(report.table({cell.name: results[cell.name] for cell in cells}), end="")
+    columns = report.BRIEF_COLUMNS if arguments.brief else report.COLUMNS
+    print(report.table({cell.name: results[cell.name] for cell in cells}, columns, arguments.below), end="")
     return int(any(report.faults(results[cell.name]) for cell in cells))
 
 

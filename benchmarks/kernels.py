@@ -1,84 +1,103 @@
-"""Where our time goes in some cells, kernel by kernel, and how close the sparse product comes to the memory's limit.
+"""Where a step's time goes, beside the time of its arithmetic and of its memory traffic alone.
 
-Run as `python -m benchmarks.kernels gcn/train/social/128`.
+Run as `python -m benchmarks.kernels gcn/train/social/128`. The arithmetic is that of the dense products, zeros
+included, at the rate of a product that stays in cache. The traffic is each operand and result of a kernel, moved once
+at the rate of a large copy.
 """
 
 import functools
 import pkgutil
-import statistics
 import sys
 import time
 import timeit
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
 
-import lapwave as lw
 from benchmarks.__main__ import choose_cells, choose_sides
 from benchmarks.cells import OURS, Cell
 from benchmarks.graphs import edges_file
-from benchmarks.signals import random_tensor
-from lapwave.kernels import cpu
+from lapwave.kernels import cpu, reference
 
-REPEATS = 5
-# The second-level cache of one core.
-CACHE_BYTES = 1 << 20
+REPEATS = 8
+DENSE = ("matmul", "matmul_transposed")
 
-spent: Counter[str] = Counter()
+seconds: Counter[str] = Counter()
+moved: Counter[str] = Counter()
 
 
 def timed(name: str, kernel: Callable[..., Any], *arguments: Any) -> Any:
     start = time.perf_counter()
     result = kernel(*arguments)
-    spent[name] += 1000 * (time.perf_counter() - start)
+    seconds[name] += time.perf_counter() - start
+    tensors = [each for each in tree_leaves((arguments, result)) if isinstance(each, torch.Tensor)]
+    moved[name] += sum(
+        {each.data_ptr(): min(each.nbytes, each.untyped_storage().nbytes()) for each in tensors}.values()
+    )
     return result
 
 
-def milliseconds(function: Callable[[], object]) -> float:
-    function()
-    return 1000 * statistics.median(timeit.repeat(function, number=1, repeat=REPEATS))
+def best(function: Callable[[], object]) -> float:
+    return min(timeit.repeat(function, number=1, repeat=REPEATS))
 
 
-def print_kernels(cell: Cell) -> None:
-    (side,), edges = choose_sides(cell, OURS, False), np.load(edges_file(cell.graph))
-    job = pkgutil.resolve_name(side.build)(cell, int(edges[0, -1]) + 1)
-    graph, calls = job.prepare(edges), []
-    for _ in range(REPEATS + 1):
-        spent.clear()
-        timed("all", job.run, graph)
-        calls.append(spent.copy())
-    typical = sorted(calls[1:], key=lambda call: call["all"])[REPEATS // 2]
-    print(f"{cell.name}, ms:", ", ".join(f"{name} {each:.3g}" for name, each in typical.most_common()))
+def operations_per_second() -> float:
+    tall = torch.rand(2048, 128)
+    small = torch.rand(128, 128)
+    taken = best(lambda: [cpu.matmul(tall, small, None, None, 0, 0.0, None).shape for _ in range(50)])
+    return 50 * 2 * tall.numel() * len(small) / taken
 
 
-def print_bandwidth(graph: str, width: int) -> None:
-    """A product must read the matrix and the signal, and write its result. A sender stored far away is read again."""
-    matrix = lw.Graph.from_edges(*np.load(edges_file(graph))).incoming()
-    x, pattern = random_tensor(matrix.shape[0], width), matrix.localized()[0].pattern
-    distant = int(((pattern.rows - pattern.columns).abs() > CACHE_BYTES // x[0].nbytes).sum())
-    least, product = 2 * x.nbytes + 8 * pattern.num_entries + 12 * len(x), milliseconds(lambda: matrix @ x)
+def bytes_per_second() -> float:
     # NumPy asks for huge pages.
     source, target = (torch.from_numpy(np.ones(1 << 26, np.float32)) for _ in range(2))
-    rates = {
-        "reading": source.nbytes / milliseconds(source.sum),
-        "copying": 2 * source.nbytes / milliseconds(lambda: target.copy_(source)),
-        "the product's least traffic": least / product,
-        "with distant senders": (least + distant * x[0].nbytes) / product,
-    }
-    print(f"{graph}/{width}, {product:.3g} ms, GB/s:", ", ".join(f"{name} {v / 1e6:.3g}" for name, v in rates.items()))
+    return 2 * source.nbytes / best(lambda: target.copy_(source))
+
+
+def count_operations(step: Callable[[], object]) -> int:
+    with (
+        patch.multiple(cpu, **{name: getattr(reference, name) for name in DENSE}),
+        FlopCounterMode(display=False) as mode,
+    ):
+        step()
+    return mode.get_total_flops()
+
+
+def row(cell: Cell, arithmetic_rate: float, memory_rate: float) -> str:
+    (side,) = choose_sides(cell, OURS, False)
+    edges = np.load(edges_file(cell.graph))
+    job = pkgutil.resolve_name(side.build)(cell, int(edges[0, -1]) + 1)
+    step = functools.partial(job.run, job.prepare(edges))
+    calls = []
+    for _ in range(REPEATS):
+        seconds.clear()
+        moved.clear()
+        calls.append((timeit.timeit(step, number=1), seconds.copy()))
+    whole, kernels = min(calls, key=lambda call: call[0])
+    dense = sum(kernels[name] for name in DENSE)
+    traffic = moved.total() / memory_rate
+    arithmetic = count_operations(step) / arithmetic_rate
+    times = whole, dense, kernels.total() - dense, whole - kernels.total(), arithmetic, traffic
+    shown = " | ".join(f"{1000 * each:.0f}" for each in times)
+    return f"| `{cell.name}` | {shown} | {whole / (arithmetic + traffic):.2f} |"
 
 
 def main(patterns: list[str]) -> None:
-    cells = choose_cells(patterns, "cpu")
+    arithmetic_rate = operations_per_second()
+    memory_rate = bytes_per_second()
     for name in cpu.__all__:
         setattr(cpu, name, functools.partial(timed, name, getattr(cpu, name)))
-    for cell in cells:
-        print_kernels(cell)
-    for graph, width in dict.fromkeys((cell.graph, cell.width) for cell in cells):
-        print_bandwidth(graph, width)
+    limits = f"Arithmetic at {arithmetic_rate / 1e9:.0f} GFLOP/s | Traffic at {memory_rate / 1e9:.0f} GB/s"
+    print(f"| Cell | Step, ms | Dense kernels | Other kernels | torch | {limits} | Step over their sum |")
+    print("| --- |" + " --: |" * 7)
+    for cell in choose_cells(patterns, "cpu"):
+        print(row(cell, arithmetic_rate, memory_rate), flush=True)
 
 
 if __name__ == "__main__":

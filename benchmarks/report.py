@@ -1,6 +1,8 @@
 """Compares the sides of each cell and writes the Markdown table."""
 
 import math
+from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import Any
 
 from benchmarks.cells import OURS
@@ -22,6 +24,9 @@ COLUMNS = (
     "Difference",
     "Other peers, ms",
 )
+
+BRIEF_COLUMNS = ("Cell", "Ours, ms", "Fastest peer, ms", "Speed-up", "Memory")
+_FEWEST_AVERAGED = 20
 
 Sides = dict[str, dict[str, Any]]
 """One cell's measurements, by the name of the side."""
@@ -49,10 +54,20 @@ def faults(sides: Sides) -> list[str]:
     return found + [f"{name} disagrees" for name, gap in differences(sides).items() if not gap <= TOLERANCE]
 
 
-def table(results: dict[str, Sides]) -> str:
-    """The columns that any cell fills."""
-    cells = [_row(name, sides) for name, sides in results.items()]
-    shown = [column for column in COLUMNS if any(row[column] for row in cells)]
+def speed_up(sides: Sides) -> float | None:
+    """Over the fastest peer, if both ran and agree."""
+    ranked = peers(sides)
+    is_sound = ranked and "time" in sides.get(OURS, {}) and not faults(sides)
+    return sides[ranked[0]]["time"] / sides[OURS]["time"] if is_sound else None
+
+
+def table(results: dict[str, Sides], columns: Sequence[str] = COLUMNS, below: float = math.inf) -> str:
+    """The columns that any cell fills. A speed-up that is not `below` the bound counts only in the mean."""
+    cells = [_row(name, sides) for name, sides in results.items() if (speed_up(sides) or 0) < below]
+    if len(ratios := list(filter(None, map(speed_up, results.values())))) >= _FEWEST_AVERAGED:
+        mean = {"Cell": f"Geometric mean of {len(ratios)}", "Speed-up": f"**{geometric_mean(ratios):.2f}×**"}
+        cells.append(dict.fromkeys(COLUMNS, "") | mean)
+    shown = [column for column in columns if any(row[column] for row in cells)]
     rows = [shown, ["---"] * len(shown), *([row[column] for column in shown] for row in cells)]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
@@ -73,8 +88,8 @@ def _row(name: str, sides: Sides) -> dict[str, str]:
         row["Leanest peer, MB"] = f"{_megabytes(sides[leanest])} {leanest}" if sides[leanest]["memory"] else ""
         row["Prepare, s"] += f" ({sides[fastest]['prepare']:.2f})"
         row["First call, s"] += f" ({sides[fastest]['first_call']:.2f})"
-        if "time" in ours and not faults(sides):
-            row["Speed-up"] = f"**{sides[fastest]['time'] / ours['time']:.2f}×**"
+        if ratio := speed_up(sides):
+            row["Speed-up"] = f"**{ratio:.2f}×**"
             if ours["memory"] and sides[leanest]["memory"]:
                 row["Memory"] = f"{ours['memory'] / sides[leanest]['memory']:.2f}×"
     gaps = differences(sides).values()

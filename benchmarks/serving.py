@@ -87,8 +87,6 @@ def main() -> None:
     report("`with_edges` in its place", adding, building)
     report("All nodes of the new graph", [predicting], predicting)
     report("The new node, as that graph's first call", serving, predicting)
-    blocks = [timed(partial(lw.Block.around, g, [node]))[0] for node in rng.choice(count, CALLS)]
-    print(f"\n`Block.around` one node: {1e3 * np.median(blocks):.2f} ms")
 
 
 if __name__ == "__main__":

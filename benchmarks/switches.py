@@ -1,4 +1,6 @@
-"""What our dense products and our fused norms gain on whole steps, against torch's own in their place.
+"""What our dense products, our fused norms and torch's OpenMP threads gain on whole steps.
+
+Without the first two, torch's own run in their place, and without the last, the pool that serves other platforms.
 
 Run as `python -m benchmarks.switches`. On and off take turns in one process, and their best steps are compared.
 """
@@ -14,23 +16,30 @@ import numpy as np
 from benchmarks.__main__ import choose_cells, choose_sides
 from benchmarks.cells import OURS
 from benchmarks.graphs import edges_file
-from lapwave.kernels.cpu import dense
+from lapwave.kernels.cpu import dense, launch
+from lapwave.kernels.cpu.threads import Team
 from lapwave.sparse import normalization
 
 TURNS = 5
+OWN_POOL = Team(0, 0)
 SWITCHES: dict[str, tuple[Callable[[], Any], list[str]]] = {
-    "dense products": (
+    "Dense products": (
         lambda: patch.object(dense, "_suits", lambda *_: False),
-        ["gcn/train/social/128", "sage/train/social/128", "sage/train/social-20000/64"],
+        ["gcn/train/social/128", "sage/train/social-20000/64"],
     ),
-    "fused norms": (
+    "Fused norms": (
         lambda: patch.object(normalization, "_FEWEST_ELEMENTS", float("inf")),
-        [f"gcn-{norm}/train/{graph}" for norm in ("batch", "layer") for graph in ("social/128", "social-20000/64")],
+        ["gcn-batch/train/social/128", "gcn-layer/train/social-20000/64"],
+    ),
+    "OpenMP": (
+        lambda: patch.object(launch, "team", OWN_POOL),
+        ["gcn/train/social/128", "gcn/lone/social-5000/64"],
     ),
 }
 
 
 def main() -> None:
+    print("| Switch | Cell | On, ms | Off, ms |\n| --- | --- | --: | --: |")
     for name, (switched_off, cells) in SWITCHES.items():
         for cell in choose_cells(cells, "cpu"):
             (side,) = choose_sides(cell, OURS, False)
@@ -42,7 +51,7 @@ def main() -> None:
                 on += timeit.repeat(lambda job=job, graph=graph: job.run(graph), number=1, repeat=2)
                 with switched_off():
                     off += timeit.repeat(lambda job=job, graph=graph: job.run(graph), number=1, repeat=2)
-            print(f"{name}, {cell.name}: {1000 * min(on):.3g} ms on, {1000 * min(off):.3g} ms off", flush=True)
+            print(f"| {name} | `{cell.name}` | {1000 * min(on):.3g} | {1000 * min(off):.3g} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import graphs, report
+from benchmarks import graphs, page, report
 from benchmarks.__main__ import choose_cells, choose_sides
 from benchmarks.cells import Side
 from benchmarks.measure import digest
@@ -77,3 +77,24 @@ def test_cells_are_chosen_by_pattern_or_named_in_full():
     assert [cell.name for cell in cells] == ["gcn/layer/social/128", "gat/train/social-500/12"]
     with pytest.raises(SystemExit, match="No cell matches"):
         choose_cells(["gcn/train/nowhere/16"], "cpu")
+
+
+def test_cells_above_a_bound_count_only_in_the_mean():
+    results = {f"cell {i}": {"lapwave": measurement(1, 1), "pyg": measurement(4 if i else 0.5, 1)} for i in range(21)}
+    _, _, slow, mean = report.table(results, report.BRIEF_COLUMNS, below=1).splitlines()
+    assert slow.startswith("| cell 0 |") and "0.50×" in slow
+    assert f"{4 * 8 ** (-1 / 21):.2f}×" in mean
+
+
+def test_a_page_takes_each_table_from_the_command_above_it(tmp_path):
+    def text(first, second):
+        sections = [
+            f"## {title}\n\n```sh\npython -m benchmarks {title}\n```\n\n| {cell} |\n| - |\n\nWhy.\n\n"
+            for title, cell in (("One", first), ("Two", second))
+        ]
+        return "".join(sections) + "| by hand |\n"
+
+    file = tmp_path / "page.md"
+    file.write_text(text("old", "old"))
+    page.refresh(file, ["two"], lambda arguments: f"| {arguments} |\n| - |\n")
+    assert file.read_text() == text("old", "-m benchmarks Two")
