@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from lapwave import scratch
 from lapwave.data.encoders import is_prose
 from lapwave.data.profiles import Profile
 from lapwave.data.quantities import find_codes, learn_profile, read_as_learnt, without_codes
@@ -29,8 +30,8 @@ def node_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[p
     Categories are declared so, since an estimator would read text such as `101`, `102` and `A3` anew.
     """
     reader = FeatureReader(table, columns, rules)
-    frame = pl.DataFrame([values.cast(pl.Categorical) if kind == "category" else values for kind, values in reader])
-    return frame, reader.rules
+    typed = (values.cast(pl.Categorical) if kind == "category" else values for kind, values in reader)
+    return pl.DataFrame(list(map(scratch.kept, typed))), reader.rules
 
 
 def graph_features(table: Table, columns: Iterable[str], rules: Rules) -> tuple[pl.DataFrame, Rules]:

@@ -10,6 +10,7 @@ import polars as pl
 import scipy.sparse as sp
 import torch
 
+from lapwave import scratch
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.graph import Graph
@@ -76,12 +77,14 @@ class Relation:
         if edges is None:
             return self
         parts = {name: getattr(self, name) for name in ("weights", "columns", "times", "groups")}
-        taken = {name: rows[edges] for name, rows in parts.items() if rows is not None}
+        taken = {name: scratch.taken(rows, edges) for name, rows in parts.items() if rows is not None}
         return replace(self, table=None if self.table is None else self.table.take(edges), **taken)
 
     def rows(self, edges: np.ndarray | None) -> "Relation":
         """As `take`, with the ends too."""
-        return self if edges is None or self.ends is None else replace(self.take(edges), ends=self.ends[:, edges])
+        if edges is None or self.ends is None:
+            return self
+        return replace(self.take(edges), ends=scratch.kept(self.ends[:, edges]))
 
 
 @dataclass(frozen=True)
@@ -173,7 +176,8 @@ class Dataset:
     """Tables of nodes by kind, the relations between them, and the cases to predict.
 
     Attributes:
-        graph: all edges, with the nodes numbered kind after kind. For whole graphs it is a `GraphBatch`.
+        graph: all edges, with the nodes numbered kind after kind. For whole graphs it is a `GraphBatch`. It has no
+            edges where only the relations will be read, as of several tables.
         notes: what was read and cleaned.
         rows: the way back to the user's table; empty unless a reader made the data.
         rules: by which later tables are read as these were; None if they were no tables.
@@ -239,6 +243,11 @@ def _padded(block: pl.DataFrame | sp.csr_array, before: int, after: int) -> pl.D
         return pl.concat([block.clear(before), block, block.clear(after)])
     width = block.shape[1]
     return sp.vstack([sp.csr_array((before, width)), block, sp.csr_array((after, width))], format="csr")
+
+
+def without_edges(kinds: Mapping[str, Nodes]) -> Graph:
+    none = np.zeros(0, np.int64)
+    return Graph.from_edges(none, none, num_nodes=sum(len(nodes.ids) for nodes in kinds.values()))
 
 
 def numbered(size: int, first: int = 0, name: str = "id") -> pl.Series:

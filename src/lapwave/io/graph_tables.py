@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from lapwave import scratch
 from lapwave.data.column_types import node_features
-from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Relation, Rows, Unit, noted
+from lapwave.data.dataset import EDGE, NODE, Cases, Dataset, Nodes, Relation, Rows, Unit, noted, without_edges
 from lapwave.data.rules import Rules
+from lapwave.data.subjects import has_rich_edges
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.counts import Counts, describe_graph
@@ -68,8 +70,13 @@ def read_graph_tables(source: Source, unit: Unit = "node", tables: OpenedTables 
             else f" To read them as one, pass {spelt_kinds(*ONE_KIND)}."
         )
         note(f"Read {start!r} and {end!r} as two kinds of node, each with ids of its own: {sizes}.{advice}")
-    describe_graph(data.graph, Counts.of(ends, data.graph.num_nodes), data.rows.ids)
-    return replace(data, cases=replace(data.cases, unit=unit))
+    data = replace(data, cases=replace(data.cases, unit=unit))
+    if scratch.uses_disk() and (unit == "row" or has_rich_edges(data)):
+        return data
+    weights = data.relations[EDGE].weights
+    graph = Graph.from_edges(ends[0], ends[1], weights, data.graph.num_nodes, data.rules.directed)
+    describe_graph(graph, Counts.of(ends, graph.num_nodes), data.rows.ids)
+    return replace(data, graph=graph)
 
 
 def with_named_times(source: Source, tables: OpenedTables) -> Source:
@@ -161,12 +168,9 @@ def _all_ids(kinds: Mapping[str, Nodes]) -> pl.Series:
 
 
 def _dataset(kinds: Mapping[str, Nodes], relation: Relation, cases: Cases, rows: Rows, rules: Rules) -> Dataset:
-    assert relation.ends is not None
-    source, target = relation.ends
-    size = sum(len(nodes.ids) for nodes in kinds.values())
-    graph = Graph.from_edges(source, target, relation.weights, size, rules.directed)
+    """With a graph that has no edges yet."""
     rules = replace(rules, kinds=(relation.sender, relation.receiver))
-    return Dataset(graph, kinds, {EDGE: relation}, cases, rows=rows, rules=rules)
+    return Dataset(without_edges(kinds), kinds, {EDGE: relation}, cases, rows=rows, rules=rules)
 
 
 def find_roles(
@@ -271,4 +275,4 @@ def at_rows(cells: pl.Series | pl.DataFrame | None, rows: pl.Series) -> Any:
     """A column as an array, or a frame, with these rows. A null row gives gaps."""
     if isinstance(cells, pl.Series):
         return cells.gather(rows).to_numpy()
-    return None if cells is None else cells.select(pl.all().gather(rows))
+    return None if cells is None else scratch.by_column(cells, lambda frame: frame.select(pl.all().gather(rows)))

@@ -2,11 +2,14 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
-from lapwave.capacity import check_room
+from lapwave import scratch
+from lapwave.capacity import check_room, shortfall
 from lapwave.data.dataset import EDGE, Cases, Dataset, Unit, noted
+from lapwave.devices import CPU
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.io.counts import count_edges
@@ -17,7 +20,8 @@ from lapwave.io.datasets.hgb import is_hgb, read_hgb
 from lapwave.io.graph_tables import read_graph_tables
 from lapwave.io.opened_tables import open_tables
 from lapwave.io.predictions import input_files
-from lapwave.io.source import Files, Source
+from lapwave.io.rich_edges import rich_files_on_disk
+from lapwave.io.source import Source
 from lapwave.io.store import is_store, open_store
 from lapwave.io.whole_graphs import read_whole_graphs
 from lapwave.notes import note
@@ -27,6 +31,8 @@ from lapwave.wording import count, listing, option
 
 # Times the files' size. Columns of numbers take more, but a refusal should be sure.
 _READING = 4
+# The disk is used well before that, since compressed files and the work on the cells take several times as much.
+_MARGIN = 8
 
 
 @noted
@@ -37,12 +43,21 @@ def read(source: Source, unit: Unit = "node") -> Dataset:
         _describe_graphs(data.graph)
         return data
     if source.several:
-        return read_database(source.with_learnt_target())
+        with scratch.using_disk(_wants_disk(source)):
+            return read_database(source.with_learnt_target())
     if source.files is None and is_hgb(str(source.dataset)):
         return read_hgb(str(source.dataset))
     if source.files is None:
         return _store(source) if is_store(str(source.dataset)) else _public_nodes(str(source.dataset))
-    _check_size(source.files)
+    if _wants_disk(source) and (files := rich_files_on_disk(source)):
+        with scratch.using_disk():
+            return _graph_tables(replace(source, files=files), unit)
+    way_out = f"Put them in a store on disk with lapwave import, and give that as {option('dataset')}."
+    check_room(_reading(source), "Reading the tables", way_out)
+    return _graph_tables(source, unit)
+
+
+def _graph_tables(source: Source, unit: Unit) -> Dataset:
     if unit == "edge" and source.split:
         return _with_split_edges(source)
     tables = open_with_any_edge_target(source) if unit != "edge" else None
@@ -81,11 +96,19 @@ def _whole_graphs(source: Source) -> Dataset:
     return read_whole_graphs(source) if source.files else _public_graphs(str(source.dataset))
 
 
-def _check_size(files: Files) -> None:
-    """Refuse to read tables that memory cannot hold. A file that cannot be read is left to the readers."""
-    size = sum(path.stat().st_size for path in filter(os.path.isfile, input_files(files.paths.values())))
-    way_out = f"Put them in a store on disk with lapwave import, and give that as {option('dataset')}."
-    check_room({torch.device("cpu"): _READING * size}, "Reading the tables", way_out)
+def _wants_disk(source: Source) -> bool:
+    if source.disk == "if needed":
+        return bool(shortfall({device: _MARGIN * need for device, need in _reading(source).items()}))
+    return source.disk == "always"
+
+
+def _reading(source: Source) -> dict[torch.device, float]:
+    """The least memory that reading takes. A file that cannot be read is left to the readers."""
+    named = [source.several.tables, source.several.labels] if source.several else []
+    paths = [each for each in named if isinstance(each, Path)] + list(
+        source.files.paths.values() if source.files else ()
+    )
+    return {CPU: _READING * sum(path.stat().st_size for path in filter(os.path.isfile, input_files(paths)))}
 
 
 def _store(source: Source) -> Dataset:

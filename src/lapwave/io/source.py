@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 
@@ -107,6 +107,7 @@ class Source:
         time, group: the columns that date the rows, and that which names the groups that a split must not divide.
         needs_target: whether tables that lack the `target` are refused.
         needs_edge_columns: whether a task on the edges reads their other columns, as one on nodes always does.
+        disk: when tables that are more than a plain graph are read by way of the disk (`lapwave.scratch`).
     """
 
     files: Files | None = None
@@ -124,6 +125,7 @@ class Source:
     several: Several | None = None
     molecules: Molecules | None = None
     needs_edge_columns: bool = False
+    disk: Literal["never", "if needed", "always"] = "never"
 
     @classmethod
     def of(
@@ -202,6 +204,10 @@ class Source:
     def with_any_labels(self, target: Sequence[str], target_type: str | None) -> Self:
         """For later tables, which give their labels too if they have columns with the names of a run's `target`."""
         return replace(self, target=target, target_type=target_type, needs_target=False) if not self.dataset else self
+
+    def for_paths(self, batch_size: int | None) -> Self:
+        """For a model that follows paths of keys, and so needs no graph in memory."""
+        return replace(self, disk="always" if batch_size else "if needed")
 
     def with_learnt_target(self) -> Self:
         """Where cases are rows, a run's rules know their target."""

@@ -64,4 +64,4 @@ def read_tables(
     >>> read_tables({"customers": customers, "orders": orders}).schema["tables"]["orders"]
     {'id': '', 'time': 'day', 'keys': {'customer': 'customers'}, 'ignore': []}
     """
-    return TableData(read(Source.of(**locals())))
+    return TableData(read(Source.of(**locals()).for_paths(None)))

@@ -25,7 +25,7 @@ class TableJob(LabelledJob):
     def later(cls, source: Source, estimator: TableEstimator) -> Self:
         """Tables that have the run's target give their labels too."""
         target = estimator.source_["target"] if estimator.source_ else source.rules.target
-        data = cls.read(source.with_any_labels(target, estimator.target_.kind))
+        data = cls.read(source.with_any_labels(target, estimator.target_.kind).for_paths(estimator.batch_size))
         return cls(with_subjects(data), estimator, is_later=True)
 
     def predict(self) -> pl.DataFrame:

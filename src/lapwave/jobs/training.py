@@ -28,7 +28,7 @@ from lapwave.tables.writing import in_pieces
 
 _TIMES_UNUSED = (
     "This network does not read the edges' times, so edges that came after a label can make the scores too good. "
-    "The default search does: leave out the options for networks and batches."
+    "The default search does: leave out the options for networks and samples."
 )
 
 
@@ -59,8 +59,13 @@ def train_run(
             inputs = input_files(named_files(given).values(), source.dataset)
             written = [PREDICTIONS_FILE, REPORT_FILE, *([SCHEMA_FILE] if source.several else [])]
             RUN.check_destination(out, overwrite, written, inputs)
+        wants_plain = bool(group) or asks_for_plain_graph(settings)
+        if source.several or (task == "node" and not wants_plain):
+            source = source.for_paths(settings.get("batch_size"))
         data = kind.read(source)
-        if task == "node" and needs_paths(data, settings, is_shared=bool(group)):
+        if group and data.cases.subjects is not None:
+            raise InputError("Only a plain graph's nodes are shared among processes. Run this without torchrun.")
+        if task == "node" and needs_paths(data, wants_plain):
             kind = job_for("table")
             data = with_subjects(data)
         elif task == "node" and EDGE in data.relations and has_own_times(data):
@@ -98,15 +103,15 @@ def train_run(
     return {**summary, "run": str(out), "notes": notes}
 
 
-def needs_paths(data: Dataset, settings: Mapping[str, Any], is_shared: bool) -> bool:
-    """Whether the data are more than a plain graph. Whoever asks for its networks, or for samples, gets those."""
-    if data.cases.subjects is not None:
-        if is_shared:
-            raise InputError("Only a plain graph's nodes are shared among processes. Run this without torchrun.")
-        return True
-    of_plain_graphs = {*declarations(NetworkOptions), *declarations(SamplingOptions), "learning_rate"}
-    is_asked = is_shared or settings.keys() & of_plain_graphs or settings.get("model", "auto") in RECIPES
-    return not is_asked and EDGE in data.relations and has_rich_edges(data)
+def asks_for_plain_graph(settings: Mapping[str, Any]) -> bool:
+    """Whoever asks for a plain graph's networks, or for their samples, gets those."""
+    of_plain_graphs = {*declarations(NetworkOptions), *declarations(SamplingOptions), "learning_rate"} - {"batch_size"}
+    return bool(settings.keys() & of_plain_graphs) or settings.get("model", "auto") in RECIPES
+
+
+def needs_paths(data: Dataset, wants_plain: bool) -> bool:
+    """Whether the data are more than a plain graph."""
+    return data.cases.subjects is not None or (not wants_plain and EDGE in data.relations and has_rich_edges(data))
 
 
 def _task_of(source: Source) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from lapwave import scratch
 from lapwave.errors import InputError
 from lapwave.tables.formats.delimited import Dialect, find_dialect, note_short, split_rows
 from lapwave.tables.formats.parquet import is_parquet, parquet_pieces
@@ -25,6 +26,21 @@ def read_pieces(path: Path | Table, encoding: str | None) -> Iterator[Table]:
     if isinstance(path, Path) and is_delimited(path):
         return text_pieces(path, read_blocks(path, encoding))
     return iter([read_table(path, encoding)])
+
+
+def read_whole(path: Path | Table, encoding: str | None) -> Table:
+    """As `read_table`. On disk, memory holds one piece at a time."""
+    if not scratch.uses_disk():
+        return read_table(path, encoding)
+    return replace(joined(read_pieces(path, encoding)), is_piece=False)
+
+
+def joined(pieces: Iterator[Table]) -> Table:
+    """One table, of which each piece is `kept` as it comes."""
+    named = named_like(next(pieces), pieces)
+    return concat_tables(
+        [replace(each, cells=scratch.kept(each.cells), lines=scratch.kept(each.lines)) for each in named]
+    )
 
 
 def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:

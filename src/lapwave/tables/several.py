@@ -1,8 +1,10 @@
 """Read several tables at once: the files of a folder, the sheets of a workbook, or a SQLite or DuckDB database."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +16,8 @@ from lapwave.tables.formats.damage import reading
 from lapwave.tables.formats.parquet import is_parquet
 from lapwave.tables.formats.typed import typed_table
 from lapwave.tables.formats.workbooks import is_workbook, read_sheets, sheet_path, sheet_table
-from lapwave.tables.readers import extension, read_table
+from lapwave.tables.pieces import PIECE_BYTES, joined, read_whole
+from lapwave.tables.readers import extension
 from lapwave.tables.table import Table
 from lapwave.wording import listing
 
@@ -80,11 +83,24 @@ def _read_files(
 ) -> Iterator[tuple[str, Table]]:
     for name, file in files.items():
         if wanted is None or name in wanted:
-            yield name, read_table(file, encoding)
+            yield name, read_whole(file, encoding)
 
 
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _rows_at_once(columns: Sequence[str]) -> int:
+    """As Python's text, a cell takes about 64 bytes."""
+    return max(PIECE_BYTES // (64 * len(columns)), 1)
+
+
+def _pieces(file: str, columns: Sequence[str], frames: Iterable[pl.DataFrame]) -> Iterator[Table]:
+    """The first has no rows, so that an empty table has a piece too."""
+    start = 1
+    for frame in chain([pl.DataFrame(schema=dict.fromkeys(columns, pl.String))], frames):
+        yield typed_table(file, frame, pl.int_range(start, start + len(frame), eager=True))
+        start += len(frame)
 
 
 def _read_sqlite(path: Path) -> Tables:
@@ -101,9 +117,10 @@ def _read_sqlite(path: Path) -> Tables:
             cells = (
                 f"iif(typeof({each}) = 'blob', hex({each}), CAST({each} AS TEXT))" for each in map(_quoted, columns)
             )
-            rows = database.execute(f"SELECT {', '.join(cells)} FROM {_quoted(name)}").fetchall()
-            frame = pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row")
-            tables[name] = typed_table(f"{path}, table {name}", frame)
+            cursor = database.execute(f"SELECT {', '.join(cells)} FROM {_quoted(name)}")
+            batches = iter(partial(cursor.fetchmany, _rows_at_once(columns)), [])
+            frames = (pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row") for rows in batches)
+            tables[name] = joined(_pieces(f"{path}, table {name}", columns, frames))
             keys = 'SELECT "from", "table", "to" FROM pragma_foreign_key_list(?) GROUP BY id HAVING count(*) = 1'
             declared += [DeclaredKey(name, *key) for key in database.execute(keys, [name])]
     return Tables(tables, declared)
@@ -120,7 +137,9 @@ def _read_duckdb(path: Path) -> Tables:
         for schema, name in database.execute("SELECT schema_name, table_name FROM duckdb_tables()").fetchall():
             query = f"SELECT COLUMNS(*)::VARCHAR FROM {_quoted(schema)}.{_quoted(name)}"
             title = name if schema == "main" else f"{schema}.{name}"
-            tables[title] = typed_table(f"{path}, table {title}", pl.DataFrame(database.sql(query)))
+            rows = database.sql(query)
+            frames = map(pl.DataFrame, rows.to_arrow_reader(_rows_at_once(rows.columns)))
+            tables[title] = joined(_pieces(f"{path}, table {title}", rows.columns, frames))
         keys = database.execute(
             "SELECT table_name, constraint_column_names[1], referenced_table, referenced_column_names[1] "
             "FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY' AND len(constraint_column_names) = 1"

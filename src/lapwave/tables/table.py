@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from lapwave import scratch
 from lapwave.errors import InputError
 from lapwave.tables.ids import caseless_keys, occurs
 from lapwave.wording import listing
@@ -109,10 +110,11 @@ class Table:
         return self
 
     def filter(self, keep: pl.Series) -> "Table":
-        return replace(self, cells=self.cells.filter(keep), lines=self.lines.filter(keep))
+        cells = scratch.by_column(self.cells, lambda frame: frame.filter(keep))
+        return replace(self, cells=cells, lines=scratch.kept(self.lines.filter(keep)))
 
     def take(self, rows: slice | np.ndarray) -> "Table":
-        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        return replace(self, cells=scratch.taken(self.cells, rows), lines=scratch.kept(self.lines[rows]))
 
     def renamed(self, header: Iterable[str]) -> "Table":
         return replace(self, cells=named_frame(header, self.cells))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from lapwave import scratch
 from lapwave.data.rules import Rules
 from lapwave.data.times import as_numbers
 from lapwave.errors import InputError
@@ -106,7 +107,7 @@ class DateFinder:
                     raise
                 continue
             if is_named or times.dtype.kind == "M":
-                yield column, times
+                yield column, scratch.kept(times)
 
     def _drop_unlikely_guesses(self) -> None:
         """Numbers that pass for Unix times must come within a year of the other dates, if there are any."""
@@ -224,7 +225,7 @@ class DateFinder:
         if (name, key) not in self._rows:
             parent = self.keys[name][key]
             ids = key_cells(self.tables[parent][self.ids[parent]])
-            self._rows[name, key] = locate_loosely(self.tables[name][key], ids)
+            self._rows[name, key] = scratch.kept(locate_loosely(self.tables[name][key], ids))
         return self._rows[name, key]
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from lapwave import scratch
 from lapwave.errors import InputError
 from lapwave.notes import warn
 from lapwave.tables.cells.numbers import without_gaps
@@ -39,7 +40,7 @@ class Column:
 
     @cached_property
     def values(self) -> pl.Series:
-        return key_cells(self.cells.unique()).drop_nulls().unique()
+        return scratch.kept(key_cells(self.cells.unique()).drop_nulls().unique())
 
     @cached_property
     def is_unique(self) -> bool:

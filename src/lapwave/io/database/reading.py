@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lapwave import scratch
 from lapwave.data.column_types import node_features
-from lapwave.data.dataset import Dataset, Nodes, Relation, Rows, Subjects, numbered
+from lapwave.data.dataset import Dataset, Nodes, Relation, Rows, Subjects, numbered, without_edges
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
-from lapwave.graph import Graph
 from lapwave.io.database.cases import read_row_cases, with_all_times
 from lapwave.io.database.dates import at_rows
 from lapwave.io.database.finding import (
@@ -32,7 +32,8 @@ from lapwave.notes import collecting, keep, note, warn
 from lapwave.tables.cells.parts import holds_split
 from lapwave.tables.cells.times import read_moments
 from lapwave.tables.ids import canonical_order, locate, locate_loosely, loose_keys, number_ids, row_order
-from lapwave.tables.readers import is_there, read_table
+from lapwave.tables.pieces import read_whole
+from lapwave.tables.readers import is_there
 from lapwave.tables.several import Tables, read_collection
 from lapwave.tables.stray_rows import skip, without_stray_rows, without_units
 from lapwave.tables.table import Table, name_key
@@ -68,7 +69,7 @@ def read_database(source: Source) -> Dataset:
 
     reader = _Reader(tables, schema.with_plain_times(), home, {*roles, *filter(None, [group])}, source.rules)
     nodes, relations = reader.read_tables()
-    data = Dataset(_graph(nodes, relations), nodes, relations)
+    data = Dataset(without_edges(nodes), nodes, relations)
     if home is not None:
         table = reader.tables[home]
         cases, reader.rules[home] = read_row_cases(table, target, split, group, source, reader.rules[home])
@@ -106,7 +107,7 @@ def _open(several: Several, schema: Schema | None) -> Tables:
     if isinstance(given, Path) and str(given) in tables and not is_there(given):
         labels = tables.pop(str(given))
     elif given is not None:
-        labels = _without_stray_rows(read_table(given, several.encoding))
+        labels = _without_stray_rows(read_whole(given, several.encoding))
     if schema is not None:
         if missing := [name for name in schema.tables if name not in tables]:
             raise InputError(f"The schema has the table {missing[0]!r}, but the tables are {listing(list(tables))}.")
@@ -176,11 +177,13 @@ class _Reader:
         self.given = tables
         self._read_times: dict[tuple[str, str], np.ndarray] = {}
         self.parts: dict[str, TableSchema | TargetSchema] = {**schema.tables, LABELS: schema.target}
-        self.orders = {name: self._order(name) for name in tables}
+        self.orders = {name: scratch.kept(self._order(name)) for name in tables}
         self.tables = {name: table.take(self.orders[name]) for name, table in tables.items()}
         self.rules = {name: _own_rules(name, rules) for name in tables}
-        self.ids = {name: self._ids(name) for name in (*schema.tables, *schema.value_kinds)}
-        self.named = {name: {key: self._named_rows(name, key) for key in self.parts[name].keys} for name in tables}
+        self.ids = {name: scratch.kept(self._ids(name)) for name in (*schema.tables, *schema.value_kinds)}
+        self.named = {
+            name: {key: scratch.kept(self._named_rows(name, key)) for key in self.parts[name].keys} for name in tables
+        }
 
     def read_tables(self) -> tuple[dict[str, Nodes], dict[str, Relation]]:
         nodes = {}
@@ -200,7 +203,7 @@ class _Reader:
         for name, part in self.schema.tables.items():
             for key, parent in part.keys.items():
                 senders = np.flatnonzero((rows := self.named[name][key]) >= 0)
-                ends = np.stack([senders + starts[name], rows[senders] + starts[parent]])
+                ends = scratch.kept(np.stack([senders + starts[name], rows[senders] + starts[parent]]))
                 relations[f"{name}.{key}"] = Relation(name, parent, ends, key=key, gives_time=key == part.time)
         return nodes, relations
 
@@ -292,11 +295,12 @@ class _Reader:
                 )
             times = self._times(parent, above.time, [*visited, name])
             assert times is not None
-            return at_rows(times, self.named[name][column])
+            return scratch.kept(at_rows(times, self.named[name][column]))
         if (name, column) not in self._read_times:
             rules = self.rules[name]
             order = rules.date_orders.get(name_key(column), rules.date_order)
-            times = self._read_times[name, column] = read_moments(self.tables[name], column, order, rules.decimal)
+            times = read_moments(self.tables[name], column, order, rules.decimal)
+            self._read_times[name, column] = scratch.kept(times)
             if name_key(column) not in rules.date_orders:
                 self.rules[name] = with_date_order(rules, self.tables[name], column)
             if name != self.home and (undated := np.count_nonzero(np.isnan(times))):
@@ -333,8 +337,3 @@ def _own_rules(name: str, rules: Rules) -> Rules:
         each: getattr(rules, each) for each in ("decimal", "date_order") if getattr(rules, each) != getattr(own, each)
     }
     return replace(own.changed(changes), scales=rules.scales)
-
-
-def _graph(nodes: Mapping[str, Nodes], relations: Mapping[str, Relation]) -> Graph:
-    ends = np.hstack([np.zeros((2, 0), np.int64), *(each.ends for each in relations.values() if each.ends is not None)])
-    return Graph.from_edges(ends[0], ends[1], num_nodes=sum(len(each.ids) for each in nodes.values()))

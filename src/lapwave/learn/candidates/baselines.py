@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from lapwave import scratch
 from lapwave.data.features import Features
 from lapwave.data.splits import Split
 from lapwave.learn.candidates import tabular
@@ -80,7 +81,8 @@ def fit_table(
     train, validation, test = np.split(np.arange(len(cases)), [first_held_out, len(cases) - len(split.test)])
     parts = Split(train, _at_most(validation, _MOST_VALIDATION, rng), test)
     columns = columns_for(problem)
-    fit = method(columns.rows[cases], tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, seed))
+    x = scratch.taken(columns.rows, cases)
+    fit = method(x, tabular.Rows(problem.truth[cases], parts, problem.target, problem.prior, seed))
     network = NamedNetwork.of_stages([*columns.stages, fit.stage, *fit.link], columns.inputs)
     refit = partial(fit_table, candidate, fit.tuned or method, columns_for, seed, most_training=most_training)
     return Member(candidate, network, fit.outputs[first_held_out:].to(problem.inputs.device), refit=refit)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from lapwave import scratch
 from lapwave.data.features import Features
 from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, Quantity, Target
@@ -132,8 +133,8 @@ def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[
     goes with the rest. The choice rests on the `fitted` rows, by default all.
     """
     if x.shape[1] <= _KEPT_COLUMNS + _COMPONENTS:
-        return x if isinstance(x, np.ndarray) else x.toarray(), []
-    sample = x if fitted is None else x[fitted]
+        return x if isinstance(x, np.ndarray) else scratch.by_rows(*x.shape, lambda run: x[run].toarray()), []
+    sample = x if fitted is None else scratch.taken(x, fitted)
     filled = (sample != 0).mean(axis=0)
     fullest = np.argsort(-filled, kind="stable")[:_KEPT_COLUMNS]
     is_kept = np.isin(np.arange(x.shape[1]), fullest[filled[fullest] > 0.1])
@@ -143,7 +144,8 @@ def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[
     projection = np.zeros((x.shape[1], len(kept) + len(directions)), np.float32)
     projection[kept, np.arange(len(kept))] = 1
     projection[~is_kept, len(kept) :] = directions.T
-    return x @ projection, [Affine(weight=projection, bias=torch.zeros(projection.shape[1]))]
+    rows = scratch.by_rows(x.shape[0], projection.shape[1], lambda run: x[run] @ projection)
+    return rows, [Affine(weight=projection, bias=torch.zeros(projection.shape[1]))]
 
 
 def trees(x: Features, rows: Rows, lengths: Mapping[int, int] | None = None, **settings: Any) -> Fit:

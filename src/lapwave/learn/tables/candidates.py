@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
+from lapwave import scratch
 from lapwave.learn.candidates import tabular
 from lapwave.learn.candidates.baselines import Columns, TableModel
 from lapwave.learn.candidates.candidate import Candidate, Member
@@ -49,6 +50,7 @@ class PathCandidate(Candidate):
     recipe: Recipe
     has_columns: bool
     progress: bool
+    batch_size: int | None = None
     is_robust: bool = False
     sees_edges: bool = True
 
@@ -107,7 +109,7 @@ class PathCandidate(Candidate):
         history = fit_network(
             torch.nn.ModuleList([network.module, stepping.module]),
             recipe,
-            _Batches(cases),
+            _Batches(cases, self.batch_size),
             loss,
             validate if len(problem.split.validation) else None,
             cases=len(cases),
@@ -160,7 +162,9 @@ class PathRegression(Candidate):
         scales = torch.from_numpy(relevance / max(relevance.max(), 1e-9))
 
         def scaled(linear: tabular.Method, x: Any, rows: tabular.Rows) -> tabular.Fit:
-            fit = linear(stage(torch.from_numpy(x)).mul_(scales).numpy(), rows)
+            fit = linear(
+                scratch.by_rows(*x.shape, lambda run: stage(torch.from_numpy(x[run])).mul_(scales).numpy()), rows
+            )
             fit.stage.get_buffer("weight").mul_(scales[:, None])
             return fit._replace(tuned=fit.tuned and partial(scaled, fit.tuned))
 
@@ -183,7 +187,9 @@ class _Batches:
     """Of many cases, each epoch takes a sample."""
 
     cases: np.ndarray
+    size: int | None
 
     def __iter__(self) -> Iterator[np.ndarray]:
         drawn = self.cases[torch.randperm(len(self.cases), device="cpu")[: _BATCHES * _BATCH_SIZES[1]].numpy()]
-        return iter(np.array_split(drawn, np.clip(len(drawn) // _BATCH_SIZES[0], 1, _BATCHES)))
+        count = math.ceil(len(drawn) / self.size) if self.size else np.clip(len(drawn) // _BATCH_SIZES[0], 1, _BATCHES)
+        return iter(np.array_split(drawn, count))

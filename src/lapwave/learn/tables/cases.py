@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lapwave import scratch
 from lapwave.data.targets import Target
 from lapwave.learn.candidates.baselines import Columns
 from lapwave.learn.candidates.network import NamedNetwork
@@ -20,7 +21,7 @@ _CASES_AT_ONCE = 4096
 
 
 class TableInputs(CaseInputs):
-    """They stay in main memory, and go to the device a batch at a time."""
+    """They stay in main memory or on disk, and go to the device a batch at a time."""
 
     def __init__(self, encoded: Encoded, preprocessing: Preprocessing, target: Target, device: torch.device) -> None:
         self.features, self.own = encoded
@@ -55,7 +56,8 @@ class TableInputs(CaseInputs):
             chosen = np.flatnonzero(np.concatenate([columns.is_boosted for columns in self.preprocessing.paths]))
         if len(chosen) == self.features.shape[1]:
             return Columns(self.features)
-        return Columns(self.features[:, chosen], [Selection(columns=chosen)])
+        rows = scratch.by_rows(*self.features.shape, lambda cases: self.features[cases][:, chosen])
+        return Columns(rows, [Selection(columns=chosen)])
 
     def own_table(self) -> Columns:
         return Columns(self.own, inputs={OWN_TABLE: self.own.shape[1]})

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from lapwave import scratch
 from lapwave.data.dataset import Dataset, Relation, Subjects
 from lapwave.data.inputs import FeatureBlock, as_blocks
 from lapwave.data.times import as_numbers
@@ -37,6 +38,10 @@ class Kind:
     nature: Literal["nodes", "relation", "both ways", "pairs"] = "nodes"
 
     @property
+    def frames(self) -> list[pl.DataFrame]:
+        return [block for block in self.blocks if isinstance(block, pl.DataFrame)]
+
+    @property
     def holds_edges(self) -> bool:
         return self.nature in ("relation", "both ways")
 
@@ -58,6 +63,9 @@ class Link:
     goes_up: bool = True
     goes_down: bool = True
     gives_time: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rows", scratch.kept(self.rows))
 
     def follow(self, rows: np.ndarray) -> np.ndarray:
         return np.append(self.rows, -1)[rows]
@@ -211,7 +219,7 @@ def _pair_codes(first: Link, second: Link, size: int) -> np.ndarray:
 
 
 def _seconds(times: np.ndarray | None) -> np.ndarray | None:
-    return None if times is None else as_numbers(times)
+    return None if times is None else scratch.kept(as_numbers(times))
 
 
 def _add_relation(kinds: dict[str, Kind], links: dict[Key, Link], data: Dataset, name: str, relation: Relation) -> None:
@@ -236,6 +244,8 @@ def _add_relation(kinds: dict[str, Kind], links: dict[Key, Link], data: Dataset,
         return
     both = f"{name} (either way)"
     twice = tuple(pl.concat([frame, frame]) for frame in blocks)
-    kinds[both] = Kind(2 * len(senders), twice, None if times is None else np.tile(times, 2), nature="both ways")
+    kinds[both] = Kind(
+        2 * len(senders), twice, None if times is None else scratch.kept(np.tile(times, 2)), nature="both ways"
+    )
     links[Key(both, "one end")] = Link(relation.sender, np.concatenate([senders, receivers]), goes_up=False)
     links[Key(both, "other end")] = Link(relation.sender, np.concatenate([receivers, senders]), goes_down=False)

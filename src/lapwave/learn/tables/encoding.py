@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from lapwave import scratch
 from lapwave.data.encoders import Numbers, Terms, folded, is_prose
 from lapwave.data.features import Features
 from lapwave.data.frames import holds_ids
@@ -27,6 +28,8 @@ _MOST_FITTED = 100_000
 _UNIX_UNITS = (1.0, 1e3, 1e6, 1e9)
 # Smaller numbers are quantities, or stand for no date.
 _EARLIEST_UNIX = 1e8
+# About the cells that it takes to encode the wide inputs of one row.
+WIDE_CELLS = 256
 _IDS = "(id)"
 _HIGH = "is high"
 
@@ -134,37 +137,43 @@ class EncodedRows:
     @cached_property
     def fields(self) -> list[Field]:
         """All but the components."""
-        fields = []
+        return [field._replace(values=scratch.kept(field.values)) for field in self._fields()]
+
+    def _fields(self) -> Iterator[Field]:
         for name, state in self.encoder.numbers.items():
             values = _as_floats(self.frame[name])
             numbers = Numbers.from_state(state)
             encoded = numbers.transform(values[:, None])
             is_gap = ~np.isfinite(values) | np.isin(values, [code for _, code in numbers.codes])
-            fields.append(Field(name, "", "number", np.where(is_gap, np.nan, encoded[:, 0])))
+            yield Field(name, "", "number", np.where(is_gap, np.nan, encoded[:, 0]))
             if len(numbers.flagged):
-                fields.append(Field(name, "is empty", "flag", is_gap))
+                yield Field(name, "is empty", "flag", is_gap)
             if name in self.encoder.signed:
-                fields.append(Field(name, "< 0", "flag", ~is_gap & (values < 0)))
-                fields.append(Field(name, "> 0", "flag", ~is_gap & (values > 0)))
+                yield Field(name, "< 0", "flag", ~is_gap & (values < 0))
+                yield Field(name, "> 0", "flag", ~is_gap & (values > 0))
         for name, levels in self.encoder.levels.items():
             if levels:
                 codes = folded(self.frame[name]).cast(pl.Enum(levels), strict=False).to_physical().to_numpy()
-                fields += [Field(name, f"= {level}", "flag", codes == code) for code, level in enumerate(levels)]
-        return fields
+                yield from (Field(name, f"= {level}", "flag", codes == code) for code, level in enumerate(levels))
 
-    @cached_property
-    def wide(self) -> Features | None:
-        return Inputs(self.steps, 0, False, 1.0).encode(self.blocks) if self.steps else None
+    def wide(self, rows: np.ndarray | slice) -> Features:
+        """The wide inputs of these rows, if the encoder has any `steps`."""
+        return Inputs(self.steps, 0, False, 1.0).encode([block[rows] for block in self.blocks])
 
     @cached_property
     def components(self) -> list[Field]:
-        if (x := self.wide) is None:
+        if not self.steps:
             return []
-        if self.encoder.projection is not None:
-            x = x @ self.encoder.projection
-        dense = x if isinstance(x, np.ndarray) else x.toarray()
+        projection = self.encoder.projection
+
+        def projected(rows: slice) -> np.ndarray:
+            x = self.wide(rows) if projection is None else self.wide(rows) @ projection
+            return x if isinstance(x, np.ndarray) else x.toarray()
+
+        dense = scratch.by_rows(len(self.frame), WIDE_CELLS, projected)
+        by_component = scratch.by_rows(dense.shape[1], len(dense), lambda run: dense[:, run].T)
         column = ", ".join(dict.fromkeys(step.columns[0] if step.columns else "features" for step in self.steps))
-        return [Field(column, f"component {j + 1}", "component", values) for j, values in enumerate(dense.T.copy())]
+        return [Field(column, f"component {j + 1}", "component", values) for j, values in enumerate(by_component)]
 
     def flag(self, column: str, detail: str) -> np.ndarray:
         by_name = {(field.column, field.detail): field.values for field in self.fields}
@@ -190,10 +199,10 @@ class EncodedRows:
 def _blocks(database: Database, table: str) -> list[FeatureBlock]:
     """One frame, in which each key is a category too, and then any matrices."""
     kind = database.kinds[table]
-    columns = {cells.name: cells for block in kind.blocks if isinstance(block, pl.DataFrame) for cells in block}
+    columns = {cells.name: cells for frame in kind.frames for cells in frame}
     for key, link in database.keys_of(table).items():
         if link.goes_up and not kind.holds_edges and (ids := database.kinds[link.parent].ids) is not None:
-            columns[key.column] = ids.extend_constant(None, 1)[link.rows]
+            columns[key.column] = scratch.kept(ids.extend_constant(None, 1)[link.rows])
     # Where nothing is dated, rows that have no columns are told apart by their ids.
     columns[_IDS] = pl.repeat(None, kind.size, eager=True) if kind.ids is None or database.is_dated else kind.ids
     return [pl.DataFrame(columns), *(block for block in kind.blocks if not isinstance(block, pl.DataFrame))]

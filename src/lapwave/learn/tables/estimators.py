@@ -6,16 +6,18 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from lapwave import scratch
 from lapwave.data.dataset import Dataset
 from lapwave.data.inputs import Inputs
 from lapwave.data.subjects import with_subjects
 from lapwave.errors import InputError, check_choice
 from lapwave.learn.evaluation.remarks import describe_score
 from lapwave.learn.evaluation.summary import Summary
-from lapwave.learn.options import with_options
+from lapwave.learn.options import BatchOptions, with_options
 from lapwave.learn.supervised import Classifier, Regressor, SupervisedEstimator
 from lapwave.learn.tables.cases import TableInputs
 from lapwave.learn.tables.database import Database
+from lapwave.learn.tables.footprint import needs_disk
 from lapwave.learn.tables.known import Known, Memory
 from lapwave.learn.tables.network import TABLE_RECIPES
 from lapwave.learn.tables.preprocessing import Encoded, Preprocessing
@@ -26,11 +28,12 @@ _SAMPLE = 400
 
 
 @with_options
-class TableEstimator(SupervisedEstimator):
+class TableEstimator(BatchOptions, SupervisedEstimator):
     """Predicts something of each row of a table, from the rows that keys lead to, as they were before its date.
 
     It takes what `lapwave.read_tables` gives, and answers in the order of the table that holds the target.
     `lapwave.learn.options` describes the arguments. "auto" blends "sehgnn", "mlp" and "trees"; or name one.
+    With a `batch_size`, or if memory is too small, the inputs wait on disk.
 
     Attributes:
         preprocessing_: the paths and the figures along each.
@@ -65,6 +68,10 @@ class TableEstimator(SupervisedEstimator):
 
     def encode(self, data: Dataset, device: torch.device) -> TableInputs:
         """The inputs of later cases. One that has a label is shown no label of its table, unless those are events."""
+        with scratch.using_disk(needs_disk(data, bool(self.batch_size))):
+            return self._encode(data, device)
+
+    def _encode(self, data: Dataset, device: torch.device) -> TableInputs:
         database = Database.of(data)
         if database.is_dated != (self.preprocessing_.staleness is not None):
             raise InputError(
@@ -86,7 +93,8 @@ class TableEstimator(SupervisedEstimator):
             remembered = self.memory_.recall(database, prints)
             encoded = transformed(remembered)
             if labels and given and not labels.known.all():
-                encoded.features[~labels.known] = transformed(remembered.updated(given)).features[~labels.known]
+                updated = transformed(remembered.updated(given)).features
+                np.copyto(encoded.features, updated, where=~labels.known[:, None])
         return TableInputs(encoded, self.preprocessing_, self.target_, device)
 
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
@@ -94,8 +102,15 @@ class TableEstimator(SupervisedEstimator):
         if data.cases.labels is None or data.cases.subjects is None:
             raise InputError("These data have no target. Read them with `lapwave.read_tables(..., target=...)`.")
         recipes = {name: self._recipe(name) for name in ("mlp", "sehgnn") if self.model in ("auto", name)}
-        task = TableTask(data, self._labels(data.cases.labels, len(data.cases.subjects.names)), self, device, recipes)
-        self._solve(task, summary)
+        labels = self._labels(data.cases.labels, len(data.cases.subjects.names))
+        with scratch.using_disk(needs_disk(data, bool(self.batch_size))):
+            task = TableTask(data, labels, self, device, recipes)
+            self._solve(task, summary)
+            self._remember(task)
+            if scratch.uses_disk():
+                summary["remarks"].append("The inputs waited on disk, and were read by batches.")
+
+    def _remember(self, task: TableTask) -> None:
         self.inputs_ = Inputs([], 0, False, 1.0)
         self.preprocessing_: Preprocessing = task.inputs.preprocessing
         held_out = task.split.test if len(task.split.test) else task.split.validation

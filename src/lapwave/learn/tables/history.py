@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lapwave import scratch
 from lapwave.data.times import as_numbers
 from lapwave.learn.tables.database import DAY
 
@@ -42,10 +43,10 @@ class History:
     def __init__(self, parents: np.ndarray, times: np.ndarray | None) -> None:
         times = np.full(len(parents), -np.inf) if times is None else times
         rows = np.flatnonzero((parents >= 0) & ~np.isnan(times))
-        self.rows = rows[np.lexsort((times[rows], parents[rows]))]
-        self.parents = parents[self.rows]
-        self.times = times[self.rows]
-        self._keys = _pairs(self.parents, self.times)
+        self.rows = scratch.kept(rows[np.lexsort((times[rows], parents[rows]))])
+        self.parents = scratch.taken(parents, self.rows)
+        self.times = scratch.taken(times, self.rows)
+        self._keys = scratch.kept(_pairs(self.parents, self.times))
 
     def before(self, parents: np.ndarray, moments: np.ndarray) -> Span:
         """Each parent's rows that are dated strictly before a moment. The parent −1 has none.
@@ -53,7 +54,7 @@ class History:
         It is several times faster if the parents are sorted.
         """
         starts = np.searchsorted(self.parents, np.arange(-1, parents.max(initial=0) + 1))[parents + 1]
-        return Span(starts, self._place(parents, moments))
+        return Span(scratch.kept(starts), self._place(parents, moments))
 
     def since(self, span: Span, parents: np.ndarray, moments: np.ndarray) -> Span:
         """The part of what `before` gave that is dated from a moment on."""
@@ -84,7 +85,7 @@ class History:
         return np.unique(lengths).tolist()
 
     def _place(self, parents: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._keys, _pairs(parents, moments))
+        return scratch.by_rows(len(parents), 4, lambda run: self._keys.searchsorted(_pairs(parents[run], moments[run])))
 
 
 def _pairs(parents: np.ndarray, times: np.ndarray) -> np.ndarray:

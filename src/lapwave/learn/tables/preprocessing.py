@@ -1,19 +1,19 @@
 """The fitted way from tables to a row of inputs for each case: which paths, which figures, and on what scale."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+import xxhash
 
-from lapwave.capacity import check_room
+from lapwave import scratch
 from lapwave.data.features import Features, join_blocks
 from lapwave.data.targets import Target
-from lapwave.devices import CPU
 from lapwave.errors import InputError
 from lapwave.learn.tables.database import CASES, LABELS, OUTCOMES, Database
-from lapwave.learn.tables.encoding import EncodedRows, Field, RowEncoder
+from lapwave.learn.tables.encoding import WIDE_CELLS, EncodedRows, Field, RowEncoder
 from lapwave.learn.tables.history import period_of
 from lapwave.learn.tables.known import Known, Staleness
 from lapwave.learn.tables.paths import Path, Step, all_paths, descents, describe_path, end_of
@@ -37,6 +37,10 @@ _BOOSTED_COMPONENTS = 8
 _FRONTIER = 400_000
 _FANOUTS = (3, 16)
 _MOST_SCALED = 50_000
+
+
+def most_inputs(cases: int) -> int:
+    return int(np.clip(_MOST_CELLS / cases, _FEWEST_COLUMNS, _MOST_COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -102,8 +106,7 @@ class Preprocessing:
         """All is fitted to the cases in `train` and, if those are dated, to the rows up to the last of them."""
         size = database.kinds[CASES].size
         until = np.nextafter(database.moments[train].max(), np.inf)
-        room = int(np.clip(_MOST_CELLS / size, _FEWEST_COLUMNS, _MOST_COLUMNS))
-        check_room({CPU: 4 * 4 * size * room}, f"The inputs of {size:,} cases", "Train on fewer labels.")
+        room = most_inputs(size)
         components = _DATED_COMPONENTS if database.is_dated else min(_COMPONENTS, room // 3)
         encoders = {}
         periods = {}
@@ -122,7 +125,7 @@ class Preprocessing:
         figures = _Figures(blank, database, known, target, groups)
 
         paths: list[PathColumns] = []
-        blocks = []
+        by_path = []
         sample = train[:: 1 + len(train) // _MOST_SCALED]
         types = {table: encoder.types(database.kinds[table].holds_edges) for table, encoder in encoders.items()}
         left = float(room)
@@ -135,14 +138,14 @@ class Preprocessing:
             columns, values = _choose(path, windows, figures.of(path, windows), sample, figures.database)
             if values:
                 paths.append(columns)
-                blocks.append(columns.scaled(values))
+                by_path.append(values)
                 left -= columns.is_boosted.sum() + (~columns.is_boosted).sum() * size / _MOST_CELLS * room
             if left <= 0 or len(paths) == _MOST_PATHS:
                 break
         if not paths:
             raise InputError("No column and no key tells the training rows apart, so there is nothing to learn from.")
         fitted = replace(blank, paths=paths)
-        return fitted, fitted._joined(_drained(blocks), figures)
+        return fitted, fitted._joined(by_path, figures)
 
     def transform(self, database: Database, known: Known, target: Target) -> Encoded:
         """No later row and no other case has a part in a dated case's inputs."""
@@ -152,13 +155,12 @@ class Preprocessing:
                 if step.key not in figures.database.links:
                     raise InputError(f"{step.table!r} lacks the key {step.column!r}, which the model was trained on.")
 
-        def blocks() -> Iterator[np.ndarray]:
-            for columns in self.paths:
-                kept = set(columns.kept.tolist())
-                fields = figures.of(columns.path, columns.windows)
-                yield columns.scaled([field.values for place, field in enumerate(fields) if place in kept])
-
-        return self._joined(blocks(), figures)
+        by_path = []
+        for columns in self.paths:
+            kept = set(columns.kept.tolist())
+            fields = enumerate(figures.of(columns.path, columns.windows))
+            by_path.append([scratch.kept(field.values.astype(np.float32)) for place, field in fields if place in kept])
+        return self._joined(by_path, figures)
 
     def fingerprints(self, database: Database) -> np.ndarray:
         """Where the target is a table's own column, a number for each of its rows that changes with its cells."""
@@ -190,18 +192,28 @@ class Preprocessing:
             list(map(PathColumns.from_state, state["paths"])),
         )
 
-    def _joined(self, blocks: Iterable[np.ndarray], figures: "_Figures") -> Encoded:
+    def _joined(self, by_path: Sequence[Sequence[np.ndarray]], figures: "_Figures") -> Encoded:
+        """From the values of each path's figures."""
         size = figures.walker.size
-        features = np.empty((size, sum(self.widths)), np.float32)
-        own: list[Features] = [np.zeros((size, 1), np.float32)]
-        start = 0
-        for columns, block in zip(self.paths, blocks, strict=True):
-            features[:, start : start + len(block)] = block.T
-            start += len(block)
-            if columns.is_own:
-                narrow = block[[not detail.startswith("component") for detail in columns.details]]
-                own += [np.where(narrow == GAP, 0, narrow).T, *figures.wide(columns.path)]
-        return Encoded(features, join_blocks(own))
+
+        def scaled(cases: slice) -> np.ndarray:
+            paths = zip(self.paths, by_path, strict=True)
+            return np.vstack([columns.scaled([each[cases] for each in values]) for columns, values in paths]).T
+
+        features = scratch.by_rows(size, sum(self.widths), scaled)
+        starts = np.cumsum([0, *self.widths])
+        own_paths = [(start, each) for start, each in zip(starts, self.paths, strict=False) if each.is_own]
+        wides = [figures.wide(columns.path) for _, columns in own_paths]
+
+        def own(cases: slice) -> Features:
+            blocks: list[Features] = [np.zeros((cases.stop - cases.start, 1), np.float32)]
+            for (start, columns), wide in zip(own_paths, wides, strict=True):
+                is_narrow = [not detail.startswith("component") for detail in columns.details]
+                narrow = features[cases, start + np.flatnonzero(is_narrow)]
+                blocks += [np.where(narrow == GAP, 0, narrow), *wide(cases)]
+            return join_blocks(blocks)
+
+        return Encoded(features, scratch.by_rows(size, WIDE_CELLS, own))
 
 
 class _Figures:
@@ -252,12 +264,13 @@ class _Figures:
         else:
             yield from self.propagator.means(path)
 
-    def wide(self, path: Path) -> list[Features]:
-        """The wide inputs of the row at the end of a path that only goes up."""
-        if (x := self.encoded[end_of(path, self.database)].wide) is None:
-            return []
+    def wide(self, path: Path) -> Callable[[slice], list[Features]]:
+        """For a run of cases, any wide inputs of the row at the end of a path that only goes up."""
+        encoded = self.encoded[end_of(path, self.database)]
+        if not encoded.steps:
+            return lambda cases: []
         rows = self.walker.row_of(path)
-        return [sp.diags_array((rows >= 0).astype(np.float32)) @ x[rows]]
+        return lambda cases: [sp.diags_array((rows[cases] >= 0).astype(np.float32)) @ encoded.wide(rows[cases])]
 
 
 def _choose(
@@ -269,9 +282,9 @@ def _choose(
     for place, field in enumerate(fields):
         values = field.values.astype(np.float32)
         shown = np.nan_to_num(values[sample], nan=np.inf)
-        if (shown != shown[0]).any() and (digest := shown.tobytes()) not in seen:
+        if (shown != shown[0]).any() and (digest := xxhash.xxh3_128_digest(shown)) not in seen:
             seen.add(digest)
-            kept[place] = field._replace(values=values)
+            kept[place] = field._replace(values=scratch.kept(values))
     center = np.array([np.nanmean(field.values[sample]) for field in kept.values()], np.float32)
     scale = np.array([np.nanstd(field.values[sample]) for field in kept.values()], np.float32)
     is_component = np.array([field.nature == "component" for field in kept.values()], bool)
@@ -290,9 +303,3 @@ def _choose(
         is_boosted=~is_component | (is_component.cumsum() <= _BOOSTED_COMPONENTS),
     )
     return columns, [field.values for field in kept.values()]
-
-
-def _drained(blocks: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """Each block is given up once it is copied."""
-    while blocks:
-        yield blocks.pop(0)

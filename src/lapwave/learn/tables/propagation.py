@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import scipy.sparse as sp
 
+from lapwave import scratch
 from lapwave.learn.tables.database import CASES, Database, Key
 from lapwave.learn.tables.encoding import EncodedRows, Field
 from lapwave.learn.tables.known import Known, scattered
@@ -47,28 +48,31 @@ class Propagator:
     def means(self, path: Path) -> Iterator[Field]:
         """The mean of each column at the end of a random walk along the path. A gap counts as the median."""
         encoded = self.encoded[end_of(path, self.database)]
-        if not (fields := [*encoded.fields, *encoded.components]):
-            return
-        values = np.column_stack([np.ones(len(fields[0].values), np.float32), *(each.values for each in fields)])
-        reached, *sums = self._along(path, np.nan_to_num(values.astype(np.float32))).T.copy()
-        for field, total in zip(fields, sums, strict=True):
-            with np.errstate(invalid="ignore"):
-                yield field._replace(detail=f"{field.detail} mean".strip(), values=total / reached)
+        if fields := [*encoded.fields, *encoded.components]:
+            hops = self._hops(path)
+            (reached,) = _along(hops, np.ones((hops[-1].shape[1], 1), np.float32)).T
+            for run in scratch.runs(len(fields), _longest(hops)):
+                values = np.column_stack([each.values for each in fields[run]]).astype(np.float32)
+                yield from _divided(fields[run], _along(hops, np.nan_to_num(values)).T.copy(), reached)
 
     def label_means(self, path: Path) -> Iterator[Field]:
         """The chance that such a walk ends at a known label, and the mean of those labels."""
-        values = np.column_stack([np.ones(len(self._label_folds)), *(each.values for each in self.labels)])
-        by_fold = np.zeros((len(values), _FOLDS, values.shape[1]), np.float32)
-        by_fold[np.arange(len(values)), self._label_folds] = np.nan_to_num(values)
-        sums = self._along(path, by_fold.reshape(len(values), _FOLDS * values.shape[1]))
+        hops = self._hops(path)
         is_shown = self._case_folds[:, None] != np.arange(_FOLDS)
-        reached, *totals = np.einsum("cf,cfj->jc", is_shown, sums.reshape(len(sums), _FOLDS, -1))
-        yield Field(COUNT, "share", "number", np.sqrt(reached * _FOLDS / is_shown.sum(axis=1)))
-        for field, total in zip(self.labels, totals, strict=True):
-            with np.errstate(invalid="ignore"):
-                yield field._replace(detail=f"{field.detail} mean".strip(), values=total / reached)
 
-    def _along(self, path: Path, values: np.ndarray) -> np.ndarray:
+        def shown_sums(values: np.ndarray) -> np.ndarray:
+            by_fold = np.zeros((len(values), _FOLDS, values.shape[1]), np.float32)
+            by_fold[np.arange(len(values)), self._label_folds] = np.nan_to_num(values)
+            sums = _along(hops, by_fold.reshape(len(values), _FOLDS * values.shape[1]))
+            return np.einsum("cf,cfj->jc", is_shown, sums.reshape(len(sums), _FOLDS, -1))
+
+        (reached,) = shown_sums(np.ones((len(self._label_folds), 1)))
+        yield Field(COUNT, "share", "number", np.sqrt(reached * _FOLDS / is_shown.sum(axis=1)))
+        for run in scratch.runs(len(self.labels), _FOLDS * _longest(hops)):
+            if labels := self.labels[run]:
+                yield from _divided(labels, shown_sums(np.column_stack([each.values for each in labels])), reached)
+
+    def _hops(self, path: Path) -> list[sp.csr_array]:
         hops: list[sp.csr_array] = []
         for step in path:
             operator = self._operator(step)
@@ -77,9 +81,7 @@ class Propagator:
                 hops[-1] = hops[-1] @ operator
             else:
                 hops.append(operator)
-        for operator in reversed(hops):
-            values = operator @ values
-        return values
+        return hops
 
     def _operator(self, step: Step) -> sp.csr_array:
         if step not in self._operators:
@@ -92,8 +94,25 @@ class Propagator:
             shape = len(link.rows), self.database.kinds[link.parent].size
             weights = 1 / np.bincount(parents)[parents] if step.is_down else np.ones(len(children))
             up = sp.csr_array((weights.astype(np.float32), (children, parents)), shape)
-            self._operators[step] = up.T.tocsr() if step.is_down else up
+            self._operators[step] = scratch.kept(up.T.tocsr() if step.is_down else up)
         return self._operators[step]
+
+
+def _along(hops: Sequence[sp.csr_array], values: np.ndarray) -> np.ndarray:
+    for operator in reversed(hops):
+        values = operator @ values
+    return values
+
+
+def _longest(hops: Sequence[sp.csr_array]) -> int:
+    return max(size for operator in hops for size in operator.shape)
+
+
+def _divided(fields: Sequence[Field], totals: np.ndarray, reached: np.ndarray) -> Iterator[Field]:
+    for field, total in zip(fields, totals, strict=True):
+        with np.errstate(invalid="ignore"):
+            mean = total / reached
+        yield field._replace(detail=f"{field.detail} mean".strip(), values=mean)
 
 
 def _codes(rows: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,6 +9,7 @@ import polars as pl
 import scipy
 import torch
 
+from lapwave import scratch
 from lapwave.data.copies import find_copies
 from lapwave.data.dataset import Dataset
 from lapwave.data.inputs import frame_warnings
@@ -78,9 +79,12 @@ class TableTask(LabelledTask[TableInputs]):
             self._encode(device)
 
     def plan(self, problem: Problem[TableInputs]) -> Plan:
+        options = self.options
         has_own = self.inputs.preprocessing.paths[0].is_own
-        networks = [PathCandidate(each, has_own, self.options.progress) for each in self.recipes.values()]
-        if self.options.model != "auto":
+        networks = [
+            PathCandidate(each, has_own, options.progress, options.batch_size) for each in self.recipes.values()
+        ]
+        if options.model != "auto":
             return Plan([networks] if networks else [[PathTrees()]])
         perceptron, across_paths = networks
         families: list[list[Candidate]] = [[perceptron], [PathRegression()], [across_paths]]
@@ -129,12 +133,12 @@ class TableTask(LabelledTask[TableInputs]):
     def _as_seen(self, table: str, rows: np.ndarray) -> Iterator[pl.DataFrame]:
         """The cells of a row for each case, without the dates that are hidden from it."""
         encoded = EncodedRows(self.database, table, self.inputs.preprocessing.encoders[table])
-        for block in self.database.kinds[table].blocks:
-            if isinstance(block, pl.DataFrame) and block.width:
-                dates = [name for name in encoded.encoder.dates if name in block]
+        for frame in self.database.kinds[table].frames:
+            if frame.width:
+                dates = [name for name in encoded.encoder.dates if name in frame]
                 is_past = {name: ~np.isnan(encoded.days_since(name, rows, self.database.moments)) for name in dates}
                 seen = (pl.when(pl.Series(is_past[name])).then(pl.col(name)).alias(name) for name in dates)
-                yield pl.concat([block, block.clear(1)])[rows].with_columns(seen)
+                yield scratch.taken(pl.concat([frame, frame.clear(1)]), rows).with_columns(seen)
 
     def _subjects(self) -> np.ndarray:
         """For each case, the first that is about the same rows."""

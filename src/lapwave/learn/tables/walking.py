@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from lapwave import scratch
 from lapwave.learn.tables.database import CASES, DAY, LABELS, Database
 from lapwave.learn.tables.encoding import EncodedRows, Field
 from lapwave.learn.tables.history import History, Span, Totals, describe_length, start_of
@@ -41,7 +42,7 @@ class Frontier(NamedTuple):
     def by_row(self) -> "Frontier":
         """In the order in which histories lie in memory."""
         order = np.argsort(self.rows, kind="stable")
-        return Frontier(*(each[order] for each in self))
+        return Frontier(*(scratch.taken(each, order) for each in self))
 
 
 class Walker:
@@ -92,7 +93,7 @@ class Walker:
             else:
                 rows = self._up(step, rows, self.database.moments[cases])
                 frontier = Frontier(cases[rows >= 0], rows[rows >= 0], weights[rows >= 0])
-        return frontier
+        return Frontier(*map(scratch.kept, frontier))
 
     def is_part(self, path: Path) -> bool:
         """Whether a path leads to rows that take their date from the case's own row, as an order's items do."""
