@@ -10,8 +10,10 @@ from lapwave.errors import InputError
 from lapwave.io.predictions import prediction_table
 from lapwave.io.source import Source
 from lapwave.jobs.job import Job, describe_parts
+from lapwave.learn.distributed import current_group, place_in
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Summary
+from lapwave.tables import writing
 from lapwave.wording import count, listing
 
 
@@ -39,6 +41,12 @@ class LabelledJob(Job):
 
     def predict(self) -> pl.DataFrame:
         return self._table_maker()(slice(None))
+
+    def predict_in_pieces(self) -> Iterator[pl.DataFrame]:
+        step = max(writing.PIECE_CELLS // (self.estimator.target_.width + 3), 1)
+        size = 0 if place_in(current_group())[0] else step
+        starts = range(0, max(len(self.data.rows.ids), 1), step)
+        return map(self._table_maker(), (slice(start, start + size) for start in starts))
 
     def _table_maker(self) -> Callable[[slice], pl.DataFrame]:
         """Predict, and give a function that makes any rows of the table."""

@@ -1,10 +1,8 @@
 """Predicting something of each node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
-
-import polars as pl
 
 from lapwave import report
 from lapwave.data.rules import Rules
@@ -12,10 +10,8 @@ from lapwave.errors import InputError
 from lapwave.io.source import Source
 from lapwave.jobs.job import FROM_POSITION
 from lapwave.jobs.labelled import LabelledJob
-from lapwave.learn.distributed import current_group, place_in
 from lapwave.learn.nodes.estimators import NodeClassifier, NodeEstimator, NodeRegressor
 from lapwave.report.section import Section
-from lapwave.tables import writing
 
 
 class NodeJob(LabelledJob):
@@ -37,12 +33,6 @@ class NodeJob(LabelledJob):
             # Like a table's further columns, features that the run was not trained on are left out.
             data = replace(data, nodes={kind: replace(nodes, features=None) for kind, nodes in data.nodes.items()})
         return cls(data, estimator, is_later=True)
-
-    def predict_in_pieces(self) -> Iterator[pl.DataFrame]:
-        step = max(writing.PIECE_CELLS // (self.estimator.target_.width + 3), 1)
-        size = 0 if place_in(current_group())[0] else step
-        starts = range(0, max(len(self.data.rows.ids), 1), step)
-        return map(self._table_maker(), (slice(start, start + size) for start in starts))
 
     def sections(self) -> list[Section]:
         return report.nodes.sections(self.estimator, self.data)

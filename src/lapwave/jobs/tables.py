@@ -1,6 +1,6 @@
 """Predicting something of each row of a table, from the rows that its keys lead to."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Self
 
 import polars as pl
@@ -28,13 +28,20 @@ class TableJob(LabelledJob):
         data = cls.read(source.with_any_labels(target, estimator.target_.kind).for_paths(estimator.batch_size))
         return cls(with_subjects(data), estimator, is_later=True)
 
-    def predict(self) -> pl.DataFrame:
+    def _table_maker(self) -> Callable[[slice], pl.DataFrame]:
         """Each row has all the columns that name it."""
         assert self.data.cases.subjects
-        table = super().predict()
-        further = self.data.cases.subjects.names[:, 1:].get_columns()
-        names = [cells.alias(f"{cells.name} (given)") if cells.name in table else cells for cells in further]
-        return pl.DataFrame([table[:, 0], *names, *table[:, 1:]])
+        further = self.data.cases.subjects.names[:, 1:]
+        make_plain = super()._table_maker()
+
+        def make(chosen: slice) -> pl.DataFrame:
+            table = make_plain(chosen)
+            names = [
+                cells.alias(f"{cells.name} (given)") if cells.name in table else cells for cells in further[chosen]
+            ]
+            return pl.DataFrame([table[:, 0], *names, *table[:, 1:]])
+
+        return make
 
     def files(self) -> Mapping[str, bytes]:
         schema = self.data.rules and self.data.rules.schema
