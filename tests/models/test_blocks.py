@@ -9,7 +9,7 @@ from torch.testing import assert_close
 import lapwave as lw
 from lapwave.graph import repeats
 from lapwave.models import Network, layer_by_layer
-from lapwave.nn.reach import hops_of, needs_undirected
+from lapwave.nn.reach import declared_hops, hops_of, needs_undirected
 from lapwave.sparse import activate, sddmm, softmax, spmm
 
 GRAPH = lw.graph.grid(5, 8)
@@ -112,6 +112,21 @@ def test_a_declaration_is_believed_without_a_trial():
     assert network.hops == 4
     with pytest.raises(lw.InputError, match="DotAttention reads more than one hop"):
         on_blocks(network)
+
+
+def test_every_public_layer_declares_its_reach():
+    layers = [each for each in vars(lw.nn).values() if isinstance(each, type) and issubclass(each, torch.nn.Module)]
+    sizes = {"BatchNorm": [4], "LayerNorm": [4], "GCNIIConv": [4], "RGCNConv": [4, 4, 2], "SpectralConv": [4, 4, 2]}
+    sizes |= {"PairNorm": [], "FilterConv": [], "PageRankConv": []}
+    assert len(layers) > 20
+    assert not [layer for layer in layers if declared_hops(layer(*sizes.get(layer.__name__, [4, 4]))) is None]
+
+
+def test_gated_layers_with_edge_features_take_blocks():
+    network = Network(lambda i, o, _: lw.nn.GatedGCNConv(i, o, edge_features=3), 4, 6, 2).eval()
+    e = torch.randn(GRAPH.num_listed, 3)
+    assert network.hops == 2
+    assert_close(layer_by_layer(network, X, GRAPH, e, chunk_bytes=4000), network(X, GRAPH, e))
 
 
 def test_a_forward_of_its_own_is_not_passed_over():

@@ -24,6 +24,8 @@ class EdgeConv(EdgeLayer):
     torch.Size([4, 8])
     """
 
+    hops = 1
+
     def __init__(
         self, in_features: int, out_features: int, hidden: int | None = None, *, aggregator: Reduce = "max"
     ) -> None:

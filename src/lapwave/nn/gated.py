@@ -24,6 +24,8 @@ class GatedGCNConv(EdgeLayer):
     torch.Size([3, 2])
     """
 
+    hops = 1
+
     def __init__(
         self, in_features: Widths, out_features: int, *, edge_features: int | None = None, normalize: bool = True
     ) -> None:

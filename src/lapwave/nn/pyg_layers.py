@@ -86,7 +86,9 @@ class PyGTransformerConv(_Unweighted, TransformerConv):
 
 
 class PyGEdgeConv(_Unweighted, EdgeConv):
-    pass
+    """The MLP is a copy of PyG's `nn`. That may mix edges, so its reach is found by a trial."""
+
+    hops: Any = None
 
 
 class PyGRGCNConv(_Unweighted, RGCNConv):

@@ -43,7 +43,6 @@ def two_sides(x: Any, graph: AnyGraph, in_features: Widths) -> tuple[Features, F
 class EdgeLayer(Layer):
     """A layer whose messages are written on `graph.messages()`. `edge_features` is their width, or None."""
 
-    hops = 1
     edge_features: int | None = None
 
     def _edges(self, graph: AnyGraph) -> Edges:
