@@ -48,9 +48,9 @@ def test_the_weight_beyond_a_level_is_christoffels_function():
 
 def test_the_compiled_steps_are_the_plain_ones():
     laplacian = lw.graph.scale_free(500, 3).laplacian()
-    ours = next(lanczos.lanczos_in_strides(laplacian, 0.01, 6))
+    ours = next(lanczos.fast_lanczos(laplacian, 0.01, 6))
     with lw.sparse.use_backend("reference"):
-        plain = next(lanczos.lanczos_in_strides(laplacian, 0.01, 6))
+        plain = next(lanczos.fast_lanczos(laplacian, 0.01, 6))
     assert len(ours[0]) == 6 and np.allclose(np.concatenate(ours), np.concatenate(plain), rtol=1e-10)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import islice
 
 import numpy as np
 import torch
@@ -77,8 +76,8 @@ def _by_lanczos(matrix: SparseMatrix, limit: float) -> float:
     # D − A ≤ 2D, and scaling both sides keeps that so.
     if 2 * largest <= limit:
         return 0.0
-    *_, (diagonal, beside) = islice(lanczos(matrix, 1 / largest), _LANCZOS_STEPS)
-    return largest * float(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(beside, -1))[-1])
+    diagonal, off_diagonal = next(lanczos(matrix, 1 / largest, _LANCZOS_STEPS))
+    return largest * float(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(off_diagonal, -1))[-1])
 
 
 def _by_power_iteration(matrix: SparseMatrix) -> Tensor:

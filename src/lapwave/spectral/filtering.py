@@ -25,7 +25,10 @@ def gain_rate(cut: float, values: Any) -> Any:
 
 
 def whitening(block: Tensor) -> tuple[Tensor, float]:
-    """W for which `block @ W` is orthonormal, to within rounding divided by the second result."""
+    """W for which `block @ W` is orthonormal, and the least eigenvalue of the columns' matrix of cosines.
+
+    The error in orthonormality is about the rounding divided by that eigenvalue.
+    """
     gram = block.T @ block
     scale = gram.diagonal().clamp(min=1e-300).rsqrt()
     sizes, axes = torch.linalg.eigh(gram * scale * scale[:, None])

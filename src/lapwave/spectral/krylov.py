@@ -15,16 +15,19 @@ from torch import Tensor
 
 from lapwave.sparse import SparseMatrix
 from lapwave.spectral.filtering import TOLERANCE, amplified, gain_rate, whitening
-from lapwave.spectral.lanczos import lanczos_in_strides
+from lapwave.spectral.lanczos import fast_lanczos
 from lapwave.spectral.symmetry import seeded_normal
 
 # The polynomial is flat above about this many times the wanted number of eigenvalues...
 _RAISED = 2
 # ...and this is the logarithm of its gain at 0.
 _GAIN = 12.0
+# The Lanczos steps that may go into finding that level, and those between two checks.
 _LONGEST_SKETCH = 1024
 _STRIDE = 32
+# The vectors of a block, for each 256 that are wanted.
 _WIDTH = 8
+# A step seldom gains more.
 _DIGITS_A_STEP = 2
 _HIGHEST_DEGREE = 10_000
 
@@ -37,7 +40,7 @@ def basis_size(count: int) -> int:
 def krylov_vectors(matrix: SparseMatrix, count: int, null: Tensor) -> Tensor | None:
     """The `count` lowest eigenvectors orthogonal to `null`, of a matrix with its spectrum in [0, 1]."""
     (nodes, known), width = null.shape, _WIDTH * math.ceil(count / 256)
-    cut = _level_above(matrix, _RAISED * (count + width) + known)
+    cut = _spectral_quantile(matrix, _RAISED * (count + width) + known)
     if cut is None:
         return None
     degree, most = math.ceil(_GAIN / gain_rate(cut, 0.0)), min(basis_size(count), nodes // 2)
@@ -68,7 +71,7 @@ def krylov_vectors(matrix: SparseMatrix, count: int, null: Tensor) -> Tensor | N
             if gains[0] > 2 and (errors <= TOLERANCE * gains).all():
                 crowded = count >= width and (gains.unfold(0, width, 1).std(1) < 1e-8 * gains[-1]).any()
                 return None if crowded else held[known:].T @ mixes
-            # A look costs as much as a step, and a step seldom gains more than two digits.
+            # A check costs as much as a step, so the next waits until it can pass.
             digits = float((errors / (TOLERANCE * gains.abs())).max().clamp(1, 1e12).log10())
             check = max(int(size * 1.04), size + width * int(digits / _DIGITS_A_STEP))
     return None
@@ -80,12 +83,12 @@ def _project_out(basis: Tensor, block: Tensor) -> Tensor:
     return parts
 
 
-def _level_above(matrix: SparseMatrix, count: int) -> float | None:
+def _spectral_quantile(matrix: SparseMatrix, count: int) -> float | None:
     """A λ with roughly `count` eigenvalues below it, by Gauss quadrature. None if the sketch cannot tell."""
-    for diagonal, beside in islice(lanczos_in_strides(matrix, 1.0, _STRIDE), _LONGEST_SKETCH // _STRIDE):
+    for diagonal, off_diagonal in islice(fast_lanczos(matrix, 1.0, _STRIDE), _LONGEST_SKETCH // _STRIDE):
         if len(diagonal) % _STRIDE:  # Few distinct eigenvalues: most of them repeat.
             return None
-        levels, vectors = scipy.linalg.eigh_tridiagonal(diagonal, beside)
+        levels, vectors = scipy.linalg.eigh_tridiagonal(diagonal, off_diagonal)
         below = int(np.searchsorted(np.cumsum(vectors[0] ** 2), count / matrix.shape[0])) + 1
         if 5 <= below < len(levels):
             return float(np.clip(levels[below], 1e-15, 0.999))

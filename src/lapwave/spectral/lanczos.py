@@ -1,4 +1,7 @@
-"""Lanczos iteration on one random vector: a cheap sketch of where a symmetric matrix's eigenvalues lie."""
+"""Lanczos iteration on one random vector: a cheap sketch of where a symmetric matrix's eigenvalues lie.
+
+`lanczos` defines it in torch, for any device and for graphs in parts. `_advance` is its kernel for small matrices.
+"""
 
 import math
 from collections.abc import Iterator
@@ -22,8 +25,8 @@ _FEW_ENTRIES = 1 << 18
 _EXHAUSTED = torch.finfo(torch.float64).eps
 
 
-def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[Projection]:
-    """The diagonal and off-diagonal of the projection of scale · M after each step, until it is exhausted.
+def lanczos(matrix: SparseMatrix, scale: float = 1.0, stride: int = 1) -> Iterator[Projection]:
+    """The diagonal and off-diagonal of the projection of scale · M, every `stride` steps and when it is exhausted.
 
     The scale should bring the norm near 1. Lost orthogonality only repeats Ritz values, so none is restored.
     """
@@ -35,33 +38,25 @@ def lanczos(matrix: SparseMatrix, scale: float = 1.0) -> Iterator[Projection]:
     vector = seeded_normal(matrix.shape[:1] if parts is None else parts.owners.shape, matrix)
     vector /= vector.norm()
     vector = previous = vector if parts is None else vector.index_select(0, parts.nodes)
-    diagonal, beside = [], [0.0]
+    diagonal, off_diagonal = [], [0.0]
     while True:
-        image = propagate(matrix, vector, scale, 0.0, [(-beside[-1], previous)])
+        image = propagate(matrix, vector, scale, 0.0, [(-off_diagonal[-1], previous)])
         diagonal.append(dot(image, vector))
-        yield diagonal, beside[1:]
-        beside.append(math.sqrt(dot(image.sub_(vector, alpha=diagonal[-1]), image)))
-        if beside[-1] <= torch.finfo(matrix.dtype).eps:
-            return
-        previous, vector = vector, image.div_(beside[-1])
-
-
-def lanczos_in_strides(matrix: SparseMatrix, scale: float, stride: int) -> Iterator[Projection]:
-    """`lanczos` for a float64 matrix with a diagonal, stored in order: after every `stride` steps, and at its end."""
-    pattern = matrix.pattern
-    if (
-        matrix.values.is_cpu
-        and pattern.num_entries <= _FEW_ENTRIES
-        and not pattern.parts
-        and not runs_plain(matrix.values)
-    ):
-        yield from _compiled(matrix, scale, stride)
-        return
-    for diagonal, beside in lanczos(matrix, scale):
         if len(diagonal) % stride == 0:
-            yield diagonal, beside
+            yield diagonal, off_diagonal[1:]
+        off_diagonal.append(math.sqrt(dot(image.sub_(vector, alpha=diagonal[-1]), image)))
+        if off_diagonal[-1] <= torch.finfo(matrix.dtype).eps:
+            break
+        previous, vector = vector, image.div_(off_diagonal[-1])
     if len(diagonal) % stride:
-        yield diagonal, beside
+        yield diagonal, off_diagonal[1:-1]
+
+
+def fast_lanczos(matrix: SparseMatrix, scale: float, stride: int) -> Iterator[Projection]:
+    """`lanczos` for a float64 matrix with a diagonal, whose rows are stored in order."""
+    is_small = matrix.pattern.num_entries <= _FEW_ENTRIES and not matrix.pattern.parts
+    is_compiled = is_small and matrix.values.is_cpu and not runs_plain(matrix.values)
+    return (_compiled if is_compiled else lanczos)(matrix, scale, stride)
 
 
 def _compiled(matrix: SparseMatrix, scale: float, stride: int) -> Iterator[Projection]:
@@ -73,39 +68,39 @@ def _compiled(matrix: SparseMatrix, scale: float, stride: int) -> Iterator[Proje
     back = np.zeros_like(vector)
     found = np.empty((2, stride))
     diagonal: list[float] = []
-    beside: list[float] = []
-    while not beside or beside[-1] > _EXHAUSTED:
+    off_diagonal: list[float] = []
+    while not off_diagonal or off_diagonal[-1] > _EXHAUSTED:
         steps = _advance(*arrays, scale, vector, back, found)
         diagonal += found[0, :steps].tolist()
-        beside += found[1, :steps].tolist()
-        yield diagonal, beside[:-1]
+        off_diagonal += found[1, :steps].tolist()
+        yield diagonal, off_diagonal[:-1]
 
 
 @serial
 def _advance(
     offsets: Array, columns: Array, values: Array, own: Array, scale: float, vector: Array, back: Array, found: Array
 ) -> int:
-    """Take a step for each column of `found`, and note its two coefficients there. Gives the number taken.
+    """Take a step for each column of `found`, and note its α and β there. Gives the number taken.
 
-    `back` is the previous vector times its coefficient. A step's product and first sum are one pass.
+    `back` is the previous vector times β. A step's product and first sum are one pass.
     """
     for step in range(found.shape[1]):
-        along = square = 0.0
+        alpha = square = 0.0
         for row in range(len(vector)):
             image = own[row] * vector[row]
             for entry in range(offsets[row], offsets[row + 1]):
                 image += values[entry] * vector[columns[entry]]
             back[row] = scale * image - back[row]
-            along += back[row] * vector[row]
+            alpha += back[row] * vector[row]
         for row in range(len(vector)):
-            back[row] -= along * vector[row]
+            back[row] -= alpha * vector[row]
             square += back[row] * back[row]
-        length = math.sqrt(square)
-        found[0, step] = along
-        found[1, step] = length
-        if length <= _EXHAUSTED:
+        beta = math.sqrt(square)
+        found[0, step] = alpha
+        found[1, step] = beta
+        if beta <= _EXHAUSTED:
             return step + 1
-        inverse = 1 / length
+        inverse = 1 / beta
         for row in range(len(vector)):
-            vector[row], back[row] = inverse * back[row], length * vector[row]
+            vector[row], back[row] = inverse * back[row], beta * vector[row]
     return found.shape[1]
