@@ -11,9 +11,10 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.graph.checks import check_graph
 from lapwave.graph.edges import Rule
-from lapwave.graph.graph import Graph, register_for_export
+from lapwave.graph.graph import Graph
 from lapwave.graph.listing import LEFT_OUT
 from lapwave.graph.operators import Kind, Laplacian
+from lapwave.graph.tracing import register_for_export
 from lapwave.sparse import Pattern, SparseMatrix
 from lapwave.sparse.cache import outside_inference_mode
 from lapwave.sparse.pattern import check_size, inverse_permutation

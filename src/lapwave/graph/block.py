@@ -10,8 +10,9 @@ from torch import Tensor
 from lapwave.errors import InputError
 from lapwave.graph.edges import adjacency_from_edges, checked_edges, checked_ids
 from lapwave.graph.entries import row_entries
-from lapwave.graph.graph import Graph, register_for_export
+from lapwave.graph.graph import Graph
 from lapwave.graph.listing import Listing, cut_listing
+from lapwave.graph.tracing import register_for_export
 from lapwave.messages.ends import End
 from lapwave.sparse.backends import moved
 from lapwave.sparse.cache import outside_inference_mode
@@ -134,9 +135,8 @@ class Origin:
 
     def _build(self) -> tuple[Listing, Tensor | None]:
         graph, entries = self._graph, self._entries
-        if entries is None or (
-            graph._given_listing is None and graph.cut_from is None
-        ):  # As for one mapped from files.
+        # A graph that is mapped from files has no list, so each entry is an edge.
+        if entries is None or (graph._given_listing is None and graph.cut_from is None):
             listing = Listing(torch.arange(self._count, dtype=torch.int32), None, None, self._count)
             return listing, None if entries is None else entries.long()
         pattern, whole = graph.incoming().pattern, graph._listing()

@@ -1,7 +1,6 @@
 """The graph: an immutable value that owns every operator derived from it."""
 
 from collections.abc import Hashable
-from contextlib import nullcontext
 from typing import Any, Self
 
 import scipy.sparse
@@ -25,14 +24,9 @@ from lapwave.graph.repeats import (
     read_repeats,
     reweighted_repeats,
 )
-from lapwave.kernels.torch_internals import (
-    SequenceKey,
-    cannot_read_values,
-    outside_dispatch_modes,
-    register_pytree_node,
-)
+from lapwave.kernels.torch_internals import cannot_read_values
 from lapwave.messages import Edges
-from lapwave.sparse import Pattern, SparseMatrix, row_sums, spmm
+from lapwave.sparse import SparseMatrix, row_sums, spmm
 from lapwave.sparse.backends import widest_type
 from lapwave.sparse.cache import Derived, outside_inference_mode
 
@@ -70,8 +64,10 @@ class Graph(Derived):
     ) -> None:
         super().__init__()
         self._incoming = incoming
-        # The entry of each edge as the user listed it, and degrees that do not follow from the edges.
-        self._given_listing, self._given_degrees = listed, degrees
+        # The entry of each edge as the user listed it.
+        self._given_listing = listed
+        # A part of a graph has the degrees of the whole, which do not follow from its edges.
+        self._given_degrees = degrees
         # The tables of `lapwave.graph.repeats`. Only a block is given its loops, as it is given its degrees.
         self._repeats = repeats
         self._given_loops = loops
@@ -472,46 +468,3 @@ class Graph(Derived):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(nodes={self.num_nodes}, edges={self.num_edges}, directed={self.directed})"
-
-
-def register_for_export(cls: type[Graph]) -> None:
-    """Let `torch.export` and `make_fx` take a graph as an input, by its tensors. The graph's size stays symbolic."""
-
-    def flatten(graph: Graph) -> tuple[list[Any], str | None]:
-        """The context names the tables that follow the matrix's parts, if there are any."""
-        if hasattr(graph, "_flat"):
-            return graph._flat
-        matrix = graph._incoming
-        if cannot_read_values() and not torch.compiler.is_compiling():
-            graph._start_afresh()
-        # Some parts are made on demand, and `make_fx` asks for them before it is ready to record.
-        with nullcontext() if torch.compiler.is_compiling() else outside_dispatch_modes():
-            parts = [*matrix.pattern.csr, matrix.pattern.mirror, matrix.values, graph._listed, graph._given_degrees]
-            tables = graph._tables()
-        if matrix.factors is not None:
-            parts.append(matrix.factors)
-        names = [name for name, table in tables.items() if table is not None]
-        return [*parts, *(tables[name] for name in names)], " ".join(names) or None
-
-    def unflatten(parts: Any, context: str | None) -> Graph:
-        offsets, columns, rows, mirror, values, listed, degrees, *others = parts = list(parts)
-        if not isinstance(offsets, Tensor):  # torch also rebuilds inputs with other things in the tensors' places.
-            graph = cls.__new__(cls)
-            vars(graph)["_flat"] = parts, context
-            return graph
-        tables = {name: others.pop() for name in reversed((context or "").split())}
-        shape = rows.shape[0], (rows if degrees is None else degrees).shape[0]
-        pattern = Pattern((offsets, columns, rows), shape, mirror)
-        factors = others[0] if others else None
-        matrix = SparseMatrix(pattern, values, symmetric=mirror is not None, keeps=True, factors=factors)
-        return cls._from_tables(matrix, listed, degrees, tables)
-
-    def flatten_with_keys(graph: Graph) -> tuple[list[Any], str | None]:
-        parts, context = flatten(graph)
-        return [(SequenceKey(i), part) for i, part in enumerate(parts)], context
-
-    name = f"lapwave.{cls.__name__}"
-    register_pytree_node(cls, flatten, unflatten, serialized_type_name=name, flatten_with_keys_fn=flatten_with_keys)
-
-
-register_for_export(Graph)
