@@ -7,10 +7,9 @@ from torch import Tensor
 
 from lapwave.errors import InputError
 from lapwave.graph import operators
-from lapwave.graph.edges import Rule, adjacency_from_edges, checked_ids, checked_weights
+from lapwave.graph.edges import Rule, checked_ends, checked_weights
 from lapwave.graph.graph import Graph
-from lapwave.graph.listing import listed_shares
-from lapwave.graph.repeats import listed_repeats
+from lapwave.graph.merging import Merging, merge_edges
 from lapwave.messages import Edges
 from lapwave.sparse import SparseMatrix, spmm
 from lapwave.sparse.cache import outside_inference_mode
@@ -28,9 +27,10 @@ class Bipartite:
     Bipartite(senders=3, receivers=2, edges=3)
     """
 
-    def __init__(self, forward: Graph, repeats: Rule | None) -> None:
-        self._graph = forward
-        self._repeats = repeats
+    def __init__(self, graph: Graph, rule: Rule) -> None:
+        self._graph = graph
+        # How repeated edges must merge for their listed weights to give this matrix again.
+        self._rule = rule
 
     @staticmethod
     def from_edges(
@@ -45,16 +45,11 @@ class Bipartite:
         """The edges `source[k] → target[k]`. Weights and repeats are as in `Graph.from_edges`."""
 
         def build() -> Bipartite:
-            senders, receivers = checked_ids(source, "source"), checked_ids(target, "target")
-            if len(senders) != len(receivers):
-                raise InputError(f"There are {len(senders)} sources but {len(receivers)} targets.")
+            senders, receivers = checked_ends(source, target)
             shape = _count(receivers, num_receivers, "target"), _count(senders, num_senders, "source")
             values = None if weight is None else checked_weights(weight, senders, receivers)
-            matrix, listed = adjacency_from_edges(senders, receivers, values, shape, True, repeats, "max")
-            are_summed = repeats == "sum" or (repeats is None and values is not None)
-            shares = listed_shares(listed, values, None, matrix.pattern.num_entries, are_summed)
-            table = listed_repeats(matrix, listed, values, "max") if repeats == "sum" else None
-            return Bipartite(Graph(matrix, listed, repeats=table, shares=shares), "sum" if are_summed else "max")
+            merged = merge_edges(senders, receivers, values, shape, True, Merging(repeats))
+            return Bipartite(Graph._of(merged), "sum" if merged.merging.sums_repeats else "max")
 
         return outside_inference_mode(build)
 
@@ -81,8 +76,8 @@ class Bipartite:
         def build() -> Bipartite:
             edges = self.messages()
             sizes = self.num_receivers, self.num_senders
-            weights = edges.weights if self._repeats == "sum" or edges.is_weighted else None
-            return Bipartite.from_edges(edges.target, edges.source, weights, *sizes, repeats=self._repeats)
+            weights = edges.weights if self._rule == "sum" or edges.is_weighted else None
+            return Bipartite.from_edges(edges.target, edges.source, weights, *sizes, repeats=self._rule)
 
         return self._graph.cached("reversed", build)
 
@@ -97,7 +92,7 @@ class Bipartite:
 
     def to(self, device: torch.device | str) -> "Bipartite":
         """The same edges on another device."""
-        return Bipartite(self._graph.to(device), self._repeats)
+        return Bipartite(self._graph.to(device), self._rule)
 
     def messages(self) -> Edges:
         """The edges one by one, as in `Graph.messages`."""

@@ -40,12 +40,18 @@ def checked_ids(ids: Any, name: str) -> Tensor:
     return values if values.dtype == torch.int32 else values.long()
 
 
-def checked_edges(source: Any, target: Any, num_nodes: int | None, least: int = 0) -> tuple[Tensor, Tensor, int]:
-    """Both ends of each edge, within range, and the number of nodes, which by default is at `least` so many."""
+def checked_ends(source: Any, target: Any) -> tuple[Tensor, Tensor]:
+    """Two vectors of ids, of one length and on one device."""
     source, target = checked_ids(source, "source"), checked_ids(target, "target")
     if len(source) != len(target):
         raise InputError(f"There are {len(source)} sources but {len(target)} targets.")
     check_device(source.device, target)
+    return source, target
+
+
+def checked_edges(source: Any, target: Any, num_nodes: int | None, least: int = 0) -> tuple[Tensor, Tensor, int]:
+    """Both ends of each edge, within range, and the number of nodes, which by default is at `least` so many."""
+    source, target = checked_ends(source, target)
     lowest, highest = 0, -1
     if len(source):
         ranges = torch.stack([*source.aminmax(), *target.aminmax()]).tolist()
@@ -84,6 +90,11 @@ def _named(edge: int, source: Tensor, target: Tensor) -> str:
     return f"Edge {edge} ({int(source[edge])} → {int(target[edge])})"
 
 
+def repeat_rule(repeats: Rule | None, is_weighted: bool) -> Rule:
+    """By default, repeated edges add up if they have weights, and are one edge if not."""
+    return repeats or ("sum" if is_weighted else "max")
+
+
 def adjacency_from_edges(
     source: Tensor,
     target: Tensor,
@@ -99,7 +110,7 @@ def adjacency_from_edges(
     is_open = directed == "auto"
     pattern, listed = Pattern.from_pairs(target, source, shape, symmetric=is_open or not directed)
     ones = torch.ones((), dtype=widest_type(source.device), device=source.device)
-    repeats = repeats or ("max" if weight is None else "sum")
+    repeats = repeat_rule(repeats, weight is not None)
     if weight is None and repeats != "sum" and not is_open and (directed or symmetrize == "max"):
         return SparseMatrix(pattern, ones.repeat(pattern.num_entries), symmetric=not directed, keeps=True), listed
     weight = ones.expand(len(source)) if weight is None else weight

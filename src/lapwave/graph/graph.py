@@ -101,7 +101,7 @@ class Graph(Derived):
             senders, receivers, count = checked_edges(source, target, num_nodes)
             values = None if weight is None else checked_weights(weight, senders, receivers)
             merging = Merging(repeats, symmetrize, self_loops)
-            return Graph._of(merge_edges(senders, receivers, values, count, directed, merging))
+            return Graph._of(merge_edges(senders, receivers, values, (count, count), directed, merging))
 
         return outside_inference_mode(build)
 

@@ -27,7 +27,7 @@ def grown(old: Merged, source: Tensor, target: Tensor, weight: Tensor | None, co
     senders = torch.cat([pattern.columns[entries], source])
     receivers = torch.cat([rows_of_entries(pattern, entries), target])
     nodes, ends = torch.stack([senders, receivers]).unique(return_inverse=True)
-    patch = merge_edges(ends[0], ends[1], weights, len(nodes), not pattern.symmetric, old.merging)
+    patch = merge_edges(ends[0], ends[1], weights, (len(nodes), len(nodes)), not pattern.symmetric, old.merging)
 
     splice = _Splice(pattern, patch.matrix.pattern, nodes)
     values = splice.values(old.matrix.values, patch.matrix.values)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lapwave.graph.edges import Direction, Rule, adjacency_from_edges
+from lapwave.graph.edges import Direction, Rule, adjacency_from_edges, repeat_rule
 from lapwave.graph.listing import LEFT_OUT, listed_shares
 from lapwave.graph.repeats import listed_repeats
 from lapwave.sparse import SparseMatrix
@@ -24,6 +24,10 @@ class Merging(NamedTuple):
     is_weighted: bool = True
     weights: Tensor | None = None
 
+    @property
+    def sums_repeats(self) -> bool:
+        return repeat_rule(self.repeats, self.is_weighted) == "sum"
+
 
 class Merged(NamedTuple):
     """The matrix with a row for each receiver, the entry of each listed edge, and the graph's tables."""
@@ -41,28 +45,26 @@ class Merged(NamedTuple):
         if not self.merging.is_weighted:
             return self.matrix.values.new_ones(len(self.listed))
         parts = None if self.shares is None else self.shares[self.shares != LEFT_OUT]
-        are_summed = self.merging.repeats in (None, "sum")
-        shares = listed_shares(self.listed, parts, None, self.matrix.pattern.num_entries, are_summed)
+        shares = listed_shares(self.listed, parts, None, self.matrix.pattern.num_entries, self.merging.sums_repeats)
         values = self.matrix.values.index_select(0, self.listed)
         return values if shares is None else values * shares
 
 
 def merge_edges(
-    source: Tensor, target: Tensor, weight: Tensor | None, count: int, directed: Direction, merging: Merging
+    source: Tensor, target: Tensor, weight: Tensor | None, shape: tuple[int, int], directed: Direction, merging: Merging
 ) -> Merged:
-    """From edges between `count` nodes that have been checked."""
+    """From edges that have been checked. `shape` counts the receivers and the senders."""
     repeats = merging.repeats
     kept = None if merging.self_loops else source != target
     if kept is not None:
         source = source[kept]
         target = target[kept]
         weight = None if weight is None else weight[kept]
-    matrix, listed = adjacency_from_edges(source, target, weight, (count, count), directed, repeats, merging.symmetrize)
-    are_summed = repeats == "sum" or (repeats is None and weight is not None)
-    shares = listed_shares(listed, weight, kept, matrix.pattern.num_entries, are_summed)
+    matrix, listed = adjacency_from_edges(source, target, weight, shape, directed, repeats, merging.symmetrize)
     symmetrize = "max" if directed == "auto" else merging.symmetrize
-    table = listed_repeats(matrix, listed, weight, symmetrize) if repeats == "sum" else None
+    # The listed weights are kept only if merging has lost them.
     lost = None if weight is None or torch.equal(matrix.values.index_select(0, listed), weight) else weight.clone()
-    return Merged(
-        matrix, listed, table, shares, Merging(repeats, symmetrize, merging.self_loops, weight is not None, lost)
-    )
+    merging = Merging(repeats, symmetrize, merging.self_loops, weight is not None, lost)
+    shares = listed_shares(listed, weight, kept, matrix.pattern.num_entries, merging.sums_repeats)
+    table = listed_repeats(matrix, listed, weight, symmetrize) if repeats == "sum" else None
+    return Merged(matrix, listed, table, shares, merging)
