@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.io
+import scipy.linalg
 import scipy.sparse
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import eigsh, expm_multiply, spsolve
@@ -59,6 +60,44 @@ def test_a_bank(both):
     assert_allclose(
         ours.synthesize(np.moveaxis(coefficients, -1, 0)), peer.synthesize(coefficients, order=200), atol=1e-7
     )
+
+
+@pytest.fixture
+def on_a_grid():
+    """Our Laplacian, and PyGSP's graph with its basis."""
+    graph = lw.graph.grid(3, 4)
+    theirs = pygsp.graphs.Graph(scipy.sparse.csr_matrix(graph.to_scipy()))
+    theirs.compute_fourier_basis()
+    return graph.laplacian(), theirs
+
+
+def test_pygsp_scales_a_localized_kernel_by_the_root_of_the_nodes(on_a_grid):
+    laplacian, theirs = on_a_grid
+    ours = lw.filters.Heat(0.5).on(laplacian, exact=True).localize(5)
+    assert_allclose(ours, scipy.linalg.expm(-0.5 * theirs.L.toarray())[5], atol=1e-12)
+    assert_allclose(pygsp.filters.Heat(theirs, 0.5 * theirs.lmax).localize(5, method="exact"), 12**0.5 * ours.numpy())
+
+
+def test_pygsp_takes_a_wave_in_steps_of_time_which_tend_to_ours(on_a_grid):
+    _, theirs = on_a_grid
+    lam = np.linspace(0, theirs.lmax, 50)
+
+    def gap(time, speed):
+        (stepped,) = pygsp.filters.Wave(theirs, time, speed).evaluate(lam)
+        assert_allclose(stepped, np.cos(time * np.arccos(1 - speed**2 * lam / (2 * theirs.lmax))), atol=1e-12)
+        return np.abs(stepped - lw.filters.Wave(time * speed / theirs.lmax**0.5)(lam)).max()
+
+    assert gap(time=10, speed=1) > 0.1
+    assert gap(time=1000, speed=0.01) < 1e-4
+
+
+def test_pygsp_has_the_nodes_before_the_signals_and_the_bands_last(on_a_grid):
+    laplacian, theirs = on_a_grid
+    bank = lw.filters.Bank([lw.filters.Heat(t / theirs.lmax) for t in (1, 2, 3)]).on(laplacian, exact=True)
+    x = np.random.default_rng(0).normal(size=(12, 12, 1))
+    expected = pygsp.filters.Heat(theirs, [1, 2, 3]).analyze(x, method="exact")
+    assert_allclose(bank.analyze(x[..., 0]), expected.transpose(2, 0, 1), atol=1e-12)
+    assert_allclose(bank.analyze(x.swapaxes(0, 1))[..., 0], expected.transpose(2, 1, 0), atol=1e-12)
 
 
 def test_energy(both):
