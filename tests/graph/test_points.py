@@ -42,7 +42,7 @@ def test_refusals():
         "from 1 to 39": (POINTS, {"k": 40}),
         "radius must be": (POINTS, {"radius": -1}),
         "`sigma`": (POINTS, {"k": 2, "sigma": 0}),
-        "Unknown metric": (POINTS, {"k": 2, "metric": "taxi"}),
+        "`metric` must be one of": (POINTS, {"k": 2, "metric": "taxi"}),
         r"\(points, dimensions\)": (POINTS[0], {"k": 1}),
         "Point 1 has a NaN": ([[0.0], [np.nan]], {"k": 1}),
         "Point 0 is all zeros": ([[0.0], [1.0]], {"k": 1, "metric": "cosine"}),

@@ -232,7 +232,7 @@ def test_tritons_product_passes_its_check_unless_it_drops_a_hubs_pieces(triton_d
 
     def multiply():
         kernels = Checked("lapwave.kernels.gpu", x.device, strict=True)
-        return kernels.spmm(*matrix.parts, x, 1.0, 0.0, [], [], None, ELU, 0.0, None)
+        return kernels.spmm(*matrix.operands, x, 1.0, 0.0, [], [], None, ELU, 0.0, None)
 
     assert not multiply().any()
     monkeypatch.setattr("lapwave.kernels.gpu.rows.launch", skipping_pieces())

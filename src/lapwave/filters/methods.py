@@ -27,8 +27,11 @@ Gains = Callable[[Tensor], Tensor]
 
 HIGHEST_DEGREE = 8192
 EXACT_NODES = 5000
+# A response is sampled well beyond the highest degree, so that the tail of its series can be seen.
 _INTERVALS = 4 * HIGHEST_DEGREE
+# A relative coefficient below this is float64's rounding.
 _ROUNDING = 1e-16
+# A smaller matrix stays in cache, so that reading less of it gains nothing.
 _MANY_ENTRIES = 1 << 19
 # A response may be a low polynomial at its present parameters, as Heat(0) is, while its gradient is not.
 _LOWEST_LEARNED_DEGREE = 32
@@ -54,7 +57,7 @@ def _permutations(order: Tensor) -> tuple[Tensor, Tensor] | None:
     return order.long(), inverse_permutation(order).long()
 
 
-def _similar_by_rows(laplacian: Laplacian) -> tuple[Laplacian, Tensor] | None:
+def _random_walk_form(laplacian: Laplacian) -> tuple[Laplacian, Tensor] | None:
     """For the `sym` Laplacian of a large graph without weights, the `rw` one and D^½: h(sym) = D^½ h(rw) D^-½.
 
     All values of a row of `rw` are equal. One signal's time goes to reading the matrix, and its kernel then reads less.
@@ -69,7 +72,7 @@ def _similar_by_rows(laplacian: Laplacian) -> tuple[Laplacian, Tensor] | None:
         degrees = laplacian.degrees
         return Laplacian(laplacian.adjacency, degrees, "rw"), degrees.clamp(min=1).sqrt()[:, None]
 
-    return laplacian.cached("similar by rows", build)
+    return laplacian.cached("random walk form", build)
 
 
 class Expansion:
@@ -92,7 +95,7 @@ class Expansion:
         return _values(self._coefficients, _INTERVALS)
 
     def apply(self, signal: Tensor) -> Tensor:
-        similar = _similar_by_rows(self.laplacian) if signal.shape[-1] == 1 else None
+        similar = _random_walk_form(self.laplacian) if signal.shape[-1] == 1 else None
         if similar is None:
             return self._apply_on(self.laplacian, signal)
         walk, roots = similar
@@ -113,7 +116,7 @@ class Expansion:
         target = _reciprocal_energy(self.gains())
         # The tolerance is a share of the largest gain, and the inverse must be right at the smallest too.
         least, most = target.detach().aminmax()
-        coefficients = _within(target, min(1e-10, 1e-6 * float(least / most)), 2 * HIGHEST_DEGREE)
+        coefficients = _truncated_series(target, min(1e-10, 1e-6 * float(least / most)), 2 * HIGHEST_DEGREE)
         if coefficients is None:
             raise InputError(
                 "The bank covers the spectrum too unevenly to be inverted by a polynomial. Use a tight frame "
@@ -176,6 +179,7 @@ def _exact(laplacian: Laplacian, responses: Gains) -> Exact:
 
 
 def _around(lam: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The eigenvalues, and points just below and above them for a central difference."""
     step = 1e-7 * (float(lam[-1]) or 1.0)
     return lam, (lam - step).clamp(min=0), lam + step
 
@@ -216,7 +220,7 @@ def choose_method(
     if not 0 < tol < 1:
         raise InputError(f"`tol` is an error relative to the largest gain, between 0 and 1, but is {tol}.")
     target = responses(_sample_points(high, _INTERVALS, laplacian.device))
-    coefficients = None if jumps else _within(target, tol, HIGHEST_DEGREE)
+    coefficients = None if jumps else _truncated_series(target, tol, HIGHEST_DEGREE)
     if coefficients is not None:
         return Expansion(laplacian, high, coefficients, target)
     if laplacian.shape[0] <= EXACT_NODES and not laplacian.pattern.parts:
@@ -235,7 +239,7 @@ def _sample_points(high: float, intervals: int, device: torch.device) -> Tensor:
     return high * angles.sin() ** 2
 
 
-def _within(target: Tensor, tol: float, highest: int) -> Tensor | None:
+def _truncated_series(target: Tensor, tol: float, highest: int) -> Tensor | None:
     """The shortest series whose dropped coefficients add up to less than the tolerance, if there is one."""
     coefficients = _coefficients(target)
     sizes = coefficients.detach().abs() / _scales(target)

@@ -1,4 +1,4 @@
-"""One layer's share of a graph: some receivers, and the senders that they hear from."""
+"""One layer's share of a graph: some receivers, and their senders."""
 
 import functools
 from typing import Any, NoReturn, Self

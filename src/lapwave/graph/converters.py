@@ -8,10 +8,10 @@ from lapwave.errors import InputError
 from lapwave.sparse import SparseMatrix
 from lapwave.sparse.conversion import entries_of
 
-Edges = tuple[Any, Any, Any, int]
+EdgeList = tuple[Any, Any, Any, int]
 
 
-def edges_of_matrix(matrix: Any) -> Edges:
+def edges_of_matrix(matrix: Any) -> EdgeList:
     """`matrix[i, j]` is the weight of i → j. A stored zero is no edge, unless it is being learned."""
     if hasattr(matrix, "iloc") and matrix.ndim == 2:
         matrix = _aligned(matrix)
@@ -60,7 +60,7 @@ def _agree_where_shared(rows: list[Any], columns: list[Any]) -> bool:
     return all(row == column for row, column in zip(rows, columns, strict=True) if row in shared)
 
 
-def edges_of_networkx(graph: Any, weight: str | None) -> Edges:
+def edges_of_networkx(graph: Any, weight: str | None) -> EdgeList:
     """Nodes are numbered in the graph's own order. Beside weighted edges, one without a weight has 1."""
     number = {node: i for i, node in enumerate(graph)}
     edges = list(graph.to_directed(as_view=True).edges(data=True))
@@ -72,7 +72,7 @@ def edges_of_networkx(graph: Any, weight: str | None) -> Edges:
     return ends[:, 0], ends[:, 1], weights, len(number)
 
 
-def edges_of_pyg(data: Any, weight: str | None) -> Edges:
+def edges_of_pyg(data: Any, weight: str | None) -> EdgeList:
     """The `edge_index` and weights of a PyG `Data`, or its transposed `adj_t`."""
     edge_index, transposed = getattr(data, "edge_index", None), getattr(data, "adj_t", None)
     if edge_index is not None:

@@ -1,4 +1,4 @@
-"""The part of a graph that some nodes hear from within a few hops."""
+"""The part of a graph whose messages reach some nodes within a few hops."""
 
 from collections.abc import Callable
 

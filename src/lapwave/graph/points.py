@@ -5,13 +5,15 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from lapwave.deferred import NearestNeighbors
-from lapwave.errors import InputError
+from lapwave.errors import InputError, check_choice
 from lapwave.sparse.pattern import check_size
 from lapwave.sparse.signals import as_tensor
 
 Metric = Literal["euclidean", "cosine", "haversine"]
 
+# The Earth's mean radius.
 _EARTH_KM = 6371.0088
+# The neighbours of about so many points are counted first, so that a radius with too many edges is refused in time.
 _SAMPLE = 64
 # Beyond this exponent an outlier's weights would round to 0 and cut it off.
 _STEEPEST = 50.0
@@ -52,8 +54,7 @@ def edges_of_points(
 
 def embedded(points: Any, metric: Metric) -> np.ndarray:
     """The points in a space where straight distances, or chords, rank pairs as the metric does."""
-    if metric not in get_args(Metric):
-        raise InputError(f"Unknown metric {metric!r}. Choose from {', '.join(get_args(Metric))}.")
+    check_choice("metric", metric, get_args(Metric))
     places = as_tensor(points).cpu().double().numpy(force=True)
     if places.ndim != 2 or not places.size:
         raise InputError(f"The points must be (points, dimensions), but are {places.shape}.")

@@ -10,6 +10,7 @@ from lapwave.kernels.formulas import Formula, Operand, apply, choose, magnitude
 # Their last argument shapes the formula, so it is no number to pass with each call.
 FIXED_LAST_ARGUMENT = {"pow", "__pow__"}
 COMPARISONS = {"gt", "ge", "lt", "le"}
+# A power is written out as a product of up to so many factors.
 _MOST_FACTORS = 8
 _OPERATIONS = "exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "tanh", "erf", "sin", "cos"
 
@@ -109,7 +110,7 @@ FORMULAS: dict[str, Callable[..., Formula]] = {
     "hardtanh": _hardtanh,
     "leaky_relu": lambda x, negative_slope=0.01: choose(x, ">", 0, x, x * negative_slope),
     "elu": _elu,
-    "selu": lambda x: _elu(x, 1.6732632423543772) * 1.0507009873554805,
+    "selu": lambda x: _elu(x, 1.6732632423543772) * 1.0507009873554805,  # α and λ of Klambauer et al. (2017)
     "softplus": _softplus,
     "silu": lambda x: x * sigmoid(x),
     "mish": lambda x: x * tanh(_softplus(x)),

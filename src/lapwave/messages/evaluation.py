@@ -14,7 +14,7 @@ from lapwave.messages.nodes import with_work_at_nodes
 from lapwave.messages.outcomes import current
 from lapwave.messages.recording import as_recorded
 from lapwave.messages.steps import DETACHING, NARROW, Kind, Step, gather, has_value, history, is_known
-from lapwave.messages.tiles import edges_in_tile, in_tiles, replay
+from lapwave.messages.tiles import edges_in_tile, in_tiles, run_step
 from lapwave.sparse.dense import linear
 
 TYPES = (torch.float32, torch.float64)
@@ -55,7 +55,7 @@ def _reduced(step: Step, end: End, reducer: Reducer) -> Tensor:
     current.outcome.tiled.add(cause)
     if _needs_tiles(step):
         return in_tiles(with_work_at_nodes(step), end, reducer)
-    _replayed(step)
+    _run_whole(step)
     return Fusion(step, _operand).run(end, step.features, reducer)
 
 
@@ -105,8 +105,8 @@ def _computed(step: Step, cause: str) -> Tensor:
             pass
         if step.width <= NARROW and any(each.width > NARROW and each.value is None for each in step.inputs):
             current.outcome.tiled.add(step.name)
-            return in_tiles(with_work_at_nodes(step)) if _needs_tiles(step) else _replayed(step)
-    return replay(step, {source: realised(source, cause) for source in step.inputs})
+            return in_tiles(with_work_at_nodes(step)) if _needs_tiles(step) else _run_whole(step)
+    return run_step(step, {source: realised(source, cause) for source in step.inputs})
 
 
 def _in_kernel(step: Step, features: tuple[int, ...], summed: int = 0) -> Tensor:
@@ -127,13 +127,13 @@ def _needs_tiles(step: Step) -> bool:
     return step.num_edges > _TILES_HELD_WHOLE * edges_in_tile(history(step, is_known))
 
 
-def _replayed(step: Step) -> Tensor:
+def _run_whole(step: Step) -> Tensor:
     """The step by the calls that were recorded, on all edges at once."""
     values: dict[Step, Tensor] = {}
     with as_recorded(step):
         for each in history(step, has_value):
             if each.value is None:
                 each.check_unchanged()
-                each.keep(replay(each, values))
+                each.keep(run_step(each, values))
             values[each] = _operand(each)
     return values[step]

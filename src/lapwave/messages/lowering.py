@@ -78,7 +78,7 @@ class Fusion:
             self._check_size(tensor, each)
             tensors.append(tensor.detach() if each.is_detached else tensor)
             at = ends.index(each.at) if isinstance(each.at, End) else each.at
-            operands.append(Rows(at, axes, each.parts, tuple(tensor.shape[at != SHARED :])))
+            operands.append(Rows(at, axes, each.parts, tuple(tensor.shape if at == SHARED else tensor.shape[1:])))
         if not ends:
             ends = [_in_runs(self._root.num_edges, self._root.device)]
         result = Rows(EDGE if end is None else 0, HEADS if self._summed else FULL, 1, features)
@@ -211,7 +211,7 @@ def _is_projected(step: Step) -> bool:
 
 
 def _in_runs(count: int, device: torch.device) -> End:
-    """An end for a message that has none, so that its edges can be shared out."""
+    """An end for a message that has none, so that its edges can be shared out: each run of 64 is a row."""
     return End(torch.arange(count, dtype=torch.int32, device=device) >> 6, (count + 63) >> 6)
 
 

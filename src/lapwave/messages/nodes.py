@@ -8,7 +8,7 @@ from lapwave.messages.linear_maps import distributed
 from lapwave.messages.recording import as_recorded
 from lapwave.messages.saving import saving
 from lapwave.messages.steps import Kind, Step, gather, has_value, history, is_known, mapped
-from lapwave.messages.tiles import replay
+from lapwave.messages.tiles import run_step
 
 
 def only_end(step: Step) -> End | None:
@@ -44,7 +44,7 @@ def _at_rows(step: Step, rows: Tensor | None, values: dict[Step, Tensor]) -> Ten
         if step.kind is Kind.GATHER:
             values[step] = step.args[0] if rows is None else step.args[0].index_select(step.axis, rows)
         else:
-            values[step] = replay(step, {source: _at_rows(source, rows, values) for source in step.inputs})
+            values[step] = run_step(step, {source: _at_rows(source, rows, values) for source in step.inputs})
     return values[step]
 
 

@@ -26,7 +26,7 @@ from lapwave.messages.recording import is_autocast, is_current
 from lapwave.messages.rules import RULES, out_of_place
 from lapwave.messages.saving import copy_if_saved, shares_memory
 from lapwave.messages.steps import DETACHING, NARROW, Kind, Step, flattened, gather, has_value, history, mapped
-from lapwave.messages.tiles import replay
+from lapwave.messages.tiles import run_step
 from lapwave.sparse.activation import Activation, activate
 
 _PROPERTIES = "shape dtype device ndim layout requires_grad is_cuda is_cpu is_sparse is_nested is_meta"
@@ -141,7 +141,7 @@ class _Link(torch.autograd.Function):
             own = {key: tensor.view_as(tensor) for key, tensor in ctx.step.learned.items()}
             for step in history(ctx.step, lambda _: False):
                 step.check_unchanged()
-                values[step] = replay(step, values, lambda tensor: own.get(id(tensor), tensor))
+                values[step] = run_step(step, values, lambda tensor: own.get(id(tensor), tensor))
         options = {"allow_unused": True, "create_graph": torch.is_grad_enabled()}
         return None, None, *torch.autograd.grad(values[ctx.step], [*own.values()], grad, **options)
 

@@ -24,7 +24,7 @@ def edges_in_tile(steps: list[Step]) -> int:
     return max(TILE_SIZE.get(steps[0].device.type, TILE_SIZE["cuda"]) // max(step.width for step in steps), 2)
 
 
-def replay(step: Step, values: dict[Step, Tensor], shared: Any = None) -> Tensor:
+def run_step(step: Step, values: dict[Step, Tensor], shared: Any = None) -> Tensor:
     """The step's result, from those of its inputs."""
     with torch.set_grad_enabled(step.has_history and torch.is_grad_enabled()):
         if step.function is not functional.linear:
@@ -79,7 +79,7 @@ class _Tiling:
         values = dict(zip(self.starts, inputs, strict=False))
         shared = {id(old): new for old, new in zip(self.shared, inputs[len(self.starts) :], strict=True)}
         for step in self.calls:
-            values[step] = replay(step, values, lambda tensor: shared[id(tensor)])
+            values[step] = run_step(step, values, lambda tensor: shared[id(tensor)])
         return values[self.step].movedim(self.step.axis, 0)
 
 

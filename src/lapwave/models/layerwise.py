@@ -103,7 +103,8 @@ def layer_by_layer(
             edge_bytes += math.prod(edge_features.shape[1:]) * edge_features.itemsize + widest * weight.itemsize
         chunks = _chunks(samplers[layer], row_bytes, edge_bytes, chunk_bytes, group)
         table = _fill(graph.held_rows().shape[0], chunks, partial(compute, layer, h), folder, group)
-        joined += [table] * bool(network.jumping_knowledge)
+        if network.jumping_knowledge:
+            joined.append(table)
         h = divided_like(table, parts)
     return h
 

@@ -38,17 +38,17 @@ def graph_of_each_layer(graph: Any, layers: int, drop_edge: float = 0.0) -> list
 
 @replayable
 class Network(nn.Module):
-    """A stack of `layers` graph layers. A hidden block is layer (+ residual), norm, activation, dropout.
+    """A stack of `layers` graph layers. A hidden one is followed by its residual, norm, activation and dropout.
 
     Args:
         conv: makes a layer from `(in_features, out_features, is_output)`. The layer is called as
             `layer(x, graph, activation=...)`.
-        dropout: the rate after each hidden block; `input_dropout` is the rate on the features.
+        dropout: the rate after each hidden layer; `input_dropout` is the rate on the features.
         norm: "layer", "batch" or "pair".
-        residual: "linear" adds a learned map of each block's input, as does `True`; "identity" adds the
+        residual: "linear" adds a learned map of each layer's input, as does `True`; "identity" adds the
             input itself wherever its width allows.
         drop_edge: the share of edges dropped at each training step (Rong et al. 2020).
-        jumping_knowledge: join all blocks' outputs by "concat", "max" or "sum" (Xu et al. 2018).
+        jumping_knowledge: join all layers' outputs by "concat", "max" or "sum" (Xu et al. 2018).
         head: make all `layers` hidden, and end in a linear layer. Jumping knowledge implies it.
 
     The graph may be a sequence of one `Block` for each layer, outermost first, if no layer reads more than one hop.
@@ -81,8 +81,8 @@ class Network(nn.Module):
         self.dropout, self.input_dropout, self.drop_edge = dropout, input_dropout, drop_edge
         self.activation, self.residual, self.jumping_knowledge = activation, residual, jumping_knowledge
         head = head or jumping_knowledge is not None
-        self.blocks = layers if head else layers - 1
-        inputs = [in_features, *[hidden] * self.blocks]
+        self._hidden_layers = layers if head else layers - 1
+        inputs = [in_features, *[hidden] * self._hidden_layers]
         self._widths = [in_features, *[hidden] * layers]
         self.convs = nn.ModuleList(conv(width, hidden, False) for width in inputs[:-1])
         if not head:
@@ -101,16 +101,16 @@ class Network(nn.Module):
 
     def takes_blocks(self) -> bool:
         """Whether blocks give the result of the whole graph."""
-        return all(takes_blocks(*self._parts(i)) for i in range(len(self.convs)))
+        return all(takes_blocks(*self._layer_and_norm(i)) for i in range(len(self.convs)))
 
     def check_takes_blocks(self) -> None:
         """Refuse, with the reason, if they do not."""
         for i in range(len(self.convs)):
-            check_takes_blocks(*self._parts(i))
+            check_takes_blocks(*self._layer_and_norm(i))
 
-    def _parts(self, i: int) -> tuple[nn.Module, int, nn.Module | None, int]:
+    def _layer_and_norm(self, i: int) -> tuple[nn.Module, int, nn.Module | None, int]:
         """Layer `i` and its norm, each with its input's width."""
-        norm = self.norms[i] if i < self.blocks and self.norms is not None else None
+        norm = self.norms[i] if i < self._hidden_layers and self.norms is not None else None
         return self.convs[i], self._widths[i], norm, self._widths[i + 1]
 
     def forward(self, x: Any, graph: Graph | Sequence[Graph], edge_features: Tensor | None = None) -> Tensor:
@@ -130,8 +130,8 @@ class Network(nn.Module):
         return self.finish(outputs or [h])
 
     def layer(self, i: int, x: Features, graph: Graph, edge_features: Tensor | None = None) -> Tensor:
-        """Graph layer `i` alone, with all that follows it in its hidden block."""
-        conv, width, norm, hidden = self._parts(i)
+        """Graph layer `i` alone, with its residual, norm, activation and dropout if it is hidden."""
+        conv, width, norm, hidden = self._layer_and_norm(i)
         if isinstance(graph, Block):
             check_takes_blocks(conv, width, norm, hidden)
         call: Callable[..., Tensor] = conv
@@ -139,17 +139,17 @@ class Network(nn.Module):
             call = partial(
                 conv, edge_features=graph.edge_rows(edge_features) if isinstance(graph, Block) else edge_features
             )
-        if i == self.blocks:
+        if i == self._hidden_layers:
             return call(x, graph)
         activation = Activation(self.activation, self.dropout if self.training else 0.0)
-        return self._block(i, call, norm, x, graph, activation)
+        return self._hidden_layer(i, call, norm, x, graph, activation)
 
     def finish(self, outputs: list[Tensor]) -> Tensor:
         """The result, from the last layer's output or, with jumping knowledge, from every layer's."""
         h = self._join(outputs) if self.jumping_knowledge else outputs[-1]
         return h if self.head is None else self.head(h)
 
-    def _block(
+    def _hidden_layer(
         self,
         i: int,
         conv: Callable[..., Tensor],

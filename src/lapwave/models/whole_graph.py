@@ -9,11 +9,12 @@ from torch.nn import functional
 
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Graph
+from lapwave.messages.edges import Reduce
 from lapwave.models.network import Network
 from lapwave.nn import BatchNorm, Linear
 from lapwave.nn.norms import apply_norm
 from lapwave.nn.reach import GLOBAL
-from lapwave.nn.readout import Reduction, readout
+from lapwave.nn.readout import readout
 
 
 class GraphNetwork(nn.Module):
@@ -23,7 +24,7 @@ class GraphNetwork(nn.Module):
     the batch's statistics, so a batch needs two graphs.
 
     Args:
-        stack: a kind of `Network`, such as `GIN` or `GCN`. It makes `layers` hidden blocks, with the other `options`.
+        stack: a kind of `Network`, such as `GIN` or `GCN`. It makes `layers` hidden layers, with the other `options`.
         readouts: one or more of "sum", "mean" and "max". Their results are joined, and standardised by a batch norm,
             since a sum grows with the graphs.
         dropout: the rate in the perceptron.
@@ -46,7 +47,7 @@ class GraphNetwork(nn.Module):
         layers: int = 4,
         dropout: float = 0.0,
         *,
-        readouts: Reduction | Sequence[Reduction] = "sum",
+        readouts: Reduce | Sequence[Reduce] = "sum",
         graph_features: int = 0,
         **options: Any,
     ) -> None:
@@ -55,7 +56,7 @@ class GraphNetwork(nn.Module):
         if not self.readouts:
             raise InputError("`readouts` must name at least one of 'sum', 'mean' and 'max'.")
         for reduce in self.readouts:
-            check_choice("readouts", reduce, get_args(Reduction))
+            check_choice("readouts", reduce, get_args(Reduce))
         if not 0 <= dropout <= 1:
             raise InputError(f"A dropout rate lies between 0 and 1, but got {dropout}.")
         if options.get("norm") == "pair":

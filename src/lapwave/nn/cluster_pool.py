@@ -1,6 +1,6 @@
 """Pooling of signals over the clusters of a coarsening."""
 
-from typing import Literal
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -8,12 +8,13 @@ from torch import Tensor
 from lapwave.errors import InputError, check_choice
 from lapwave.graph import Coarsening
 from lapwave.graph.operators import averaging
+from lapwave.messages.edges import Reduce
 from lapwave.nn.features import as_dense
 from lapwave.sparse import SparseMatrix, nodes_first, nodes_last, spmm
 from lapwave.sparse.maximum import row_max
 
 
-def cluster_pool(x: Tensor, coarsening: Coarsening, reduce: Literal["max", "mean", "sum"] = "max") -> Tensor:
+def cluster_pool(x: Tensor, coarsening: Coarsening, reduce: Reduce = "max") -> Tensor:
     """Each cluster's maximum, mean or sum: `(..., nodes, features)` to `(..., clusters, features)`.
 
     Clusters may differ in size, so the graph needs no padding with fake nodes as in Defferrard et al. (2016).
@@ -23,7 +24,7 @@ def cluster_pool(x: Tensor, coarsening: Coarsening, reduce: Literal["max", "mean
     >>> cluster_pool(torch.tensor([1.0, 5.0, -3.0, -2.0]), coarse)
     tensor([ 5., -2.])
     """
-    check_choice("reduce", reduce, ["max", "mean", "sum"])
+    check_choice("reduce", reduce, get_args(Reduce))
     if not isinstance(coarsening, Coarsening):
         raise InputError(f"Pooling takes the whole result of `graclus(graph)`, not a {type(coarsening).__name__}.")
     x, members = as_dense(x, torch.get_default_dtype()), coarsening.members

@@ -20,7 +20,7 @@ class EchoStateConv(nn.Module):
 
     W_in is uniform within ±`input_scaling`. W passes each unit to the next round a ring (Gallicchio and Micheli 2020),
     so it costs no product. It is scaled to a spectral radius of `radius` over that of the adjacency matrix. Below 1, a
-    node hears mostly its surroundings; above, the whole graph's structure.
+    node's state depends mostly on its surroundings; above, on the whole graph's structure.
 
     >>> EchoStateConv(4, 16)(torch.ones(3, 4), Graph.from_edges([0, 1], [1, 2])).shape
     torch.Size([3, 16])
@@ -55,7 +55,7 @@ class EchoStateConv(nn.Module):
     def through_time(self, x: Tensor) -> Tensor:
         """The last state of h ← (1 − a) h + a tanh(W_in xₜ + W h) for `(..., times, nodes, features)` (Jaeger 2001).
 
-        Each node hears only its own past, and W has the spectral radius `radius`. The leak a falls from 1 in the first
+        Each node reads only its own past, and W has the spectral radius `radius`. The leak a falls from 1 in the first
         unit to 0.1 in the last, so that some remember longer.
         """
         leaks = torch.logspace(0, -1, len(self.weight), device=x.device, dtype=x.dtype)

@@ -136,8 +136,9 @@ class _Attentive(EdgeLayer, ABC):
         own = x if isinstance(graph, Graph) else drop_features(receivers, rate)
         alpha = edges.softmax(self._logits(edges, messages, own, e))
         kept = edges.dropout(alpha, self._rate(self.attention_dropout))
-        heard = edges.aggregate(kept.unsqueeze(-1) * edges.senders(self._dropped(messages)), weighted=False)
-        out = nodes_last(activate(heard.flatten(-2) if self.concat else heard.mean(-2), activation, self.bias))
+        aggregated = edges.aggregate(kept.unsqueeze(-1) * edges.senders(self._dropped(messages)), weighted=False)
+        joined = aggregated.flatten(-2) if self.concat else aggregated.mean(-2)
+        out = nodes_last(activate(joined, activation, self.bias))
         if not return_attention:
             return out
         return out, Attention(edges.source, edges.target, nodes_last(real(alpha, "attention")))

@@ -52,8 +52,8 @@ class GatedGCNConv(EdgeLayer):
             logits = logits + edge_term(edges, e, self.edge_gate, logits)
             values = values + edge_term(edges, e, self.edge_value, values)
         gates = torch.sigmoid(logits)
-        heard = edges.aggregate(gates * values)
+        aggregated = edges.aggregate(gates * values)
         if self.normalize:
-            heard = heard / (edges.aggregate(gates) + _EPSILON)
-        out = receivers_linear(own, self.root.weight, graph.num_receivers, addend=heard, bias=self.root.bias)
+            aggregated = aggregated / (edges.aggregate(gates) + _EPSILON)
+        out = receivers_linear(own, self.root.weight, graph.num_receivers, addend=aggregated, bias=self.root.bias)
         return nodes_last(activate(out, activation))

@@ -48,16 +48,16 @@ class GINConv(Layer):
         x, own = two_sides(x, graph, self.in_features)
         weight = self.first.weight
         if isinstance(graph, Bipartite):
-            heard = spmm(graph.incoming(), as_dense(x, weight.dtype))
-            return nodes_last(self._perceptron(self._with_own(heard, as_dense(own, weight.dtype)), activation))
+            aggregated = spmm(graph.incoming(), as_dense(x, weight.dtype))
+            return nodes_last(self._perceptron(self._with_own(aggregated, as_dense(own, weight.dtype)), activation))
         root = None if self.epsilon is None else self.epsilon * weight
         operator = graph.incoming(self_loop=1.0)
         h = convolve(operator, x, weight, root_weight=root, bias=self.first.bias, activation=self._fused_relu())
         return nodes_last(self._after_first(h, activation))
 
-    def _with_own(self, heard: Tensor, own: Tensor) -> Tensor:
-        own = own[: heard.shape[0]] if own.shape[0] > heard.shape[0] else own
-        return heard + own if self.epsilon is None else torch.addcmul(heard, own, 1 + self.epsilon)
+    def _with_own(self, aggregated: Tensor, own: Tensor) -> Tensor:
+        own = own[: aggregated.shape[0]] if own.shape[0] > aggregated.shape[0] else own
+        return aggregated + own if self.epsilon is None else torch.addcmul(aggregated, own, 1 + self.epsilon)
 
     def _perceptron(self, h: Tensor, activation: Activation | None) -> Tensor:
         return self._after_first(self.first(h, self._fused_relu()), activation)

@@ -47,5 +47,5 @@ class GINEConv(EdgeLayer, GINConv):
         assert e is not None
         x, own = (as_dense(side, e.dtype) for side in two_sides(x, graph, self.in_features))
         edges = self._edges(graph)
-        heard = edges.aggregate(torch.relu(edges.senders(x) + edge_term(edges, e, self.edge, x)))
-        return nodes_last(self._perceptron(self._with_own(heard, own), activation))
+        aggregated = edges.aggregate(torch.relu(edges.senders(x) + edge_term(edges, e, self.edge, x)))
+        return nodes_last(self._perceptron(self._with_own(aggregated, own), activation))

@@ -31,8 +31,8 @@ class GlobalAttention(Layer):
     def forward(self, x: Any) -> Tensor:
         queries, keys, values = _unit(self.query(x)), _unit(self.key(x)), self.value(x)
         count = values.shape[-2]
-        heard = queries @ (keys.mT @ values) / count
-        return (values + heard) / (1 + queries @ keys.mean(-2, keepdim=True).mT)
+        aggregated = queries @ (keys.mT @ values) / count
+        return (values + aggregated) / (1 + queries @ keys.mean(-2, keepdim=True).mT)
 
 
 def _unit(x: Tensor) -> Tensor:

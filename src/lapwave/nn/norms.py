@@ -11,6 +11,9 @@ from lapwave.sparse import Activation, activate
 from lapwave.sparse.normalization import Running, normalize, suits_fusing
 from lapwave.sparse.replay import replayable
 
+# Added to the variance, as by torch's own norms.
+_EPSILON = 1e-5
+
 
 @replayable
 class BatchNorm(nn.BatchNorm1d):
@@ -72,7 +75,7 @@ class PairNorm(Layer):
 
     def forward(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         centred = x - x.mean(-2, keepdim=True)
-        scale = torch.rsqrt(centred.square().mean((-2, -1), keepdim=True) * x.shape[-1] + 1e-5)
+        scale = torch.rsqrt(centred.square().mean((-2, -1), keepdim=True) * x.shape[-1] + _EPSILON)
         return activate(centred * scale, activation)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lapwave.errors import InputError
 from lapwave.graph import Bipartite, Block, Graph
 from lapwave.graph.operators import attended, inverse_power
 from lapwave.messages import Edges
@@ -138,10 +137,9 @@ class PyGChebConv(ChebConv):
     needs_undirected = False
 
     def _operator(self, graph: Graph) -> SparseMatrix:
-        if self.laplacian != "sym" or self.lambda_max == "computed":  # Set after converting: these are not PyG's.
+        # Options that were set after converting are not PyG's. A block is refused there.
+        if self.laplacian != "sym" or self.lambda_max == "computed" or isinstance(graph, Block):
             return super()._operator(graph)
-        if isinstance(graph, Block):
-            raise InputError("A block holds only one hop of a graph, so it has no Laplacian. Pass the whole graph.")
         lambda_max = float(self.lambda_max)
 
         def build() -> SparseMatrix:

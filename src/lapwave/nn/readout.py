@@ -1,6 +1,6 @@
 """From a row for each node to a row for each graph."""
 
-from typing import Literal, get_args
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -8,13 +8,12 @@ from torch import Tensor
 from lapwave.errors import check_choice
 from lapwave.graph import Graph
 from lapwave.graph.batch import as_batch
+from lapwave.messages.edges import Reduce
 from lapwave.nn.features import as_dense
 from lapwave.sparse import nodes_first, nodes_last, row_max, spmm
 
-Reduction = Literal["sum", "mean", "max"]
 
-
-def readout(x: Tensor, graphs: Graph, reduce: Reduction = "sum") -> Tensor:
+def readout(x: Tensor, graphs: Graph, reduce: Reduce = "sum") -> Tensor:
     """Each graph's sum, mean or maximum over its nodes: `(..., nodes, features)` to `(..., graphs, features)`.
 
     `graphs` is a `GraphBatch`, or one graph. A graph without nodes gives 0.
@@ -25,7 +24,7 @@ def readout(x: Tensor, graphs: Graph, reduce: Reduction = "sum") -> Tensor:
     tensor([[ 2.],
             [-6.]])
     """
-    check_choice("reduce", reduce, get_args(Reduction))
+    check_choice("reduce", reduce, get_args(Reduce))
     batch, signal = as_batch(graphs), nodes_first(as_dense(x, torch.get_default_dtype()))
     members = batch.members()
     if reduce == "mean":

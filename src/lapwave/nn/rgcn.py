@@ -54,8 +54,9 @@ class RGCNConv(EdgeLayer):
         weights = self.weight if self.mixture is None else torch.tensordot(self.mixture, self.weight, 1)
         into_pairs, pairs, sizes = self._edges(graph).by_type(edge_types, self.relations)
         means = into_pairs.aggregate(into_pairs.senders(as_dense(x, weights.dtype)), self.aggregator)
-        heard = pairs.aggregate(torch.cat([linear(*each) for each in zip(means.split(sizes), weights, strict=True)]))
-        out = receivers_linear(own, self.root_weight, graph.num_receivers, addend=heard, bias=self.bias)
+        by_type = [linear(rows, weight) for rows, weight in zip(means.split(sizes), weights, strict=True)]
+        aggregated = pairs.aggregate(torch.cat(by_type))
+        out = receivers_linear(own, self.root_weight, graph.num_receivers, addend=aggregated, bias=self.bias)
         return nodes_last(activate(out, activation))
 
     def extra_repr(self) -> str:

@@ -35,7 +35,8 @@ class TransformerConv(EdgeLayer):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        (sending, receiving), width = both_widths(in_features), heads * out_features
+        sending, receiving = both_widths(in_features)
+        width = heads * out_features
         self.in_features, self.out_features, self.heads = in_features, out_features, heads
         self.edge_features = edge_features
         self.concat = concat
@@ -61,8 +62,8 @@ class TransformerConv(EdgeLayer):
             keys, values = keys + shift, values + shift
         logits = self._by_head(queries * keys).sum(-1) / self.out_features**0.5
         alpha = edges.dropout(edges.softmax(logits), self.attention_dropout if self.training else 0.0)
-        heard = edges.aggregate(alpha.unsqueeze(-1) * self._by_head(values), weighted=False)
-        joined = heard.flatten(-2) if self.concat else heard.mean(-2)
+        aggregated = edges.aggregate(alpha.unsqueeze(-1) * self._by_head(values), weighted=False)
+        joined = aggregated.flatten(-2) if self.concat else aggregated.mean(-2)
         out = receivers_linear(own, self.root.weight, graph.num_receivers, addend=joined, bias=self.root.bias)
         return nodes_last(activate(out, activation))
 

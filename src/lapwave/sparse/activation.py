@@ -16,7 +16,7 @@ _FUNCTIONS = {"identity": IDENTITY, "relu": RELU, "elu": ELU}
 
 # The bias, the function, the dropout rate and its seed, as the kernels take them.
 Epilogue = tuple[Tensor | None, int, float, Tensor | None]
-# The rate is a whole number for the reason that `_read_floats` gives.
+# The rate is an int, which `torch.compile` keeps as a constant. A float would become an input: see `_read_floats`.
 NO_EPILOGUE: Epilogue = None, IDENTITY, 0, None
 
 

@@ -11,10 +11,10 @@ from lapwave.sparse.activation import NO_EPILOGUE, Activation, Epilogue, draw, r
 from lapwave.sparse.backends import converted, needs_node, sum_type
 from lapwave.sparse.dense import as_operand, product, product_type, transposed_product
 from lapwave.sparse.products import check_signal
-from lapwave.sparse.recurrences import Recurrence, Step, clenshaw, terms
+from lapwave.sparse.recurrences import Recurrence, RecurrenceStep, clenshaw, terms
 from lapwave.sparse.values import Values
 
-_FIRST_DEGREE = (Step(1.0, 0.0),)
+_FIRST_DEGREE = (RecurrenceStep(1.0, 0.0),)
 # An input this many times narrower than the output costs less to copy than the output does to revisit.
 _NARROW = 4
 

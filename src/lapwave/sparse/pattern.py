@@ -68,7 +68,7 @@ class Pattern(Derived):
         """
         count = len(rows)
         check_size(max(shape), "nodes")
-        check_size(count * (1 + symmetric), "stored edges")
+        check_size(2 * count if symmetric else count, "stored edges")
         rows, columns, kernels = rows.int(), columns.int(), kernels_for(rows)
         looped = rows == columns if shape[0] == shape[1] else None
         if symmetric:

@@ -75,7 +75,7 @@ def propagate(
         factors.append(float(factor))
     scale, shift = float(scale), float(shift)
     if not needs_node(x, matrix.values, matrix.diagonal, epilogue[0], *tensors):
-        return kernels_for(x).spmm(*matrix.parts, x, scale, shift, tensors, factors, *epilogue)
+        return kernels_for(x).spmm(*matrix.operands, x, scale, shift, tensors, factors, *epilogue)
     matrix.prepare_backward()
     return run_fused(_Spmm, (matrix, scale, shift, factors), epilogue, matrix.values, matrix.diagonal, x, *tensors)
 

@@ -16,7 +16,7 @@ from lapwave.sparse.products import Scaled, check_signal, propagate
 from lapwave.sparse.values import Values
 
 
-class Step(NamedTuple):
+class RecurrenceStep(NamedTuple):
     """Pₖ₊₁(λ) = (scale · λ + shift) Pₖ(λ) + back · Pₖ₋₁(λ)."""
 
     scale: float
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 # P₀ = 1, and each step gives the next polynomial: the length is the degree.
-Recurrence = tuple[Step, ...]
+Recurrence = tuple[RecurrenceStep, ...]
 
 
 def terms(matrix: Values, recurrence: Recurrence, x: Tensor, previous: Tensor | None = None) -> Iterator[Tensor]:
@@ -87,7 +87,7 @@ def apply_polynomial(matrix: Values, recurrence: Recurrence, coefficients: Seque
     for (scale, shift, back), coefficient in zip(recurrence[::-1], coefficients[-2::-1], strict=True):
         steps += [top * scale, top * shift, carried, float(coefficient)]
         top, carried = 1.0, top * back
-    return kernels_for(x).recur(*matrix.parts, x, x, steps, 1)[0]
+    return kernels_for(x).recur(*matrix.operands, x, x, steps, 1)[0]
 
 
 class _Polynomial(torch.autograd.Function):
@@ -113,6 +113,6 @@ def term_blocks(matrix: Values, recurrence: Recurrence, x: Tensor, size: int) ->
         steps = [float(number) for step in recurrence[start : start + size] for number in (*step, 0)]
         if not start:
             steps[2] = 0.0
-        block = kernels_for(x).recur(*matrix.parts, x, previous, steps, len(steps) // 4)
+        block = kernels_for(x).recur(*matrix.operands, x, previous, steps, len(steps) // 4)
         previous, x = block[-2] if len(block) > 1 else x, block[-1]
         yield block

@@ -46,7 +46,7 @@ class Values(Derived):
         return self.values.dtype
 
     @property
-    def parts(self) -> tuple[tuple[Tensor, Tensor, Tensor], Tensor, Tensor | None]:
+    def operands(self) -> tuple[tuple[Tensor, Tensor, Tensor], Tensor, Tensor | None]:
         """The matrix as the kernels take it."""
         return self.pattern.csr, self.values, self.diagonal
 

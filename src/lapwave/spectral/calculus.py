@@ -12,10 +12,10 @@ from lapwave.sparse import SparseMatrix, as_signal, nodes_first
 from lapwave.sparse.signals import signal_on
 from lapwave.spectral.differences import differences_for
 
-Kind = Literal["combinatorial", "sym"]
+GradientKind = Literal["combinatorial", "sym"]
 
 
-def gradient(graph: Graph, x: Any, kind: Kind = "combinatorial") -> Any:
+def gradient(graph: Graph, x: Any, kind: GradientKind = "combinatorial") -> Any:
     """√w (x[target] − x[source]) for each edge of `graph.edges()`; `sym` first divides x by √degree.
 
     `(nodes,)` gives `(edges,)`, and `(..., nodes, features)` gives `(..., edges, features)`.
@@ -28,7 +28,7 @@ def gradient(graph: Graph, x: Any, kind: Kind = "combinatorial") -> Any:
     return _incidence(graph, kind) @ x
 
 
-def divergence(graph: Graph, flow: Any, kind: Kind = "combinatorial") -> Any:
+def divergence(graph: Graph, flow: Any, kind: GradientKind = "combinatorial") -> Any:
     """What flows into each node less what flows out. It is the gradient's adjoint, so div grad x = Lx.
 
     >>> divergence(Graph.from_edges([0, 1], [1, 2], [1, 4]), [1.0, 6.0])
@@ -45,7 +45,7 @@ def divergence(graph: Graph, flow: Any, kind: Kind = "combinatorial") -> Any:
     return graph.cached(("divergence", kind), lambda: incidence.T) @ flow
 
 
-def dirichlet_energy(graph: Graph, x: Any, kind: Kind = "combinatorial") -> Any:
+def dirichlet_energy(graph: Graph, x: Any, kind: GradientKind = "combinatorial") -> Any:
     """xᵀLx = ‖grad x‖², for each signal: the node axis is summed away. It is 0 for the smoothest signals.
 
     >>> float(dirichlet_energy(Graph.from_edges([0, 1], [1, 2], [1, 4]), [1.0, 2.0, 5.0]))
@@ -62,14 +62,14 @@ def dirichlet_energy(graph: Graph, x: Any, kind: Kind = "combinatorial") -> Any:
     return restore(((laplacian @ wide) * wide).sum(nodes).clamp(min=0).to(signal.dtype))
 
 
-def _laplacian(graph: Graph, kind: Kind) -> Laplacian:
+def _laplacian(graph: Graph, kind: GradientKind) -> Laplacian:
     check_graph(graph)
     if kind not in ("combinatorial", "sym"):
         raise InputError(f"Only the 'combinatorial' and 'sym' Laplacians come from a gradient, not {kind!r}.")
     return graph.laplacian(kind)
 
 
-def _incidence(graph: Graph, kind: Kind) -> SparseMatrix:
+def _incidence(graph: Graph, kind: GradientKind) -> SparseMatrix:
     laplacian = _laplacian(graph, kind)
 
     def build() -> SparseMatrix:

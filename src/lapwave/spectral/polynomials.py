@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lapwave.errors import InputError
-from lapwave.sparse.recurrences import Recurrence, Step
+from lapwave.sparse.recurrences import Recurrence, RecurrenceStep
 
 
 def check_degree(degree: int) -> None:
@@ -20,7 +20,7 @@ def check_degree(degree: int) -> None:
 def monomial(degree: int, scale: float = 1.0, shift: float = 0.0) -> Recurrence:
     """The powers of scale · λ + shift. With −1 and 1, these are the powers of I − L."""
     check_degree(degree)
-    return (Step(scale, shift),) * degree
+    return (RecurrenceStep(scale, shift),) * degree
 
 
 def chebyshev(degree: int, high: float = 2.0, low: float = 0.0) -> Recurrence:
@@ -33,7 +33,7 @@ def chebyshev(degree: int, high: float = 2.0, low: float = 0.0) -> Recurrence:
     """
     check_degree(degree)
     scale, shift = _onto_unit_interval(high, low)
-    return (Step(scale, shift), *[Step(2 * scale, 2 * shift, -1.0)] * degree)[:degree]
+    return (RecurrenceStep(scale, shift), *[RecurrenceStep(2 * scale, 2 * shift, -1.0)] * degree)[:degree]
 
 
 def jacobi(degree: int, a: float = 1.0, b: float = 1.0, high: float = 2.0, low: float = 0.0) -> Recurrence:
@@ -45,18 +45,20 @@ def jacobi(degree: int, a: float = 1.0, b: float = 1.0, high: float = 2.0, low: 
     if min(a, b) <= -1:
         raise InputError(f"Jacobi's exponents must lie above −1, but are {a} and {b}.")
     scale, shift = _onto_unit_interval(high, low)
-    steps = [Step((a + b + 2) / 2, (a - b) / 2)]
+    steps = [RecurrenceStep((a + b + 2) / 2, (a - b) / 2)]
     for k in range(1, degree):
         total = 2 * k + a + b
         divisor = 2 * (k + 1) * (k + a + b + 1) * total
         steps.append(
-            Step(
+            RecurrenceStep(
                 (total + 1) * (total + 2) * total / divisor,
                 (total + 1) * (a * a - b * b) / divisor,
                 -2 * (k + a) * (k + b) * (total + 2) / divisor,
             )
         )
-    return tuple([Step(step.scale * scale, step.scale * shift + step.shift, step.back) for step in steps[:degree]])
+    return tuple(
+        [RecurrenceStep(step.scale * scale, step.scale * shift + step.shift, step.back) for step in steps[:degree]]
+    )
 
 
 def _onto_unit_interval(high: float, low: float) -> tuple[float, float]:

@@ -30,9 +30,9 @@ def apply_series(matrix: Values, high: float, coefficients: Tensor, signal: Tens
     # Between two products, the parts of a graph must exchange rows, so no kernel can run the whole loop.
     if matrix.pattern.parts or is_symbolic() or torch.compiler.is_compiling():
         return _recorded(matrix, recurrence, coefficients, signal)
-    # `_lean` is not differentiable on any back end, so every gradient needs the node.
+    # `_fused` is not differentiable on any back end, so every gradient needs the node.
     if not (torch.is_grad_enabled() and (signal.requires_grad or coefficients.requires_grad or matrix.requires_grad)):
-        return _lean(matrix, recurrence, coefficients, signal.contiguous())
+        return _fused(matrix, recurrence, coefficients, signal.contiguous())
     return _Series.apply(matrix.values, matrix.diagonal, coefficients, signal.contiguous(), matrix, recurrence)
 
 
@@ -58,7 +58,7 @@ class _Series(torch.autograd.Function):
     ) -> Tensor:
         ctx.matrix, ctx.recurrence = matrix, recurrence
         ctx.save_for_backward(values, diagonal, coefficients, signal)
-        return _lean(matrix, recurrence, coefficients, signal)
+        return _fused(matrix, recurrence, coefficients, signal)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -81,11 +81,12 @@ class _Series(torch.autograd.Function):
             if any(wanted[:2]) and recurrence:
                 d_values, d_diagonal = _matrix_gradient(*sides[:2], recurrence, coefficients, last, sides[3], analysis)
             del last  # It holds a block of terms.
-        d_signal = _lean(adjoint, recurrence, coefficients, grad) if wanted[3] else None
+        d_signal = _fused(adjoint, recurrence, coefficients, grad) if wanted[3] else None
         return d_values, d_diagonal, d_coefficients, d_signal, None, None
 
 
-def _lean(matrix: Values, recurrence: Recurrence, coefficients: Tensor, signal: Tensor) -> Tensor:
+def _fused(matrix: Values, recurrence: Recurrence, coefficients: Tensor, signal: Tensor) -> Tensor:
+    """Either direction in kernels that autograd does not see, and that keep only a block of terms."""
     is_synthesis = signal.dim() == 3
     if len(coefficients) == 1:
         # Clenshaw's sum is part of each product's pass; adding up terms would take a pass of its own.
@@ -99,7 +100,7 @@ def _lean(matrix: Values, recurrence: Recurrence, coefficients: Tensor, signal: 
         return clenshaw(matrix, recurrence, _mixtures(coefficients, signal))
     out, done = signal.new_empty(len(coefficients), *signal.shape), 0
     for block in term_blocks(matrix, recurrence, signal, _BLOCK):
-        out.flatten(1).addmm_(coefficients[:, done : done + len(block)], block.flatten(1), beta=min(done, 1))
+        out.flatten(1).addmm_(coefficients[:, done : done + len(block)], block.flatten(1), beta=1 if done else 0)
         done += len(block)
     return out
 

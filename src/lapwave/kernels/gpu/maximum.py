@@ -86,7 +86,7 @@ def _row_max(
 
 def row_max(csr: Sequence[Tensor], values: Tensor, x: Tensor, record: bool) -> tuple[Tensor, Tensor]:
     count, trailing = csr[2].shape[0], x.shape[1:]
-    out, winners = x.new_empty((count, *trailing)), x.new_empty((count * record, *trailing), dtype=torch.int32)
+    out, winners = x.new_empty((count, *trailing)), x.new_empty((count if record else 0, *trailing), dtype=torch.int32)
     partial = piece_buffer(csr, out)
     results = partial, torch.empty_like(partial, dtype=torch.int32), out, winners if record else None
     run_on_rows(_row_max, csr, tile_for(1, math.prod(trailing)), values, x, *results)

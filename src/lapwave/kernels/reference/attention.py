@@ -10,6 +10,9 @@ from lapwave.kernels.reference.dense import activate, dropped, scrambled, widene
 from lapwave.kernels.reference.products import reduce_entries
 from lapwave.kernels.reference.structure import entry_rows
 
+# Only an entry of weight 0 can lie above the row's maximum; this keeps its 0 · exp finite.
+LARGEST_EXPONENT = 60.0
+
 
 def dropped_attention(alpha: Tensor, rows: Tensor, columns: Tensor, dropout: float, seed: Tensor | None) -> Tensor:
     """Dropout of pair (i, j) in head h by the index `hash(i) + j heads + h`, the same in either order."""
@@ -61,10 +64,6 @@ def attend(
     alpha = dropped_attention(shares * inverse[rows], rows, columns, attention_dropout, attention_seed)
     out = _sum_by(rows, alpha[..., None] * widened(x)[columns], top.shape[0])
     return activate(out, bias, function, dropout, seed).to(x.dtype), torch.stack([top, inverse], 1)
-
-
-# Only an entry of weight 0 can lie above the row's maximum; this keeps its 0 · exp finite.
-LARGEST_EXPONENT = 60.0
 
 
 def attend_backward(

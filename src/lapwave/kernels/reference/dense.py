@@ -48,7 +48,7 @@ def activate_backward(
     grad: Tensor, out: Tensor, function: int, dropout: float, seed: Tensor | None, bias_size: int
 ) -> tuple[Tensor, Tensor]:
     """The gradients at the input of `activate` and at its flattened bias, from its output."""
-    y = widened(grad) * 1
+    y = widened(grad) * 1  # A result is never its input.
     if function == RELU:
         y = torch.where(out > 0, y, 0)
     elif function == ELU:
