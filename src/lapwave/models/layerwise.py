@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from lapwave.capacity import gigabytes
 from lapwave.errors import InputError
 from lapwave.graph import Graph, NeighborSampler
 from lapwave.graph.parts import from_each_part
@@ -156,7 +157,7 @@ def _table(shape: tuple[int, int], dtype: torch.dtype, folder: Any) -> Tensor:
     # Writing to a mapped file on a full disk would end the process without a word.
     if (free := shutil.disk_usage(folder).free) < math.prod(size):
         raise InputError(
-            f"A layer's output takes {math.prod(size) / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free. "
+            f"A layer's output takes {gigabytes(math.prod(size))}, and {folder} has {gigabytes(free)} free. "
             "Make room there."
         )
     with tempfile.TemporaryFile(dir=folder) as file:
@@ -164,5 +165,5 @@ def _table(shape: tuple[int, int], dtype: torch.dtype, folder: Any) -> Tensor:
             return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(dtype)
         except OSError as error:
             raise InputError(
-                f"A layer's output of {math.prod(size) / 1e9:.1f} GB cannot be mapped into memory: {error.strerror}."
+                f"A layer's output of {gigabytes(math.prod(size))} cannot be mapped into memory: {error.strerror}."
             ) from None

@@ -15,7 +15,7 @@ from lapwave.nn import Linear
 from lapwave.nn.features import Features, as_dense, as_features, drop_features
 from lapwave.nn.linear import receivers_linear
 from lapwave.nn.norms import BatchNorm, LayerNorm, PairNorm, apply_norm
-from lapwave.sparse import Activation, activate, nodes_first, nodes_last
+from lapwave.sparse import Activation, nodes_first, nodes_last
 from lapwave.sparse.replay import replay, replayable
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
@@ -166,7 +166,7 @@ class Network(nn.Module):
             h = nodes_last(receivers_linear(own, weight, graph.num_receivers, addend=nodes_first(h)))
         elif self.residual and x.shape[-1] == h.shape[-1]:
             h = h + as_dense(x, h.dtype)[..., : graph.num_receivers, :]
-        return activate(h, activation) if norm is None else apply_norm(norm, h, activation)
+        return apply_norm(norm, h, activation)
 
     def _join(self, outputs: list[Tensor]) -> Tensor:
         if self.jumping_knowledge == "concat":

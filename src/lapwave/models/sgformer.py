@@ -10,11 +10,7 @@ from lapwave.nn import GlobalAttention, LayerNorm, Linear
 from lapwave.nn.features import as_features, drop_features
 from lapwave.nn.norms import apply_norm
 from lapwave.nn.reach import GLOBAL
-from lapwave.sparse import Activation, activate
-
-
-def _finished(norm: nn.Module | None, h: Tensor, activation: Activation) -> Tensor:
-    return activate(h, activation) if norm is None else apply_norm(norm, h, activation)
+from lapwave.sparse import Activation
 
 
 class SGFormer(nn.Module):
@@ -57,6 +53,6 @@ class SGFormer(nn.Module):
     def forward(self, x: Any, graph: Graph) -> Tensor:
         x = drop_features(as_features(x), self.input_dropout if self.training else 0.0)
         rate = self.attention_dropout if self.training else 0.0
-        h = _finished(self.first_norm, self.first(x), Activation("relu", rate))
-        attended = _finished(self.second_norm, (self.attention(h) + h) / 2, Activation(dropout=rate))
+        h = apply_norm(self.first_norm, self.first(x), Activation("relu", rate))
+        attended = apply_norm(self.second_norm, (self.attention(h) + h) / 2, Activation(dropout=rate))
         return self.head(self.gcn(x, graph).lerp(attended, self.attention_share))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor, nn
 
@@ -152,7 +153,5 @@ def _weights_for(response: Callable[[Tensor], Any], to_chebyshev: Tensor, high: 
     system = np.vstack([to_chebyshev.numpy() / sizes, rounding * np.eye(count)])
     wanted = np.pad((polynomials.interpolation_to_chebyshev(count - 1) @ values).numpy(), (0, count))
     if nonnegative:
-        from scipy.optimize import nnls  # It is slow to import, and no other layer needs it.
-
-        return torch.from_numpy(nnls(system, wanted, maxiter=30 * count)[0] / sizes)
+        return torch.from_numpy(scipy.optimize.nnls(system, wanted, maxiter=30 * count)[0] / sizes)
     return torch.from_numpy(np.linalg.lstsq(system, wanted, rcond=None)[0] / sizes)

@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -108,8 +109,6 @@ def multiply_spectrum(basis: FourierBasis, x: Tensor, multipliers: Tensor) -> Te
 
 def _splines(eigenvalues: Tensor, count: int) -> Tensor:
     """`count` clamped cubic B-splines with even knots from 0 to the last eigenvalue, at each eigenvalue."""
-    from scipy.interpolate import BSpline  # It is slow to import, and no other layer needs it.
-
     values = eigenvalues.numpy(force=True)
     knots = np.pad(np.linspace(0, values[-1] or 1, count - _CUBIC + 1), _CUBIC, "edge")
-    return eigenvalues.new_tensor(BSpline.design_matrix(values, knots, _CUBIC).toarray())
+    return eigenvalues.new_tensor(scipy.interpolate.BSpline.design_matrix(values, knots, _CUBIC).toarray())

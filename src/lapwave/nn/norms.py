@@ -79,8 +79,10 @@ class PairNorm(Layer):
         return activate(centred * scale, activation)
 
 
-def apply_norm(norm: nn.Module, x: Tensor, activation: Activation | None = None) -> Tensor:
-    """A norm and then the activation. `convert_sync_batchnorm` leaves torch's own in the place of our batch norm."""
+def apply_norm(norm: nn.Module | None, x: Tensor, activation: Activation | None = None) -> Tensor:
+    """Any norm, and then the activation. `convert_sync_batchnorm` leaves torch's own in the place of our batch norm."""
+    if norm is None:
+        return activate(x, activation)
     if isinstance(norm, nn.SyncBatchNorm):
         return activate(norm(x.flatten(0, -2)).view(x.shape), activation)
     return norm(x, activation)
