@@ -57,7 +57,8 @@ def spectrum(basis: FourierBasis, x: Any = None, *, ax: Axes | None = None) -> A
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set(xlabel="index", ylabel="eigenvalue λ")
         return ax
-    coefficients, ax = basis.transform(_one_signal(x, len(basis.pairs.vectors))), _axes(ax)
+    coefficients = basis.transform(_one_signal(x, len(basis.pairs.vectors)))
+    ax = _axes(ax)
     (dots,) = ax.plot(lam, coefficients, "o", markersize=size)
     ax.vlines(lam, 0, coefficients, color=dots.get_color(), linewidth=0.7)
     ax.set(xlabel="eigenvalue λ", ylabel="Fourier coefficient")
@@ -79,7 +80,8 @@ def response(
     if isinstance(subject, torch.nn.Module):
         raise InputError(f"A {type(subject).__name__} is no function of λ. Pass a layer's `response()`.")
     if isinstance(subject, Filter | FilterBank):
-        lam, gains = subject.method.frequencies(), subject.method.gains()
+        lam = subject.method.frequencies()
+        gains = subject.method.gains()
         if subject.degree is None:
             style = {"linestyle": "", "marker": "."} | style
     else:

@@ -52,7 +52,8 @@ class _Arithmetic(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, operation: Callable[..., Tensor], x: Tensor, other: Tensor) -> Tensor:
-        ctx.operation, ctx.other_shape = operation, other.shape
+        ctx.operation = operation
+        ctx.other_shape = other.shape
         ctx.save_for_backward(None if operation is torch.add else other)
         return operation(x, other, out=empty(x.shape, np.dtype(f"f{x.element_size()}"))[0])
 

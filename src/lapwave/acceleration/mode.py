@@ -42,7 +42,8 @@ class Fusing(TorchFunctionMode):
         self.state = autograd_state()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, layer = kwargs or {}, self.passing
+        kwargs = kwargs or {}
+        layer = self.passing
         if layer is not None:
             zeros = layer.fresh_zeros
             is_routed = function in passing.ROUTES and autograd_state() == self.state

@@ -79,8 +79,12 @@ class Expansion:
     """Chebyshev series on [0, high]. They approximate the `target`, given at the sample points."""
 
     def __init__(self, laplacian: Laplacian, high: float, coefficients: Tensor, target: Tensor) -> None:
-        self.laplacian, self._high, self._coefficients = laplacian, high, coefficients
-        self.bands, self.degree, self._target = len(coefficients), coefficients.shape[1] - 1, target.detach()
+        self.laplacian = laplacian
+        self._high = high
+        self._coefficients = coefficients
+        self.bands = len(coefficients)
+        self.degree = coefficients.shape[1] - 1
+        self._target = target.detach()
         self.requires_grad = coefficients.requires_grad or laplacian.requires_grad
 
     @property
@@ -132,11 +136,15 @@ class Exact:
     two more rows hold them just below and above: see `_around`.
     """
 
-    degree, error = None, 0.0
+    degree = None
+    error = 0.0
 
     def __init__(self, laplacian: Laplacian, pairs: Eigenpairs, samples: Tensor) -> None:
-        self.laplacian, self._pairs, self._samples = laplacian, pairs, samples
-        self.bands, self.requires_grad = len(samples), samples.requires_grad or laplacian.requires_grad
+        self.laplacian = laplacian
+        self._pairs = pairs
+        self._samples = samples
+        self.bands = len(samples)
+        self.requires_grad = samples.requires_grad or laplacian.requires_grad
 
     def frequencies(self) -> Tensor:
         return self._pairs.values
@@ -162,7 +170,8 @@ class Exact:
         change.register_hook(_refuse_second_derivative)
         lam, below, above = _around(self._pairs.values)
         at, lower, upper = self._samples.detach().unbind(1)
-        gaps, slopes = lam[:, None] - lam, (upper - lower) / (above - below)
+        gaps = lam[:, None] - lam
+        slopes = (upper - lower) / (above - below)
         quotients = torch.where(gaps.abs() > above - lam, (at[..., None] - at[:, None]) / gaps, slopes[..., None])
         return moved(quotients, change.device) * change
 
@@ -273,5 +282,6 @@ def _values(coefficients: Tensor, intervals: int) -> Tensor:
 
 def _jackson(degree: int) -> Tensor:
     """Factors that smooth a series with a positive kernel, so that it cannot ring (Weiße et al. 2006)."""
-    k, angle = torch.arange(degree + 1, dtype=torch.float64), math.pi / (degree + 2)
+    k = torch.arange(degree + 1, dtype=torch.float64)
+    angle = math.pi / (degree + 2)
     return ((degree + 2 - k) * (k * angle).cos() + (k * angle).sin() / math.tan(angle)) / (degree + 2)

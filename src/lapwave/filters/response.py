@@ -111,5 +111,6 @@ def _method(
         return torch.stack([finite_gains(response_for(laplacian.device, response), lam) for response in responses])
 
     damped = [response.jackson for response in responses]
-    jumps, tol = any(response._jumps_before(high) for response in responses), default if tol is None else tol
+    jumps = any(response._jumps_before(high) for response in responses)
+    tol = default if tol is None else tol
     return outside_inference_mode(lambda: choose_method(laplacian, high, gains, tol, degree, exact, damped, jumps))

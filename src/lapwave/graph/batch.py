@@ -157,11 +157,14 @@ class _Layout(NamedTuple):
 
     @classmethod
     def of(cls, batch: GraphBatch) -> "_Layout":
-        pattern, listed, count = batch._incoming.pattern, batch._listed.numpy(force=True), batch.num_graphs
+        pattern = batch._incoming.pattern
+        listed = batch._listed.numpy(force=True)
+        count = batch.num_graphs
         offsets, columns, rows = (part.numpy(force=True) for part in pattern.csr)
         node_starts = _starts(batch._sizes)
         owners = np.repeat(np.arange(count), np.diff(offsets[node_starts]))
-        by_graph, shares = np.argsort(owners[listed], kind="stable"), batch._shares
+        by_graph = np.argsort(owners[listed], kind="stable")
+        shares = batch._shares
         return cls(
             offsets,
             columns,
@@ -198,8 +201,11 @@ class _Selection(GraphBatch):
             None if layout.mirror is None else moved(layout.mirror[entries], entry_shift, lengths),
             int(layout.loops[chosen].sum()),
         )
-        self._nodes, self._entries = _tensor(nodes, whole.device), _tensor(entries, whole.device)
-        self._layout, self._chosen, self._entry_shift = layout, chosen, entry_shift
+        self._nodes = _tensor(nodes, whole.device)
+        self._entries = _tensor(entries, whole.device)
+        self._layout = layout
+        self._chosen = chosen
+        self._entry_shift = entry_shift
         super().__init__(self._cut(whole._incoming), None, sizes, whole._repeats_of(self._entries))
         self.cut_from = whole
         self._whole_shares = whole._shares
@@ -295,7 +301,8 @@ def _check_alike(graphs: list[Graph]) -> None:
 
 
 def _joined(graphs: list[Graph]) -> GraphBatch:
-    patterns, device = [graph._incoming.pattern for graph in graphs], graphs[0].device
+    patterns = [graph._incoming.pattern for graph in graphs]
+    device = graphs[0].device
     sizes = np.array([graph.num_nodes for graph in graphs])
     nodes, entries = _starts(sizes), _starts(np.array([pattern.num_entries for pattern in patterns]))
     check_size(max(nodes[-1], entries[-1]), "nodes or stored edges")
@@ -307,7 +314,8 @@ def _joined(graphs: list[Graph]) -> GraphBatch:
     ends = shifted([pattern.csr[0][1:] for pattern in patterns], entries)
     columns, rows = (shifted([pattern.csr[part] for pattern in patterns], nodes) for part in (1, 2))
     mirror = None if graphs[0].directed else shifted([pattern.mirror for pattern in patterns], entries)
-    csr, loops = (torch.cat([ends.new_zeros(1), ends]), columns, rows), sum(each.num_loops for each in patterns)
+    csr = torch.cat([ends.new_zeros(1), ends]), columns, rows
+    loops = sum(each.num_loops for each in patterns)
     values = torch.cat([graph._incoming.values for graph in graphs])
     symmetric = all(graph._incoming.symmetric for graph in graphs)
     matrix = SparseMatrix(Pattern(csr, (len(rows),) * 2, mirror, loops), values, symmetric=symmetric, keeps=True)
@@ -322,9 +330,12 @@ def _joined(graphs: list[Graph]) -> GraphBatch:
 
 def _regrouped(graph: Graph, sizes: np.ndarray) -> GraphBatch:
     """Store the rows graph by graph, and within a graph in the order that suits the kernels."""
-    matrix, old, device = graph._incoming, graph._incoming.pattern, graph.device
+    matrix = graph._incoming
+    old = graph._incoming.pattern
+    device = graph.device
     offsets, columns, rows = (part.numpy(force=True) for part in old.csr)
-    owners, receivers = np.repeat(np.arange(len(sizes)), sizes), np.repeat(rows, np.diff(offsets))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    receivers = np.repeat(rows, np.diff(offsets))
     if len(crossing := np.flatnonzero(owners[receivers] != owners[columns])):
         ends = columns[crossing[0]], receivers[crossing[0]]
         raise InputError(

@@ -85,7 +85,8 @@ class Bipartite:
         """The same edges without weights. Parallel ones add up, or count `once`."""
 
         def build() -> Bipartite:
-            edges, sizes = self.messages(), (self.num_senders, self.num_receivers)
+            edges = self.messages()
+            sizes = self.num_senders, self.num_receivers
             return Bipartite.from_edges(edges.source, edges.target, None, *sizes, repeats="max" if once else "sum")
 
         return self._graph.cached(("counted", once), build)

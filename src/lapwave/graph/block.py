@@ -139,7 +139,8 @@ class Origin:
         if entries is None or (graph._given_listing is None and graph.cut_from is None):
             listing = Listing(torch.arange(self._count, dtype=torch.int32), None, None, self._count)
             return listing, None if entries is None else entries.long()
-        pattern, whole = graph.incoming().pattern, graph._listing()
+        pattern = graph.incoming().pattern
+        whole = graph._listing()
         return cut_listing(whole, pattern.cached("by entry", lambda: End(whole.entries, pattern.num_entries)), entries)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -174,8 +175,10 @@ def _block_of(graph: Graph, wanted: Tensor, senders: Tensor, targets: Tensor, en
 
 
 def _entries_of(graph: Graph, source: Tensor, target: Tensor) -> Tensor:
-    matrix, count = graph.incoming(), graph.num_nodes
-    pattern, wanted = matrix.pattern, target.long() * count + source
+    matrix = graph.incoming()
+    count = graph.num_nodes
+    pattern = matrix.pattern
+    wanted = target.long() * count + source
     keys, entries = pattern.cached("sorted", lambda: (pattern.rows.long() * count + pattern.columns).sort())
     places = torch.searchsorted(keys, wanted)
     missing = places == torch.searchsorted(keys, wanted, right=True)

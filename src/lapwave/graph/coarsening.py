@@ -50,7 +50,8 @@ def _coarsened(graph: Graph, levels: int) -> Coarsening:
     members = scipy.sparse.eye_array(graph.num_nodes, format="csr")
     for _ in range(levels):
         pairs = _paired(adjacency)
-        adjacency, members = (pairs @ adjacency @ pairs.T).tocsr().sorted_indices(), pairs @ members
+        adjacency = (pairs @ adjacency @ pairs.T).tocsr().sorted_indices()
+        members = pairs @ members
     clusters = torch.from_numpy(members.tocsc().indices).to(graph.device, torch.int64)
     source, target, weight = graph.edges()
     # Parallel edges add up only if they are listed in one direction.
@@ -61,7 +62,8 @@ def _coarsened(graph: Graph, levels: int) -> Coarsening:
 
 def _paired(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     """One level, as a 0/1 matrix with a row for each pair or single node."""
-    degrees, nodes = adjacency.sum(1), np.arange(adjacency.shape[0])
+    degrees = adjacency.sum(1)
+    nodes = np.arange(adjacency.shape[0])
     partners = np.full_like(nodes, -1)
     offsets, columns = adjacency.indptr.astype(np.int64), adjacency.indices.astype(np.int64)
     _match(offsets, columns, adjacency.data, degrees, np.argsort(degrees, kind="stable"), partners)

@@ -16,7 +16,8 @@ def edges_of_matrix(matrix: Any) -> EdgeList:
     if hasattr(matrix, "iloc") and matrix.ndim == 2:
         matrix = _aligned(matrix)
     if isinstance(matrix, SparseMatrix):
-        (rows, columns, values), shape = matrix.entries(), matrix.shape
+        rows, columns, values = matrix.entries()
+        shape = matrix.shape
     else:
         rows, columns, values, shape = entries_of(matrix)
     if shape[0] != shape[1]:

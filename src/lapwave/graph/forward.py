@@ -15,7 +15,8 @@ from lapwave.graph.parts import from_each_part
 
 def mapped_forward(graph: Graph, times: np.ndarray) -> Graph:
     """The graph without the edges from a later node to an earlier one, in nameless files; or itself, if it has none."""
-    held, parts = graph.held_rows(), graph.parts
+    held = graph.held_rows()
+    parts = graph.parts
     offsets, senders = (array.numpy() for array in held.pattern.csr[:2])
     is_weighted = held.values.stride(0) != 0
     own_times = times if parts is None else times[parts.nodes.numpy()]

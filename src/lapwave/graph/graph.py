@@ -236,7 +236,8 @@ class Graph(Derived):
         """
 
         def build() -> Edges:
-            pattern, listing = self._incoming.pattern, self._listing()
+            pattern = self._incoming.pattern
+            listing = self._listing()
             return weighted_edges(self._incoming, listing, pattern.cached("ends", lambda: ends_of(pattern, listing)))
 
         return self.cached("messages", build)
@@ -263,7 +264,8 @@ class Graph(Derived):
         """Each node's self-loops."""
         if self._given_loops is not None:
             return Loops(*self._given_loops.unbind(1))
-        pattern, repeats = self._incoming.pattern, self.repeats()
+        pattern = self._incoming.pattern
+        repeats = self.repeats()
         entries = torch.stack(Loops(self._incoming.values, repeats.number, repeats.as_loop), 1)
         table = row_sums(pattern, entries * (pattern.rows == pattern.columns)[:, None])
         return Loops(*torch.nn.functional.pad(table, (0, 0, 0, self.num_nodes - self.num_receivers)).unbind(1))
@@ -283,7 +285,8 @@ class Graph(Derived):
 
     def edges(self) -> tuple[Tensor, Tensor, Tensor]:
         """Source, target and weight of each distinct edge, in the order and direction first listed."""
-        pattern, entries = self._incoming.pattern, self._edge_entries()
+        pattern = self._incoming.pattern
+        entries = self._edge_entries()
         return pattern.columns[entries].long(), pattern.rows[entries].long(), self._incoming.values[entries]
 
     def _edge_entries(self) -> Tensor:
@@ -304,7 +307,8 @@ class Graph(Derived):
 
     def with_weights(self, weight: Any) -> Self:
         """The same edges with new weights, in the order of `edges()`. Cheap enough to call at every step."""
-        pattern, entries = self._incoming.pattern, self._edge_entries()
+        pattern = self._incoming.pattern
+        entries = self._edge_entries()
 
         def build() -> Any:
             weights = checked_weights(weight, pattern.columns[entries], pattern.rows[entries])
@@ -345,7 +349,8 @@ class Graph(Derived):
         """DropEdge (Rong et al. 2020): each edge's weight becomes 0 with this probability, in both directions."""
         if not 0 <= probability <= 1:
             raise InputError(f"A probability lies between 0 and 1, but got {probability}.")
-        values, mirror = self._incoming.values, self._incoming.pattern.mirror
+        values = self._incoming.values
+        mirror = self._incoming.pattern.mirror
         draws = torch.rand(values.shape, device=self.device)
         if mirror is not None:
             draws = draws.index_select(0, mirror.minimum(torch.arange(mirror.shape[0], device=self.device)))

@@ -45,9 +45,11 @@ def listed_shares(
 
 def listing_of(pattern: Pattern, listed: Tensor, shares: Tensor | None) -> Listing:
     """Each edge runs as listed. In an undirected graph it also runs back, unless that way is listed itself."""
-    rows, num_rows = None, listed.shape[0]
+    rows = None
+    num_rows = listed.shape[0]
     if shares is not None:
-        rows, num_rows = (shares != LEFT_OUT).nonzero()[:, 0], shares.shape[0]
+        rows = (shares != LEFT_OUT).nonzero()[:, 0]
+        num_rows = shares.shape[0]
         shares = shares.index_select(0, rows)
     if pattern.mirror is not None:
         reverses = pattern.mirror.index_select(0, listed)

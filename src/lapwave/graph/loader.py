@@ -84,12 +84,18 @@ class NeighborLoader:
             raise InputError(
                 "A loader passes no gradient to features. Leave them out, and index them by `batch.nodes`."
             )
-        self.sampler, self.nodes = sampler, checked_receivers(nodes, sampler.graph).int()
+        self.sampler = sampler
+        self.nodes = checked_receivers(nodes, sampler.graph).int()
         self.features = None if features is None else checked_rows(features, sampler.graph.num_nodes)
-        self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.seed = seed
         # With its index, since another thread has another current GPU.
         self.device = torch.empty(0, device=device).device
-        self.drop_last, self.rank, self.world_size, self.epoch = drop_last, rank, world_size, 0
+        self.drop_last = drop_last
+        self.rank = rank
+        self.world_size = world_size
+        self.epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of this epoch, counted from 0, as when training is resumed."""
@@ -99,7 +105,8 @@ class NeighborLoader:
         return (math.floor if self.drop_last else math.ceil)(len(self.nodes) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, nodes = self.epoch if self.shuffle else 0, self.nodes
+        epoch = self.epoch if self.shuffle else 0
+        nodes = self.nodes
         self.epoch += 1
         if self.shuffle:
             nodes = nodes[torch.from_numpy(np.random.default_rng([self.seed, epoch]).permutation(len(nodes)))]

@@ -62,7 +62,8 @@ def block_model(sizes: Sequence[int], probabilities: Any, *, seed: int | None = 
     """
     for size in sizes:
         _check_nodes("sizes", size)
-    chances, blocks = np.asarray(probabilities, float), len(sizes)
+    chances = np.asarray(probabilities, float)
+    blocks = len(sizes)
     if (
         not blocks
         or chances.shape != (blocks, blocks)
@@ -70,7 +71,9 @@ def block_model(sizes: Sequence[int], probabilities: Any, *, seed: int | None = 
     ):
         raise InputError(f"`probabilities` must be a symmetric {blocks} × {blocks} matrix of numbers from 0 to 1.")
     check_size(int(sizes @ chances @ sizes), "expected stored edges")
-    rng, starts, pairs = np.random.default_rng(seed), np.cumsum([0, *sizes]), []
+    rng = np.random.default_rng(seed)
+    starts = np.cumsum([0, *sizes])
+    pairs = []
     for a, b in combinations_with_replacement(range(blocks), 2):
         cells = int(sizes[a]) * int(sizes[b])
         drawn = rng.choice(cells, rng.binomial(cells, chances[a, b]), replace=False, shuffle=False)

@@ -43,7 +43,9 @@ def attended(adjacency: SparseMatrix, self_loops: bool, whole_loops: Tensor | No
 
     For a sample, `whole_loops` is each node's loop in the whole graph. One that was not drawn is not replaced.
     """
-    pattern, values, missing = adjacency.pattern, adjacency.values, None
+    pattern = adjacency.pattern
+    values = adjacency.values
+    missing = None
     totals = row_sums(pattern, values.detach())
     if self_loops:
         is_loop = pattern.rows == pattern.columns
@@ -71,7 +73,8 @@ class Laplacian(SparseMatrix):
         elif kind == "rw":
             matrix = matrix.scaled(inverse_power(degrees, 1))
         super().__init__(matrix.pattern, matrix.values, matrix.diagonal, symmetric=matrix.symmetric, keeps=True)
-        self.kind, self._degrees = kind, degrees
+        self.kind = kind
+        self._degrees = degrees
         self.adjacency = adjacency
 
     @property

@@ -49,7 +49,8 @@ def partition(offsets: Tensor, columns: Tensor, count: int) -> np.ndarray:
     >>> partition(*lw.graph.path(8).incoming().pattern.csr[:2], 2).tolist()
     [0, 0, 0, 0, 1, 1, 1, 1]
     """
-    starts, neighbors = offsets.numpy(), columns.numpy().view(np.uint32)
+    starts = offsets.numpy()
+    neighbors = columns.numpy().view(np.uint32)
     nodes = len(starts) - 1
     by_community = locality_order(offsets, columns)
     order = np.arange(nodes, dtype=np.int32) if by_community is None else by_community.numpy()

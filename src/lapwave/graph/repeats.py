@@ -34,7 +34,8 @@ class Loops(NamedTuple):
 
 def listed_repeats(matrix: SparseMatrix, listed: Tensor, weight: Tensor | None, symmetrize: Rule) -> Tensor | None:
     """The table of a list of edges whose repeats were summed, or None if `read_repeats` can tell it from the matrix."""
-    values, mirror = matrix.values, matrix.pattern.mirror
+    values = matrix.values
+    mirror = matrix.pattern.mirror
     number = torch.bincount(listed, minlength=len(values)).to(values.dtype)
     if mirror is not None:
         number = both_directions(number, mirror, symmetrize)

@@ -85,7 +85,8 @@ def checked_rows(x: Any, count: int) -> Any:
     if is_sparse(x):
         x = SparseMatrix.from_matrix(x)
     elif not isinstance(x, Tensor | SparseMatrix | NodeRows):
-        kind, x = type(x).__name__, np.asarray(x)
+        kind = type(x).__name__
+        x = np.asarray(x)
         if x.dtype.kind not in "biuf":
             raise InputError(f"Features must be numbers, and this {kind} is not. Of a store, pass `features.values`.")
     if len(x.shape) != 2 or x.shape[0] != count:

@@ -53,7 +53,8 @@ class NeighborSampler:
             raise InputError("Sample from a whole graph on the CPU. A loader's `device` moves each batch to a GPU.")
         if not np.iterable(fanouts):
             raise InputError(f"`fanouts` must list a number for each layer, such as [10, 10], but is {fanouts!r}.")
-        self.graph, self.weighted = graph, weighted
+        self.graph = graph
+        self.weighted = weighted
         self.fanouts = [LIMIT if fanout is None or fanout == -1 else fanout for fanout in fanouts]
         for fanout in self.fanouts:
             check_count("fanouts", fanout, least=0)
@@ -70,7 +71,8 @@ class NeighborSampler:
 
         def build() -> Sample:
             keys = np.random.SeedSequence(seeds).generate_state(len(self.fanouts), np.uint64).tolist()
-            reached, hops = nodes, []
+            reached = nodes
+            hops = []
             for fanout, key in zip(reversed(self.fanouts), keys, strict=True):
                 matrix, entries, reached = self._hop(reached, int(min(fanout, LIMIT)), key)
                 hops.append((matrix, entries))
@@ -78,7 +80,8 @@ class NeighborSampler:
             loops = self.graph._loops_of(reached)
             blocks = []
             for matrix, entries in reversed(hops):
-                count, repeats = matrix.shape[1], self.graph._repeats_of(entries)
+                count = matrix.shape[1]
+                repeats = self.graph._repeats_of(entries)
                 block = Block(matrix, None, degrees[:count], repeats, None if loops is None else loops[:count])
                 blocks.append(block.taken_from(Origin(self.graph, entries, matrix.pattern.num_entries)))
             return Sample(blocks, reached)
@@ -86,7 +89,8 @@ class NeighborSampler:
         return outside_inference_mode(build)
 
     def _hop(self, receivers: Tensor, fanout: int, key: int) -> tuple[SparseMatrix, Any, Tensor]:
-        held, parts = self.graph.held_rows(), self.graph.parts
+        held = self.graph.held_rows()
+        parts = self.graph.parts
         places = stored_places(held.pattern) if parts is None else parts.places
         chances = held.values if self.weighted and self._weight is None else None
 

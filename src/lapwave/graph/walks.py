@@ -16,14 +16,16 @@ class Walker:
         weights = sp.csr_array(adjacency, dtype=np.float64, copy=True)
         weights.eliminate_zeros()
         weights = (weights + sp.diags_array(np.diff(weights.indptr) == 0, dtype=np.float64)).sorted_indices()
-        self._offsets, self._columns = weights.indptr.astype(np.int64), weights.indices
+        self._offsets = weights.indptr.astype(np.int64)
+        self._columns = weights.indices
         # Row i's shares fill the interval from i to i + 1, so one search serves all rows.
         shares = weights.data / np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         self._cumulative = None if (weights.data == weights.data[:1]).all() else shares.cumsum()
 
     def walk(self, starts: np.ndarray, steps: int, rng: np.random.Generator) -> np.ndarray:
         """`(len(starts), steps)`: the node after each step."""
-        visited, nodes = np.empty((len(starts), steps), np.int64), starts
+        visited = np.empty((len(starts), steps), np.int64)
+        nodes = starts
         for step in range(steps):
             first, stop = self._offsets[nodes], self._offsets[nodes + 1]
             if self._cumulative is None:

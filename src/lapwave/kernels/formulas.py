@@ -194,7 +194,8 @@ def gradients(formula: Formula, gradient: Formula, axes: int) -> dict[Formula, F
     for step in reversed(in_order([formula])):
         if step not in found or not step.arguments:
             continue
-        incoming, arguments = found[step], step.arguments
+        incoming = found[step]
+        arguments = step.arguments
         if step.operation == "choose":
             left, right, *branches = arguments
             shares = [choose(left, step.setting, right, *pair) for pair in ((incoming, 0), (0, incoming))]

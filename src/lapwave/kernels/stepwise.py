@@ -26,7 +26,8 @@ def stepwise(spmm: Callable[..., Tensor]) -> Callable[..., Tensor]:
         M is square, without heads, and the signals are float32 or float64. `steps` holds those four numbers for
         each step in turn, and there are at least `count` steps. A signal with a factor of 0 is not read.
         """
-        results, y = deque[Tensor](maxlen=count), x
+        results = deque[Tensor](maxlen=count)
+        y = x
         for k in range(0, len(steps), 4):
             scale, shift, *factors = steps[k : k + 4]
             added = [signal for factor, signal in zip(factors, (previous, x), strict=True) if factor]

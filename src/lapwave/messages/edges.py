@@ -172,7 +172,8 @@ class Edges(Derived):
         rows = real(rows, "the type")
         wide = converted(rows, sum_type(rows.dtype))
         target = self._target.cached("int64", self._target.ids.long)
-        shape, index = (self._target.count, *rows.shape[1:]), aligned(target, rows).expand_as(rows)
+        shape = self._target.count, *rows.shape[1:]
+        index = aligned(target, rows).expand_as(rows)
         if not is_maximum:
             return converted(wide.new_zeros(shape).scatter_add_(0, index, wide), rows.dtype)
         largest = wide.new_full(shape, -torch.inf).scatter_reduce(0, index, wide, "amax")
@@ -249,7 +250,8 @@ class Edges(Derived):
 
         Its features have one more row for every receiver, after those of the listed edges.
         """
-        rows, nodes = self._feature_rows(), nodes.int()
+        rows = self._feature_rows()
+        nodes = nodes.int()
         source, target = (End(torch.cat([end.ids, nodes]), end.count) for end in (self._source, self._target))
         rows = End(torch.cat([rows.ids, nodes + rows.count]), rows.count + self._target.count)
         weights, factors = (

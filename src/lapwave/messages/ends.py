@@ -37,7 +37,8 @@ class End(Derived):
         """Compressed rows whose columns are the numbers of each row's edges, in rising order."""
 
         def build() -> Csr:
-            device, num_edges = self.ids.device, self.ids.shape[0]
+            device = self.ids.device
+            num_edges = self.ids.shape[0]
             order = self._order
             if order is None:
                 order = rank = torch.arange(self.count, dtype=torch.int32, device=device)

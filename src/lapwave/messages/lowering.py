@@ -205,7 +205,8 @@ def _has_formula(step: Step, dtype: torch.dtype) -> bool:
 
 def _is_projected(step: Step) -> bool:
     """Whether a linear step runs in the kernel. Where nodes are far fewer than edges, it is cheaper on them."""
-    source, (end, *others) = step.args[0], step.ends
+    source = step.args[0]
+    end, *others = step.ends
     is_on_nodes = not others and end is not None and 2 * end.count < step.num_edges
     return len(source.features) == 1 and source.width <= NARROW and not is_on_nodes
 

@@ -263,6 +263,7 @@ def _in_place(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], c
     before_change(changing)
     result = _call_now(function, args, kwargs)
     if is_ours:
-        value, old = changing.step.value, changing.step
+        value = changing.step.value
+        old = changing.step
         deferred(gather(value, None, old.axis if value.shape == old.shape else 0), changing)
     return result

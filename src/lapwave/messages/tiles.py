@@ -125,7 +125,8 @@ class _Tiled(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (tiling, reducer), tensors = ctx.settings, ctx.saved_tensors
+        tiling, reducer = ctx.settings
+        tensors = ctx.saved_tensors
         wanted = [place for place, wants in enumerate(ctx.needs_input_grad[2:]) if wants]
         found = {place: grad.new_zeros(tensors[place].shape, dtype=tensors[place].dtype) for place in wanted}
         is_repeated = torch.is_grad_enabled()

@@ -24,7 +24,8 @@ class SGC(nn.Module):
 
     def __init__(self, in_features: int, out_features: int, *, degree: int = 2) -> None:
         super().__init__()
-        self.linear, self.filter = Linear(in_features, out_features, bias=False), PageRankConv(degree, alpha=0.0)
+        self.linear = Linear(in_features, out_features, bias=False)
+        self.filter = PageRankConv(degree, alpha=0.0)
         self.bias = nn.Parameter(torch.zeros(out_features))
 
     @property
@@ -60,8 +61,10 @@ class Decoupled(nn.Module):
         **options: Any,
     ) -> None:
         super().__init__()
-        self.mlp, self.filter = MLP(in_features, hidden, out_features, layers, dropout, **options), filter
-        self.filter_dropout, self.drop_edge = filter_dropout, drop_edge
+        self.mlp = MLP(in_features, hidden, out_features, layers, dropout, **options)
+        self.filter = filter
+        self.filter_dropout = filter_dropout
+        self.drop_edge = drop_edge
 
     @property
     def hops(self) -> float:

@@ -42,7 +42,8 @@ class GESN(nn.Module):
 
 def ridge_path(states: Tensor, targets: Tensor, penalties: Sequence[float]) -> Iterator[dict[str, Tensor]]:
     """For each penalty, the weight and bias that minimise the mean of ‖W h + b − y‖², plus penalty ‖W‖²."""
-    centre, mean = states.mean(0), targets.mean(0).to(states)
+    centre = states.mean(0)
+    mean = targets.mean(0).to(states)
     h, y = states - centre, targets.to(states) - mean
     # The smaller of the two Gram matrices gives the same solution.
     is_wide = h.shape[0] < h.shape[1]

@@ -128,7 +128,8 @@ class _OnEdges(nn.Module):
 
     def forward(self, x: Any, edge_index: Tensor, edge_weight: Tensor, edge_features: Tensor | None = None) -> Tensor:
         like = x[0] if isinstance(x, list) else x
-        count, (source, target) = like.shape[-2], edge_index
+        count = like.shape[-2]
+        source, target = edge_index
         order = target.argsort()
         lengths = target.new_zeros(count + 1).scatter_add(0, target + 1, torch.ones_like(target))
         csr = lengths.cumsum(0), source[order].int(), torch.arange(count, dtype=torch.int32, device=like.device)

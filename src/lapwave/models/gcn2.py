@@ -40,8 +40,10 @@ class GCNII(nn.Module):
         input_dropout: float | None = None,
     ) -> None:
         super().__init__()
-        self.dropout, self.input_dropout = dropout, dropout if input_dropout is None else input_dropout
-        self.first, self.head = Linear(in_features, hidden), Linear(hidden, out_features)
+        self.dropout = dropout
+        self.input_dropout = dropout if input_dropout is None else input_dropout
+        self.first = Linear(in_features, hidden)
+        self.head = Linear(hidden, out_features)
         betas = (math.log(strength / depth + 1) for depth in range(1, layers + 1))
         self.convs = nn.ModuleList(GCNIIConv(hidden, alpha, beta) for beta in betas)
 

@@ -30,7 +30,9 @@ class Joined(nn.Module):
     ) -> None:
         super().__init__()
         self.stems = nn.ModuleList(Linear(width, hidden, bias=i == 0) for i, width in enumerate(widths))
-        self.body, self.dropout, self.input_dropout = body, dropout, input_dropout
+        self.body = body
+        self.dropout = dropout
+        self.input_dropout = input_dropout
 
     @property
     def hops(self) -> float:
@@ -41,7 +43,8 @@ class Joined(nn.Module):
         return replay(self, self._pass, inputs, graph)
 
     def _pass(self, inputs: Sequence[Any], graph: Graph) -> Tensor:
-        (first, *stems), (x, *others) = cast(Sequence[Linear], self.stems), inputs
+        first, *stems = cast(Sequence[Linear], self.stems)
+        x, *others = inputs
         total = None
         for stem, other in zip(stems, others, strict=True):
             total = linear(as_features(other), stem.weight, addend=total)

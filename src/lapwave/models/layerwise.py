@@ -81,7 +81,8 @@ def layer_by_layer(
     samplers = [NeighborSampler(graph, [0 if declared_hops(conv) == 0 else None]) for conv in network.convs]
     if not graph.num_nodes:
         raise InputError("The graph has no nodes, so there is nothing to infer.")
-    weight, last = next(network.parameters()), len(network.convs) - 1
+    weight = next(network.parameters())
+    last = len(network.convs) - 1
     h = checked_rows(x, graph.num_nodes)
     joined: list[Tensor] = []
     parts = graph.parts
@@ -121,7 +122,8 @@ def _chunks(sampler: NeighborSampler, row_bytes: int, edge_bytes: int, chunk_byt
     graph = sampler.graph
     offsets, _, order = graph.held_rows().pattern.csr
     reads = torch.arange(len(offsets)) + (offsets if sampler.fanouts[0] else 0)
-    total, processes = int(reads[-1]), 1 if group is None else group.size()
+    total = int(reads[-1])
+    processes = 1 if group is None else group.size()
     # Each edge may bring a row of its own, but no chunk has more rows than the graph.
     most = max(chunk_bytes // (row_bytes + edge_bytes), (chunk_bytes - graph.num_nodes * row_bytes) // edge_bytes, 1)
     count = int(max(from_each_part(math.ceil(total / most / processes) * processes, graph.parts)))

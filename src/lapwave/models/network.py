@@ -78,8 +78,12 @@ class Network(nn.Module):
         check_choice("jumping_knowledge", jumping_knowledge, [None, "concat", "max", "sum"])
         if layers < 1:
             raise InputError(f"A network needs at least one layer, not {layers}.")
-        self.dropout, self.input_dropout, self.drop_edge = dropout, input_dropout, drop_edge
-        self.activation, self.residual, self.jumping_knowledge = activation, residual, jumping_knowledge
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.drop_edge = drop_edge
+        self.activation = activation
+        self.residual = residual
+        self.jumping_knowledge = jumping_knowledge
         head = head or jumping_knowledge is not None
         self._hidden_layers = layers if head else layers - 1
         inputs = [in_features, *[hidden] * self._hidden_layers]
@@ -162,7 +166,8 @@ class Network(nn.Module):
             return conv(x, graph, activation=activation)
         h = conv(x, graph)
         if self.skips is not None:
-            own, weight = nodes_first(x) if isinstance(x, Tensor) else x, cast(Linear, self.skips[i]).weight
+            own = nodes_first(x) if isinstance(x, Tensor) else x
+            weight = cast(Linear, self.skips[i]).weight
             h = nodes_last(receivers_linear(own, weight, graph.num_receivers, addend=nodes_first(h)))
         elif self.residual and x.shape[-1] == h.shape[-1]:
             h = h + as_dense(x, h.dtype)[..., : graph.num_receivers, :]

@@ -61,12 +61,15 @@ class GraphNetwork(nn.Module):
             raise InputError(f"A dropout rate lies between 0 and 1, but got {dropout}.")
         if options.get("norm") == "pair":
             raise InputError('PairNorm would make a graph\'s output depend on its batch. Use norm "batch" or "layer".')
-        self.stack, self.dropout = stack(in_features, hidden, hidden, layers, 0.0, head=True, **options), dropout
+        self.stack = stack(in_features, hidden, hidden, layers, 0.0, head=True, **options)
+        self.dropout = dropout
         assert self.stack.head is not None
         width = self.stack.head.weight.shape[1] * len(self.readouts) + graph_features
         # The stack's linear head costs far less after the read-out, on a row for each graph.
         self.stack.add_module("head", nn.Identity())
-        self.norm, self.first, self.second = BatchNorm(width), Linear(width, hidden), Linear(hidden, out_features)
+        self.norm = BatchNorm(width)
+        self.first = Linear(width, hidden)
+        self.second = Linear(hidden, out_features)
 
     def forward(
         self, x: Any, graphs: Graph, edge_features: Tensor | None = None, graph_features: Tensor | None = None

@@ -50,8 +50,10 @@ class ChebConv(Layer):
         lambda_max: LambdaMax = None,
     ) -> None:
         super().__init__()
-        self.in_features, self.out_features, self.degree = in_features, out_features, degree
-        self.laplacian, self.lambda_max = laplacian, checked_lambda_max(laplacian, lambda_max)
+        self.in_features, self.out_features = in_features, out_features
+        self.degree = degree
+        self.laplacian = laplacian
+        self.lambda_max = checked_lambda_max(laplacian, lambda_max)
         self.recurrence = chebyshev(degree)
         self.weight = nn.Parameter(self._first_weight(degree + 1, out_features, in_features))
         self.bias = zero_bias(out_features, bias)

@@ -27,7 +27,8 @@ def cluster_pool(x: Tensor, coarsening: Coarsening, reduce: Reduce = "max") -> T
     check_choice("reduce", reduce, get_args(Reduce))
     if not isinstance(coarsening, Coarsening):
         raise InputError(f"Pooling takes the whole result of `graclus(graph)`, not a {type(coarsening).__name__}.")
-    x, members = as_dense(x, torch.get_default_dtype()), coarsening.members
+    x = as_dense(x, torch.get_default_dtype())
+    members = coarsening.members
     if reduce == "mean":
         members = members.cached("mean", lambda: _averaging(coarsening.members))
     return nodes_last((row_max if reduce == "max" else spmm)(members, nodes_first(x)))

@@ -80,7 +80,8 @@ def adjacency_radius(graph: Graph) -> float:
 
 @torch.no_grad()
 def _largest_singular_value(matrix: SparseMatrix) -> float:
-    vector, length = matrix.values.new_ones(matrix.shape[1]), 0.0
+    vector = matrix.values.new_ones(matrix.shape[1])
+    length = 0.0
     for _ in range(_POWER_STEPS):
         vector = spmm(matrix.transposed(), spmm(matrix, vector))
         length = float(vector.norm())

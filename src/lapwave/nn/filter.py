@@ -77,8 +77,12 @@ class FilterConv(Layer):
         if lambda_max is None and laplacian == "combinatorial":
             raise InputError("The combinatorial Laplacian needs `lambda_max`, such as `lapwave.lambda_max(L)`.")
         high = 2.0 if lambda_max is None else checked_bound(lambda_max)
-        self.degree, self.basis, self.nonnegative, self.laplacian = degree, basis, nonnegative, laplacian
-        self.lambda_max, self.recurrence = high, polynomials.chebyshev(degree, high)
+        self.degree = degree
+        self.basis = basis
+        self.nonnegative = nonnegative
+        self.laplacian = laplacian
+        self.lambda_max = high
+        self.recurrence = polynomials.chebyshev(degree, high)
         # Not a buffer, which `.float()` would round for good. Its copies are kept, as an upload stalls a GPU.
         # It is an array, since a fake trace takes no tensor but its inputs.
         to_chebyshev = _to_chebyshev(basis, degree, high, exponents)
@@ -95,11 +99,13 @@ class FilterConv(Layer):
         return torch.empty(shape).copy_(self._start[:, None])
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
-        x, channels = as_dense(x, self.weight.dtype), self.weight.shape[1]
+        x = as_dense(x, self.weight.dtype)
+        channels = self.weight.shape[1]
         x = layer_input(x, graph, channels if channels > 1 else x.shape[-1])
         matrix = bounded_laplacian(graph, self.laplacian, self.lambda_max, self.degree)
         # A long recurrence would lose every digit in 16 bits.
-        signal, coefficients = x.to(sum_type(x.dtype)), self.coefficients()
+        signal = x.to(sum_type(x.dtype))
+        coefficients = self.coefficients()
         if channels == 1:
             out = apply_series(matrix, self.lambda_max, coefficients.T, signal.flatten(1)[None]).view(x.shape)
         else:
@@ -149,7 +155,8 @@ def _weights_for(response: Callable[[Tensor], Any], to_chebyshev: Tensor, high: 
     values = finite_gains(response, polynomials.chebyshev_nodes(count, high)).detach()
     # At a high degree, powers meet a sharp response only by cancelling huge terms, which rounding then ruins.
     # So each term's rounding error counts in the fit too.
-    sizes, rounding = to_chebyshev.norm(dim=0).numpy(), torch.finfo(torch.get_default_dtype()).eps / 2
+    sizes = to_chebyshev.norm(dim=0).numpy()
+    rounding = torch.finfo(torch.get_default_dtype()).eps / 2
     system = np.vstack([to_chebyshev.numpy() / sizes, rounding * np.eye(count)])
     wanted = np.pad((polynomials.interpolation_to_chebyshev(count - 1) @ values).numpy(), (0, count))
     if nonnegative:

@@ -27,7 +27,8 @@ class FirstOrderConv(Layer):
     def __init__(self, in_features: int, out_features: int, bias: bool = True, *, tied: bool = False) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self.weight, self.bias = glorot(out_features, in_features), zero_bias(out_features, bias)
+        self.weight = glorot(out_features, in_features)
+        self.bias = zero_bias(out_features, bias)
         self.root_weight = None if tied else glorot(out_features, in_features)
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:

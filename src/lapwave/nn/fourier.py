@@ -65,8 +65,11 @@ class SpectralConv(Layer):
         check_count("frequencies" if spline is None else "spline", count)
         check_choice("laplacian", laplacian, get_args(Kind))
         self.in_features, self.out_features = in_features, out_features
-        self.frequencies, self.spline, self.laplacian = frequencies, spline, laplacian
-        self.weight, self.bias = glorot(count, out_features, in_features), zero_bias(out_features, bias)
+        self.frequencies = frequencies
+        self.spline = spline
+        self.laplacian = laplacian
+        self.weight = glorot(count, out_features, in_features)
+        self.bias = zero_bias(out_features, bias)
 
     def forward(self, x: Any, graph: Graph, activation: Activation | None = None) -> Tensor:
         x = layer_input(as_dense(x, self.weight.dtype), graph, self.in_features)

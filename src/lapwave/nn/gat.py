@@ -57,9 +57,13 @@ class _Attentive(EdgeLayer, ABC):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        self.in_features, self.out_features, self.heads = in_features, out_features, heads
-        self.concat, self.slope, self.self_loops = concat, slope, self_loops
-        self.input_dropout, self.attention_dropout = input_dropout, attention_dropout
+        self.in_features, self.out_features = in_features, out_features
+        self.heads = heads
+        self.concat = concat
+        self.slope = slope
+        self.self_loops = self_loops
+        self.input_dropout = input_dropout
+        self.attention_dropout = attention_dropout
         self.message_dropout = message_dropout
         self.edge_features = edge_features
         self.weight = glorot(heads * out_features, both_widths(in_features)[0])
@@ -86,7 +90,8 @@ class _Attentive(EdgeLayer, ABC):
         return self._weigh(matrix, *self._score(matrix, x), **epilogue)
 
     def _weigh(self, matrix: SparseMatrix, messages: Tensor, alpha: Tensor, own: Tensor, **epilogue: Any) -> Tensor:
-        messages, dropout = self._dropped(messages), self._rate(self.attention_dropout)
+        messages = self._dropped(messages)
+        dropout = self._rate(self.attention_dropout)
         return weigh(matrix.pattern, alpha, own, messages, dropout, draw_seed(dropout, matrix.device), **epilogue)
 
     def _rate(self, dropout: float) -> float:
@@ -110,7 +115,8 @@ class _Attentive(EdgeLayer, ABC):
 
     def _looped(self, graph: Graph) -> tuple[Edges, Edges]:
         """The edges whose mean features an added loop takes, and the edges with those loops."""
-        edges, missing = self._edges(graph), self._operator(graph).diagonal
+        edges = self._edges(graph)
+        missing = self._operator(graph).diagonal
         assert missing is not None
         return edges, edges.cached("looped", lambda: edges.with_loops(missing.nonzero()[:, 0]))
 
@@ -124,7 +130,8 @@ class _Attentive(EdgeLayer, ABC):
         edge_features: Any = None,
     ) -> Any:
         senders, receivers = two_sides(x, graph, self.in_features)
-        e, rate = self._checked(edge_features, self.edge_features), self._rate(self.input_dropout)
+        e = self._checked(edge_features, self.edge_features)
+        rate = self._rate(self.input_dropout)
         x = drop_features(senders, rate)
         if isinstance(graph, Graph) and e is None and isinstance(self.in_features, int):
             return self._on_matrix(x, graph, activation, return_attention)
@@ -144,8 +151,10 @@ class _Attentive(EdgeLayer, ABC):
         return out, Attention(edges.source, edges.target, nodes_last(real(alpha, "attention")))
 
     def _on_matrix(self, x: Features, graph: Graph, activation: Activation | None, return_attention: bool) -> Any:
-        matrix, batch = self._operator(graph), tuple(x.shape[1:-1])
-        joined, epilogue = self.concat or self.heads == 1, {}
+        matrix = self._operator(graph)
+        batch = tuple(x.shape[1:-1])
+        joined = self.concat or self.heads == 1
+        epilogue = {}
         if joined:
             heads = math.prod(batch) * self.heads
             bias = None if self.bias is None else self._each_signal(self.bias.view(self.heads, -1), heads)

@@ -45,7 +45,8 @@ class GatedGCNConv(EdgeLayer):
         self, x: Any, graph: AnyGraph, activation: Activation | None = None, *, edge_features: Any = None
     ) -> Tensor:
         x, own = two_sides(x, graph, self.in_features)
-        edges, e = self._edges(graph), self._checked(edge_features, self.edge_features)
+        edges = self._edges(graph)
+        e = self._checked(edge_features, self.edge_features)
         logits = edges.receivers(self.receiver_gate(own)) + edges.senders(self.sender_gate(x))
         values = edges.senders(self.value(x))
         if e is not None:

@@ -28,8 +28,10 @@ class GCNConv(Layer):
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True, self_loop: float = 1.0) -> None:
         super().__init__()
-        self.in_features, self.out_features, self.self_loop = in_features, out_features, self_loop
-        self.weight, self.bias = glorot(out_features, in_features), zero_bias(out_features, bias)
+        self.in_features, self.out_features = in_features, out_features
+        self.self_loop = self_loop
+        self.weight = glorot(out_features, in_features)
+        self.bias = zero_bias(out_features, bias)
 
     def forward(self, x: Any, graph: AnyGraph, activation: Activation | None = None) -> Tensor:
         if isinstance(graph, Bipartite):

@@ -28,7 +28,9 @@ class GCNIIConv(Layer):
 
     def __init__(self, features: int, alpha: float = 0.1, beta: float = 0.5) -> None:
         super().__init__()
-        self.features, self.alpha, self.beta = features, alpha, beta
+        self.features = features
+        self.alpha = alpha
+        self.beta = beta
         self.weight = nn.Parameter(self._first_weight(features, features))
 
     def _first_weight(self, *shape: int) -> Tensor:

@@ -39,8 +39,10 @@ class GINConv(Layer):
         batch_norm: bool = False,
     ) -> None:
         super().__init__()
-        self.in_features, hidden = in_features, hidden or out_features
-        self.first, self.second = Linear(in_features, hidden), Linear(hidden, out_features)
+        self.in_features = in_features
+        hidden = hidden or out_features
+        self.first = Linear(in_features, hidden)
+        self.second = Linear(hidden, out_features)
         self.norm = BatchNorm(hidden) if batch_norm else None
         self.epsilon = nn.Parameter(torch.zeros(())) if learn_epsilon else None
 

@@ -29,7 +29,9 @@ class GlobalAttention(Layer):
         self.value = Linear(in_features, out_features)
 
     def forward(self, x: Any) -> Tensor:
-        queries, keys, values = _unit(self.query(x)), _unit(self.key(x)), self.value(x)
+        queries = _unit(self.query(x))
+        keys = _unit(self.key(x))
+        values = self.value(x)
         count = values.shape[-2]
         aggregated = queries @ (keys.mT @ values) / count
         return (values + aggregated) / (1 + queries @ keys.mean(-2, keepdim=True).mT)

@@ -37,7 +37,8 @@ class Linear(Layer):
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         super().__init__()
-        self.weight, self.bias = glorot(out_features, in_features), zero_bias(out_features, bias)
+        self.weight = glorot(out_features, in_features)
+        self.bias = zero_bias(out_features, bias)
 
     def forward(self, x: Any, activation: Activation | None = None) -> Tensor:
         if isinstance(x, EdgeTensor) and activation is None:  # torch's own call is recorded, to be fused later.

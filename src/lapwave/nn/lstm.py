@@ -26,7 +26,8 @@ class NeighborLSTM(Layer):
 
     def __init__(self, in_features: int, hidden: int) -> None:
         super().__init__()
-        self.input_weight, self.state_weight = glorot(4 * hidden, in_features), glorot(4 * hidden, hidden)
+        self.input_weight = glorot(4 * hidden, in_features)
+        self.state_weight = glorot(4 * hidden, hidden)
         self.bias = nn.Parameter(torch.zeros(4 * hidden))
 
     @property
@@ -36,7 +37,8 @@ class NeighborLSTM(Layer):
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         """`x` has the nodes first, and so has the result."""
-        matrix, dtype = graph.incoming().unscaled(), widest_type(graph.device)
+        matrix = graph.incoming().unscaled()
+        dtype = widest_type(graph.device)
         direction = torch.arange(1, x.shape[-1] + 1, dtype=dtype, device=graph.device).square().sin()
         with torch.no_grad():
             keys = linear(x.to(dtype), direction[None]).flatten(1)
@@ -51,7 +53,8 @@ class NeighborLSTM(Layer):
 def _read(tensors: list[Tensor], keys: Tensor, rows: Tensor, columns: Tensor, receivers: int) -> Tensor:
     """The final states `(receivers × signals, hidden)`. Sequences run longest first, so each step is a prefix."""
     gates, weights, state_weight, bias = tensors
-    signals, live = keys.shape[1], weights.nonzero()[:, 0]
+    signals = keys.shape[1]
+    live = weights.nonzero()[:, 0]
     signal = torch.arange(signals, device=keys.device)
     readers, senders = ((ends[live, None].long() * signals + signal).flatten() for ends in (rows, columns))
     weights = weights[live].repeat_interleave(signals)

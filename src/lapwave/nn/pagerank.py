@@ -33,7 +33,8 @@ class PageRankConv(Layer):
         check_degree(degree)
         if not 0 <= alpha <= 1:
             raise InputError(f"`alpha` is the chance of returning to the start, from 0 to 1, not {alpha}.")
-        self.degree, self.alpha = degree, alpha
+        self.degree = degree
+        self.alpha = alpha
 
     @property
     def hops(self) -> int:
@@ -47,7 +48,8 @@ class PageRankConv(Layer):
                 "A block holds only one hop of a graph, and this layer takes several. Pass the whole graph."
             )
         # In powers of (1 − α) P, the coefficients are α, and 1 for the last.
-        steps, coefficients = monomial(self.degree, 1 - self.alpha), [self.alpha] * self.degree + [1.0]
+        steps = monomial(self.degree, 1 - self.alpha)
+        coefficients = [self.alpha] * self.degree + [1.0]
         return nodes_last(activate(apply_polynomial(graph.gcn_operator(), steps, coefficients, x), activation))
 
     def hop_weights(self) -> Tensor:

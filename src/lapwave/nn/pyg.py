@@ -108,7 +108,8 @@ def _sage(layer: Any) -> _Converted:
     _require(layer, "aggr", *(aggr for aggr, project in _AGGREGATORS if project == layer.project))
     _require(layer, "root_weight", True)
     neighbors, root = layer.lin_l, layer.lin_r
-    out_features, in_features = neighbors.weight.shape[0], _widths(neighbors.weight, root.weight, False)
+    out_features = neighbors.weight.shape[0]
+    in_features = _widths(neighbors.weight, root.weight, False)
     aggregator = _AGGREGATORS[layer.aggr, layer.project]
     ours = PyGSAGEConv(
         in_features, out_features, aggregator, normalize=layer.normalize, bias=neighbors.bias is not None
@@ -207,7 +208,9 @@ def _gated(layer: Any) -> _Converted:
     _require(layer, "root_weight", True)
     if type(layer.act) is not nn.Sigmoid:
         _require(layer, "act", "Sigmoid()")
-    key, query, value = layer.lin_key, layer.lin_query, layer.lin_value
+    key = layer.lin_key
+    query = layer.lin_query
+    value = layer.lin_value
     widths = _widths(query.weight, key.weight, False, layer.edge_dim)
     sending, receiving = both_widths(widths)
     tensors = {

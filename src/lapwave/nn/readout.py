@@ -25,7 +25,8 @@ def readout(x: Tensor, graphs: Graph, reduce: Reduce = "sum") -> Tensor:
             [-6.]])
     """
     check_choice("reduce", reduce, get_args(Reduce))
-    batch, signal = as_batch(graphs), nodes_first(as_dense(x, torch.get_default_dtype()))
+    batch = as_batch(graphs)
+    signal = nodes_first(as_dense(x, torch.get_default_dtype()))
     members = batch.members()
     if reduce == "mean":
         # The factors are applied within the sum, which could overflow 16 bits.

@@ -42,7 +42,8 @@ class RGCNConv(EdgeLayer):
         super().__init__()
         check_choice("aggregator", aggregator, get_args(Aggregator))
         sending, receiving = both_widths(in_features)
-        self.in_features, self.out_features, self.relations = in_features, out_features, relations
+        self.in_features, self.out_features = in_features, out_features
+        self.relations = relations
         self.aggregator: Aggregator = aggregator
         self.weight = glorot(relations if bases is None else bases, out_features, sending)
         self.mixture = None if bases is None else glorot(relations, bases)

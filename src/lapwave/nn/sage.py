@@ -58,7 +58,8 @@ class SAGEConv(Layer):
         super().__init__()
         check_choice("aggregator", aggregator, get_args(Aggregator))
         self.in_features, self.out_features = in_features, out_features
-        self.aggregator, self.normalize = aggregator, normalize
+        self.aggregator = aggregator
+        self.normalize = normalize
         sending, receiving = both_widths(in_features)
         pooled = pool_features or sending
         self.pool = Linear(sending, pooled) if aggregator.endswith("_pool") else None

@@ -37,7 +37,8 @@ class TransformerConv(EdgeLayer):
         super().__init__()
         sending, receiving = both_widths(in_features)
         width = heads * out_features
-        self.in_features, self.out_features, self.heads = in_features, out_features, heads
+        self.in_features, self.out_features = in_features, out_features
+        self.heads = heads
         self.edge_features = edge_features
         self.concat = concat
         self.attention_dropout = attention_dropout
@@ -51,12 +52,11 @@ class TransformerConv(EdgeLayer):
         self, x: Any, graph: AnyGraph, activation: Activation | None = None, *, edge_features: Any = None
     ) -> Tensor:
         x, own = two_sides(x, graph, self.in_features)
-        edges, e = self._edges(graph), self._checked(edge_features, self.edge_features)
-        queries, keys, values = (
-            edges.receivers(self.query(own)),
-            edges.senders(self.key(x)),
-            edges.senders(self.value(x)),
-        )
+        edges = self._edges(graph)
+        e = self._checked(edge_features, self.edge_features)
+        queries = edges.receivers(self.query(own))
+        keys = edges.senders(self.key(x))
+        values = edges.senders(self.value(x))
         if e is not None:
             shift = edge_term(edges, e, self.edge, keys)
             keys, values = keys + shift, values + shift

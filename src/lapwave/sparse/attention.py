@@ -70,11 +70,9 @@ def attend(
         raise InputError("Attention takes a matrix with one value for each entry, and no more rows than columns.")
     check_device(x.device, receiver_scores, sender_scores)
     dtype = sum_type(x.dtype)
-    matrix, receiving, sending = (
-        matrix.to_dtype(dtype),
-        converted(receiver_scores, dtype),
-        converted(sender_scores, dtype),
-    )
+    matrix = matrix.to_dtype(dtype)
+    receiving = converted(receiver_scores, dtype)
+    sending = converted(sender_scores, dtype)
     scoring = float(slope), float(dropout), draw_seed(dropout, x.device)
     if matrix.requires_grad or runs_plain(x) or 0 in x.shape[1:]:
         alpha, own = attention_weights(matrix, receiving, sending, slope)
@@ -116,7 +114,8 @@ class _Attend(torch.autograd.Function):
             out = weigh(matrix.pattern, *attention_weights(matrix, receiving, sending, scoring[0]), x, *scoring[1:])
             gradients = torch.autograd.grad(out, (receiving, sending, x), grad, create_graph=True)
         else:
-            (transposed, origin), values = matrix.pattern.transposed(), matrix.transposed().values
+            transposed, origin = matrix.pattern.transposed()
+            values = matrix.transposed().values
             structure = matrix.pattern.csr, transposed.csr, origin, matrix.values, values, _loops(matrix)
             gradients = kernels_for(grad).attend_backward(*structure, *inputs, statistics, grad, *scoring)
         return None, None, *gradients

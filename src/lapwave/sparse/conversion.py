@@ -23,10 +23,13 @@ def entries_of(matrix: Any) -> tuple[Tensor, Tensor, Tensor, tuple[int, int]]:
     shape = _checked_shape(matrix)
     if not isinstance(matrix, Tensor):
         stored = matrix.tocoo()
-        rows, columns, values = as_tensor(stored.row), as_tensor(stored.col), as_tensor(stored.data)
+        rows = as_tensor(stored.row)
+        columns = as_tensor(stored.col)
+        values = as_tensor(stored.data)
     elif is_sparse(matrix):
         stored = matrix.to_sparse_coo().coalesce()
-        (rows, columns), values = stored.indices(), stored.values()
+        rows, columns = stored.indices()
+        values = stored.values()
     else:
         rows, columns = matrix.nonzero(as_tuple=True)
         values = matrix[rows, columns]
@@ -47,7 +50,9 @@ def pattern_and_values(matrix: Any) -> tuple[Pattern, Tensor]:
 
 def _from_compressed_rows(matrix: Tensor) -> tuple[Pattern, Tensor]:
     """Features that come in this layout at every step need no sorting."""
-    shape, offsets, columns = _checked_shape(matrix), matrix.crow_indices(), matrix.col_indices()
+    shape = _checked_shape(matrix)
+    offsets = matrix.crow_indices()
+    columns = matrix.col_indices()
     check_size(max(*shape, len(columns)), "rows, columns or entries")
     _check_range(columns, shape[1])
     sized = len(offsets) == shape[0] + 1 and len(matrix.values()) == len(columns)

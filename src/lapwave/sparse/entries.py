@@ -19,7 +19,8 @@ from lapwave.sparse.values import Values
 class _SumEntries(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, pattern: Pattern, by_column: bool) -> Tensor:
-        ctx.pattern, ctx.by_column = pattern, by_column
+        ctx.pattern = pattern
+        ctx.by_column = by_column
         return _sum_entries(values, pattern, by_column)
 
     @staticmethod
@@ -32,7 +33,8 @@ class _Gather(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, pattern: Pattern, by_column: bool) -> Tensor:
-        ctx.pattern, ctx.by_column = pattern, by_column
+        ctx.pattern = pattern
+        ctx.by_column = by_column
         return x.index_select(0, pattern.columns if by_column else pattern.rows)
 
     @staticmethod
@@ -76,7 +78,8 @@ def row_sums(pattern: Pattern, values: Tensor) -> Tensor:
 
 def softmax_with_loops(matrix: Values, logits: Tensor, own_logits: Tensor | None) -> tuple[Tensor, Tensor | None]:
     """The weighted softmax over each row's entries, and over its added diagonal if that has logits."""
-    pattern, logits = matrix.pattern, widened(logits)
+    pattern = matrix.pattern
+    logits = widened(logits)
     Values(pattern, logits)
     matrix = matrix.to_dtype(logits.dtype)
     weights = aligned(matrix.values, logits)

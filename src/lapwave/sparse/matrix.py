@@ -82,7 +82,9 @@ class SparseMatrix(Values):
 
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:
         """Rows, columns and values, with the added diagonal as further entries at the end."""
-        rows, columns, values = self.pattern.rows.long(), self.pattern.columns.long(), self.values
+        rows = self.pattern.rows.long()
+        columns = self.pattern.columns.long()
+        values = self.values
         if self.diagonal is None:
             return rows, columns, values.clone()
         own = torch.arange(self.shape[0], device=self.device)

@@ -45,13 +45,15 @@ class _RowMax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (winners, x, *_), matrix = ctx.saved_tensors, ctx.matrix
+        winners, x, *_ = ctx.saved_tensors
+        matrix = ctx.matrix
         d_values = d_x = None
         if ctx.needs_input_grad[0]:
             rows, columns = matrix.pattern.rows, matrix.pattern.columns
             shares = torch.where(winners[rows] == aligned(columns, x), grad[rows] * x[columns], 0)
             d_values = shares.unsqueeze(-1).flatten(1).sum(1)
         if ctx.needs_input_grad[1]:
-            kernels, transposed = reference if torch.is_grad_enabled() else kernels_for(grad), matrix.transposed()
+            kernels = reference if torch.is_grad_enabled() else kernels_for(grad)
+            transposed = matrix.transposed()
             d_x = kernels.row_max_backward(transposed.pattern.csr, transposed.values, grad, winners)
         return d_values, d_x, None, None

@@ -75,7 +75,9 @@ class _Normalize(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, statistics), kernels = ctx.saved_tensors, kernels_for(grad)
+        x, weight, statistics = ctx.saved_tensors
+        kernels = kernels_for(grad)
         if torch.is_grad_enabled():
-            kernels, statistics = reference, moments(x, ctx.axis, ctx.eps)
+            kernels = reference
+            statistics = moments(x, ctx.axis, ctx.eps)
         return None, None, *kernels.normalize_backward(grad, x, ctx.axis, weight, statistics)

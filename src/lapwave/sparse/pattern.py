@@ -54,9 +54,12 @@ class Pattern(Derived):
         symmetric: bool = False,
     ) -> None:
         super().__init__()
-        self.csr, self.shape = csr, shape
+        self.csr = csr
+        self.shape = shape
         # A square pattern counts its entries (i, i). A symmetric one needs no `mirror` if it is stored in order.
-        self.symmetric, self._mirror, self.num_loops = symmetric or mirror is not None, mirror, num_loops
+        self.symmetric = symmetric or mirror is not None
+        self._mirror = mirror
+        self.num_loops = num_loops
 
     @classmethod
     def from_pairs(
@@ -69,7 +72,8 @@ class Pattern(Derived):
         count = len(rows)
         check_size(max(shape), "nodes")
         check_size(2 * count if symmetric else count, "stored edges")
-        rows, columns, kernels = rows.int(), columns.int(), kernels_for(rows)
+        rows, columns = rows.int(), columns.int()
+        kernels = kernels_for(rows)
         looped = rows == columns if shape[0] == shape[1] else None
         if symmetric:
             rows, columns = torch.cat([rows, columns]), torch.cat([columns, rows])
@@ -80,7 +84,9 @@ class Pattern(Derived):
         else:
             offsets, distinct, moves = _in_order(offsets, distinct, order)
             entries += moves.index_select(0, rows)
-        listed, mirror, loops = entries, None, 0
+        listed = entries
+        mirror = None
+        loops = 0
         if symmetric:
             listed = entries[:count].clone()
             mirror = torch.empty_like(distinct).index_put_((entries,), entries.roll(count))
@@ -135,7 +141,8 @@ class Pattern(Derived):
         self.check_narrow()
         rows, columns = self.shape
         if rows == columns:
-            order, rank = self.csr[2], inverse_permutation(self.csr[2])
+            order = self.csr[2]
+            rank = inverse_permutation(self.csr[2])
         else:
             order = rank = torch.arange(columns, dtype=torch.int32, device=self.device)
         offsets, senders, origin = kernels_for(rank).transpose(self.csr, rank)

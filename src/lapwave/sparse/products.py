@@ -100,7 +100,8 @@ class _Spmm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        wanted, (matrix, scale, shift, factors) = ctx.needs_input_grad[2:], ctx.settings
+        wanted = ctx.needs_input_grad[2:]
+        matrix, scale, shift, factors = ctx.settings
         x, *_ = ctx.saved_tensors
         rows = matrix.shape[0]
         d_values = d_diagonal = d_x = None
@@ -146,7 +147,8 @@ class _Sddmm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (a, b), matrix = ctx.saved_tensors, Values(ctx.pattern, grad)
+        a, b = ctx.saved_tensors
+        matrix = Values(ctx.pattern, grad)
         d_a = spmm(matrix, b) if ctx.needs_input_grad[0] else None
         d_b = spmm(matrix.transposed(), a) if ctx.needs_input_grad[1] else None
         return d_a, d_b, None, None

@@ -83,7 +83,9 @@ def apply_polynomial(matrix: Values, recurrence: Recurrence, coefficients: Seque
     if needs_node(x):
         return _Polynomial.apply(matrix, recurrence, coefficients, x)
     # Clenshaw's loop starts from x itself, so the top coefficient goes into the two steps that read it.
-    steps, top, carried = [], float(coefficients[-1]), 0.0
+    steps = []
+    top = float(coefficients[-1])
+    carried = 0.0
     for (scale, shift, back), coefficient in zip(recurrence[::-1], coefficients[-2::-1], strict=True):
         steps += [top * scale, top * shift, carried, float(coefficient)]
         top, carried = 1.0, top * back
@@ -93,7 +95,9 @@ def apply_polynomial(matrix: Values, recurrence: Recurrence, coefficients: Seque
 class _Polynomial(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Values, recurrence: Recurrence, coefficients: Sequence[float], x: Tensor) -> Tensor:
-        ctx.matrix, ctx.recurrence, ctx.coefficients = matrix, recurrence, coefficients
+        ctx.matrix = matrix
+        ctx.recurrence = recurrence
+        ctx.coefficients = coefficients
         ctx.save_for_backward(*matrix.watched)
         # Not a view, which the caller could not change in place.
         return apply_polynomial(matrix, recurrence, coefficients, x).detach()
@@ -114,5 +118,6 @@ def term_blocks(matrix: Values, recurrence: Recurrence, x: Tensor, size: int) ->
         if not start:
             steps[2] = 0.0
         block = kernels_for(x).recur(*matrix.operands, x, previous, steps, len(steps) // 4)
-        previous, x = block[-2] if len(block) > 1 else x, block[-1]
+        previous = block[-2] if len(block) > 1 else x
+        x = block[-1]
         yield block

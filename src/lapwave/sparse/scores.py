@@ -61,13 +61,15 @@ def pair_scores(pattern: Pattern, a: Tensor, b: Tensor, attention: Tensor, slope
 class _PairScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor, attention: Tensor, pattern: Pattern, slope: float) -> Tensor:
-        ctx.pattern, ctx.slope = pattern, slope
+        ctx.pattern = pattern
+        ctx.slope = slope
         ctx.save_for_backward(a, b, attention)
         return kernels_for(a).pair_scores(pattern.csr, a, b, attention, slope)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (a, b, attention), (transposed, origin) = ctx.saved_tensors, ctx.pattern.transposed()
+        a, b, attention = ctx.saved_tensors
+        transposed, origin = ctx.pattern.transposed()
         kernels = reference if torch.is_grad_enabled() else kernels_for(a)
         by_row = kernels.pair_scores_backward(ctx.pattern.csr, grad, a, b, ctx.slope)
         by_column = kernels.pair_scores_backward(transposed.csr, grad.index_select(0, origin), b, a, ctx.slope)

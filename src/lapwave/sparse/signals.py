@@ -38,7 +38,8 @@ def as_signal(x: Any) -> tuple[Tensor, Callable[[Tensor], Any]]:
 
     Integers and booleans become float64 from NumPy, and torch's default type from a tensor.
     """
-    signal, from_numpy = as_tensor(x), not isinstance(x, Tensor)
+    signal = as_tensor(x)
+    from_numpy = not isinstance(x, Tensor)
     if signal.is_complex():
         raise InputError("The signal is complex. Pass its real and imaginary parts separately.")
     if signal.dim() == 0:

@@ -37,9 +37,14 @@ class Values(Derived):
         if diagonal is not None and (diagonal.shape != pattern.shape[:1] or diagonal.dtype != values.dtype):
             raise InputError(f"The diagonal must be {pattern.shape[0]} values of type {values.dtype}.")
         check_device(pattern.device, values, diagonal)
-        self.pattern, self.values, self.diagonal = pattern, values, diagonal
-        self.shape, self.device = pattern.shape, values.device
-        self.symmetric, self.keeps, self.factors = symmetric, keeps, factors
+        self.pattern = pattern
+        self.values = values
+        self.diagonal = diagonal
+        self.shape = pattern.shape
+        self.device = values.device
+        self.symmetric = symmetric
+        self.keeps = keeps
+        self.factors = factors
 
     @property
     def dtype(self) -> torch.dtype:

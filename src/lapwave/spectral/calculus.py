@@ -56,7 +56,8 @@ def dirichlet_energy(graph: Graph, x: Any, kind: GradientKind = "combinatorial")
     laplacian = _laplacian(graph, kind)
     signal, restore = signal_on(graph.device, x)
     # A large mean cancels in this sum and takes digits with it. D − A does not see the mean, so it can go.
-    wide, nodes = signal.to(laplacian.dtype), -min(signal.dim(), 2)
+    wide = signal.to(laplacian.dtype)
+    nodes = -min(signal.dim(), 2)
     if kind == "combinatorial":
         wide = wide - wide.detach().mean(nodes, keepdim=True)
     return restore(((laplacian @ wide) * wide).sum(nodes).clamp(min=0).to(signal.dtype))
@@ -74,7 +75,8 @@ def _incidence(graph: Graph, kind: GradientKind) -> SparseMatrix:
 
     def build() -> SparseMatrix:
         source, target, weight = graph.edges()
-        edge, root = torch.arange(len(weight), device=graph.device), inverse_power(weight, -0.5)
+        edge = torch.arange(len(weight), device=graph.device)
+        root = inverse_power(weight, -0.5)
         places = torch.stack([edge.repeat(2), torch.cat([source, target])])
         shape = len(weight), graph.num_nodes
         entries = torch.sparse_coo_tensor(places, torch.cat([-root, root]), shape, check_invariants=False)

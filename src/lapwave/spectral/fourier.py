@@ -40,7 +40,9 @@ class Eigenpairs(Derived):
 
     def __init__(self, values: Tensor, vectors: Tensor, weights: Tensor | None = None) -> None:
         super().__init__()
-        self.values, self.vectors, self._weights = values, vectors, weights
+        self.values = values
+        self.vectors = vectors
+        self._weights = weights
 
     def transform(self, x: Tensor) -> Tensor:
         if (weights := self._weights) is None:
@@ -86,7 +88,8 @@ class FourierBasis:
 
     def inverse(self, x_hat: Any) -> Any:
         """x = U x̂. After `transform` with a partial basis, this is the projection onto it."""
-        (spectrum, restore), count = self._signal(x_hat), len(self.pairs.values)
+        spectrum, restore = self._signal(x_hat)
+        count = len(self.pairs.values)
         if (rows := len(nodes_first(spectrum))) != count:
             raise InputError(f"The basis has {count} frequencies, but the spectrum has {rows} rows.")
         check_finite(spectrum, "frequency")
@@ -139,14 +142,16 @@ def fourier_basis(laplacian: Laplacian, k: int | None = None) -> FourierBasis:
 def _decompose(laplacian: Laplacian, count: int) -> Eigenpairs:
     if widest_type(laplacian.device) != torch.float64:
         return _decompose(on_host(laplacian), count).to(laplacian.device)
-    nodes, (labels, entries) = laplacian.shape[0], null_space(laplacian)
+    nodes = laplacian.shape[0]
+    labels, entries = null_space(laplacian)
     zeros = min(int(labels.max()) + 1, count)
     dense = count > zeros and nodes - zeros <= max(8 * block_size(count - zeros), 500)
     _check_memory(laplacian, count, 4 * nodes if dense else basis_size(count - zeros) + 3 * count, dense)
     vectors = entries[:, None] * (labels[:, None] == torch.arange(zeros, device=labels.device))
     values = entries.new_zeros(zeros)
     if count > zeros:
-        matrix, high = symmetric_form(laplacian), lambda_max(laplacian)
+        matrix = symmetric_form(laplacian)
+        high = lambda_max(laplacian)
         if dense:
             # Moving the null space down to −λmax keeps it apart from eigenvalues that are merely tiny.
             shifted = (labels[:, None] == labels) * entries

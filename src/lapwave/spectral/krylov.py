@@ -39,21 +39,26 @@ def basis_size(count: int) -> int:
 
 def krylov_vectors(matrix: SparseMatrix, count: int, null: Tensor) -> Tensor | None:
     """The `count` lowest eigenvectors orthogonal to `null`, of a matrix with its spectrum in [0, 1]."""
-    (nodes, known), width = null.shape, _WIDTH * math.ceil(count / 256)
+    nodes, known = null.shape
+    width = _WIDTH * math.ceil(count / 256)
     cut = _spectral_quantile(matrix, _RAISED * (count + width) + known)
     if cut is None:
         return None
-    degree, most = math.ceil(_GAIN / gain_rate(cut, 0.0)), min(basis_size(count), nodes // 2)
+    degree = math.ceil(_GAIN / gain_rate(cut, 0.0))
+    most = min(basis_size(count), nodes // 2)
     if degree > _HIGHEST_DEGREE:
         return None  # Very weak edges have left a cluster near 0, which only a factorisation can spread.
     # Vectors are rows here: the basis so far is then contiguous, and BLAS is twice as fast on it.
-    basis, projected = null.new_empty(known + most, nodes), null.new_zeros(most, most)
+    basis = null.new_empty(known + most, nodes)
+    projected = null.new_zeros(most, most)
     basis[:known] = null.T
     block = seeded_normal((width, nodes), matrix)
     _project_out(basis[:known], block)
-    block, check = whitening(block.T)[0].T @ block, 2 * count
+    block = whitening(block.T)[0].T @ block
+    check = 2 * count
     for size in range(width, most, width):
-        held, recent = basis[: known + size], slice(max(size - 2 * width, 0), size)
+        held = basis[: known + size]
+        recent = slice(max(size - 2 * width, 0), size)
         held[-width:] = block
         image = amplified(matrix, block.T.contiguous(), cut, degree).T.contiguous()
         # Nearly all of the image lies in the last two blocks. One pass over the rest then removes rounding.

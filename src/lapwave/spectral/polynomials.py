@@ -96,5 +96,6 @@ def bernstein_to_chebyshev(degree: int) -> Tensor:
     Σ θₖ binom(degree, k) sᵏ (1 − s)^(degree − k), s = λ / λmax, which then takes only `degree` products.
     """
     change = interpolation_to_chebyshev(degree)
-    s, k = chebyshev_nodes(degree + 1, 1.0).numpy()[:, None], np.arange(degree + 1)
+    s = chebyshev_nodes(degree + 1, 1.0).numpy()[:, None]
+    k = np.arange(degree + 1)
     return change @ torch.from_numpy(scipy.special.binom(degree, k) * s**k * (1 - s) ** (degree - k))

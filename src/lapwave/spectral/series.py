@@ -56,13 +56,17 @@ class _Series(torch.autograd.Function):
         matrix: Values,
         recurrence: Recurrence,
     ) -> Tensor:
-        ctx.matrix, ctx.recurrence = matrix, recurrence
+        ctx.matrix = matrix
+        ctx.recurrence = recurrence
         ctx.save_for_backward(values, diagonal, coefficients, signal)
         return _fused(matrix, recurrence, coefficients, signal)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        matrix, recurrence, wanted, saved = ctx.matrix, ctx.recurrence, ctx.needs_input_grad, ctx.saved_tensors
+        matrix = ctx.matrix
+        recurrence = ctx.recurrence
+        wanted = ctx.needs_input_grad
+        saved = ctx.saved_tensors
         if torch.is_grad_enabled():
             # Aliases keep apart the gradients of inputs that derive from one another.
             aliases = [tensor.view_as(tensor) for tensor in saved]
@@ -71,7 +75,10 @@ class _Series(torch.autograd.Function):
             out = _recorded(matrix, recurrence, aliases[2], aliases[3])
             found = iter(torch.autograd.grad(out, inputs, grad, create_graph=True, allow_unused=True))
             return tuple(next(found) if wants else None for wants in wanted)
-        coefficients, signal, grad, adjoint = saved[2], saved[3], grad.contiguous(), matrix.transposed()
+        coefficients = saved[2]
+        signal = saved[3]
+        grad = grad.contiguous()
+        adjoint = matrix.transposed()
         d_values = d_diagonal = d_coefficients = None
         if any(wanted[:3]):
             # The output meets its gradient in Σⱼ ⟨cⱼ, hⱼ(M) x⟩, where synthesis has Mᵀ for M.
@@ -98,7 +105,8 @@ def _fused(matrix: Values, recurrence: Recurrence, coefficients: Tensor, signal:
         return out if is_synthesis else out[None]
     if is_synthesis:
         return clenshaw(matrix, recurrence, _mixtures(coefficients, signal))
-    out, done = signal.new_empty(len(coefficients), *signal.shape), 0
+    out = signal.new_empty(len(coefficients), *signal.shape)
+    done = 0
     for block in term_blocks(matrix, recurrence, signal, _BLOCK):
         out.flatten(1).addmm_(coefficients[:, done : done + len(block)], block.flatten(1), beta=1 if done else 0)
         done += len(block)
@@ -113,9 +121,11 @@ def _are_readable(coefficients: Tensor) -> bool:
 def _mixtures(coefficients: Tensor, bands: Tensor) -> Callable[[int], Scaled]:
     """Clenshaw's inputs Σⱼ C[j, k] cⱼ, for falling k."""
     if len(bands) == 1 and _are_readable(coefficients):
-        factors, only = coefficients[0].tolist(), bands[0]
+        factors = coefficients[0].tolist()
+        only = bands[0]
         return lambda k: (factors[k], only)
-    degree, block = coefficients.shape[1] - 1, bands.new_empty(_BLOCK, *bands.shape[1:])
+    degree = coefficients.shape[1] - 1
+    block = bands.new_empty(_BLOCK, *bands.shape[1:])
 
     def mixture(k: int) -> Scaled:
         place = k % _BLOCK
@@ -152,7 +162,8 @@ def _matrix_gradient(
     Chebyshev's recurrence is the same in both directions, and stable, so the terms are run backwards.
     """
     falling = terms(matrix, recurrence[1:], *last)
-    d_values, d_diagonal = torch.zeros_like(matrix.values), bands.new_zeros(matrix.shape[0])
+    d_values = torch.zeros_like(matrix.values)
+    d_diagonal = bands.new_zeros(matrix.shape[0])
 
     def add(scale: float, total: Tensor) -> None:
         pair = (total, next(falling)) if analysis else (next(falling), total)

@@ -73,7 +73,8 @@ def nearly_lowest_vectors(matrix: SparseMatrix, count: int) -> Tensor:
 
 
 def _iterate(matrix: SparseMatrix, count: int, null: Tensor) -> tuple[Tensor, Tensor]:
-    block, invert = krylov_vectors(matrix, count, null), None
+    block = krylov_vectors(matrix, count, null)
+    invert = None
     errors: deque[float] = deque(maxlen=_PATIENCE)
     if block is None:
         block = amplified(matrix, seeded_normal((len(null), block_size(count)), matrix), 0.1, 24)

@@ -35,14 +35,16 @@ def symmetric_form(laplacian: Laplacian) -> SparseMatrix:
     assert laplacian.diagonal is not None
     values = laplacian.values.detach()
     if laplacian.kind == "rw":
-        roots, pattern = root_degrees(laplacian), laplacian.pattern
+        roots = root_degrees(laplacian)
+        pattern = laplacian.pattern
         values = values * roots[pattern.rows] / roots[pattern.columns]
     return SparseMatrix(laplacian.pattern, values, laplacian.diagonal.detach(), symmetric=True, keeps=True)
 
 
 def null_space(laplacian: Laplacian) -> tuple[Tensor, Tensor]:
     """Each node's component, and its entry in that component's unit null vector of `symmetric_form`."""
-    labels, entries = _components(laplacian), root_degrees(laplacian)
+    labels = _components(laplacian)
+    entries = root_degrees(laplacian)
     if laplacian.kind == "combinatorial":
         entries = torch.ones_like(entries)
     return labels, entries / labels.bincount(entries**2).sqrt()[labels]

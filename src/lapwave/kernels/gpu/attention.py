@@ -171,7 +171,8 @@ def attend(
     dropout: float,
     seed: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    count, (heads, width) = csr[2].shape[0], x.shape[1:]
+    count = csr[2].shape[0]
+    heads, width = x.shape[1:]
     out, statistics = x.new_empty((count, heads, width)), receiver_scores.new_empty((count, 2, heads))
     run_on_rows(
         _attend,

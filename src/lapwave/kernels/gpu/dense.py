@@ -53,7 +53,8 @@ def _activate(
 
 
 def activate(x: Tensor, bias: Tensor | None, function: int, dropout: float, seed: Tensor | None) -> Tensor:
-    out, epilogue = x.new_empty(x.shape), epilogue_arguments(bias, function, dropout, seed)
+    out = x.new_empty(x.shape)
+    epilogue = epilogue_arguments(bias, function, dropout, seed)
     launch(_activate, _programs(out), *packed(x, None, *epilogue), out, out.numel())
     return out
 
@@ -100,6 +101,7 @@ def _activate_backward(
 def activate_backward(
     grad: Tensor, out: Tensor, function: int, dropout: float, seed: Tensor | None, bias_size: int
 ) -> tuple[Tensor, Tensor]:
-    d_x, settings = grad.new_empty(grad.shape), (function, 1.0 - dropout, *dropout_arguments(dropout, seed))
+    d_x = grad.new_empty(grad.shape)
+    settings = function, 1.0 - dropout, *dropout_arguments(dropout, seed)
     launch(_activate_backward, _programs(d_x), *packed(grad, out), *settings, d_x, d_x.numel())
     return d_x, column_sums(d_x, bias_size)

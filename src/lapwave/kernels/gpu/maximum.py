@@ -120,6 +120,7 @@ def _row_max_backward(
 
 
 def row_max_backward(transposed: Sequence[Tensor], values: Tensor, grad: Tensor, winners: Tensor) -> Tensor:
-    out, tile = grad.new_empty((transposed[2].shape[0], *grad.shape[1:])), tile_for(1, math.prod(grad.shape[1:]))
+    out = grad.new_empty((transposed[2].shape[0], *grad.shape[1:]))
+    tile = tile_for(1, math.prod(grad.shape[1:]))
     run_on_rows(_row_max_backward, transposed, tile, values, grad, winners, piece_buffer(transposed, out), out)
     return out

@@ -44,7 +44,8 @@ def _shared_sums(
     numbers: Sequence[float],
 ) -> list[Tensor]:
     """Sums over all edges, with each run of `PIECE` edges as the row of one more end."""
-    count, piece = csr[1].shape[0], tasks.PIECE.value
+    count = csr[1].shape[0]
+    piece = tasks.PIECE.value
     offsets = torch.arange(0, count + piece, piece, device=csr[1].device).clamp(max=count)
     runs = offsets, csr[1], torch.arange(offsets.shape[0] - 1, dtype=torch.int32, device=csr[1].device)
     all_ends = [entry_rows(csr) if end == program.own else rows for end, rows in enumerate(ends)]
@@ -60,7 +61,8 @@ def _run(
     operands: Sequence[Tensor],
     numbers: Sequence[float],
 ) -> list[Tensor]:
-    tile, like = tasks.tile_for(program.heads, program.width), operands[0]
+    tile = tasks.tile_for(program.heads, program.width)
+    like = operands[0]
     outputs, partials = [], []
     for rows, _, _ in program.results:
         count = csr[1 if rows.at == EDGE else 2].shape[0]

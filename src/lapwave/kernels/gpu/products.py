@@ -141,7 +141,8 @@ def _reduce_entries(
 
 def reduce_entries(csr: Sequence[Tensor], values: Tensor, origin: Tensor | None, maximum: bool) -> Tensor:
     offsets, columns, rows = csr
-    out, tile = values.new_empty((rows.shape[0], *values.shape[1:])), tile_for(1, math.prod(values.shape[1:]))
+    out = values.new_empty((rows.shape[0], *values.shape[1:]))
+    tile = tile_for(1, math.prod(values.shape[1:]))
     csr = offsets, columns if origin is None else origin, rows
     run_on_rows(_reduce_entries, csr, tile, values, origin is not None, maximum, piece_buffer(csr, out), out)
     return out

@@ -60,8 +60,10 @@ def piece_buffer(csr: Sequence[Tensor], like: Tensor) -> Tensor:
 
 def run_on_rows(function: Any, csr: Sequence[Tensor], tile: Tile, *arguments: Any, **options: Any) -> None:
     """Run a kernel of `(offsets, columns, rows, num_rows, num_pieces, tile, *arguments)`."""
-    csr, arguments, num_rows = packed(*csr), packed(*arguments), csr[2].shape[0]
-    warps, pieces = max(tile.block // (2 * _SUMS), 1), _count_pieces(csr)
+    csr, arguments = packed(*csr), packed(*arguments)
+    num_rows = csr[2].shape[0]
+    warps = max(tile.block // (2 * _SUMS), 1)
+    pieces = _count_pieces(csr)
     for items, num_pieces in (pieces, pieces), (num_rows, 0):
         programs = -(-items * tile.heads * tile.blocks // tile.tasks)
         launch(function, programs, *csr, num_rows, num_pieces, tile, *arguments, num_warps=warps, **options)

@@ -31,6 +31,7 @@ def normalize(
 def normalize_backward(grad: Tensor, x: Tensor, axis: int, weight: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
     """The gradients of `normalize` at x and at the weight, from the gradient before its epilogue."""
     mean, inverse = statistics.unsqueeze(axis + 1)
-    standard, pulled = (x - mean) * inverse, grad * weight
+    standard = (x - mean) * inverse
+    pulled = grad * weight
     d_x = inverse * (pulled - pulled.mean(axis, True) - standard * (pulled * standard).mean(axis, True))
     return d_x.to(x.dtype).contiguous(), (grad * standard).sum(0)

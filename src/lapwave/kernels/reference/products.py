@@ -23,7 +23,8 @@ def reduce_entries(csr: Sequence[Tensor], values: Tensor, origin: Tensor | None,
     """Each row's sum (0 if empty) or maximum (−∞ if empty) of `values`, or of `values[origin]`."""
     if origin is not None:
         values = values[origin]
-    rows, shape = entry_rows(csr).long(), (csr[2].shape[0], *values.shape[1:])
+    rows = entry_rows(csr).long()
+    shape = csr[2].shape[0], *values.shape[1:]
     if not maximum:
         return values.new_zeros(shape).index_add(0, rows, values)
     lowest = -torch.inf if values.is_floating_point() else torch.iinfo(values.dtype).min
