@@ -201,7 +201,7 @@ def test_a_batch_of_signals_and_graphs_with_hardly_any_edges(formula):
         torch.testing.assert_close(call(layer, x, graph, e, types), expected)
 
 
-def test_the_older_layers_on_two_kinds_of_node():
+def test_gcn_sage_and_gin_on_two_kinds_of_node():
     source, target = listing(7)
     weight = torch.rand(EDGES, dtype=F64)
     graph = lw.Bipartite.from_edges(source, target, weight, NODES, 7)
@@ -223,6 +223,35 @@ def test_new_types_in_the_same_tensor_are_noticed():
     layer(x, graph, types)
     types.numpy()[:10] = 0
     torch.testing.assert_close(layer(x, graph, types), layer(x, lw.Graph.from_edges(*ends, num_nodes=NODES), types))
+
+
+def test_new_types_are_noticed_under_a_transform():
+    layer, (_, types), x = made(rgcn), features(), torch.randn(NODES, WIDTH, dtype=F64)
+    ends = listing()
+    graph, fresh = (lw.Graph.from_edges(*ends, num_nodes=NODES) for _ in range(2))
+    others = (types + 1) % 3
+    expected = layer(x, fresh, others)
+    layer(x, graph, types)
+    torch.testing.assert_close(torch.func.vjp(lambda h: layer(h, graph, others), x)[0], expected)
+    torch.testing.assert_close(layer(x, graph, others), expected)
+
+
+def test_an_exported_program_refuses_other_types_than_its_own():
+    class OnGraph(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = made(rgcn)
+            self.graph = lw.Graph.from_edges(*listing(), num_nodes=NODES)
+
+        def forward(self, x, types):
+            return self.layer(x, self.graph, types)
+
+    module, (_, types), x = OnGraph(), features(), torch.randn(NODES, WIDTH, dtype=F64)
+    expected = module(x, types)
+    program = torch.export.export(module, (x, types)).module()
+    torch.testing.assert_close(program(x, types), expected)
+    with pytest.raises(RuntimeError, match="types of edges"):
+        program(x, (types + 1) % 3)
 
 
 PATH, TWO_KINDS = lw.Graph.from_edges([0, 1], [1, 2]), lw.Bipartite.from_edges([0, 2], [0, 1])
