@@ -111,7 +111,8 @@ class Terms(Record):
     def transform(self, cells: pl.Series) -> sp.csr_array:
         index = pl.DataFrame({"term": self.terms}, {"term": pl.String}).with_row_index("column")
         found = _occurrences(cells, self.by_word).join(index, on="term")
-        rows, columns = found["row"].to_numpy(), found["column"].to_numpy()
+        rows = found["row"].to_numpy()
+        columns = found["column"].to_numpy()
         values = np.bincount(rows)[rows] ** -0.5
         return sp.csr_array((values, (rows, columns)), shape=(len(cells), len(self.terms)))
 

@@ -18,9 +18,13 @@ def undirected(adjacency: sp.csr_array) -> sp.csr_array:
     return adjacency.maximum(adjacency.T)
 
 
+def without_loops(adjacency: sp.csr_array) -> sp.csr_array:
+    return sp.csr_array(adjacency - sp.diags_array(adjacency.diagonal()))
+
+
 def sample_edges(adjacency: sp.csr_array) -> np.ndarray:
     """`(2, edges)`: each node of a symmetric matrix, beside up to three of its neighbours."""
-    links = sp.csr_array(adjacency - sp.diags_array(adjacency.diagonal()) != 0).sorted_indices()
+    links = (without_loops(adjacency) != 0).sorted_indices()
     degrees = np.diff(links.indptr)
     nodes, ranks = np.nonzero(degrees[:, None] > np.arange(_EDGES_PER_NODE))
     # Evenly spaced from a random start, since the first neighbours of many nodes would be the same few.

@@ -52,7 +52,8 @@ class Labels:
                 raise InputError("y has several columns, so each must be a label: 0, 1, or NaN for unknown.")
             return cls(values, ~np.isnan(values).all(axis=1), LabelSets.kind, unit, _column_names(y, values))
         if values.dtype.kind in "biuf":
-            known, is_minus_one = ~np.isnan(values) & (values != -1), values == -1
+            known = ~np.isnan(values) & (values != -1)
+            is_minus_one = values == -1
         else:
             cells = values.tolist()
             known = np.array([cell is not None and _is_label(cell) for cell in cells], bool)

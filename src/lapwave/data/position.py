@@ -81,7 +81,7 @@ def leading_coordinates(adjacency: sp.csr_array) -> np.ndarray:
     scaling = sp.diags_array((degrees + (degrees.mean() or 1)) ** -0.5)
     dimensions = min(_DIMENSIONS, max(2, len(degrees) // 8))
     vectors, values, _ = randomized_svd(scaling @ adjacency @ scaling, dimensions, n_iter=10, random_state=0)
-    return _unit_rows(vectors * values).astype(np.float32)
+    return normalize(vectors * values).astype(np.float32)
 
 
 def placed(known: np.ndarray, found: np.ndarray, adjacency: sp.csr_array) -> np.ndarray:
@@ -91,12 +91,8 @@ def placed(known: np.ndarray, found: np.ndarray, adjacency: sp.csr_array) -> np.
     if (is_new := ~np.isin(np.arange(len(coordinates)), found)).any():
         mean_of_neighbors = normalize_rows(adjacency[is_new])
         for _ in range(_SPREADING_STEPS):
-            coordinates[is_new] = _unit_rows(mean_of_neighbors @ coordinates)
+            coordinates[is_new] = normalize(mean_of_neighbors @ coordinates)
     return np.column_stack([coordinates * np.sqrt(coordinates.shape[1]) / 2, np.log1p(_degrees(adjacency)) / 4])
-
-
-def _unit_rows(x: np.ndarray) -> np.ndarray:
-    return normalize(x)
 
 
 def _degrees(adjacency: sp.csr_array) -> np.ndarray:

@@ -77,7 +77,8 @@ class Profile(Record):
             return False
         # Turned over if need be, so that too large is the only case.
         sign = 1 if ratio > 1 else -1
-        own, later = np.sort(sign * np.log(self.sizes)), sign * np.log(_sizes(values))
+        own = np.sort(sign * np.log(self.sizes))
+        later = sign * np.log(_sizes(values))
         # The median alone also leaps when two groups of very different size merely change their shares.
         if (np.quantile(later, _LEVELS[_QUARTILES]) - own[_QUARTILES] < np.log(_DRIFT)).any():
             return False
@@ -99,7 +100,8 @@ class Profile(Record):
 
     def _surprise(self, values: np.ndarray) -> float:
         """−log₁₀ of the share of training that lay as far out as each value, summed over the values."""
-        own, later = np.log10(self.sizes), np.log10(_sizes(values))
+        own = np.log10(self.sizes)
+        later = np.log10(_sizes(values))
         tails = np.maximum(np.minimum(_LEVELS, 1 - _LEVELS), 1 / (self.count + 1))
         # Beyond the range, each power of ten counts as a thousand times less likely.
         outside = abs(later - later.clip(own[0], own[-1]))

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lapwave.data.features import normalize_rows
-from lapwave.data.identity import undirected
+from lapwave.data.identity import undirected, without_loops
 from lapwave.kernels.cpu.buffers import Array
 from lapwave.kernels.cpu.launch import serial
 
@@ -28,10 +28,6 @@ def roles(adjacency: sp.csr_array) -> np.ndarray:
     mean = normalize_rows(links)
     one_hop = mean @ own
     return np.hstack([own, one_hop, mean @ one_hop], dtype=np.float32)
-
-
-def without_loops(adjacency: sp.csr_array) -> sp.csr_array:
-    return sp.csr_array(adjacency - sp.diags_array(adjacency.diagonal()))
 
 
 def triangles(links: sp.csr_array) -> np.ndarray:

@@ -150,7 +150,7 @@ def _stratified_sample(nodes: np.ndarray, labels: np.ndarray, rng: np.random.Gen
 
 def _as_array(values: Any) -> Any:
     """NumPy cannot read a tensor that is on a GPU."""
-    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
+    return values.numpy(force=True) if isinstance(values, torch.Tensor) else values
 
 
 def as_masks(given: Any, num_nodes: int, unit: str) -> list[np.ndarray]:

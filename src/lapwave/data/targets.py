@@ -230,7 +230,8 @@ class LabelSets(Target):
         if not is_set.any():
             raise InputError("Nothing to learn from has any of the labels. Label cases that have some.")
         is_kept = is_set.any(axis=0) | [not isinstance(name, str) for name in names]
-        kept, left_out = list(compress(names, is_kept)), np.flatnonzero(~is_kept).tolist()
+        kept = list(compress(names, is_kept))
+        left_out = np.flatnonzero(~is_kept).tolist()
         return cls("micro_f1", kept, bool(is_set.any(axis=1).all()), left_out=left_out)
 
     @property
@@ -269,7 +270,8 @@ class LabelSets(Target):
         return max(rules, key=lambda rule: rule.score(predictions, truth, metric) or 0)
 
     def _score(self, metric: str, predictions: np.ndarray, truth: np.ndarray) -> Score:
-        known, actual = ~np.isnan(truth), truth == 1
+        known = ~np.isnan(truth)
+        actual = truth == 1
         if metric == "roc_auc":
             each = [roc_auc(p[k], a[k]) for p, a, k in zip(predictions.T, actual.T, known.T, strict=True)]
             defined = [score for score in each if score is not None]

@@ -29,17 +29,23 @@ _SHORT_GAP = 0.05
 
 def named_times(names: Sequence[str], edges: Table, nodes: Table | None) -> tuple[str | None, str | None]:
     """The columns of the edges and of the nodes that the user named. One name may serve both tables."""
-    found: list[list[str]] = [[], []]
-    for name in names:
-        columns = [edges.find(name), None if nodes is None else nodes.find(name)]
-        if not any(columns) and name != NO_TIME:
-            is_of_nodes = nodes is not None and not edges.at(name)
-            columns[is_of_nodes] = (nodes if nodes and is_of_nodes else edges).require(name, "the time")
-        for of_table, column in zip(found, columns, strict=True):
-            of_table += filter(None, [column])
-    if twice := next((columns for columns in found if len(set(columns)) > 1), None):
-        raise InputError(f"A row has one time. With {option('time')}, name only one of {listing(twice)}.")
-    return next(iter(found[0]), None), next(iter(found[1]), None)
+    places = [_named_time(name, edges, nodes) for name in names]
+    of_edges = [column for column, _ in places if column]
+    of_nodes = [column for _, column in places if column]
+    for columns in (of_edges, of_nodes):
+        if len(set(columns)) > 1:
+            raise InputError(f"A row has one time. With {option('time')}, name only one of {listing(columns)}.")
+    return next(iter(of_edges), None), next(iter(of_nodes), None)
+
+
+def _named_time(name: str, edges: Table, nodes: Table | None) -> tuple[str | None, str | None]:
+    """A position counts the columns of the edges, if they have so many."""
+    found = edges.find(name), None if nodes is None else nodes.find(name)
+    if any(found) or name == NO_TIME:
+        return found
+    if nodes is None or edges.at(name):
+        return edges.require(name, "the time"), None
+    return None, nodes.require(name, "the time")
 
 
 def dated_by(table: Table, column: str, rules: Rules, unit: str) -> Dates:

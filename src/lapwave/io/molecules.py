@@ -12,6 +12,7 @@ from lapwave.io.nodes.targets import read_target
 from lapwave.io.source import Source
 from lapwave.notes import note, warn
 from lapwave.tables.cells.parts import read_parts
+from lapwave.tables.ids import group_numbers
 from lapwave.tables.readers import read_table
 from lapwave.tables.table import Table
 from lapwave.wording import count, listing, option
@@ -112,5 +113,5 @@ def _read_cases(table: Table, source: Source) -> Cases:
     if source.group:
         column = table.require(source.group, "the group")
         table.check_filled(column, "each molecule needs its group")
-        cases = replace(cases, groups=table[column].rank("dense").to_numpy().astype(np.int64), group_column=column)
+        cases = replace(cases, groups=group_numbers(table[column]), group_column=column)
     return cases

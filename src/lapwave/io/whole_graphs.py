@@ -149,7 +149,8 @@ class _Union:
         self, files: Files, rules: Rules, taken: Sequence[str], ignore: Sequence[str]
     ) -> tuple[Dataset, pl.DataFrame]:
         """The union of the graphs, and the `id` and the `graph` of each of its nodes."""
-        edges, nodes = self.edges, self.nodes
+        edges = self.edges
+        nodes = self.nodes
         column = self.ends[0] if files.nodes is None else files.id_column(nodes, rules)
         if self.edge_column and files.features is None:
             column = column or graph_ids.find_local_id_column(

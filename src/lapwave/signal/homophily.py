@@ -33,7 +33,8 @@ def homophily(graph: Graph, classes: Any) -> Homophily:
         raise InputError(
             f"`classes` must be {graph.num_nodes:,} whole numbers, but is {classes.dtype} {classes.shape}."
         )
-    starts, ends = classes[pairs.row], classes[pairs.col]
+    starts = classes[pairs.row]
+    ends = classes[pairs.col]
     if not (known := (starts >= 0) & (ends >= 0)).any():
         return Homophily(np.nan, np.nan, np.nan)
     within = float(np.mean((starts == ends)[known]))
@@ -50,7 +51,8 @@ def assortativity(graph: Graph, x: Any) -> np.ndarray:
     >>> assortativity(Graph.from_edges([0, 1, 2], [1, 2, 3]), [5.0, 7.0, 5.0, 7.0]).item()
     -1.0
     """
-    x, adjacency = np.asarray(x, np.float64), neighbors_of(graph)
+    x = np.asarray(x, np.float64)
+    adjacency = neighbors_of(graph)
     if x.ndim not in (1, 2) or len(x) != graph.num_nodes:
         raise InputError(f"x has shape {x.shape}, but needs a row for each of the {graph.num_nodes:,} nodes.")
     known = ~np.isnan(x)

@@ -53,7 +53,8 @@ def smoothness(graph: Graph, x: Any) -> Smoothness:
     """
     looped = _looped(graph)
     squares = sum((block.square().sum(1) for block in _blocks(graph, x)), torch.zeros_like(graph.degrees))
-    inverse_lengths, sums = inverse_power(squares, 0.5)[:, None], squares.new_zeros(4)
+    inverse_lengths = inverse_power(squares, 0.5)[:, None]
+    sums = squares.new_zeros(4)
     for block in _blocks(graph, x):
         # The limit has no normalised energy, and left in, its rounding would hide a small rest.
         rest = block - smoothing_limit(graph, block)

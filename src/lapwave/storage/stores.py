@@ -100,7 +100,8 @@ def _checksum(path: Path) -> dict[str, int]:
     size = crc = 0
     with path.open("rb") as stream:
         while block := stream.read(1 << 20):
-            size, crc = size + len(block), zlib.crc32(block, crc)
+            size += len(block)
+            crc = zlib.crc32(block, crc)
     return {"bytes": size, "crc32": crc}
 
 

@@ -124,7 +124,8 @@ def _is_symmetric(values: np.ndarray) -> bool:
 
 
 def _is_like_adjacency(values: np.ndarray, is_bare_triple: bool) -> bool:
-    values, size = np.nan_to_num(values), len(values)
+    values = np.nan_to_num(values)
+    size = len(values)
     if size < 3:
         return False
     has_no_loops = not values.diagonal().any()

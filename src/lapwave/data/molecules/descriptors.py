@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import rdkit.Chem.Descriptors
 from rdkit import rdBase
-from rdkit.Chem import Descriptors, rdFingerprintGenerator
+from rdkit.Chem import rdFingerprintGenerator
 
-from lapwave.data.dataset import Descriptors as Rows
+from lapwave.data.dataset import Descriptors
 
 # Saved runs rely on this list and its order. It leaves out RDKit's slowest descriptors and those that overflow.
 _SINGLE = """
@@ -25,9 +26,9 @@ _WIDTH = 2048
 _FOLDS = 2
 
 
-def describe(molecules: Sequence[Any]) -> Rows:
+def describe(molecules: Sequence[Any]) -> Descriptors:
     """A descriptor that RDKit cannot work out is 0."""
-    functions = [getattr(Descriptors, name) for name in NAMES]
+    functions = [getattr(rdkit.Chem.Descriptors, name) for name in NAMES]
     generators = _generators()
     rows = np.empty((len(molecules), len(NAMES) + _WIDTH // _FOLDS), np.float32)
     fingerprints = np.empty((len(molecules), len(generators), _WIDTH), np.uint8)
@@ -37,7 +38,7 @@ def describe(molecules: Sequence[Any]) -> Rows:
             row[: len(NAMES)] = [function(molecule) for function in functions]
             row[len(NAMES) :] = counts[0].reshape(_FOLDS, -1).sum(axis=0)
             own[:] = np.minimum(counts, 255)
-    return Rows(np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0), len(NAMES), fingerprints)
+    return Descriptors(np.nan_to_num(rows, copy=False, posinf=0.0, neginf=0.0), len(NAMES), fingerprints)
 
 
 def _generators() -> list[Any]:

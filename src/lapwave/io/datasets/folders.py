@@ -1,13 +1,13 @@
 """A data set's files, in a folder or a zip archive."""
 
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from lapwave.errors import InputError
+from lapwave.tables.formats.damage import reading
 from lapwave.wording import listing
 
 _LARGEST_FILE = 8 << 30
@@ -33,7 +33,9 @@ class Folder:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Folder]:
-    try:
+    with reading(
+        path, "a zip archive", zipfile.BadZipFile, NotImplementedError, advice="Name the folder of its files."
+    ):
         if path.is_dir():
             # OGB's splits lie beside its folder `raw`.
             root = path.resolve().parent if path.resolve().name == "raw" and any(path.glob("edge.csv*")) else path
@@ -44,7 +46,3 @@ def opened(path: Path) -> Iterator[Folder]:
             if any(member.file_size > _LARGEST_FILE for member in archive.infolist()):
                 raise InputError(f"{path} holds a file of more than {_LARGEST_FILE >> 30} GiB. Unpack it first.")
             yield Folder(str(path), archive.namelist(), archive.read)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise InputError(f"{path} is damaged or not a zip archive ({error}). Name the folder of its files.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None

@@ -58,14 +58,12 @@ def _read(folder: Folder, prefix: str) -> Dataset:
 
     files = {"train": prefix + "label.dat", "test": prefix + "label.dat.test"}
     parts = {part: _rows(folder, name) for part, name in files.items() if name in folder.names}
-    first = parts["train"][0]
-    kind = str(kinds[numbers[first[0]]])
+    kind = str(kinds[numbers[parts["train"][0][0]]])
     ids = pl.Series("id", nodes[kind].ids)
     # Some copies of the test file have had their labels taken out.
     labelled = {cells[0]: (part, cells[3].split(",")) for part, rows in parts.items() for cells in rows if cells[3:]}
     split, lists = zip(*(labelled.get(id, (None, None)) for id in ids), strict=True)
-    described = info.get("label.dat", {})
-    labels, target_type = _labels(lists, described.get("node type", described).get(first[2], {}))
+    labels, target_type = _labels(lists)
     subjects = Subjects({"row": (kind, np.arange(len(ids)))}, ids.to_frame(), is_own_column=True)
     cases = Cases("row", labels, target_type, np.array(split, object), subjects=subjects)
     sizes = ", ".join(count(len(each.ids), name) for name, each in nodes.items())
@@ -108,7 +106,7 @@ def _relations(rows: list[list[str]], numbers: Mapping[str, int], kinds: np.ndar
         yield name, Relation(sender, receiver, own, None if (values == 1).all() else values)
 
 
-def _labels(lists: tuple[list[str] | None, ...], names: Mapping[str, Any]) -> tuple[Any, str]:
+def _labels(lists: tuple[list[str] | None, ...]) -> tuple[Any, str]:
     """Labels keep their numbers, which is how the benchmark is scored."""
     if all(each is None or len(each) == 1 for each in lists):
         return np.array([each and each[0] for each in lists], object), "classes"

@@ -13,7 +13,7 @@ from lapwave.graph import Graph, GraphBatch
 from lapwave.io.datasets.folders import Folder
 from lapwave.io.datasets.graph_dataset import GraphDataset, are_codes, as_classes
 from lapwave.io.datasets.node_dataset import Masks, NodeDataset, as_labels, check_split
-from lapwave.io.graph_files.matrices import check_size
+from lapwave.io.graph_files.matrices import check_node_count
 from lapwave.io.nodes.targets import read_target
 from lapwave.notes import collecting
 from lapwave.tables.formats.typed import typed_table
@@ -128,7 +128,7 @@ def _columns(raw: Raw, part: str, rows: int) -> pl.DataFrame | None:
 def _union(raw: Raw) -> tuple[Graph, np.ndarray]:
     """All graphs as one, and the size of each. In the file, each graph counts its own nodes from 0."""
     sizes = raw.integers("raw/num-node-list", 1, np.inf)[:, 0]
-    check_size(sum(sizes.tolist()))
+    check_node_count(sum(sizes.tolist()))
     edge_counts = raw.integers("raw/num-edge-list", 1, np.inf, len(sizes))[:, 0]
     edges = raw.integers("raw/edge", 2, np.inf, sum(edge_counts.tolist()))
     if (outside := edges.max(axis=1) >= sizes.repeat(edge_counts)).any():

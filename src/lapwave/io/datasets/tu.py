@@ -17,7 +17,7 @@ MARK = "_graph_indicator.txt"
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _Files:
     """The files NAME_A.txt, NAME_node_labels.txt and so on, each known by what follows NAME."""
 
     folder: Folder
@@ -60,44 +60,44 @@ class _Parts:
 
 def read_tu(folder: Folder, prefix: str) -> GraphDataset:
     """Read the files whose names are `prefix` and an ending such as `MARK`."""
-    parts = _Parts(folder, prefix)
-    unused: list[str] = []
-    labels = _labels(parts, unused)
-    owners = parts.ids("graph_indicator", 1, "graph", None if labels is None else len(labels))[:, 0]
+    files = _Files(folder, prefix)
+    labels, unused = _labels(files)
+    owners = files.ids("graph_indicator", 1, "graph", None if labels is None else len(labels))[:, 0]
     if not len(owners):
-        raise InputError(f"{parts.name('graph_indicator')} is empty.")
+        raise InputError(f"{files.name('graph_indicator')} is empty.")
     sizes = np.bincount(owners)
     if labels is not None and len(labels) != len(sizes):
         raise InputError(f"{folder.source}: the target has {len(labels):,} lines, but there are {len(sizes):,} graphs.")
-    edges = parts.ids("A", 2, "node", len(owners)).T
+    edges = files.ids("A", 2, "node", len(owners)).T
     if (crossing := owners[edges[0]] != owners[edges[1]]).any():
         first, second = owners[edges[:, crossing.argmax()]] + 1
         raise InputError(
-            f"{parts.name('A')}, line {crossing.argmax() + 1}: the edge joins graphs {first} and {second}."
+            f"{files.name('A')}, line {crossing.argmax() + 1}: the edge joins graphs {first} and {second}."
         )
     order = np.argsort(owners, kind="stable")
     source, target = np.argsort(order)[edges]
     graphs = GraphBatch.from_sizes(Graph.from_edges(source, target, num_nodes=len(owners)), sizes)
-    edge_features = _columns(parts, "edge", np.arange(len(source)))
-    return GraphDataset.of(graphs, _columns(parts, "node", order), labels, unused, edge_features=edge_features)
+    edge_features = _columns(files, "edge", np.arange(len(source)))
+    return GraphDataset.of(graphs, _columns(files, "node", order), labels, unused, edge_features=edge_features)
 
 
-def _columns(parts: _Parts, what: str, order: np.ndarray) -> pl.DataFrame | None:
+def _columns(files: _Files, what: str, order: np.ndarray) -> pl.DataFrame | None:
     """The labels and attributes of the nodes or of the edges, in this order."""
     columns = {}
     for kind, dtype, cast in (("label", np.int64, pl.String), ("attribute", np.float64, pl.Float64)):
-        if f"{what}_{kind}s" in parts:
-            for place, column in enumerate(parts.numbers(f"{what}_{kind}s", dtype, len(order))[order].T, 1):
+        if f"{what}_{kind}s" in files:
+            for place, column in enumerate(files.numbers(f"{what}_{kind}s", dtype, len(order))[order].T, 1):
                 columns[f"{kind} {place}"] = pl.Series(column).cast(cast)
     return pl.DataFrame(columns) if columns else None
 
 
-def _labels(parts: _Parts, unused: list[str]) -> np.ndarray | None:
-    present = [part for part in ("graph_labels", "graph_attributes") if part in parts]
+def _labels(files: _Files) -> tuple[np.ndarray | None, list[str]]:
+    """The graphs' target, if they have one, and the names of any further ones."""
+    present = [part for part in ("graph_labels", "graph_attributes") if part in files]
     if not present:
-        return None
-    values = parts.numbers(present[0], np.float64)
-    unused += [part.replace("_", " ") for part in present[1:]]
+        return None, []
+    values = files.numbers(present[0], np.float64)
+    unused = [part.replace("_", " ") for part in present[1:]]
     if values.shape[1] > 1:
         unused.append(f"{present[0].replace('_', ' ')} after the first column")
-    return as_classes(values[:, 0]) if present[0] == "graph_labels" else values[:, 0]
+    return as_classes(values[:, 0]) if present[0] == "graph_labels" else values[:, 0], unused

@@ -16,7 +16,7 @@ from lapwave.io.edges.ends import check_ends, find_ends
 from lapwave.io.edges.first_row import warn_of_doubtful_header
 from lapwave.io.edges.stray_rows import without_stray_edges
 from lapwave.notes import note
-from lapwave.tables.ids import id_keys, locate
+from lapwave.tables.ids import id_keys, locate, loose_keys
 from lapwave.tables.table import Table, name_key
 from lapwave.wording import count, listing, option
 
@@ -190,7 +190,7 @@ def _unknown_id(edges: EdgeList, unknown: np.ndarray, keys: pl.Series, nodes_fil
     faulty = np.flatnonzero(unknown[:, : len(edges.table)].any(axis=0))
     row = int(faulty[0])
     name = str(edges.table[edges.ends[unknown[:, row].argmax()]][row])
-    near = keys.filter(keys.str.to_lowercase().str.strip_chars_start("0") == name.lower().lstrip("0"))
+    near = keys.filter(loose_keys(keys) == loose_keys(pl.Series([name])))
     return InputError(
         f"{edges.table.where(row)}: node {edges.table.quote(name)} is not in {nodes_file}"
         + (f", though {edges.table.quote(near[0])} is" if len(near) else "")

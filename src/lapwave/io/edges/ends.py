@@ -61,7 +61,6 @@ def ends_by_name(columns: Sequence[str]) -> tuple[str, str] | None:
 
 
 def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rules) -> tuple[str, str]:
-    way_out = either("--endpoints FROM TO", "`endpoints`")
     if rules.endpoints and (start := table.find(rules.endpoints[0])) and (end := table.find(rules.endpoints[1])):
         return start, end
     if len(columns) < 2:
@@ -74,7 +73,7 @@ def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rule
     if len(columns) == len(table) > 5 and not table.has_names:
         raise InputError(
             f"{table.file} is square, but does not hold the weights of an adjacency matrix. Correct its cells, "
-            f"or name two columns of ids with {way_out}."
+            f"or name two columns of ids with {_endpoints_option()}."
         )
     first_two = columns[0], columns[1]
     if len(columns) == 2:
@@ -102,8 +101,12 @@ def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rule
     if len(keys) == 2:
         return keys[0], keys[1]
     raise InputError(
-        f"{table.file} has the columns {listing(table.columns)}. Name the two that hold node ids with {way_out}."
+        f"{table.file} has the columns {listing(table.columns)}. Name the two that hold node ids with {_endpoints_option()}."
     )
+
+
+def _endpoints_option() -> str:
+    return either("--endpoints FROM TO", "`endpoints`")
 
 
 def _naming(nodes: Table, table: Table, columns: Sequence[str]) -> list[str]:
@@ -116,7 +119,6 @@ def _naming(nodes: Table, table: Table, columns: Sequence[str]) -> list[str]:
 
 def check_ends(table: Table, ends: tuple[str, str]) -> None:
     """Refuse columns that were found by their names or places, but would give another graph than the file's."""
-    way_out = either("--endpoints FROM TO", "`endpoints`")
     start, end = (table[column].head(_CHECKED_ROWS) for column in ends)
     if start.dtype.is_nested() or end.dtype.is_nested():
         return
@@ -126,13 +128,13 @@ def check_ends(table: Table, ends: tuple[str, str]) -> None:
     if len(table.columns) > 4 and len(table) > 4 and (are_flags or 2 * are_zero.sum() > len(start)):
         raise InputError(
             f"{table.file} looks like a matrix, but not an adjacency matrix: its rows and columns differ. "
-            f"Give each edge a row, or name two columns of ids with {way_out}."
+            f"Give each edge a row, or name two columns of ids with {_endpoints_option()}."
         )
     spaces = [space[1] for column in ends if (space := re.search(r"(?i):(?:start|end)_id\((.*)\)", column))]
     if len(set(spaces)) == 2 and table[ends[0]].is_in(table[ends[1]].implode()).any():
         raise InputError(
             f"In {table.file}, {spaces[0]!r} and {spaces[1]!r} have ids of their own, and some are alike. "
-            f"Give them prefixes in all tables, or read each id as one node with {way_out}."
+            f"Give them prefixes in all tables, or read each id as one node with {_endpoints_option()}."
         )
 
 

@@ -94,7 +94,8 @@ def are_nearly_sides(starts: pl.Series, ends: pl.Series) -> bool:
 def _likeness(starts: tuple[np.ndarray, ...], ends: tuple[np.ndarray, ...], shift: int) -> tuple[int, float]:
     """From each column's numbers and their degrees: how many both have, and how alike their degrees are there."""
     shared, *places = np.intersect1d(starts[0], ends[0] + shift, assume_unique=True, return_indices=True)
-    first, second = np.log(starts[1][places[0]]), np.log(ends[1][places[1]])
+    first = np.log(starts[1][places[0]])
+    second = np.log(ends[1][places[1]])
     if not len(shared) or not np.ptp(first) or not np.ptp(second):
         return len(shared), 0.0
     return len(shared), np.corrcoef(first, second)[0, 1] * np.sqrt(len(shared))

@@ -14,7 +14,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from lapwave.errors import InputError
-from lapwave.io.graph_files.pickles import checked, read_pickle
+from lapwave.io.graph_files.pickles import checked_matrix, read_pickle
 from lapwave.wording import listing
 
 # A matrix states its size in a few bytes, and each of its rows becomes a node with an id.
@@ -68,7 +68,7 @@ class Arrays:
         """`matrix[i, j]` is the weight of i → j, and a stored zero is no edge."""
         if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
             raise InputError(f"an adjacency matrix is square and real, but this is {matrix.shape} of {matrix.dtype}")
-        check_size(matrix.shape[0])
+        check_node_count(matrix.shape[0])
         entries = sp.coo_array(matrix)
         entries.eliminate_zeros()
         weights = None if (entries.data == 1).all() else entries.data.astype(np.float64)
@@ -83,7 +83,7 @@ def read_npz(path: Path) -> Arrays:
     """SciPy's one matrix, or named arrays among which the graph is a square matrix or a list of edges."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
         if "format" in stored and "shape" in stored:
-            return Arrays.from_adjacency(checked(sp.load_npz(path)))
+            return Arrays.from_adjacency(checked_matrix(sp.load_npz(path)))
         variables = _npz_variables(stored)
     if name := _named(_EDGES_NAME, variables):
         graph = _from_edge_list(variables, name)
@@ -112,7 +112,7 @@ def _npz_variables(stored: Any) -> dict[str, Any]:
     for start in [name.removesuffix("indptr") for name in names if name.endswith(("_indptr", ".indptr"))]:
         parts = [start + part for part in _CSR_PARTS]
         data, indices, indptr, shape = (stored[part] for part in parts)
-        variables[start[:-1]] = checked(sp.csr_array((data, indices, indptr), tuple(shape)))
+        variables[start[:-1]] = checked_matrix(sp.csr_array((data, indices, indptr), tuple(shape)))
         names = [name for name in names if name not in parts]
     for name in names:
         try:
@@ -143,7 +143,7 @@ def _from_edge_list(variables: dict[str, Any], name: str) -> Arrays:
     num_nodes = int(edges.max(initial=-1)) + 1
     if of_nodes := _named(_LABELS_NAME, variables) or _named(_FEATURES_NAME, variables):
         num_nodes = variables[of_nodes].shape[0]
-    check_size(num_nodes)
+    check_node_count(num_nodes)
     # Platonov et al. 2023 store an undirected graph so: each edge once, from its lower end.
     is_triangle = name == "edges" and "train_masks" in variables and bool((edges[0] <= edges[1]).all())
     return Arrays(num_nodes, edges, weights, is_triangle=is_triangle)
@@ -165,7 +165,7 @@ def read_mat(path: Path) -> Arrays:
     # The SuiteSparse collection, and many people, keep their variables in a struct.
     for struct in [value for value in stored.values() if isinstance(value, dict)]:
         stored = struct | stored
-    variables = {name: checked(value) for name, value in stored.items() if getattr(value, "ndim", 0) in (1, 2)}
+    variables = {name: checked_matrix(value) for name, value in stored.items() if getattr(value, "ndim", 0) in (1, 2)}
     return _with_node_arrays(_take_adjacency(variables), variables, features_name=re.compile(".*"))
 
 
@@ -237,6 +237,6 @@ def _is_square(value: Any) -> bool:
     return getattr(value, "ndim", 0) == 2 and value.shape[0] == value.shape[1]
 
 
-def check_size(num_nodes: int) -> None:
+def check_node_count(num_nodes: int) -> None:
     if num_nodes > MOST_NODES:
         raise InputError(f"its {num_nodes:,} nodes are more than the limit of {MOST_NODES:,}")

@@ -15,7 +15,7 @@ from lapwave.tables.table import Table, column_names, name_key
 from lapwave.wording import count, listing
 
 
-class Nodes(NamedTuple):
+class NodeTable(NamedTuple):
     table: Table
     column: str  # of ids
     ids: pl.Series  # by which that column knows each of the file's nodes
@@ -27,7 +27,7 @@ class _Match(NamedTuple):
     ids: pl.Series
 
 
-def own_nodes(graph: GraphFile, column: str | None, wanted: Collection[str]) -> Nodes:
+def own_nodes(graph: GraphFile, column: str | None, wanted: Collection[str]) -> NodeTable:
     """The file's nodes, by the ids in `column` if that is given. The `wanted` columns serve as something else."""
     nodes = graph.nodes
     taken = {nodes.find(name) for name in wanted}
@@ -35,7 +35,7 @@ def own_nodes(graph: GraphFile, column: str | None, wanted: Collection[str]) -> 
     if column in graph.names and graph.ids.name not in taken:
         others = [name for name in nodes.columns[1:] if name != column]
         nodes = replace(nodes, cells=nodes.cells.select(column, *others))
-    return Nodes(nodes, column, nodes[column].cast(pl.String))
+    return NodeTable(nodes, column, nodes[column].cast(pl.String))
 
 
 def namings(graph: GraphFile) -> list[pl.Series]:
@@ -51,7 +51,7 @@ def namings(graph: GraphFile) -> list[pl.Series]:
 
 def match_nodes(
     graph: GraphFile, table: Table, column: str | None, named: Collection[str], kept: Collection[str]
-) -> Nodes:
+) -> NodeTable:
     """The user's table, with the file's attributes beside its own columns.
 
     The ids are in `column` if that is given, and not in the `named` ones. The file's names for its nodes are no
@@ -79,7 +79,7 @@ def match_nodes(
     names = graph.id_column({graph.nodes.find(name) for name in (*named, *kept)})
     attributes = graph.nodes.cells.get_columns()[1:]
     added = [cells for cells in attributes if cells.name != names and not table.find(cells.name)]
-    return Nodes(replace(table, cells=table.cells.hstack([cells.gather(positions) for cells in added])), best, ids)
+    return NodeTable(replace(table, cells=table.cells.hstack([cells.gather(positions) for cells in added])), best, ids)
 
 
 def _best_match(graph: GraphFile, table: Table, candidates: list[pl.Series]) -> _Match:

@@ -55,7 +55,7 @@ def read_pickle(file: IO[bytes]) -> Any:
     return _built(_Unpickler(file, encoding="latin1").load())
 
 
-def checked(matrix: Any) -> Any:
+def checked_matrix(matrix: Any) -> Any:
     """Any array from a file. SciPy trusts the indices of a compressed matrix, and would read out of bounds."""
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
@@ -65,7 +65,7 @@ def checked(matrix: Any) -> Any:
 def _built(value: Any) -> Any:
     if isinstance(value, _Matrix):
         data, indices, indptr = (_built(value.state[key]) for key in ("data", "indices", "indptr"))
-        return checked(scipy.sparse.csr_array((data, indices, indptr), tuple(value.state["_shape"])))
+        return checked_matrix(scipy.sparse.csr_array((data, indices, indptr), tuple(value.state["_shape"])))
     if not isinstance(value, _Array):
         return value
     _, shape, dtype, fortran, content = value.state

@@ -30,7 +30,8 @@ def holds_lists(cells: pl.Series) -> bool:
     if distinct.str.contains(r"^-?\d+(,\d+)?$").all() or _marks_thousands(distinct):
         return False
     parts = distinct.str.extract_all(r"[^,;|\s]([^,;|]*[^,;|\s])?")
-    known, has_mark = set(distinct), distinct.str.contains("[;|]")
+    known = set(distinct)
+    has_mark = distinct.str.contains("[;|]")
     # A comma may be part of a name, as in "Paris, Texas" beside "Paris", so there every item must also stand alone.
     rows = zip(parts.to_list(), has_mark, strict=True)
     if sum(len(row) > 1 and (any if marked else all)(item in known for item in row) for row, marked in rows) >= 2:
@@ -106,7 +107,8 @@ def as_flags(lists: pl.Series, labels: pl.Series, file: str) -> pl.DataFrame:
                 f"{file}: column {lists.name!r} lists {len(names):,} labels ({listing(names, 3)}), and lapwave "
                 f"predicts 1 to {MOST_LABELS:,}. Group the rare ones, or choose another target."
             )
-        rows, columns = np.repeat(np.arange(len(lists)), lengths), locate(labels, distinct)
+        rows = np.repeat(np.arange(len(lists)), lengths)
+        columns = locate(labels, distinct)
         flags = np.zeros((len(lists), len(names)))
         flags[rows[columns >= 0], columns[columns >= 0]] = 1
     flags[is_unlabelled] = np.nan

@@ -52,7 +52,8 @@ def sparse_features(source: Source, keys: pl.Series, rules: Rules) -> tuple[tupl
     if (names := rules.sparse_features) is None:
         distinct = features.unique()
         names = distinct.gather(canonical_order(distinct)).to_list()
-    rows, columns = locate(entries["node"], keys), locate(features, pl.Series(names, dtype=pl.String))
+    rows = locate(entries["node"], keys)
+    columns = locate(features, pl.Series(names, dtype=pl.String))
     if (rows < 0).all():
         examples = listing(entries["node"].unique(maintain_order=True).head(3).to_list())
         raise InputError(f"{path} describes none of the nodes: its ids are such as {examples}. Check the file.")

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.io.sensors.readings import Sheet, holds_words
+from lapwave.io.sensors.readings import Signals, holds_words
 from lapwave.notes import note
 from lapwave.signal.cleaning.limits import check_size
-from lapwave.tables.cells.times import has_digits, time_columns
+from lapwave.tables.cells.row_times import has_digits, time_columns
 from lapwave.tables.ids import canonical_order, caseless_keys, count_among
 from lapwave.tables.stray_rows import skip, without_stray_rows
 from lapwave.tables.table import Table, named_frame
@@ -26,21 +26,23 @@ _LEAST_FILLED = 0.2
 class LongRows:
     """A table with a row for each reading, and the same readings as the table `wide`."""
 
-    sheet: Sheet
+    signals: Signals
     sensor: str
     reading: str
     timing: list[str]
-    wide: Sheet
-    sources: np.ndarray  # (sensors, times): the row of `sheet` that holds each cell of `wide`, or −1
+    wide: Signals
+    sources: np.ndarray  # (sensors, times): the row of `signals` that holds each cell of `wide`, or −1
 
     def sources_at(self, lines: pl.Series) -> np.ndarray:
         return self.sources[:, self.wide.table.lines.search_sorted(lines).to_numpy()]
 
 
-def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ignore: Sequence[str]) -> LongRows | None:
+def find_long_rows(
+    signals: Signals, ids: pl.Series, size: int, time: str | None, ignore: Sequence[str]
+) -> LongRows | None:
     """None for a table with a column for each sensor. A bare matrix has no `ids`, but only its `size`."""
-    table = sheet.table
-    if count_among(caseless_keys(sheet.header or []), ids) or (size and len(table.columns) >= size):
+    table = signals.table
+    if count_among(caseless_keys(signals.header or []), ids) or (size and len(table.columns) >= size):
         return None
     ignored = [table.require(name, "to ignore") for name in ignore]
     free = [name for name in table.columns if name not in ignored]
@@ -48,7 +50,7 @@ def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ig
     # Row numbers, and the time at which each row was logged, are not the time that sensors share.
     timing = [name for name in timing if 1.5 * table[name].n_unique() <= len(table)]
     sensor = _sensor_column(table, [name for name in free if name not in timing], timing, ids, size)
-    if sensor is None or (sheet.header is None and not timing):
+    if sensor is None or (signals.header is None and not timing):
         return None
     table = without_stray_rows(table, sensor, ids)
     # Such as totals and units.
@@ -68,7 +70,7 @@ def find_long_rows(sheet: Sheet, ids: pl.Series, size: int, time: str | None, ig
         )
     wide, sources = _pivot(table, sensor, reading, timing)
     note(f"{table.file} has a row for each reading: the sensor in {sensor!r} and its value in {reading!r}.")
-    return LongRows(replace(sheet, table=table), sensor, reading, timing, wide, sources)
+    return LongRows(replace(signals, table=table), sensor, reading, timing, wide, sources)
 
 
 def _sensor_column(table: Table, columns: list[str], timing: list[str], ids: pl.Series, size: int) -> str | None:
@@ -121,7 +123,7 @@ def _reading_column(table: Table, columns: list[str], sensor: str) -> str:
     raise InputError(f"{table.file} names a sensor in each row, so one column must hold the readings. {advice}")
 
 
-def _pivot(table: Table, sensor: str, reading: str, timing: list[str]) -> tuple[Sheet, np.ndarray]:
+def _pivot(table: Table, sensor: str, reading: str, timing: list[str]) -> tuple[Signals, np.ndarray]:
     """Times and sensors keep the order in which they first appear. A second reading at a time makes a second row."""
     keys = pl.DataFrame([caseless_keys(table[sensor]).alias(sensor), *(table[name] for name in timing)])
     repeat = pl.int_range(pl.len()).over(keys.columns).alias(" repeat")  # Names are trimmed, so this one is free.
@@ -142,4 +144,6 @@ def _pivot(table: Table, sensor: str, reading: str, timing: list[str]) -> tuple[
     header = [*timing, *table[sensor].gather(first_of_sensor)]
     columns = [*(table[name].gather(first_of_time) for name in timing), *map(readings.gather, sources)]
     frame = named_frame(header, columns)
-    return Sheet(replace(table, cells=frame, lines=table.lines.gather(first_of_time), has_names=True), header), sources
+    return Signals(
+        replace(table, cells=frame, lines=table.lines.gather(first_of_time), has_names=True), header
+    ), sources

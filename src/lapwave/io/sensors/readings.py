@@ -26,14 +26,14 @@ _NARROW = 8
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Signals:
     """A table of text with no empty column or row of gaps left out, and its header as typed, if it has one."""
 
     table: Table
     header: list[str] | None
 
 
-def read_sheet(path: Path, encoding: str | None, ids: pl.Series) -> Sheet:
+def read_signals(path: Path, encoding: str | None, ids: pl.Series) -> Signals:
     """Read a signals table. Sensors are often named by numbers, so the keys `ids` help to tell a header from data."""
     table = _read_text_grid(path, encoding, ids) if is_delimited(path) else _read_other(path, encoding)
     header = None
@@ -46,10 +46,10 @@ def read_sheet(path: Path, encoding: str | None, ids: pl.Series) -> Sheet:
         table = table.renamed([""] * len(table.columns))
     table = table.nonempty()
     if header is None:
-        return Sheet(table, None)
+        return Signals(table, None)
     # A separator at the end of each row makes a column of nothing.
     kept = [place for place, cells in enumerate(table.cells) if header[place] or cells.count()]
-    return Sheet(replace(table, cells=table.cells[:, kept]), [header[place] for place in kept])
+    return Signals(replace(table, cells=table.cells[:, kept]), [header[place] for place in kept])
 
 
 def _read_text_grid(path: Path, encoding: str | None, ids: pl.Series) -> Table:

@@ -28,9 +28,9 @@ def rewritten(tables: SensorTables, values: np.ndarray, as_text: bool) -> pl.Dat
     header = tables.header
     if long := tables.long_rows:
         frame = _restored(long, frame, lines, (header or [])[len(long.timing) :])
-        lines = long.sheet.table.lines
+        lines = long.signals.table.lines
         numeric = [long.reading]
-        header = long.sheet.header
+        header = long.signals.header
     if not as_text and is_parquet(path := Path(tables.table.file)):
         original = read_stored(path)[lines - 1]
         frame = _with_types_of(frame, _lengthened(long, original, frame) if long else original, numeric)
@@ -68,7 +68,7 @@ def _restored(long: LongRows, wide: pl.DataFrame, lines: pl.Series, names: Seque
 
     `lines` says which rows of `long.wide` these are. `names` are the sensors in its last columns.
     """
-    rows = long.sheet.table.cells
+    rows = long.signals.table.cells
     sources = np.full((len(names), len(wide)), -1)
     sources[: len(long.sources)] = long.sources_at(lines)
     readings = pl.concat(wide.get_columns()[-len(names) :], rechunk=True).alias(long.reading)
@@ -92,7 +92,7 @@ def _restored(long: LongRows, wide: pl.DataFrame, lines: pl.Series, names: Seque
 def _lengthened(long: LongRows, typed: pl.DataFrame, restored: pl.DataFrame) -> pl.DataFrame:
     """The user's table in its own types, with the times and sensors of the rows that `restored` adds."""
     typed = named_frame(typed.columns, typed)
-    text = long.sheet.table
+    text = long.signals.table
     added = restored[len(text) :]
     # Text cannot be cast back to every type of time, so times are looked up.
     columns = [added[long.sensor].cast(typed[long.sensor].dtype, strict=False)]

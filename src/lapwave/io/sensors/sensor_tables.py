@@ -12,13 +12,13 @@ from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.io.edges.edge_tables import open_edges
 from lapwave.io.sensors.long_rows import LongRows, find_long_rows
-from lapwave.io.sensors.readings import Sheet, holds_words, read_readings, read_sheet
+from lapwave.io.sensors.readings import Signals, holds_words, read_readings, read_signals
 from lapwave.io.sensors.relations import Connections, Coordinates, bare_matrix_size, is_square, possible_ids
 from lapwave.notes import note
 from lapwave.signal import Locations
 from lapwave.tables.cells.dates import date_order
 from lapwave.tables.cells.numbers import without_gaps
-from lapwave.tables.cells.times import has_digits, read_times, time_columns
+from lapwave.tables.cells.row_times import has_digits, read_times, time_columns
 from lapwave.tables.ids import canonical_order, caseless_keys, locate
 from lapwave.tables.layout import FIGURE_START
 from lapwave.tables.readers import read_table
@@ -63,7 +63,7 @@ class SensorTables:
 
     @property
     def has_header(self) -> bool:
-        return (self.long_rows.sheet.header if self.long_rows else self.header) is not None
+        return (self.long_rows.signals.header if self.long_rows else self.header) is not None
 
     def lines_of(self, sensors: np.ndarray, rows: np.ndarray) -> pl.Series:
         """The line of the user's file that holds each of these sensors' readings in these rows of `table`."""
@@ -71,7 +71,7 @@ class SensorTables:
             return self.table.lines.gather(rows)
         columns = np.zeros(len(self.ids), int)
         columns[list(self.columns.values())] = np.arange(len(self.columns))
-        return long.sheet.table.lines.gather(long.sources_at(self.table.lines)[columns[sensors], rows])
+        return long.signals.table.lines.gather(long.sources_at(self.table.lines)[columns[sensors], rows])
 
 
 def read_sensor_tables(files: SensorFiles, rules: Rules, is_filling: bool = True) -> SensorTables:
@@ -89,33 +89,33 @@ def read_sensor_tables(files: SensorFiles, rules: Rules, is_filling: bool = True
     else:
         relations = read_table(source, files.encoding)
     keys = possible_ids(relations)
-    sheet = read_sheet(files.signals, files.encoding, keys)
+    signals = read_signals(files.signals, files.encoding, keys)
     if files.coordinates or not is_square(relations):
         # Both tables may have a column named `sensor`. Only above a matrix are the names ids.
         keys = keys.filter(~keys.is_in(caseless_keys(relations.columns).implode()))
     size = bare_matrix_size(relations) if files.edges else 0
-    long = find_long_rows(sheet, keys, size, files.time, files.ignore)
-    sheet = long.wide if long else sheet
-    header = caseless_keys(sheet.header or [])
+    long = find_long_rows(signals, keys, size, files.time, files.ignore)
+    signals = long.wide if long else signals
+    header = caseless_keys(signals.header or [])
     geometry = (
         Coordinates.read(relations, header, rules.decimal)
         if files.coordinates
         else Connections.read(relations, header, files.endpoints, rules)
     )
-    return _placed(sheet, long, geometry, source, files, rules, is_filling)
+    return _placed(signals, long, geometry, source, files, rules, is_filling)
 
 
 def read_for_graph(files: SensorFiles, rules: Rules, known: Connections, source: Path) -> SensorTables:
     """Read the signals alone, for sensors whose relations are `known` from the `source`."""
     keys = caseless_keys([] if known.ids is None else known.ids)
-    sheet = read_sheet(files.signals, files.encoding, keys)
+    signals = read_signals(files.signals, files.encoding, keys)
     size = known.adjacency.shape[0] if known.ids is None else 0
-    long = find_long_rows(sheet, keys, size, files.time, files.ignore)
-    return _placed(long.wide if long else sheet, long, known, source, files, rules, is_filling=False)
+    long = find_long_rows(signals, keys, size, files.time, files.ignore)
+    return _placed(long.wide if long else signals, long, known, source, files, rules, is_filling=False)
 
 
 def _placed(
-    sheet: Sheet,
+    signals: Signals,
     long: LongRows | None,
     geometry: Coordinates | Connections,
     source: Path,
@@ -125,10 +125,10 @@ def _placed(
 ) -> SensorTables:
     if long:
         files = replace(files, time=next(iter(long.timing), None), ignore=())
-    table = sheet.table
+    table = signals.table
     timing = [table.require(files.time, "the time")] if files.time else []
     ignored = {*timing, *(table.require(name, "to ignore") for name in files.ignore)}
-    places = _match(sheet, geometry, ignored, source)
+    places = _match(signals, geometry, ignored, source)
     if long and (strangers := [name for name in table.columns[len(long.timing) :] if name not in places]):
         raise InputError(
             f"{source} has no sensor {listing(strangers, 4)}. Add it, or remove its rows from {table.file}."
@@ -169,20 +169,20 @@ def _placed(
         rows=times.argsort().argsort(),
         time_column=next(iter(timing), None),
         table=table,
-        header=sheet.header and sheet.header + (extra if files.add_sensors else []),
+        header=signals.header and signals.header + (extra if files.add_sensors else []),
         long_rows=long,
         dating=dating,
         are_dates=are_dates,
         date_order=date_order(table, dating, rules.date_order) if dating and are_dates else None,
-        has_ids=geometry.ids is not None and sheet.header is not None,
+        has_ids=geometry.ids is not None and signals.header is not None,
     )
 
 
-def _match(sheet: Sheet, geometry: Coordinates | Connections, ignored: set[str], source: Path) -> dict[str, int]:
+def _match(signals: Signals, geometry: Coordinates | Connections, ignored: set[str], source: Path) -> dict[str, int]:
     """The columns that hold sensors, each with its position among the relations, or −1 for one that has no edges."""
-    table = sheet.table
-    free = [name for name in sheet.table.columns if name not in ignored]
-    if sheet.header is None or geometry.ids is None:
+    table = signals.table
+    free = [name for name in table.columns if name not in ignored]
+    if signals.header is None or geometry.ids is None:
         size = len(geometry.ids) if isinstance(geometry, Coordinates) else geometry.adjacency.shape[0]
         spare = time_columns(table, free[:2])[: max(len(free) - size, 0)]
         free = [name for name in free if name not in spare]
@@ -197,7 +197,7 @@ def _match(sheet: Sheet, geometry: Coordinates | Connections, ignored: set[str],
         note(f"Matched the columns of {table.file} with the sensors of {source} in order.")
         return dict(zip(free, range(size), strict=True))
 
-    keys = caseless_keys(sheet.header)
+    keys = caseless_keys(signals.header)
     known = caseless_keys(geometry.ids)
     for cells, file in ((keys.filter(keys.is_in(known.implode())), table.file), (known, source)):
         if cells.is_duplicated().any():

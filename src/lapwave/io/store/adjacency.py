@@ -25,7 +25,8 @@ WEIGHTED_EDGE = np.dtype([*EDGE.descr, ("weight", np.float64)])
 
 def as_records(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     records = np.empty(len(source), EDGE if weights is None else WEIGHTED_EDGE)
-    records["source"], records["target"] = source, target
+    records["source"] = source
+    records["target"] = target
     if weights is not None:
         records["weight"] = weights
     return records
@@ -34,7 +35,8 @@ def as_records(source: np.ndarray, target: np.ndarray, weights: np.ndarray | Non
 def write_adjacency(edges: GrowingArray, numbers: np.ndarray, directed: bool, folder: Path, scratch: Path) -> Counts:
     """Write the graph of `edges`, whose ends are positions in `numbers`, which gives the node at each."""
     check_size(len(numbers), "nodes")
-    nodes, numbers = len(numbers), numbers.astype(np.int32)
+    nodes = len(numbers)
+    numbers = numbers.astype(np.int32)
     touching = np.zeros(nodes, np.int64)
     for piece in array_pieces(edges.path, BUCKET_EDGES):
         np.add.at(touching, piece["source"], 1)
@@ -45,7 +47,8 @@ def write_adjacency(edges: GrowingArray, numbers: np.ndarray, directed: bool, fo
     bounds = np.append(starts, nodes)
     buckets = _deal(edges, numbers, bounds, directed, scratch)
 
-    rows, loops = GrowingRows(folder, "edge"), 0
+    rows = GrowingRows(folder, "edge")
+    loops = 0
     weights = GrowingArray(folder / "edge-weights.npy", np.float64) if edges.dtype == WEIGHTED_EDGE else None
     for first, stop, sides in zip(bounds[:-1], bounds[1:], buckets, strict=True):
         # The spare column keeps the matrix from being square, which would have its rows stored in another order.
@@ -64,12 +67,14 @@ def _deal(
     edges: GrowingArray, numbers: np.ndarray, bounds: np.ndarray, directed: bool, scratch: Path
 ) -> list[list[GrowingArray]]:
     """For each bucket, the edges into it as listed and, if they have no direction, as reversed."""
-    count, sides = len(bounds) - 1, range(1 if directed else 2)
+    count = len(bounds) - 1
+    sides = range(1 if directed else 2)
     buckets = [[GrowingArray(scratch / f"bucket-{b}-{side}.npy", edges.dtype) for side in sides] for b in range(count)]
     # NumPy's stable sort counts, in linear time, if the keys have at most 16 bits.
     bucket_of = np.repeat(np.arange(count, dtype=np.min_scalar_type(count)), np.diff(bounds))
     for piece in array_pieces(edges.path, BUCKET_EDGES):
-        source, target = numbers.take(piece["source"]), numbers.take(piece["target"])
+        source = numbers.take(piece["source"])
+        target = numbers.take(piece["target"])
         for side in sides:
             homes = bucket_of.take(target)
             records = as_records(source, target, piece["weight"] if edges.dtype == WEIGHTED_EDGE else None)
@@ -105,7 +110,8 @@ def median_weight(folder: Path, scratch: Path) -> float:
             positive.append(piece[piece > 0])
     if not positive.length:
         return 1.0
-    weights, middle = np.load(positive.path, mmap_mode="r+"), (positive.length - 1) // 2
+    weights = np.load(positive.path, mmap_mode="r+")
+    middle = (positive.length - 1) // 2
     weights.partition(middle)
     return float(weights[middle])
 

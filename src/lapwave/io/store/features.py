@@ -48,7 +48,8 @@ def write_features(inputs: Inputs, pieces: Iterable[list[FeatureBlock]], folder:
         for piece in chain([first], encoded):
             dense.append(piece if isinstance(piece, np.ndarray) else piece.toarray())
     else:
-        rows, values = GrowingRows(folder, "feature"), GrowingArray(folder / "feature-values.npy", np.float32)
+        rows = GrowingRows(folder, "feature")
+        values = GrowingArray(folder / "feature-values.npy", np.float32)
         for matrix in map(sp.csr_array, chain([first], encoded)):
             matrix.sort_indices()
             rows.append(matrix.indptr, matrix.indices)

@@ -18,7 +18,7 @@ _MOST_CANDIDATES = 6
 
 
 @dataclass(frozen=True)
-class Parts:
+class SpooledCells:
     """A table in a spool. Each of its `pieces` is the lines of some rows, and the place of each column."""
 
     spool: Spool
@@ -37,26 +37,26 @@ class Parts:
 
 @dataclass(frozen=True, kw_only=True)
 class SpilledTable(Table):
-    """`cells` has only the columns that could hold ids, and `parts` has them all."""
+    """`cells` has only the columns that could hold ids, and `spooled` has them all."""
 
-    parts: Parts
+    spooled: SpooledCells
     # Readers ask for one column several times in a row.
     _latest: dict[str, pl.Series] = field(default_factory=dict, init=False)
 
     @property
     def columns(self) -> list[str]:
-        return list(self.parts.pieces[0][1])
+        return list(self.spooled.pieces[0][1])
 
     @cached_property
     def head(self) -> pl.DataFrame:
-        return self.parts.read(self.columns, self.lines.head(HEAD_ROWS))
+        return self.spooled.read(self.columns, self.lines.head(HEAD_ROWS))
 
     def __getitem__(self, column: str) -> pl.Series:
         if column in self.cells:
             return self.cells.get_column(column)
         if column not in self._latest:
             self._latest.clear()
-            self._latest[column] = self.parts.read([column], self.lines).to_series()
+            self._latest[column] = self.spooled.read([column], self.lines).to_series()
         return self._latest[column]
 
     def one_row_per_node(self, column: str, ends: pl.Series) -> Table:
@@ -65,23 +65,28 @@ class SpilledTable(Table):
         lines = self.lines.filter(
             keys.is_null() | keys.is_duplicated() | (keys == column) | (self.lines == self.lines[-1])
         )
-        rows = Table(self.file, self.parts.read(self.columns, lines), lines, self.unit, self.separator, self.has_names)
+        rows = Table(
+            self.file, self.spooled.read(self.columns, lines), lines, self.unit, self.separator, self.has_names
+        )
         dropped = lines.filter(~lines.is_in(one_row_per_node(rows, column, ends).lines.implode()))
         return self.filter(~self.lines.is_in(dropped.implode()))
 
 
 def spill(pieces: Iterable[Table], edges: Table, folder: Path) -> SpilledTable:
     """Write the pieces into `folder`. `edges` has some of the edges, by which the likely id columns are known."""
-    spool, spooled, samples = Spool(folder / "nodes"), [], []
+    spool = Spool(folder / "nodes")
+    written = []
+    samples = []
     for piece in pieces:
-        spooled.append((piece.lines, dict(zip(piece.columns, spool.put(piece.cells), strict=True))))
+        written.append((piece.lines, dict(zip(piece.columns, spool.put(piece.cells), strict=True))))
         # Spooled too, since a selection of long texts would keep those of the whole piece in memory.
         samples.append(spool.put(piece.cells.gather_every(len(piece) // _SAMPLE_ROWS + 1)))
-    parts, lines = Parts(spool, spooled), pl.concat([lines for lines, _ in spooled], rechunk=True)
+    spooled = SpooledCells(spool, written)
+    lines = pl.concat([lines for lines, _ in written], rechunk=True)
     sample = pl.concat([pl.DataFrame(list(map(spool.get, places))) for places in samples])
-    resident = _likely_ids(replace(piece, cells=sample), edges) if len(spooled) > 1 else piece.columns
-    cells = parts.read(resident, lines)
-    return SpilledTable(piece.file, cells, lines, piece.unit, piece.separator, piece.has_names, parts=parts)
+    resident = _likely_ids(replace(piece, cells=sample), edges) if len(written) > 1 else piece.columns
+    cells = spooled.read(resident, lines)
+    return SpilledTable(piece.file, cells, lines, piece.unit, piece.separator, piece.has_names, spooled=spooled)
 
 
 def _likely_ids(sample: Table, edges: Table) -> list[str]:

@@ -1,6 +1,6 @@
 """Denoise by moving each reading toward what all the others predict for it.
 
-If the prediction μ residuals the reading y with variance v, and the noise has variance σ², the best estimate is
+If the prediction μ misses the reading y with variance v, and the noise has variance σ², the best estimate is
 y − (σ²/v)(y − μ) (Laine et al. 2019). For a Gaussian signal this is the Wiener filter over graph and time. Since
 μ and v are learnt without the reading itself, the noisy data suffice to learn them.
 """

@@ -111,10 +111,15 @@ def _has_multiples(forms: list[_Form], digits: pl.Series) -> bool:
     # SI sets a unit apart by a space.
     if any(form.is_spaced for form in multiples):
         return False
-    sizes = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls()
+    sizes = _sizes(digits).drop_nulls()
     if words == {"K"}:
         return not (sizes.is_between(*_USUAL_KELVINS).all() or (sizes >= 1000).all())
     return words == {"M"} or (words == {"B"} and bool((sizes % 1 != 0).any()))
+
+
+def _sizes(digits: pl.Series) -> pl.Series:
+    """The numbers before their decimal mark is known, with either mark taken for it."""
+    return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _with_multiple(form: _Form) -> _Form:
@@ -146,7 +151,7 @@ def _common_unit(
 
 def _are_fractions(digits: pl.Series, is_plain: pl.Series, is_percentage: pl.Series) -> bool:
     """Whether plain cells such as `0.45` stand beside `45%`, as when a spreadsheet formats only some."""
-    sizes = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    sizes = _sizes(digits)
     plain = sizes.filter(is_plain).drop_nulls()
     percentages = sizes.filter(is_percentage)
     return (plain <= 1).all() and (plain % 1 != 0).any() and (percentages > 1).sum() > MOSTLY * len(percentages)

@@ -24,7 +24,7 @@ _TELLING_CELLS = 5
 # The countries of these currencies write a decimal point.
 _POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "₹", "INR")
 # Other columns are asked for their decimal mark up to this many, so that a wide table costs no more.
-_MOST_NEIGHBOURS = 30
+_MOST_COLUMNS = 30
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def _find_mark(table: Table, column: str, point: Reading, comma: Reading) -> str
 def _mark_of_table(table: Table) -> str | None:
     """The decimal mark of the table's columns that leave no doubt, if they agree."""
     marks = set()
-    for cells in table.head[:, :_MOST_NEIGHBOURS]:
+    for cells in table.head[:, :_MOST_COLUMNS]:
         # A column with `1,2,3` in it holds lists.
         if cells.dtype != pl.String or cells.str.contains(r"[.,]\d\d?[.,]").any():
             continue

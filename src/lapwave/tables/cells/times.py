@@ -1,4 +1,4 @@
-"""Find the time of each row of a signals table."""
+"""Know a column of times, and read it: dates, months, years, Unix times or plain numbers."""
 
 import re
 from collections.abc import Sequence
@@ -9,18 +9,13 @@ import numpy as np
 import polars as pl
 
 from lapwave.errors import InputError
-from lapwave.notes import note
-from lapwave.tables.cells.calendars import SPANS, YEAR_AND_WEEK, unit_of, with_whole_dates
 from lapwave.tables.cells.dates import parse_dates
 from lapwave.tables.cells.numbers import parse_numbers, without_gaps
 from lapwave.tables.ids import locate
 from lapwave.tables.table import HEAD_ROWS, Table, name_key
-from lapwave.wording import count
 
 _TIME_WORD = r"(date|datum|day|time|zeit|datetime|timestamp|epoch|hour|minute|month|year|step)"
-_TIME_NAME = re.compile(rf"(.*_)?{_TIME_WORD}s?(_.*)?|ts?|index")
-# One pattern, since a table may have thousands of columns. Its groups need no names.
-_WRITTEN = "|".join(re.sub(r"\?<\w+>", "", f"({form})") for form in (r"\d[-/.]\w+[-/.]\d|\d:\d\d", *SPANS))
+TIME_NAME = re.compile(rf"(.*_)?{_TIME_WORD}s?(_.*)?|ts?|index")
 YEARS = 1900, 2100
 # A spreadsheet's numbers for the days from 1970 to 2100.
 _SERIAL_DAYS = 25_569, 73_051
@@ -28,7 +23,6 @@ _SERIAL_DAYS = 25_569, 73_051
 UNIX_TIMES = {unit: (1e8 * unit, 4.1e9 * unit) for unit in (1, 1e3, 1e6, 1e9)}
 # From 1990 to 2038. A column of amounts or sizes seldom keeps within so narrow a range.
 _RECENT_SECONDS = 6.3e8, 2**31
-_CLOCK = r"^\d\d?:\d\d"
 _COMPACT_CLOCK = r"^([01]\d|2[0-3])[0-5]\d$"  # such as 0830
 # Such as 20240131 and 202401311200.
 _COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)\d*$"
@@ -39,18 +33,10 @@ _MONTHS = (
 )
 
 
-def time_columns(table: Table, columns: Sequence[str]) -> list[str]:
-    """Those of `columns` that are named or written like times, or number the rows; the most telling first."""
-    written = [name for name in columns if table.head[name].str.contains(_WRITTEN).any()]
-    named = [name for name in columns if _TIME_NAME.fullmatch(name_key(name)) or unit_of(name)]
-    counters = [table.index_column] if table.index_column in columns else []
-    return list(dict.fromkeys([*written, *named, *filter(None, counters)]))
-
-
 def has_time_name(column: str, alone: bool = False) -> bool:
     """Whether the name has a word for a time. With `alone` it has no other, and so no word for another event."""
     key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column))
-    return bool(re.fullmatch(rf"{_TIME_WORD}|ts", key) if alone else _TIME_NAME.fullmatch(key) and key != "index")
+    return bool(re.fullmatch(rf"{_TIME_WORD}|ts", key) if alone else TIME_NAME.fullmatch(key) and key != "index")
 
 
 def may_hold_times(table: Table, column: str) -> bool:
@@ -100,7 +86,7 @@ def read_moments(table: Table, column: str, order: str | None, decimal: str | No
     # Rows share their times, and reading a date is slow.
     text = cells.cast(pl.String)
     distinct = replace(table, cells=text.to_frame()).filter(text.is_first_distinct())
-    times, are_dates = _parse(distinct, column, (), order, decimal)
+    times, are_dates = parse_times(distinct, column, (), order, decimal)
     if (strays := pl.Series(np.isnan(times)) & without_gaps(distinct[column]).is_not_null()).any():
         raise InputError(f"{distinct.first(column, strays)}, which is no date and no number. Correct or empty it.")
     known = times[~np.isnan(times)]
@@ -141,71 +127,13 @@ def _unix_unit(numbers: np.ndarray) -> float | None:
     )
 
 
-def has_digits(cells: pl.Series) -> pl.Series:
-    """True at the cells that could be times."""
-    return cells.str.contains(r"\d").fill_null(False)
-
-
-class RowTimes(NamedTuple):
-    """A distinct number for each row. They are milliseconds since 1970 if they `are_dates`.
-
-    `column` gave them, or is None if they only count the rows.
-    """
-
-    values: np.ndarray
-    column: str | None = None
-    are_dates: bool = False
-
-
-def read_times(
-    table: Table, columns: Sequence[str], order: str | None, decimal: str | None, advice: str = ""
-) -> RowTimes:
-    """By the first of `columns` that gives each row a time, or else the rows' own order.
-
-    The `advice` is for times that have no row.
-    """
-    clocks = [name for name in columns if table[name].str.contains(_CLOCK).any()]
-    if columns and not clocks:
-        table = with_whole_dates(table, columns, order)
-    for column in (name for name in columns if name not in clocks):
-        times, are_dates = _parse(table, column, clocks, order, decimal)
-        present = times[~np.isnan(times)]
-        # An hour of the day, or a day beside a column of hours, comes round again.
-        if 2 * len(present) > len(table) and len(np.unique(present)) >= 0.8 * len(present):
-            note(f"Took the times from {column!r}.")
-            times = _distinct(table, _completed(table, column, times))
-            if not are_dates and table[column].str.contains(YEAR_AND_WEEK).all():
-                note("They are years with their weeks, so the rows count as one step apart.")
-                return RowTimes(times.argsort().argsort().astype(float))
-            has_clock = clocks and not table[column].str.contains(":").any()
-            labels = table[column] + " " + table[clocks[0]] if has_clock else table[column]
-            note(*_describe_absent(table.file, labels, times, advice))
-            return RowTimes(times, column, are_dates)
-    if len(table) > 1:
-        note("Found no column that gives each row its own time, so the rows count as evenly spaced, in order.")
-    return RowTimes(np.arange(len(table), dtype=float))
-
-
-def _describe_absent(file: str, labels: pl.Series, times: np.ndarray, advice: str) -> list[str]:
-    """Name the stretches of a regular record for which there is no row."""
-    order = times.argsort()
-    steps = np.diff(times[order])
-    if len(steps) < 3:
-        return []
-    multiples = steps / np.median(steps)
-    # Months differ by up to a tenth. Where fewer steps than this are alike, the record has no step to miss.
-    if (abs(multiples - 1) < 0.15).mean() < 0.7 or not len(holes := np.flatnonzero(multiples > 1.5)):
-        return []
-    shown = [f"{labels[int(order[hole])]} and {labels[int(order[hole + 1])]}" for hole in holes[:5]]
-    more = f"; and in {count(len(holes) - len(shown), 'more place')}" if len(holes) > len(shown) else ""
-    absent = count((multiples[holes].round() - 1).sum(), "time")
-    return [f"{file} has no row for {absent}, between {'; '.join(shown)}{more}.{advice}"]
-
-
-def _parse(
+def parse_times(
     table: Table, column: str, clocks: Sequence[str], order: str | None, decimal: str | None
 ) -> tuple[np.ndarray, bool]:
-    """The times, and whether they are dates: then they are milliseconds since 1970."""
+    """The times, and whether they are dates: then they are milliseconds since 1970.
+
+    Dates with no time of day take it from the first of the columns `clocks`.
+    """
     cells = without_gaps(table[column])
     if (cells.str.contains(r"^(\d\d){4,7}$") & (padded := cells + "000000").str.contains(_COMPACT)).all():
         cells = padded.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6")
@@ -220,30 +148,3 @@ def _parse(
     numbers = parse_numbers(table, column, decimal)
     are_dates = moments.count() >= numbers.count()
     return (moments if are_dates else numbers).cast(pl.Float64).to_numpy(), are_dates
-
-
-def _completed(table: Table, column: str, times: np.ndarray) -> np.ndarray:
-    """Put rows without a time between the rows around them, if the table is in order."""
-    if not (absent := np.isnan(times)).any():
-        return times
-    rows = np.flatnonzero(~absent)
-    steps = np.diff(times[~absent])
-    place = table.first(column, pl.Series(absent))
-    if (steps > 0).any() and (steps < 0).any():
-        raise InputError(
-            f"{place}, and the rows are not in order, so its time is unknown. Correct it or remove the row."
-        )
-    note(f"{place}; placed it by the rows around it ({count(absent.sum(), 'row')} without a time).")
-    trend = np.median(steps / np.diff(rows)) * np.arange(len(times))
-    return np.where(absent, trend + np.interp(np.arange(len(times)), rows, (times - trend)[rows]), times)
-
-
-def _distinct(table: Table, times: np.ndarray) -> np.ndarray:
-    """Spread the rows of one time, as when clocks go back, over part of the step to the next."""
-    moments, firsts, places, repeats = np.unique(times, return_index=True, return_inverse=True, return_counts=True)
-    if len(moments) == len(times):
-        return times
-    row = int(np.setdiff1d(np.arange(len(times)), firsts)[0])
-    note(f"{table.where(row)} repeats a time ({count(len(times) - len(moments), 'such row')}); kept them all.")
-    ranks = np.argsort(np.argsort(times, kind="stable")) - (repeats.cumsum() - repeats)[places]
-    return times + ranks / repeats[places] * np.diff(moments).min()

@@ -10,7 +10,7 @@ from itertools import dropwhile
 
 from lapwave.errors import InputError
 from lapwave.io.graph_files.markup.records import Attributes, Edge, Node, Records, unescaped
-from lapwave.io.graph_files.matrices import check_size
+from lapwave.io.graph_files.matrices import check_node_count
 from lapwave.notes import note
 
 # Quoted text, or a word. NetworkX does not escape the quotes within a name, so pairs of them are let through.
@@ -79,7 +79,7 @@ def _sections(text: str) -> list[_Section]:
 
 def _nodes(section: _Section, size: int) -> dict[str, Attributes]:
     """A line has a number, a label, and how to draw the vertex: coordinates, a shape, and named values."""
-    check_size(size)
+    check_node_count(size)
     listed: dict[str, Attributes] = {}
     for line, (number, *words) in section.rows:
         if not number.isdecimal() or str(int(number)) in listed:

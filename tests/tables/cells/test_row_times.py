@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lapwave.tables.cells.times import read_times, time_columns
+from lapwave.tables.cells.row_times import read_times, time_columns
 from lapwave.tables.formats.delimited import read_delimited
 
 MONTHS = [(2024, 2), (2023, 11), (2023, 12), (2024, 1), (2024, 3)]
