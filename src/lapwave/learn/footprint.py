@@ -45,7 +45,8 @@ class Footprint:
 
     @classmethod
     def of(cls, g: Graph, x: Any, outputs: int) -> Self:
-        nodes, entries = g.num_nodes, int(sum(from_each_part(g.held_rows().pattern.num_entries, g.parts)))
+        nodes = g.num_nodes
+        entries = int(sum(from_each_part(g.held_rows().pattern.num_entries, g.parts)))
         if (matrix := features_of(x).matrix) is not None:
             row = _input_bytes(matrix) / max(nodes, 1)
             return cls(nodes, entries, matrix.shape[1], outputs, row, 0, 0, g.parts.count if g.parts else 1)
@@ -58,7 +59,8 @@ class Footprint:
             inputs = 4 * _POSITION_WIDTH * nodes
             return cls(nodes, entries, 0, outputs, 4 * _POSITION_WIDTH, 14 * inputs + 80 * entries, 2 * inputs)
         blocks = x if isinstance(x, tuple) else (x,)
-        inputs, width = sum(map(_input_bytes, blocks)), sum(math.prod(getattr(b, "shape", ())[1:]) for b in blocks)
+        inputs = sum(map(_input_bytes, blocks))
+        width = sum(math.prod(getattr(block, "shape", ())[1:]) for block in blocks)
         return cls(nodes, entries, width, outputs, inputs / max(nodes, 1), 7 * inputs + 32 * entries, inputs)
 
     @property
@@ -78,14 +80,17 @@ class Footprint:
 
     def whole(self, architecture: Mapping[str, Any], device: torch.device, training: bool) -> dict[torch.device, float]:
         """By device, the bytes to work on the whole graph at once."""
-        hidden, layers = architecture.get("hidden", self.outputs), architecture.get("layers", 1)
-        kept = training * layers
+        hidden = architecture.get("hidden", self.outputs)
+        kept = architecture.get("layers", 1) if training else 0  # layers, for the backward pass
         edge = 32 + 2 * architecture.get("heads", 0) * (1 + kept) + sum(self._gates(architecture))
         node = self.row + 4 * hidden * (3 + 2 * kept) + 4 * self.outputs * (6 if training else 4)
         network = self.entries * edge + self.nodes * node
-        # The baselines derive operators of their own.
-        host = self.encoded + self.nodes * _ID_BYTES + training * self.entries * 16
-        return {device: network} | {CPU: max(self.encoding, host + network * (device == CPU))}
+        host = self.encoded + self.nodes * _ID_BYTES
+        if training:  # The baselines derive operators of their own.
+            host += self.entries * 16
+        if device == CPU:
+            return {CPU: max(self.encoding, host + network)}
+        return {device: network, CPU: max(self.encoding, host)}
 
     def layerwise(self, working: float = 0.0) -> float:
         """The bytes of main memory to infer layer by layer, with the layers' outputs on disk."""
@@ -96,20 +101,22 @@ class Footprint:
         self, architecture: Mapping[str, Any], device: torch.device, batch_size: int, fanout: int
     ) -> dict[torch.device, float]:
         """By device, the bytes to train on samples and then infer layer by layer."""
-        rows, batch = min(batch_size, self.nodes), 0.0
+        rows = min(batch_size, self.nodes)
+        batch = 0.0
         for gates in reversed(self._gates(architecture)):
             edges = min(rows * fanout, self.entries)
             batch += (64 + gates) * edges + 4 * 4 * architecture["hidden"] * rows
             rows = min(rows + edges, self.nodes)
         # The features of this batch, of the next, and after dropout.
         batch += 3 * self.row * rows
-        return {device: batch} | {CPU: self.layerwise(batch * (device == CPU))}
+        return {CPU: self.layerwise(batch)} if device == CPU else {device: batch, CPU: self.layerwise()}
 
     def _gates(self, architecture: Mapping[str, Any]) -> list[int]:
         """For each layer, the bytes that an LSTM holds for an edge. No other layer holds a row for each."""
         later = [architecture.get("hidden", 0)] * (architecture.get("layers", 1) - 1)
         widths = [self.features or _POSITION_WIDTH, *later]
-        return [GATE_BYTES * width * (architecture.get("aggregator") == "lstm") for width in widths]
+        gate = GATE_BYTES if architecture.get("aggregator") == "lstm" else 0
+        return [gate * width for width in widths]
 
 
 def _input_bytes(block: Any) -> int:

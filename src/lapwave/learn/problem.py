@@ -54,22 +54,22 @@ class CaseInputs(ABC):
         raise NotImplementedError
 
 
-Inputs = TypeVar("Inputs", bound=CaseInputs, covariant=True)
+InputsT = TypeVar("InputsT", bound=CaseInputs, covariant=True)
 
 
 @dataclass(frozen=True)
-class Problem(Generic[Inputs]):
+class Problem(Generic[InputsT]):
     """`truth` is blank outside the training and validation cases.
 
     It `refits` if the validation cases are later than the training cases, and will be learnt from before the test.
     A problem with `folds` only judges: its validation cases are those of all the folds, in their order.
     """
 
-    inputs: Inputs
+    inputs: InputsT
     truth: np.ndarray
     split: Split
     refits: bool = False
-    folds: "Sequence[Problem[Inputs]]" = ()
+    folds: "Sequence[Problem[InputsT]]" = ()
 
     @staticmethod
     def of(inputs: Any, truth: np.ndarray, split: Split) -> "Problem[Any]":
@@ -79,7 +79,7 @@ class Problem(Generic[Inputs]):
         kept[seen] = truth[seen]
         return Problem(inputs, kept, split)
 
-    def with_folds(self, splits: Sequence[Split]) -> "Problem[Inputs]":
+    def with_folds(self, splits: Sequence[Split]) -> "Problem[InputsT]":
         """To be cross-validated on these further divisions of the training and validation cases."""
         others = [Problem(self.inputs.knowing(each.train, self.truth[each.train]), self.truth, each) for each in splits]
         folds = [self, *others]
@@ -87,9 +87,9 @@ class Problem(Generic[Inputs]):
         return Problem(self.inputs, self.truth, self.split._replace(validation=judged), self.refits, folds)
 
     @property
-    def first_fold(self) -> "Problem[Inputs]":
-        """The one whose predictors the members have. Their first outputs are for its validation cases."""
-        return self.folds[0] if self.folds else self
+    def each_fold(self) -> "Sequence[Problem[InputsT]]":
+        """Without cross-validation, the problem is its own one fold."""
+        return self.folds or [self]
 
     @property
     def target(self) -> Target:

@@ -13,14 +13,14 @@ from torch import Tensor
 from lapwave.data.splits import Split
 from lapwave.data.targets import Classes, Target
 from lapwave.kernels.clock import working_time
-from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.candidates.candidate import Member
 from lapwave.learn.distributed import current_group
 from lapwave.learn.evaluation.judging import assess
 from lapwave.learn.evaluation.leaderboard import describe_members, distinct_names
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.options import ForecastOptions, SearchOptions
 from lapwave.learn.problem import Problem
-from lapwave.learn.selection.blending import best_blend, combine
+from lapwave.learn.selection.blending import best_blend, combine, heaviest_first
 from lapwave.learn.selection.ensemble import Blend, Ensemble
 from lapwave.learn.selection.folds import fit_folds
 from lapwave.learn.selection.refitting import HeldOut, OutOfTimeError, Refitter
@@ -31,6 +31,8 @@ from lapwave.notes import warn
 
 # Of a time limit: what the search leaves for learning from the held-out labels.
 _REFITTING_SHARE = 0.25
+_NO_BASELINES = "Ctrl-C stopped the baselines, so the model is not compared with them."
+_NO_FURTHER_SCORES = "Ctrl-C stopped a second fit, so any score that needs one is missing."
 
 
 class Solution(NamedTuple):
@@ -48,7 +50,7 @@ class Solution(NamedTuple):
     held_out: HeldOut | None
 
 
-class _Model(NamedTuple):
+class _Learnt(NamedTuple):
     """An ensemble that has learnt from so many `parts` of the split, by a `refitter` if from more than the first."""
 
     ensemble: Ensemble
@@ -59,7 +61,7 @@ class _Model(NamedTuple):
 
 def solve(task: Task[Any], options: SearchOptions | ForecastOptions, summary: Summary) -> Solution:
     """Fit a model, and enter in the `summary` how it came about and how good it is."""
-    deadline = _deadline_after(options.time_limit)
+    deadline = math.inf if options.time_limit is None else working_time() + options.time_limit
     first = replace(Problem.of(task.inputs, task.truth, task.split), refits=task.refits)
     problem = first.with_folds(folds) if (folds := task.folds()) else first
     plan = task.plan(problem)
@@ -74,7 +76,7 @@ def solve(task: Task[Any], options: SearchOptions | ForecastOptions, summary: Su
     needs_no_edges = plan.is_search and edges_matter_little(members, problem)
     simple: list[Member] = []
     if options.baselines or is_hurried or needs_no_edges:
-        with _skipped_on_ctrl_c():  # They are quick, and come on top of any time limit.
+        with _skipped_on_ctrl_c(_NO_BASELINES):  # They are quick, and come on top of any time limit.
             simple = [fit_folds(each, problem, math.inf) for each in task.baselines(first, is_hurried)]
     stand_ins = [each for each in simple if is_hurried or (needs_no_edges and not each.candidate.sees_edges)]
     competing = members + [each for each in stand_ins if each.predictor is not None]
@@ -83,7 +85,7 @@ def solve(task: Task[Any], options: SearchOptions | ForecastOptions, summary: Su
     else:
         ensemble = Ensemble([members[0].predictor], Blend([1.0], [1.0]))
 
-    chosen = _Model(ensemble, task.inputs)
+    chosen = _Learnt(ensemble, task.inputs)
     by_predictor = {id(member.predictor): member for member in competing}
     used = [by_predictor[id(predictor)] for predictor in ensemble.networks]
     scored = chosen if _any_interrupted(competing) else _refitted(chosen, used, task, task.scored_parts, deadline)
@@ -93,7 +95,7 @@ def solve(task: Task[Any], options: SearchOptions | ForecastOptions, summary: Su
 
     baselines: dict[str, np.ndarray] = {}
     if options.baselines and simple:
-        with _skipped_on_ctrl_c():
+        with _skipped_on_ctrl_c(_NO_BASELINES):
             baselines = _compared(task, problem, members, simple, used, scored, deadline)
     describe_members(summary, competing, ensemble, first, predictions)
     summary["scored_on"] = list(Split._fields[: scored.parts])
@@ -107,8 +109,8 @@ def solve(task: Task[Any], options: SearchOptions | ForecastOptions, summary: Su
         summary["verdict"] = obstacle or task.verdict(summary)
     task.conclude(summary, target, predictions)
     if options.baselines and not is_cut_short and not summary["interrupted"]:
-        with _skipped_on_ctrl_c():
-            task.probe(summary, _weightiest(used, ensemble), target, deadline)
+        with _skipped_on_ctrl_c(_NO_FURTHER_SCORES):
+            task.add_further_scores(summary, heaviest_first(used, ensemble.blend.weights), target, deadline)
     histories = {name: member.history for name, member in zip(distinct_names(competing), competing, strict=True)}
     return Solution(final.ensemble, predictions, target, histories, final.inputs, held_out)
 
@@ -117,7 +119,7 @@ def _any_interrupted(members: Sequence[Member]) -> bool:
     return any(member.history.is_interrupted for member in members)
 
 
-def _refitted(model: _Model, members: Sequence[Member], task: Task[Any], parts: int, deadline: float) -> _Model:
+def _refitted(model: _Learnt, members: Sequence[Member], task: Task[Any], parts: int, deadline: float) -> _Learnt:
     """The model of these members, fitted to so many parts of the split. If time runs out, it stays as it is."""
     split = task.split
     cases = np.sort(np.concatenate(split[:parts]))
@@ -141,10 +143,10 @@ def _refitted(model: _Model, members: Sequence[Member], task: Task[Any], parts: 
             raise
         members[0].history.is_interrupted = True
         return model
-    return _Model(replace(model.ensemble, networks=networks), inputs, parts, refitter)
+    return _Learnt(replace(model.ensemble, networks=networks), inputs, parts, refitter)
 
 
-def _predictions(split: Split, chosen: _Model, scored: _Model, final: _Model) -> tuple[np.ndarray, HeldOut | None]:
+def _predictions(split: Split, chosen: _Learnt, scored: _Learnt, final: _Learnt) -> tuple[np.ndarray, HeldOut | None]:
     """The final model's predictions, except that no validation or test case gets one that has seen its label."""
     predictions = final.inputs.predict(final.ensemble)
     if final is chosen:
@@ -157,25 +159,15 @@ def _predictions(split: Split, chosen: _Model, scored: _Model, final: _Model) ->
     return held_out.put_into(predictions), held_out
 
 
-def _weightiest(used: Sequence[Member], ensemble: Ensemble) -> list[Candidate]:
-    """The candidates of the blend that serves any cases, the heaviest first."""
-    ranked = sorted(zip(ensemble.blend.weights, used, strict=True), key=lambda pair: -pair[0])
-    return [member.candidate for weight, member in ranked if weight]
-
-
-def _deadline_after(time_limit: float | None) -> float:
-    return math.inf if time_limit is None else working_time() + time_limit
-
-
 @contextmanager
-def _skipped_on_ctrl_c() -> Iterator[None]:
+def _skipped_on_ctrl_c(warning: str) -> Iterator[None]:
     """The networks are ready, and worth more than their comparison."""
     try:
         yield
     except (KeyboardInterrupt, OutOfTimeError):
         if current_group():
             raise
-        warn("Ctrl-C stopped the baselines, so the model is not compared with them.")
+        warn(warning)
 
 
 def _compared(
@@ -184,13 +176,13 @@ def _compared(
     members: Sequence[Member],
     simple: Sequence[Member],
     used: Sequence[Member],
-    scored: _Model,
+    scored: _Learnt,
     deadline: float,
 ) -> dict[str, np.ndarray]:
     """The predictions of each baseline for the task's held-out cases. It learns from the labels that the model did.
 
-    One is a blend, chosen as the model's is, of all that sees no edge: the simple models, the networks' likes, and the
-    model itself with the edges taken away.
+    One is a blend, chosen as the model's is, of all that sees no edge: the simple models, perceptrons of the networks'
+    sizes, and the model itself with the edges taken away.
     """
     target = problem.target
     split = task.split
@@ -208,17 +200,17 @@ def _compared(
             edge_free.append(fit_folds(like, problem, deadline))
             if edge_free[0].history.is_interrupted:  # Half trained, it would flatter the graph.
                 raise KeyboardInterrupt
-        rivals = [member for member in (*simple, *edge_free) if not member.candidate.sees_edges]
+        blind = [member for member in (*simple, *edge_free) if not member.candidate.sees_edges]
         if edge_free and problem.inputs.without_edges() is not None:
-            rivals.append(_without_edges(used, problem, scored))
-        blend = best_blend([rival.outputs for rival in rivals], problem)
-        blended = blend.apply(lambda place: tested(rivals[place]), problem.inputs)
+            blind.append(_without_edges(used, problem, scored))
+        blend = best_blend([member.outputs for member in blind], problem)
+        blended = blend.apply(lambda place: tested(blind[place]), problem.inputs)
         baselines = {task.edge_free_baseline: blended, **baselines}
     return {name: predictions.numpy(force=True)[rows] for name, predictions in baselines.items()}
 
 
 @torch.no_grad()
-def _without_edges(used: Sequence[Member], problem: Problem[Any], scored: _Model) -> Member:
+def _without_edges(used: Sequence[Member], problem: Problem[Any], scored: _Learnt) -> Member:
     """The model with the edges taken away, as if it were one member."""
     blend = scored.ensemble.blend
     bare = scored.inputs.without_edges()

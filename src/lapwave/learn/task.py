@@ -19,12 +19,12 @@ from lapwave.learn.evaluation.judging import graph_verdict, obstacle_to_comparin
 from lapwave.learn.evaluation.leaks import find_leaks
 from lapwave.learn.evaluation.remarks import describe_decisions, describe_fits, describe_periods, unscored
 from lapwave.learn.evaluation.summary import Summary
-from lapwave.learn.problem import Inputs, Problem
+from lapwave.learn.problem import InputsT, Problem
 from lapwave.learn.selection.search import Plan
 from lapwave.notes import warn
 
 
-class Task(ABC, Generic[Inputs]):
+class Task(ABC, Generic[InputsT]):
     """The cases with their `inputs`, their `truth` and their `split`. Candidates are never shown the task itself."""
 
     # The name of the baseline that blends all that sees no edge, if the task has one.
@@ -37,7 +37,7 @@ class Task(ABC, Generic[Inputs]):
     # Whether a baseline may be part of the model.
     takes_stand_ins: bool = True
 
-    inputs: Inputs
+    inputs: InputsT
     truth: np.ndarray
     split: Split
 
@@ -48,7 +48,7 @@ class Task(ABC, Generic[Inputs]):
 
     @property
     def learnt_parts(self) -> int:
-        """From how many the model learns that is kept."""
+        """From how many parts of the split the model learns that is saved."""
         return self.scored_parts
 
     def folds(self) -> list[Split]:
@@ -56,10 +56,10 @@ class Task(ABC, Generic[Inputs]):
         return []
 
     @abstractmethod
-    def plan(self, problem: Problem[Inputs]) -> Plan: ...
+    def plan(self, problem: Problem[InputsT]) -> Plan: ...
 
     @abstractmethod
-    def baselines(self, problem: Problem[Inputs], will_stand_in: bool) -> list[Candidate]:
+    def baselines(self, problem: Problem[InputsT], will_stand_in: bool) -> list[Candidate]:
         """The simple methods. If they `will_stand_in` for networks, they are worth more time and memory."""
 
     @abstractmethod
@@ -78,11 +78,13 @@ class Task(ABC, Generic[Inputs]):
     def conclude(self, summary: Summary, target: Target, predictions: np.ndarray) -> None:
         """Add what is the task's own to a summary that has the scores."""
 
-    def probe(self, summary: Summary, candidates: Sequence[Candidate], target: Target, deadline: float) -> None:
+    def add_further_scores(
+        self, summary: Summary, candidates: Sequence[Candidate], target: Target, deadline: float
+    ) -> None:
         """Add any score that takes fitting the model's `candidates` again. The heaviest comes first."""
 
 
-class LabelledTask(Task[Inputs]):
+class LabelledTask(Task[InputsT]):
     """Cases of which the user has labelled some. A subclass encodes them, and says which are copies of others."""
 
     def __init__(self, data: Dataset, labels: Labels, options: Any) -> None:

@@ -38,6 +38,10 @@ class History:
     is_interrupted: bool = False  # by Ctrl-C
     is_cut_short: bool = False  # by a time limit
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self.is_interrupted or self.is_cut_short
+
 
 class Stopping(Protocol):
     """A rule for when to stop and which weights to keep. It holds no state, so it can serve many runs."""
@@ -64,7 +68,8 @@ class Patience:
         check_choice("watch", self.watch, ["score", "loss", "both"])
 
     def keeps(self, history: History) -> bool:
-        latest, best = history.validations[-1], history.validations[history.best_epoch]
+        latest = history.validations[-1]
+        best = history.validations[history.best_epoch]
         if self.watch == "score":
             return (latest.score, -latest.loss) > (best.score, -best.loss)
         if self.watch == "loss":
@@ -72,7 +77,8 @@ class Patience:
         return all(latest.loss <= other.loss and latest.score >= other.score for other in history.validations)
 
     def stops(self, history: History) -> bool:
-        recent, earlier = history.validations[-self.epochs :], history.validations[: -self.epochs]
+        recent = history.validations[-self.epochs :]
+        earlier = history.validations[: -self.epochs]
         if self.watch != "both" or not earlier:
             return len(history.validations) - history.best_epoch > self.epochs
         lower = min(epoch.loss for epoch in recent) <= min(epoch.loss for epoch in earlier)
@@ -264,10 +270,9 @@ class _State:
 
     def _generators(self) -> list[torch.Generator]:
         device = _device_of(self.model)
-        return [
-            torch.default_generator,
-            *([torch.cuda.default_generators[device.index]] if device.type == "cuda" else []),
-        ]
+        if device.type == "cuda":
+            return [torch.default_generator, torch.cuda.default_generators[device.index]]
+        return [torch.default_generator]
 
 
 def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:

@@ -24,7 +24,8 @@ class OneLayerNetwork(nn.Module):
 
     def __init__(self, conv: nn.Module, graph: Graph) -> None:
         super().__init__()
-        self.convs, self.graph = conv, graph
+        self.convs = conv
+        self.graph = graph
         self.dense = Linear(graph.num_nodes * FILTERS, DIGITS)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -20,9 +20,11 @@ _PENALTIES = [10.0**power for power in range(-2, 3)]
 
 
 def _score(seed: int) -> float:
-    dataset, device = load_dataset("film", seed % _SPLITS), current_device()
+    dataset = load_dataset("film", seed % _SPLITS)
+    device = current_device()
     assert dataset.split is not None
-    x, graph = SparseMatrix.from_matrix(dataset.features).to(device), dataset.graph.to(device)
+    x = SparseMatrix.from_matrix(dataset.features).to(device)
+    graph = dataset.graph.to(device)
     labels = torch.from_numpy(dataset.labels).to(device)
     training, validation, test = (torch.from_numpy(mask).to(device) for mask in dataset.split)
     scores = []

@@ -1,9 +1,9 @@
 """A deep GCN on minesweeper, where neighbours differ in class, with the recipe of Luo et al. (2024)."""
 
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
+from lapwave.data import metrics
 from lapwave.learn.training import Patience
 from lapwave.models import GCN
 from lapwave.nn import Linear
@@ -15,7 +15,9 @@ _EPOCHS = 2000
 
 def roc_auc(logits: Tensor, labels: Tensor) -> float:
     """The area under the ROC curve, from the logits of two classes."""
-    return float(roc_auc_score(labels.cpu(), (logits[:, 1] - logits[:, 0]).cpu()))
+    score = metrics.roc_auc((logits[:, 1] - logits[:, 0]).numpy(force=True), labels.numpy(force=True) == 1)
+    assert score is not None
+    return score
 
 
 def _network(features: int, classes: int) -> GCN:

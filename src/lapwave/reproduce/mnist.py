@@ -17,8 +17,12 @@ from lapwave.reproduce.experiment import current_device
 from lapwave.reproduce.node_classification import accuracy
 
 SOURCE = "Defferrard, Bresson and Vandergheynst 2016"
-SIDE, DIGITS, TERMS = 28, 10, 25
-_NEIGHBORS, _BATCH, _EPOCHS = 8, 100, 20
+SIDE = 28
+DIGITS = 10
+TERMS = 25
+_NEIGHBORS = 8
+_BATCH = 100
+_EPOCHS = 20
 # The authors hold these out for validation.
 _HELD_OUT = 5000
 

@@ -27,7 +27,8 @@ def fold_scores(name: str, seed: int, device: torch.device | str = "cpu") -> dic
     train, validation = train_test_split(rest, test_size=0.1, stratify=data.labels[rest], random_state=seed)
     model = GraphClassifier(metric="accuracy", seed=seed, device=device)
     summary = model.fit(data.graphs, data.features, data.labels, split=(train, validation, test)).summary_
-    with_edges, without = summary["test"], summary["baselines"]["no edges"]["test"]
+    with_edges = summary["test"]
+    without = summary["baselines"]["no edges"]["test"]
     assert with_edges is not None and without is not None
     return {"edges": 100 * with_edges, "no edges": 100 * without}
 

@@ -31,7 +31,8 @@ RECIPE = PaperRecipe(
 @functools.cache
 def _cora() -> NodeDataset:
     """20 random nodes of each class for training, then 500 for validation and 1,000 to test, by the authors' seed."""
-    cora, generator = load_dataset("cora"), torch.Generator().manual_seed(123)
+    cora = load_dataset("cora")
+    generator = torch.Generator().manual_seed(123)
     assert cora.split is not None
 
     def shuffled(nodes: np.ndarray) -> np.ndarray:

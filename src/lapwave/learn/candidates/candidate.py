@@ -60,3 +60,8 @@ class Member:
     history: History = field(default_factory=History)
     refit: "Callable[[Problem[Any], float], Member] | None" = None
     folds: "Sequence[Member]" = ()
+
+    @property
+    def each_fold(self) -> "Sequence[Member]":
+        """A member for each of `Problem.each_fold`."""
+        return self.folds or [self]

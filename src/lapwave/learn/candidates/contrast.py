@@ -21,7 +21,7 @@ from lapwave.sparse import Pattern, SparseMatrix, sddmm
 
 @dataclass(frozen=True)
 class Contrast:
-    """The loss −log(e^{s·cos(u, v)} / (e^{s·cos(u, v)} + Σₖ e^{s·cos(u, nₖ)})), with s the `sharpness`.
+    """The loss −log(e^{s·cos(u, v)} / (e^{s·cos(u, v)} + Σₖ e^{s·cos(u, nₖ)})), with s the `inverse_temperature`.
 
     In each epoch, each node u starts `walks` walks of `steps` steps, which ignore the direction of edges. Every
     node v on them is set against `negatives` nodes nₖ, drawn by their number of neighbours to the `power`.
@@ -31,7 +31,7 @@ class Contrast:
     steps: int
     negatives: int
     power: float
-    sharpness: float
+    inverse_temperature: float
 
     def fit(
         self,
@@ -53,7 +53,8 @@ class Contrast:
             near = walker.walk(nodes.repeat(self.walks), self.steps, rng).reshape(len(nodes), -1)
             draws = nodes.repeat(rng.multinomial(len(nodes) * self.negatives, frequencies / frequencies.sum()))
             far = rng.permutation(draws).reshape(len(nodes), -1)
-            logits = self.sharpness * _products(normalize(network({"features": x}, g)), np.hstack([near, far]))
+            cosines = _products(normalize(network({"features": x}, g)), np.hstack([near, far]))
+            logits = self.inverse_temperature * cosines
             positive, negative = logits.split([near.shape[1], far.shape[1]], dim=1)
             moved = torch.from_numpy(near != nodes[:, None]).to(g.device)
             return (softplus(negative.logsumexp(1, keepdim=True) - positive) * moved).sum() / moved.sum().clamp(min=1)

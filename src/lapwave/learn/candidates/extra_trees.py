@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from lapwave.data.features import Features
-from lapwave.data.targets import Classes, LabelSets
+from lapwave.data.targets import Classes
 from lapwave.deferred import ExtraTreesClassifier, ExtraTreesRegressor
 from lapwave.learn.candidates.forest import rounded_down
-from lapwave.learn.candidates.pipeline import AveragedTrees, link_of
+from lapwave.learn.candidates.pipeline import AveragedTrees, averageable, link_of
 from lapwave.learn.candidates.tabular import Fit, Rows
 
 # The bound on leaves is one on the size of a saved run.
@@ -39,8 +39,7 @@ def extra_trees(x: Features, rows: Rows, **settings: Any) -> Fit:
         to_outputs = np.eye(target.width)[model.classes_]
     else:
         values = np.where(np.isnan(truth), rows.prior, truth).reshape(len(train), -1)
-        if not isinstance(target, LabelSets):
-            values = target.outputs(torch.from_numpy(values)).numpy()
+        values = averageable(target, torch.from_numpy(values)).numpy()
         model = ExtraTreesRegressor(**options).fit(x[train], values[:, 0] if target.width == 1 else values)
         to_outputs = np.eye(target.width)
 

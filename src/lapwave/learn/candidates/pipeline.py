@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from lapwave.data.targets import Classes, LabelSets, Target
+from lapwave.data.targets import Classes, LabelSets, Quantity, Target
 from lapwave.graph import Graph, GraphBatch
 from lapwave.learn.candidates.context import filtered, nearby_labels
 from lapwave.learn.candidates.descent import leaves
@@ -15,7 +15,7 @@ from lapwave.sparse import SparseMatrix
 
 # A saved run holds this name for a `Pipeline`.
 PIPELINE = "pipeline"
-# Propagation's strongest strength, 0.97, has spent 70% of its weight by then.
+# At the largest strength that is tried, 0.97, so many hops hold 70% of propagation's weight.
 HOPS = 40
 _TINY = 1e-7
 # Rows times trees that descend together: a few MB of places.
@@ -264,9 +264,16 @@ class Logit(Stage):
         return probabilities.logit(_TINY)
 
 
+def averageable(target: Target, predictions: Tensor) -> Tensor:
+    """Labels as trees and propagation average them: probabilities, or quantities in the unit of a network's outputs."""
+    return target.outputs(predictions) if isinstance(target, Quantity) else predictions
+
+
 def link_of(target: Target) -> list[Stage]:
-    """Any stage that leads from means of labels to a network's outputs. A quantity is averaged in their unit."""
-    return [Log()] if isinstance(target, Classes) else [Logit()] if isinstance(target, LabelSets) else []
+    """Any stage that leads from means of `averageable` labels to a network's outputs."""
+    if isinstance(target, Classes):
+        return [Log()]
+    return [Logit()] if isinstance(target, LabelSets) else []
 
 
 # The names are part of the saved run's format.

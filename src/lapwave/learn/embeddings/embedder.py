@@ -27,7 +27,7 @@ from lapwave.wording import option
 
 MOST_DIMENSIONS = 2048
 _DIMENSIONS = 128
-_CONTRAST = Contrast(walks=1, steps=5, negatives=20, power=0.75, sharpness=8.0)
+_CONTRAST = Contrast(walks=1, steps=5, negatives=20, power=0.75, inverse_temperature=8.0)
 _ARCHITECTURE = {"hidden": _DIMENSIONS, "layers": 2, "dropout": 0.0, "input_dropout": 0.5}
 _RECIPE = replace(RECIPES["sage"], architecture=_ARCHITECTURE, learning_rate=0.003, weight_decay=0.0, epochs=50)
 

@@ -5,10 +5,10 @@ from itertools import islice
 import numpy as np
 import scipy
 import scipy.sparse as sp
-import torch
 
 from lapwave.capacity import gigabytes, room
 from lapwave.deferred import normalize
+from lapwave.devices import CPU
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.sparse import SparseMatrix
@@ -56,7 +56,7 @@ def _approximate_modes(adjacency: sp.csr_array, degrees: np.ndarray, count: int)
     """
     # Four blocks of float64 are alive at the peak.
     needed = 4 * 8 * len(degrees) * (count + 32)
-    if needed > (free := room(torch.device("cpu"))):
+    if needed > (free := room(CPU)):
         raise InputError(
             f"{count - 1:,} dimensions for {len(degrees):,} nodes would take about {gigabytes(needed)} of memory, "
             f"and {gigabytes(free)} can be used. Ask for fewer with {option('dimensions')}."

@@ -40,10 +40,21 @@ def effects_of(target: Target, predictions: np.ndarray, label: Any) -> Effects:
     changes = [
         Change(place, float(effect), float(values[place + 1]))
         for place, effect in enumerate(scaled[0] - scaled[1:])
-        if abs(effect) > _NEGLIGIBLE * target.units[output]
+        if abs(effect) > least_effect(target, output)
     ]
     changes.sort(key=lambda each: -abs(each.effect))
     return Effects(answer(target, predictions[0]), explained, float(values[0]), changes)
+
+
+def least_effect(target: Target, output: int) -> float:
+    """The size up to which an effect on this output is rounding."""
+    return _NEGLIGIBLE * target.units[output]
+
+
+def check_listed(top: int) -> None:
+    """Refuse a `top` of an explanation that would list nothing, or count from the end."""
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise InputError(f"`top` is how many causes to list, so it must be a whole number of at least 1, not {top!r}.")
 
 
 def answer(target: Target, prediction: np.ndarray) -> Any:

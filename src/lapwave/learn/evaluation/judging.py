@@ -16,6 +16,8 @@ NO_EDGES = "no edges"
 # Resampling cannot show how much fewer cases than these differ from others like them.
 FEWEST_COMPARED = 20
 _FEWEST_RARE = 5
+# By the `outcome` of the model's comparison with the baseline that sees no edge.
+GRAPH_EFFECTS = {1: "helped", 0: "made no clear difference", -1: "hurt"}
 
 
 def assess(
@@ -56,8 +58,8 @@ def assess(
     if baselines and can_compare:
         samples = {name: resampled(name) for name in methods}
         pairs = [(MODEL, name) for name in baselines]
-        blind = NO_GRAPH if NO_GRAPH in baselines else NO_EDGES
-        pairs += [(name, blind) for name in baselines if blind in baselines and name != blind]
+        if (blind := _edge_free(baselines)) in baselines:
+            pairs += [(name, blind) for name in baselines if name != blind]
         summary["comparisons"] = [
             Comparison(
                 method=method,
@@ -83,7 +85,7 @@ def graph_verdict(summary: Summary) -> str:
     """One sentence on whether the graph helped, from the scores and comparisons that `assess` entered."""
     baselines = summary["baselines"]
     metric = summary["metric"] or ""
-    blind = NO_GRAPH if NO_GRAPH in baselines else NO_EDGES
+    blind = _edge_free(baselines)
     scores = {name: _test_score(each) for name, each in {MODEL: summary, **baselines}.items()}
     shown = {name: format_score(metric, score) for name, score in scores.items()}
     opening = f"test {metric_name(metric)} is"
@@ -96,8 +98,7 @@ def graph_verdict(summary: Summary) -> str:
             f"The graph helped {best}, but not clearly this model: {opening} {shown[best]} for {best}, "
             f"{shown[MODEL]} for this model and {shown[blind]} without the graph."
         )
-    effect = {1: "helped", 0: "made no clear difference", -1: "hurt"}[gain]
-    sentence = f"The graph {effect}: {opening} {shown[MODEL]} with it and {shown[blind]} without"
+    sentence = f"The graph {GRAPH_EFFECTS[gain]}: {opening} {shown[MODEL]} with it and {shown[blind]} without"
     if is_beaten:
         is_clear = outcome(find_comparison(summary, MODEL, best)) < 0
         margin = "clearly better" if is_clear else "better, though within noise,"
@@ -117,6 +118,10 @@ def obstacle_to_comparing(target: Target, predictions: np.ndarray, truth: np.nda
             f"trust the interval; this has {rare}."
         )
     return None
+
+
+def _edge_free(baselines: Mapping[str, object]) -> str:
+    return NO_GRAPH if NO_GRAPH in baselines else NO_EDGES
 
 
 def _test_score(scores: Scores) -> float:

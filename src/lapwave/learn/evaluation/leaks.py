@@ -38,9 +38,11 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target, unit: st
         return []
     most = int(np.clip(_CELLS // (sum(block.shape[1] for block in blocks) * target.width), 5000, 50_000))
     rng = np.random.default_rng(0)
-    train, validation = rng.permutation(split.train)[:most], rng.permutation(split.validation)[: most // 2]
+    train = rng.permutation(split.train)[:most]
+    validation = rng.permutation(split.validation)[: most // 2]
     nodes = np.concatenate([train, validation])
-    judge, found = _Judge(truth[nodes], len(train), target, unit), []
+    judge = _Judge(truth[nodes], len(train), target, unit)
+    found = []
     for block in blocks:
         for name, values in _columns(block, nodes, judge, features_of(x).names):
             if what := judge.determined_by(values):
@@ -52,7 +54,9 @@ def find_leaks(x: Any, truth: np.ndarray, split: Split, target: Target, unit: st
         "needed, the scores are too good: leave it out and train again."
         for subject, what in found[:_MOST_NAMED]
     ]
-    return warnings + [f"{len(found):,} columns in all look like leaks."] * (len(found) > _MOST_NAMED)
+    if len(found) > _MOST_NAMED:
+        warnings.append(f"{len(found):,} columns in all look like leaks.")
+    return warnings
 
 
 class _Judge:
@@ -62,7 +66,8 @@ class _Judge:
         self.target = target
         self.trained = trained
         self.unit = unit
-        y, known = target.as_predictions(truth).astype(float), ~np.isnan(truth.reshape(len(truth), -1))
+        y = target.as_predictions(truth).astype(float)
+        known = ~np.isnan(truth.reshape(len(truth), -1))
         self.known = known.astype(float)
         differing = np.count_nonzero((y != np.median(y, axis=0)) & known, axis=0)
         self.y = (y - target.prior(truth)) / target.units * known
@@ -76,16 +81,20 @@ class _Judge:
         """What a column of numbers and NaN explains, in the training nodes and in the validation nodes alike."""
         order = np.argsort(values, kind="stable")
         ranked = values[order]
-        starts, stops = np.searchsorted(ranked, ranked, "left"), np.searchsorted(ranked, ranked, "right")
+        starts = np.searchsorted(ranked, ranked, "left")
+        stops = np.searchsorted(ranked, ranked, "right")
         # A node is predicted by the others of its value or, if there are none, by those just below and above it.
-        reach = (stops - starts == 1) * (1 + len(values) // 2000)
-        starts, stops = np.maximum(starts - reach, 0), np.minimum(stops + reach, len(values))
+        reach = np.where(stops - starts == 1, 1 + len(values) // 2000, 0)
+        starts = np.maximum(starts - reach, 0)
+        stops = np.minimum(stops + reach, len(values))
 
         def sum_of_others(rows: np.ndarray) -> np.ndarray:
             sums = np.vstack([np.zeros_like(rows[:1]), rows.cumsum(axis=0)])
             return sums[stops] - sums[starts] - rows
 
-        y, known, errors = self.y[order], self.known[order], np.empty_like(self.y)
+        y = self.y[order]
+        known = self.known[order]
+        errors = np.empty_like(y)
         errors[order] = known * (y - sum_of_others(y) / np.maximum(sum_of_others(known), 1)) ** 2
         left = self._by_part(errors)
 

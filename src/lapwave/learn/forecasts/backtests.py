@@ -15,7 +15,7 @@ from lapwave.learn.forecasts.encoding import Cases
 from lapwave.learn.forecasts.examples import Examples
 from lapwave.learn.forecasts.intervals import Outcomes
 from lapwave.learn.forecasts.learners import Learner
-from lapwave.learn.forecasts.mixing import Base, fit_mix
+from lapwave.learn.forecasts.mixing import MixFit, fit_mix
 from lapwave.learn.forecasts.target import Changes
 from lapwave.learn.problem import CaseInputs, Problem
 from lapwave.learn.training import History
@@ -45,7 +45,7 @@ class ForecastInputs(CaseInputs):
     graph: Graph
     target: Changes
     members: list[Member] = field(default_factory=list)
-    _mixes: dict[int, Base] = field(default_factory=dict)
+    _mixes: dict[int, MixFit] = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
@@ -61,7 +61,7 @@ class ForecastInputs(CaseInputs):
         """The first of the origins whose forecasts start at `time` or later."""
         return int(self.origins.searchsorted(time - 1))
 
-    def before(self, time: int, truth: np.ndarray) -> tuple[Examples, Base]:
+    def before(self, time: int, truth: np.ndarray) -> tuple[Examples, MixFit]:
         """All that a model may learn from at this time, and the best mix of the simple forecasts there."""
         end = self.place(time)
         changes = self.shaped(truth)[:end]
@@ -130,7 +130,7 @@ class Backtest(Candidate):
 
 
 @dataclass(frozen=True)
-class SimpleRival(Candidate):
+class SimpleForecast(Candidate):
     """The simple forecast at a `place`. It is no part of a blend, so it is reported under its own `label`."""
 
     label: str

@@ -40,7 +40,7 @@ class Cases:
         window: the latest readings less their level.
         simple: `(..., horizon, forecasts)`: the simple forecasts less `last`.
         has_season: whether a whole period lies behind the origin.
-        unrest: recent mean steps, and how stale `last` is.
+        volatility: the mean size of recent changes, and how stale `last` is.
         own, around: the features that need no edges, and those that do.
     """
 
@@ -50,7 +50,7 @@ class Cases:
     window: Tensor
     simple: Tensor
     has_season: Tensor
-    unrest: Tensor
+    volatility: Tensor
     own: Tensor
     around: Tensor
 
@@ -93,19 +93,19 @@ class Encoding(Record):
         parts = []
         for block in blocks(sensors, 4 * max(times, len(origins) * self.horizon)):
             parts.append(self._alone(np.ascontiguousarray(readings.values[block].T), origins, forecasts[:, block]))
-        last, scale, floor, window, has_season, unrest, own, shared = (
+        last, scale, floor, window, has_season, volatility, own, shared = (
             torch.from_numpy(np.concatenate(each, 1)) for each in zip(*parts, strict=True)
         )
         alive = last.isfinite().float()[..., None]
         everywhere = shared.sum(1, keepdim=True) / alive.sum(1, keepdim=True).clamp(min=1)
         usual_scale = scale.where(scale > 0, torch.nan).nanmedian(1, keepdim=True).values
         size = (scale / usual_scale).log().nan_to_num().clamp(-3, 3).float()[..., None]
-        columns = [own, unrest, size, everywhere]
+        columns = [own, volatility, size, everywhere]
         if self.cycles:
             columns.append(torch.from_numpy(calendar(readings.times_at(origins), self.cycles)).float()[:, None])
         own = torch.cat([each.expand(*shape, -1) for each in columns], -1)
         around = self._around(shared, alive, readings.graph)
-        return Cases(last, scale, floor, window, forecasts, has_season, unrest, own, around)
+        return Cases(last, scale, floor, window, forecasts, has_season, volatility, own, around)
 
     def _alone(self, values: np.ndarray, origins: np.ndarray, forecasts: Tensor) -> tuple[np.ndarray, ...]:
         """What each of some sensors' own `(times, sensors)` values give. The simple forecasts go into `forecasts`."""
@@ -140,11 +140,11 @@ class Encoding(Record):
         recent = held[(origins[:, None] + np.arange(1 - WINDOW, 1)).clip(0)].swapaxes(1, 2)
         window = scaled(np.where(np.isnan(recent), last[..., None], recent) - level[..., None])
         moves = Past(abs(np.diff(values, axis=0, prepend=np.nan)))
-        volatility = [moves.mean(origins, length) for length in (*_VOLATILITIES, self.reach)]
+        means = [moves.mean(origins, length) for length in (*_VOLATILITIES, self.reach)]
         for shorter in reversed(range(len(_VOLATILITIES))):
-            volatility[shorter] = np.where(np.isnan(volatility[shorter]), volatility[shorter + 1], volatility[shorter])
+            means[shorter] = np.where(np.isnan(means[shorter]), means[shorter + 1], means[shorter])
         staleness = -np.expm1((latest[origins] - origins[:, None]) / _STALE_STEPS)
-        unrest = np.dstack([scaled(np.dstack(volatility)), staleness]).astype(np.float32)
+        volatility = np.dstack([scaled(np.dstack(means)), staleness]).astype(np.float32)
 
         now = window[..., -1]
         rises = {lag: now - window[..., -1 - lag] for lag in _LAGS}
@@ -158,7 +158,7 @@ class Encoding(Record):
         height = np.arcsinh(np.nan_to_num(ratio(level, scale)).clip(-1e3, 1e3)) / 2
         extremes = window.max(-1) - now, window.min(-1) - now
         own = np.dstack([now, *rises.values(), *extremes, anomaly, height, has_season]).astype(np.float32)
-        return last, scale, _floor(values, origins, self.reach), window, has_season, unrest, own, shared
+        return last, scale, _floor(values, origins, self.reach), window, has_season, volatility, own, shared
 
     def _around(self, shared: Tensor, alive: Tensor, graph: Graph) -> Tensor:
         """How the sensors one and two hops away, and each leader, differ from the sensor itself."""

@@ -14,10 +14,10 @@ from lapwave.signal.cleaning.arrays import sample
 # Of a case with no season behind it, which is unlike those to come.
 _UNSEASONED_WEIGHT = 0.1
 # Beyond so many scales, an error counts by its size and not by its square.
-_WILD = 2.0
-# A stretch of time is a freak if its squared changes pass the upper quartile of all stretches' by this factor.
+_HUBER_THRESHOLD = 2.0
+# A stretch of time is an outlier if its squared changes pass the upper quartile of all stretches' by this factor.
 _STRETCHES = 16
-_FREAK = 1.5
+_OUTLYING = 1.5
 # A shorter past says too little of the scale.
 _FIRST_TIMES = 8
 FEWEST_ORIGINS = 32
@@ -45,11 +45,11 @@ class Examples:
         of_cases = (scale / usual).clamp(max=1).square() * torch.where(self.cases.has_season, 1, _UNSEASONED_WEIGHT)
         weights = (of_cases[..., None] * self.changes.isfinite()).float()
         sizes = (self.scaled.square() * weights).mean(-1, keepdim=True).sqrt()
-        weights /= (sizes / _WILD).clamp(min=1)
-        # One freak stretch, such as a pandemic, would otherwise be learnt by heart and expected again.
+        weights /= (sizes / _HUBER_THRESHOLD).clamp(min=1)
+        # One outlying stretch, such as a pandemic, would otherwise be learnt by heart and expected again.
         stretches = torch.arange(len(weights)) * _STRETCHES // len(weights)
         losses = torch.zeros(_STRETCHES).index_add(0, stretches, (self.scaled.square() * weights).sum((1, 2)))
-        most = _FREAK * losses.quantile(0.75)
+        most = _OUTLYING * losses.quantile(0.75)
         return weights * (most / losses).clamp(max=1).square()[stretches, None, None] if most else weights
 
     def sizes(self, errors: Tensor) -> Tensor:

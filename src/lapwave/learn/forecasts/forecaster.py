@@ -19,7 +19,7 @@ from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.forecasts.clock import Clock, checked_times
 from lapwave.learn.forecasts.encoding import WINDOW, Encoding
 from lapwave.learn.forecasts.learners import LEARNERS, RECIPES, Learner
-from lapwave.learn.forecasts.model import Model
+from lapwave.learn.forecasts.model import ForecastModel
 from lapwave.learn.forecasts.readings import Readings
 from lapwave.learn.forecasts.refitting import choose_blend, refit
 from lapwave.learn.forecasts.task import ForecastTask
@@ -115,7 +115,8 @@ class Forecaster(ForecastOptions, Estimator):
         arrays = self.model_.forecast(readings, steps[columns], with_bounds)
         ahead = steps[columns, None] + np.arange(1, self.horizon + 1)
         if origins is None:
-            arrays, ahead = arrays[:, :, 0], ahead[0]
+            arrays = arrays[:, :, 0]
+            ahead = ahead[0]
         values, lower, upper = map(restore, arrays)
         return Forecast(values, lower, upper, None if times is None else readings.times_at(ahead))
 
@@ -215,7 +216,7 @@ class Forecaster(ForecastOptions, Estimator):
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         graph = state["graph"]
-        self.model_ = Model.from_state(state)
+        self.model_ = ForecastModel.from_state(state)
         self.graph_ = Graph.from_edges(graph["sources"], graph["targets"], graph["weights"], graph["nodes"])
         self.codes_ = state["codes"]
         self.clock_ = state["clock"] and Clock.from_state(state["clock"])
@@ -225,10 +226,10 @@ class Forecaster(ForecastOptions, Estimator):
 
 def _describe(encoding: Encoding) -> str:
     periods = " and ".join(f"{period:.5g}" for period in encoding.periods)
-    calendar = (
-        f" The model reads each date's place in the {' and the '.join(encoding.cycles)}." if encoding.cycles else ""
-    )
-    return (f"The seasons last {periods} steps." if periods else "Found no seasons.") + calendar
+    seasons = f"The seasons last {periods} steps." if periods else "Found no seasons."
+    if not encoding.cycles:
+        return seasons
+    return f"{seasons} The model reads each date's place in the {' and the '.join(encoding.cycles)}."
 
 
 def _warn_of_codes(cells: np.ndarray) -> None:

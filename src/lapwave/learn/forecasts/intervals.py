@@ -17,11 +17,11 @@ from lapwave.storage.records import Record
 # Of a sensor's scale: no error is expected to be smaller.
 _LEAST_SIZE = 1e-4
 _REWEIGHTINGS = 3
-# In expected sizes: a wilder error counts for no more, and a bound this near a floor lies on it.
-_WILD = 6.0
+# In expected sizes: a larger error counts for no more, and a bound this near a floor lies on it.
+_LARGEST_ERROR = 6.0
 _NEAR_FLOOR = 0.5
 # With this many origins, the tails are taken to be half as heavy as the level asks.
-_DOUBT = 4
+_PRIOR_ORIGINS = 4
 # Sizes follow the errors of so many periods, or of so many steps if that is more.
 _FOLLOWED_PERIODS = 2
 _FOLLOWED_STEPS = 100
@@ -51,7 +51,7 @@ def followed_steps(periods: list[float], times: int) -> int:
 
 @dataclass(frozen=True)
 class Intervals(Record):
-    """The bounds are a forecast plus `quantiles` of a size, which `weights` of shape `(horizon, signs)` give.
+    """The bounds are a forecast plus `quantiles` of a size, which `weights` of shape `(horizon, covariates)` give.
 
     Sizes follow the errors of the last `window` steps, beside the `usual` ones.
     Forecasts and truth are `(origins, sensors, horizon)` changes.
@@ -65,17 +65,19 @@ class Intervals(Record):
     @classmethod
     def fit(cls, outcomes: Outcomes, forecasts: Tensor, level: float, window: int) -> Self:
         cases, origins, truth, *_ = outcomes
-        signs = _signs(cases, forecasts)
+        covariates = _covariates(cases, forecasts)
         errors, is_known = _errors(cases, forecasts, truth)
-        sizes = signs.mean(-1)
+        sizes = covariates.mean(-1)
         # Errors vary in proportion to their size, so each counts by the inverse of its square.
         for _ in range(_REWEIGHTINGS):
-            columns = torch.cat([signs, errors.abs().minimum(_WILD * sizes)[..., None]], -1) / sizes[..., None]
+            columns = (
+                torch.cat([covariates, errors.abs().minimum(_LARGEST_ERROR * sizes)[..., None]], -1) / sizes[..., None]
+            )
             products = np.stack(
                 [gram(columns[:, :, lead], each.float()) for lead, each in enumerate(is_known.unbind(2))]
             )
             weights = np.array([nonnegative(each[:-1, :-1], each[:-1, -1]) for each in across_leads(products)])
-            sizes = _sizes(signs, weights)
+            sizes = _sizes(covariates, weights)
         intervals = cls(weights, window, [0.0, 0.0])
         if not is_known.any():
             return intervals
@@ -85,7 +87,7 @@ class Intervals(Record):
         factors = intervals.factors(origins, outcomes)
         ratios = (errors / sizes / factors[:, None, None])[is_known].numpy()
         # Errors at one origin, and at those around it, are alike. So few origins vouch for less than their cases.
-        misses = (1 - level) * len(origins) / (len(origins) + _DOUBT)
+        misses = (1 - level) * len(origins) / (len(origins) + _PRIOR_ORIGINS)
         low = min(float(np.quantile(ratios, misses / 2)), 0)
         # What a floor saves of the misses below is spent above.
         lower = replace(intervals, quantiles=[low, 0.0]).around(cases, forecasts, factors)[1]
@@ -109,7 +111,7 @@ class Intervals(Record):
 
     def around(self, cases: Cases, forecasts: Tensor, factors: Tensor) -> Tensor:
         """`(3, origins, sensors, horizon)`: the forecasts and their lower and upper bounds, no longer as changes."""
-        sizes = _sizes(_signs(cases, forecasts), self.weights) * (cases.scale * factors[:, None])[..., None]
+        sizes = _sizes(_covariates(cases, forecasts), self.weights) * (cases.scale * factors[:, None])[..., None]
         floor = cases.floor[..., None]
         values = (cases.last[..., None] + forecasts).maximum(floor)
         lower, upper = (values + quantile * sizes for quantile in self.quantiles)
@@ -122,7 +124,9 @@ class Intervals(Record):
         forecasts = cases.changes(mixed(cases.simple, outcomes.mix))
         errors, is_known = _errors(cases, forecasts, outcomes.truth)
         is_known &= torch.from_numpy(outcomes.origins >= self.window)[:, None, None]
-        return (errors.abs() / _sizes(_signs(cases, forecasts), self.weights)).clamp(max=_WILD) * is_known, is_known
+        return (errors.abs() / _sizes(_covariates(cases, forecasts), self.weights)).clamp(
+            max=_LARGEST_ERROR
+        ) * is_known, is_known
 
 
 def _errors(cases: Cases, forecasts: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
@@ -131,22 +135,24 @@ def _errors(cases: Cases, forecasts: Tensor, truth: Tensor) -> tuple[Tensor, Ten
     return errors.nan_to_num(0, 0, 0), errors.isfinite()
 
 
-def _signs(cases: Cases, forecasts: Tensor) -> Tensor:
-    """`(origins, sensors, horizon, signs)`: what a large error goes with, in scales."""
+def _covariates(cases: Cases, forecasts: Tensor) -> Tensor:
+    """`(origins, sensors, horizon, covariates)`: what a large error goes with, in scales."""
     scale = cases.scale[..., None]
     change = (forecasts / scale).nan_to_num(0, 0, 0).float()
     height = ((cases.last[..., None] + forecasts - cases.floor[..., None]) / scale).nan_to_num(0, 0, 0).float()
     departures = (cases.simple - change[..., None]).abs()
-    signs = [
+    covariates = [
         torch.ones_like(change),
         change.abs(),
         (cases.window[..., -1:] + change).abs(),
         height.clamp(0, 100),
         departures.mean(-1),
-        *cases.unrest[:, :, None].expand(*change.shape, -1).unbind(-1),
+        *cases.volatility[:, :, None].expand(*change.shape, -1).unbind(-1),
     ]
-    return torch.stack(signs, -1)
+    return torch.stack(covariates, -1)
 
 
-def _sizes(signs: Tensor, weights: np.ndarray) -> Tensor:
-    return torch.einsum("...hs,hs->...h", signs, torch.tensor(weights, dtype=signs.dtype)).clamp(min=_LEAST_SIZE)
+def _sizes(covariates: Tensor, weights: np.ndarray) -> Tensor:
+    return torch.einsum("...hs,hs->...h", covariates, torch.tensor(weights, dtype=covariates.dtype)).clamp(
+        min=_LEAST_SIZE
+    )

@@ -45,9 +45,8 @@ def _within_two_hops(geometry: Geometry) -> np.ndarray:
     reached = sp.csr_array(geometry.averaging + geometry.averaging @ geometry.averaging)
     counts = np.diff(reached.indptr)
     table = np.repeat(np.arange(len(geometry))[:, None], 1 + counts.max(), 1)
-    table[
-        np.repeat(np.arange(len(geometry)), counts), 1 + np.arange(reached.nnz) - reached.indptr[:-1].repeat(counts)
-    ] = reached.indices
+    rows = np.arange(len(geometry)).repeat(counts)
+    table[rows, 1 + np.arange(reached.nnz) - reached.indptr[rows]] = reached.indices
     return table
 
 

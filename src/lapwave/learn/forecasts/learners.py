@@ -19,7 +19,7 @@ from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.forecasts import modules
 from lapwave.learn.forecasts.encoding import Cases
 from lapwave.learn.forecasts.examples import Examples
-from lapwave.learn.forecasts.mixing import Base, across_leads, gram, mixed
+from lapwave.learn.forecasts.mixing import MixFit, across_leads, gram, mixed
 from lapwave.learn.recipes import Recipe
 from lapwave.learn.training import History, Validation
 from lapwave.signal.cleaning.arrays import blocks
@@ -75,10 +75,10 @@ class Learner(ABC):
     seed: int
 
     @abstractmethod
-    def fit(self, examples: Examples, mix: Base, setting: Any, validation: Examples | None, deadline: float) -> Fit:
+    def fit(self, examples: Examples, mix: MixFit, setting: Any, validation: Examples | None, deadline: float) -> Fit:
         """With the given `setting` or, if there is a `validation`, with the one that does best on it."""
 
-    def _built(self, mix: Base, **arguments: Any) -> NamedNetwork:
+    def _built(self, mix: MixFit, **arguments: Any) -> NamedNetwork:
         horizon, forecasts = mix.weights.shape
         arguments = {"horizon": horizon, "forecasts": forecasts, **self.recipe.architecture, **arguments}
         module: Any = self.recipe.build(**arguments)
@@ -91,14 +91,14 @@ class Learner(ABC):
 
 
 class MixLearner(Learner):
-    def fit(self, examples: Examples, mix: Base, setting: Any, validation: Examples | None, deadline: float) -> Fit:
+    def fit(self, examples: Examples, mix: MixFit, setting: Any, validation: Examples | None, deadline: float) -> Fit:
         return Fit(self._built(mix))
 
 
 class RidgeLearner(Learner):
     """The setting is each lead's penalty."""
 
-    def fit(self, examples: Examples, mix: Base, setting: Any, validation: Examples | None, deadline: float) -> Fit:
+    def fit(self, examples: Examples, mix: MixFit, setting: Any, validation: Examples | None, deadline: float) -> Fit:
         products = self._products(examples, mix)
         if validation is not None:
             held_out = self._products(validation, mix)
@@ -110,7 +110,7 @@ class RidgeLearner(Learner):
         network.module.get_buffer("weight").copy_(torch.from_numpy(_ridge(products, setting)))
         return Fit(network, setting)
 
-    def _products(self, examples: Examples, mix: Base) -> np.ndarray:
+    def _products(self, examples: Examples, mix: MixFit) -> np.ndarray:
         """For each lead, the Gram matrix of the inputs and, last, of the mix's error."""
         features = examples.cases.features(self.sees_edges)
         simple = examples.cases.simple
@@ -135,7 +135,7 @@ def _ridge(products: np.ndarray, penalties: np.ndarray) -> np.ndarray:
 class TreeLearner(Learner):
     """The setting is the number of trees."""
 
-    def fit(self, examples: Examples, mix: Base, setting: Any, validation: Examples | None, deadline: float) -> Fit:
+    def fit(self, examples: Examples, mix: MixFit, setting: Any, validation: Examples | None, deadline: float) -> Fit:
         x, y = self._table(examples, mix, _TREE_ROWS)
         model = HistGradientBoostingRegressor(
             max_iter=setting or _TREE_ROUNDS,
@@ -169,7 +169,7 @@ class TreeLearner(Learner):
 
         return Fit(network, setting, quick=quick)
 
-    def _table(self, examples: Examples, mix: Base, most: int) -> tuple[np.ndarray, ...]:
+    def _table(self, examples: Examples, mix: MixFit, most: int) -> tuple[np.ndarray, ...]:
         """Rows are drawn by their weight, one from each stratum. scikit-learn takes seconds to bin weighted rows."""
         weights = examples.weights.flatten().numpy()
         totals = weights.cumsum(dtype=float)
@@ -183,7 +183,7 @@ class TreeLearner(Learner):
 class NetworkLearner(Learner):
     """The setting is the number of epochs."""
 
-    def fit(self, examples: Examples, mix: Base, setting: Any, validation: Examples | None, deadline: float) -> Fit:
+    def fit(self, examples: Examples, mix: MixFit, setting: Any, validation: Examples | None, deadline: float) -> Fit:
         cases = examples.cases
         origins, sensors = cases.last.shape
         with seeded(self.seed, CPU):

@@ -12,10 +12,10 @@ from lapwave.learn.forecasts.examples import Examples
 # Leads learn from each other within about this factor, in its logarithm.
 _BANDWIDTH = 0.15
 # So many origins' worth of belief that the forecasts' errors are independent, which spreads the weights.
-_DOUBT = 2.0
+_PRIOR_ORIGINS = 2.0
 
 
-class Base(NamedTuple):
+class MixFit(NamedTuple):
     """The mix's `weights`, `(horizon, forecasts)`, and the `sizes` of its errors at each lead."""
 
     weights: Tensor
@@ -26,7 +26,7 @@ class Base(NamedTuple):
         return ((examples.scaled - mixed(examples.cases.simple, self.weights)) / self.sizes).nan_to_num(0, 0, 0)
 
 
-def fit_mix(examples: Examples) -> Base:
+def fit_mix(examples: Examples) -> MixFit:
     """Each lead's weights are at least 0, and have a sum of 1 (Bates and Granger 1969)."""
     simple = examples.cases.simple
     products = []
@@ -35,11 +35,11 @@ def fit_mix(examples: Examples) -> Base:
         products.append(gram(errors, examples.weights[:, :, lead]))
     rows = []
     for matrix in across_leads(np.stack(products)):
-        matrix += np.diag(matrix.diagonal()) * _DOUBT / max(len(simple), 1)
+        matrix += np.diag(matrix.diagonal()) * _PRIOR_ORIGINS / max(len(simple), 1)
         weights = nonnegative(matrix, np.ones(len(matrix)))
         rows.append(weights / weights.sum())
     mix = torch.tensor(np.array(rows), dtype=torch.float32)
-    return Base(mix, examples.sizes(examples.scaled - mixed(simple, mix)))
+    return MixFit(mix, examples.sizes(examples.scaled - mixed(simple, mix)))
 
 
 def mixed(simple: Tensor, weights: Tensor) -> Tensor:

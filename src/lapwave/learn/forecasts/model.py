@@ -21,7 +21,7 @@ _PROBES = 32
 
 
 @dataclass(frozen=True)
-class Model:
+class ForecastModel:
     encoding: Encoding
     ensemble: Ensemble
     intervals: Intervals

@@ -75,7 +75,8 @@ def tree_rows(cases: Cases, mix: Tensor, sees_edges: bool, cells: np.ndarray) ->
     origins, sensors, leads = map(torch.from_numpy, np.unravel_index(cells, cases.simple.shape[:3]))
     simple = cases.simple[origins, sensors, leads]
     base = (simple * mix[leads]).sum(1, keepdim=True)
-    features = [each[origins, sensors] for each in (cases.own, cases.around)[: 1 + sees_edges]]
+    read = (cases.own, cases.around) if sees_edges else (cases.own,)
+    features = [each[origins, sensors] for each in read]
     return torch.column_stack([*features, simple - base, leads.float()])
 
 

@@ -40,9 +40,8 @@ class Readings:
         repeats = np.arange(len(places)) - places.searchsorted(places)
         for repeat in range(repeats.max() + 1):
             columns = np.flatnonzero(repeats == repeat)
-            even[:, places[columns]] = np.where(
-                np.isnan(values[:, columns]), even[:, places[columns]], values[:, columns]
-            )
+            later = values[:, columns]
+            even[:, places[columns]] = np.where(np.isnan(later), even[:, places[columns]], later)
         return cls(even, graph, clock, times[-1], steps - 1)
 
     def times_at(self, steps: np.ndarray) -> np.ndarray:

@@ -12,11 +12,11 @@ from lapwave.learn.forecasts.encoding import Encoding
 from lapwave.learn.forecasts.examples import Examples, changes_after, spread_origins
 from lapwave.learn.forecasts.intervals import Intervals
 from lapwave.learn.forecasts.mixing import fit_mix
-from lapwave.learn.forecasts.model import Model
+from lapwave.learn.forecasts.model import ForecastModel
 from lapwave.learn.forecasts.readings import Readings
 from lapwave.learn.forecasts.task import TRAINING_CELLS, ForecastTask
 from lapwave.learn.problem import Problem
-from lapwave.learn.selection.blending import bagged_counts
+from lapwave.learn.selection.blending import bagged_counts, pruned
 from lapwave.learn.selection.ensemble import Blend, Ensemble
 
 _STRETCHES = 8
@@ -29,7 +29,7 @@ def choose_blend(task: ForecastTask, summary: Summary) -> tuple[Ensemble, Interv
     inputs = task.inputs
     problem = Problem.of(inputs, task.truth, task.split)
     truth = inputs.shaped(task.truth[problem.held_out])
-    # A model that the user named is not blended with its like without edges.
+    # A model that the user named is not blended with its twin without edges.
     members = inputs.members if len(task.learners) > 1 else inputs.members[:1]
     weights = _weights([inputs.target.activate(member.outputs).view_as(truth) for member in members], truth)
     used = np.flatnonzero(weights)
@@ -42,7 +42,7 @@ def choose_blend(task: ForecastTask, summary: Summary) -> tuple[Ensemble, Interv
 
 def _weights(forecasts: list[torch.Tensor], truth: torch.Tensor) -> np.ndarray:
     """Stretches of time are the cases. One of large errors, such as an epidemic, counts like any other."""
-    # So does each lead.
+    # Each lead counts equally too, though the errors grow with it.
     leads = (forecasts[0] - truth).square().nanmean((0, 1)).sqrt()
     products = []
     for stretch in torch.arange(len(truth)).chunk(_STRETCHES):
@@ -54,11 +54,10 @@ def _weights(forecasts: list[torch.Tensor], truth: torch.Tensor) -> np.ndarray:
     # A calm stretch keeps its small say, or a dry spell would decide how rain is forecast.
     shares = np.maximum(sizes, np.median(sizes))
     counts = bagged_counts(np.array(products) / np.where(shares > 0, shares, 1)[:, None, None])
-    counts[counts < min(_SMALLEST_WEIGHT * counts.sum(), counts.max())] = 0
-    return counts / counts.sum()
+    return pruned(counts, _SMALLEST_WEIGHT)
 
 
-def refit(backtested: Ensemble, intervals: Intervals, readings: Readings, horizon: int) -> Model:
+def refit(backtested: Ensemble, intervals: Intervals, readings: Readings, horizon: int) -> ForecastModel:
     sensors, times = readings.values.shape
     encoding = Encoding.fit(readings, horizon)
     origins = spread_origins(0, times, TRAINING_CELLS // (sensors * horizon))
@@ -66,4 +65,4 @@ def refit(backtested: Ensemble, intervals: Intervals, readings: Readings, horizo
     examples = Examples(cases, changes_after(readings.values, origins, cases), readings.graph)
     mix = fit_mix(examples)
     networks = [each.learner.fit(examples, mix, each.setting, None, math.inf).network for each in backtested.networks]
-    return Model(encoding, replace(backtested, networks=networks), intervals)
+    return ForecastModel(encoding, replace(backtested, networks=networks), intervals)

@@ -9,10 +9,10 @@ from lapwave.data.metrics import Resampling, format_score
 from lapwave.data.splits import Split
 from lapwave.data.targets import Target
 from lapwave.learn.candidates.candidate import Candidate
-from lapwave.learn.evaluation.judging import MODEL, NO_GRAPH, find_comparison, outcome
+from lapwave.learn.evaluation.judging import GRAPH_EFFECTS, MODEL, NO_GRAPH, find_comparison, outcome
 from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.forecasts import simple
-from lapwave.learn.forecasts.backtests import Backtest, ForecastInputs, SimpleRival
+from lapwave.learn.forecasts.backtests import Backtest, ForecastInputs, SimpleForecast
 from lapwave.learn.forecasts.encoding import Encoding
 from lapwave.learn.forecasts.examples import changes_after, spread_origins
 from lapwave.learn.forecasts.intervals import Intervals, Outcomes, followed_steps
@@ -49,7 +49,8 @@ class ForecastTask(Task[ForecastInputs]):
 
     def __init__(self, readings: Readings, horizon: int, learners: list[Learner], level: float) -> None:
         sensors, times = readings.values.shape
-        validation, test = int(0.6 * times), int(0.8 * times)
+        validation = int(0.6 * times)
+        test = int(0.8 * times)
         # A period is a setting like any other, so validation has a say in it.
         self.encoding = encoding = Encoding.fit(readings.between(0, test), horizon, validation)
         self.learners = learners
@@ -77,10 +78,10 @@ class ForecastTask(Task[ForecastInputs]):
         return Plan([[Backtest(learner)] for learner in self.learners])
 
     def baselines(self, problem: Problem[Any], will_stand_in: bool) -> list[Candidate]:
-        rivals: list[Candidate] = [SimpleRival(LAST_VALUE, 0)]
+        baselines: list[Candidate] = [SimpleForecast(LAST_VALUE, 0)]
         if self.encoding.periods:
-            rivals.append(SimpleRival(LAST_SEASON, simple.LAST_SEASON))
-        return rivals
+            baselines.append(SimpleForecast(LAST_SEASON, simple.LAST_SEASON))
+        return baselines
 
     def resampling(self) -> Resampling | None:
         return Resampling.by_time(self.split.test // self.inputs.cases.last.shape[1])
@@ -102,7 +103,7 @@ class ForecastTask(Task[ForecastInputs]):
         }
         shown = {name: format_score("rmse", error) for name, error in errors.items()}
         outcomes = {name: outcome(find_comparison(summary, MODEL, name)) for name in summary["baselines"]}
-        effect = {1: "helped", 0: "made no clear difference", -1: "hurt"}[outcomes.pop(NO_GRAPH)]
+        effect = GRAPH_EFFECTS[outcomes.pop(NO_GRAPH)]
         sentence = f"The graph {effect}: test RMSE is {shown[MODEL]} with it and {shown[NO_GRAPH]} without"
         better = [f"; the {name} did clearly better at {shown[name]}" for name, each in outcomes.items() if each < 0]
         return "".join([sentence, *better, "."])

@@ -14,6 +14,7 @@ from lapwave.data.features import Features, join_blocks
 from lapwave.data.frames import check_frame
 from lapwave.data.inputs import FeatureBlock, Inputs, as_blocks, checked_blocks, describe_blocks
 from lapwave.data.targets import Target
+from lapwave.devices import CPU
 from lapwave.errors import InputError
 from lapwave.graph import Graph, GraphBatch
 from lapwave.learn.candidates.baselines import Columns
@@ -49,15 +50,13 @@ def node_blocks(graphs: GraphBatch, xs: Any) -> list[FeatureBlock]:
     for number, (part, size) in enumerate(zip(parts, graphs.sizes.tolist(), strict=True)):
         if len(part.shape) != 2 or part.shape[0] != size:
             raise InputError(f"Graph {number} has {size:,} nodes, but its features have shape {part.shape}.")
-        if part.shape[1] != parts[0].shape[1] or set(getattr(part, "columns", ())) != set(
-            getattr(parts[0], "columns", ())
-        ):
+        if _layout(part) != _layout(parts[0]):
             raise InputError(f"The features of graphs 0 and {number} have different columns. Give all the same ones.")
     if isinstance(parts[0], pl.DataFrame):
         return [pl.concat(parts, how="diagonal_relaxed")]
-    return [
-        sp.csr_array(sp.vstack(list(map(sp.csr_array, parts)))) if any(map(sp.issparse, parts)) else np.vstack(parts)
-    ]
+    if any(map(sp.issparse, parts)):
+        return [sp.csr_array(sp.vstack(list(map(sp.csr_array, parts))))]
+    return [np.vstack(parts)]
 
 
 def without_ids(graphs: GraphBatch, blocks: list[FeatureBlock]) -> list[FeatureBlock]:
@@ -111,7 +110,7 @@ class Collection(CaseInputs):
         self.edge_features = None if edge_features is None else torch.from_numpy(edge_features).to(device)
         self.descriptors = descriptors
         graphs = graphs if preprocessing.directed else graphs.to_undirected()
-        scaled, x = preprocessing.transform(graphs, (*blocks, _degrees(graphs)), (), torch.device("cpu"))
+        scaled, x = preprocessing.transform(graphs, (*blocks, _degrees(graphs)), (), CPU)
         assert isinstance(scaled, GraphBatch)
         self.graphs = scaled.to(device)
         if isinstance(x, SparseMatrix) and x.shape[1] > _DENSE_WIDTH:
@@ -180,6 +179,10 @@ class Collection(CaseInputs):
         graphs = GraphBatch.from_sizes(nodes_alone, self.graphs.sizes.cpu())
         no_rows = None if self.edge_features is None else self.edge_features[:0].numpy(force=True)
         return Collection(graphs, self.blocks, self.preprocessing, self.target, self.device, no_rows)
+
+
+def _layout(part: Any) -> tuple[int, set[str]]:
+    return part.shape[1], set(getattr(part, "columns", ()))
 
 
 def _rows(part: Any) -> int | None:

@@ -1,4 +1,4 @@
-"""Trees on the descriptors of whole graphs, such as molecules. The boosted ones are also the networks' rival."""
+"""Trees on the descriptors of whole graphs, such as molecules. The boosted ones are also a baseline."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,7 +29,7 @@ def _columns(descriptors: Descriptors) -> Columns:
 
 @dataclass(frozen=True)
 class DescriptorTrees(Candidate):
-    """It is fitted once to a split, though it is asked for in both of its roles."""
+    """Boosted trees. They are both a candidate and a baseline, and are fitted only once to each split."""
 
     seed: int
     _fitted: dict[bytes, Member] = field(default_factory=dict, compare=False)

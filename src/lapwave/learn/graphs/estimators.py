@@ -49,13 +49,13 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
 
         Args:
             graphs: a list of graphs or of (graph, features) pairs, a `GraphBatch`, or a list of SMILES.
-            edge_features: an array or a frame with a row for each listed edge of all graphs.
             xs: the nodes' features: a list with an array, tensor, sparse matrix or frame for each graph, or one with
                 a row for each node of all graphs. A tuple joins several such. They are scaled and their gaps are
                 imputed. Each node's degree is added, and with None it is the only input.
             y: the target of each graph, with None or NaN where it is unknown. In `fit(graphs, y)`, it comes second.
             split: "train", "validation", "test" or None for each graph, or a tuple of three masks or arrays of
                 graph numbers. By default the labelled graphs are cut 60/20/20.
+            edge_features: an array or a frame with a row for each listed edge of all graphs.
         """
         if y is None:
             return self.fit_dataset(_dataset(graphs, None, edge_features, xs, split))
@@ -84,9 +84,8 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
         return explain_molecule(smiles, self.estimate, self.target_, label, top)
 
     def _fit(self, data: Dataset, device: torch.device, summary: Summary) -> None:
-        task = GraphTask(
-            data, self._labels(data.cases.labels, as_batch(data.graph).num_graphs), self, device, self._recipe
-        )
+        labels = self._labels(data.cases.labels, as_batch(data.graph).num_graphs)
+        task = GraphTask(data, labels, self, device, self._recipe)
         self._solve(task, summary)
         self.inputs_ = task.inputs.preprocessing
         self.edge_inputs_ = task.edge_inputs
@@ -99,10 +98,9 @@ class GraphEstimator(BatchOptions, SupervisedEstimator):
         graphs = as_batch(data.graph)
         if self.reads_molecules_ and data.cases.descriptors is None:
             raise InputError("The model was fitted on molecules. Give it SMILES.")
-        further = encode_edges(data, self.edge_inputs_), data.cases.descriptors
-        collection = Collection(
-            graphs, node_blocks(graphs, data.features), self.inputs_, self.target_, device, *further
-        )
+        edges = encode_edges(data, self.edge_inputs_)
+        blocks = node_blocks(graphs, data.features)
+        collection = Collection(graphs, blocks, self.inputs_, self.target_, device, edges, data.cases.descriptors)
         predictions, _ = self._predictions(collection)
         if labels := self._labels_if_any(data.cases.labels, len(predictions)):
             note(*describe_score(self.target_, predictions, labels, None))

@@ -8,7 +8,7 @@ import numpy as np
 
 from lapwave.data.targets import Target
 from lapwave.errors import InputError
-from lapwave.learn.evaluation.effects import effects_of
+from lapwave.learn.evaluation.effects import check_listed, effects_of
 
 # Each atom takes a molecule's worth of work.
 _MOST_ATOMS = 300
@@ -45,8 +45,7 @@ def explain_molecule(
 ) -> MoleculeExplanation:
     from lapwave.data.molecules import atoms, graphs  # They need an extra.
 
-    if top < 1:
-        raise InputError(f"`top` is how many atoms to list, so it must be at least 1, not {top}.")
+    check_listed(top)
     if (molecule := graphs.parse(smiles)) is None:
         raise InputError(f"Give the molecule as SMILES. {smiles!r} will not do, since {graphs.fault_of(smiles)}.")
     if molecule.GetNumAtoms() > _MOST_ATOMS:

@@ -91,7 +91,7 @@ def solve_each(kernels: np.ndarray, y: np.ndarray, patterns: np.ndarray, most_we
     return found
 
 
-def weigh(kernels: np.ndarray, y: np.ndarray, steps: int = _WEIGHING_STEPS) -> np.ndarray:
+def weigh(kernels: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The weight of each kernel and, last, the variance of the noise, by marginal likelihood.
 
     With K their weighted sum and α = K⁻¹y, the likelihood is level where αᵀKₖα = tr(K⁻¹Kₖ) for each k. A step
@@ -99,7 +99,7 @@ def weigh(kernels: np.ndarray, y: np.ndarray, steps: int = _WEIGHING_STEPS) -> n
     """
     parts = np.concatenate([kernels, np.eye(len(y))[None]])
     weights = np.full(len(parts), 0.3)
-    for _ in range(steps):
+    for _ in range(_WEIGHING_STEPS):
         inverse = scipy.linalg.cho_solve(scipy.linalg.cho_factor(np.tensordot(weights, parts, 1)), parts[-1])
         duals = inverse @ y
         ratios = ((parts @ duals) * duals).sum(axis=1).mean(axis=1) / np.tensordot(parts, inverse)

@@ -97,7 +97,9 @@ class GraphTask(LabelledTask[Collection]):
             return self._plan_for_molecules(self.trees)
         has_features = bool(self.blocks)
         # One without edges follows them, unless there is nothing to compare it with.
-        networks = len(self.recipes) + (has_features and (self.options.baselines or len(self.recipes) > 1))
+        networks = len(self.recipes)
+        if has_features and (self.options.baselines or networks > 1):
+            networks += 1
         families: list[list[Candidate]] = []
         for place, recipe in enumerate(self.recipes):
             planned = replace(recipe, epochs=self.epochs, patience=self.epochs)
@@ -143,5 +145,6 @@ class GraphTask(LabelledTask[Collection]):
     def _encode(self, device: torch.device) -> Collection:
         preprocessing = fit_inputs(self.graphs, self.blocks, self.split.train, self.options.as_given)
         self.edge_inputs = fit_edge_inputs(self.data, self.split.train, self.options.as_given)
-        further = encode_edges(self.data, self.edge_inputs), self.data.cases.descriptors
-        return Collection(self.graphs, self.blocks, preprocessing, self.target, device, *further)
+        edges = encode_edges(self.data, self.edge_inputs)
+        descriptors = self.data.cases.descriptors
+        return Collection(self.graphs, self.blocks, preprocessing, self.target, device, edges, descriptors)

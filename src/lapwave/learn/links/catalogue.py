@@ -80,7 +80,8 @@ class Catalogue:
 
         rows = find_ids(self.users, users)
         is_compared = (rows >= 0) & (histories.sizes[rows] > 0) if len(users) else rows >= 0
-        before, now = self.recommender.links[is_compared], histories.matrix[rows[is_compared]]
+        before = self.recommender.links[is_compared]
+        now = histories.matrix[rows[is_compared]]
         if (fewer := min(before.nnz, now.nnz)) < _FEWEST_COMPARED or 2 * (before * now).nnz > fewer:
             return
         fault = "The known users have few of the items that they had in training."
@@ -112,17 +113,15 @@ class Visit:
 
     def neighbors(self, nodes: np.ndarray, top: int, among: int | None = None) -> Neighbors:
         """Items for those `nodes` that are users, and users for the items. Only the first so many are `among` them."""
-        found = Neighbors(np.full((len(nodes), top), -1), np.full((len(nodes), top), np.nan))
+        found = Neighbors.empty(len(nodes), top)
         rows, columns = self.places.numbers[:, nodes]
         sizes = self.histories.sizes
         histories = replace(self.histories, is_offered=self.places.items < (among or self.places.count))
-        wants_users = not self.one_way and (columns >= 0).any()
         asked = np.unique(rows[rows >= 0])
-        # Users with no history are no item's best.
-        for users, top_users in (
-            (np.flatnonzero(sizes) if wants_users else asked[sizes[asked] > 0], top * wants_users),
-            (asked[sizes[asked] == 0], 0),
-        ):
+        wants_users = not self.one_way and (columns >= 0).any()
+        with_history = (np.flatnonzero(sizes), top) if wants_users else (asked[sizes[asked] > 0], 0)
+        without_history = asked[sizes[asked] == 0], 0  # They are no item's best.
+        for users, top_users in with_history, without_history:
             if not len(users):
                 continue
             ranking = self.recommender.rank(histories.of_users(users), top, top_users=top_users)

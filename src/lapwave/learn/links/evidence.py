@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from lapwave.data.features import Features
 from lapwave.graph import Graph
 from lapwave.graph.walks import Walker
-from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of
+from lapwave.learn.links.pairs import PairSpace, both_ways, edges_of, pieces
 from lapwave.learn.links.paths import HUB_DEGREE, count_paths, walk_ends
 from lapwave.learn.recommendations.tuning import POPULARITY, RECENT
 
@@ -43,8 +43,10 @@ class Evidence:
         self, g: Graph, space: PairSpace, vectors: Sequence[Features], activity: np.ndarray | None = None
     ) -> None:
         self.activity = activity
-        self.space, self.vectors = space, vectors
-        edges, count = edges_of(g), g.num_nodes
+        self.space = space
+        self.vectors = vectors
+        edges = edges_of(g)
+        count = g.num_nodes
         self.links = both_ways(edges, count)
         self.degrees = np.diff(self.links.indptr)
         self._log_degrees = np.log1p(self.degrees)
@@ -57,7 +59,8 @@ class Evidence:
         two, three = count_paths(self.links, pairs, path_weights(self.links))
         density = (self.links.nnz // 2 or 1) / (self.space.size or 1)
         log_rate = np.log(_DRAWS * (density + two[:, 3] + three[:, 3]))
-        own, theirs = self._log_degrees[pairs], self._neighbors_log_degrees[pairs]
+        own = self._log_degrees[pairs]
+        theirs = self._neighbors_log_degrees[pairs]
         # The busier end comes last, so that a pair and its reverse are described alike.
         order = np.lexsort((theirs, own))
         columns = [log_rate, _damped(two), _damped(three), *(cosines(rows, pairs) for rows in self.vectors)]
@@ -89,7 +92,8 @@ class Evidence:
         A walk that starts at an end of one of the m edges joins u and v in two steps with the chance
         (A D⁻¹ A)ᵤᵥ / m, and in three with (A D⁻¹ A D⁻¹ A)ᵤᵥ / m. So `describe` knows how often each pair is drawn.
         """
-        walker, drawn = Walker(self.links), [self.space.draw(count * _DRAWS, rng)]
+        walker = Walker(self.links)
+        drawn = [self.space.draw(count * _DRAWS, rng)]
         for steps in (2, 3):
             starts = rng.choice(self.links.indices, count * _DRAWS)
             walks = walker.walk(starts, steps, rng)
@@ -101,8 +105,8 @@ class Evidence:
 
 def cosines(rows: Features, pairs: np.ndarray) -> np.ndarray:
     """The inner product of each pair's rows, gathered a piece at a time."""
-    pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
-    return np.concatenate([(rows[piece[:, 0]] * rows[piece[:, 1]]).sum(axis=1) for piece in pieces])
+    products = (rows[piece[:, 0]] * rows[piece[:, 1]] for piece in pieces(pairs, _PAIRS_AT_ONCE))
+    return np.concatenate([each.sum(axis=1) for each in products])
 
 
 def path_weights(links: sp.csr_array) -> np.ndarray:

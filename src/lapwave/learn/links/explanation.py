@@ -12,7 +12,7 @@ from lapwave.learn.recommendations.tuning import POPULARITY, RECENT
 
 
 @dataclass(frozen=True)
-class Cause:
+class Share:
     """One of the node's neighbours, or something else, and its `share` in the suggestion. Below 0 is against it."""
 
     id: str
@@ -34,8 +34,8 @@ class LinkExplanation:
     suggested: str
     probability: float
     degree: int
-    neighbors: list[Cause]
-    others: list[Cause]
+    neighbors: list[Share]
+    others: list[Share]
     is_exact: bool
 
 
@@ -56,12 +56,11 @@ def by_filters(visit: Visit, user: int, item: int, probability: float, top: int)
         others = {POPULARITY: 1.0}
     total = abs(own.sum() + sum(others.values())) or 1.0
     taken = history.matrix.indices
-    neighbors = _weightiest([visit.ids[node] for node in visit.places.items[taken]], own[taken] / total, top)
-    rest = [Cause(name, float(part / total)) for name, part in others.items()]
+    neighbors = _largest([visit.ids[node] for node in visit.places.items[taken]], own[taken] / total, top)
+    rest = [Share(name, float(part / total)) for name, part in others.items()]
     if len(neighbors) < len(taken):
-        rest.insert(
-            0, Cause("the rest of the history", float(own.sum() / total - sum(each.share for each in neighbors)))
-        )
+        unlisted = own.sum() / total - sum(each.share for each in neighbors)
+        rest.insert(0, Share("the rest of the history", float(unlisted)))
     return LinkExplanation(visit.ids[user], visit.ids[item], probability, len(taken), neighbors, rest, True)
 
 
@@ -73,10 +72,10 @@ def by_walks(
     arrives[node] = 0
     neighbors = links[[node]].indices
     chances = (arrives + step @ arrives)[neighbors]
-    causes = _weightiest([ids[each] for each in neighbors], chances / (chances.sum() or 1), top)
+    causes = _largest([ids[each] for each in neighbors], chances / (chances.sum() or 1), top)
     return LinkExplanation(ids[node], ids[other], probability, len(neighbors), causes, [], False)
 
 
-def _weightiest(names: Sequence[str], shares: np.ndarray, top: int) -> list[Cause]:
+def _largest(names: Sequence[str], shares: np.ndarray, top: int) -> list[Share]:
     order = np.argsort(-shares, kind="stable")[:top]
-    return [Cause(names[place], float(shares[place])) for place in order if shares[place] > 0]
+    return [Share(names[place], float(shares[place])) for place in order if shares[place] > 0]

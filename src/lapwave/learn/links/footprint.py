@@ -21,26 +21,28 @@ _PREDICTING = (200, 600, 40, 5)
 _RECOMMENDING = (4000, 500)
 # Its two arrays, and its row in a table with two ids.
 _SUGGESTION = 80
-_WAY_OUT = "Use part of the graph, or find more memory."
 
 
 def check_training(g: Graph, x: Any, architecture: Mapping[str, Any]) -> None:
     """Refuse a training that cannot fit, before it starts."""
     # Each hidden layer keeps about four float32 arrays for the backward pass.
     hidden = 16 * architecture.get("hidden", 0) * (architecture.get("layers", 1) - 1) * g.num_nodes
-    check_room({CPU: _bytes(g, x, *_TRAINING) + hidden}, f"Learning the links of {g.num_nodes:,} nodes", _WAY_OUT)
+    _check(_bytes(g, x, *_TRAINING) + hidden, "Learning", g)
 
 
 def check_recommending(g: Graph) -> None:
     """The same for a recommender. EASE is left out where it does not fit."""
-    need = _FIXED + g.num_nodes * _RECOMMENDING[0] + g.num_edges * _RECOMMENDING[1]
-    check_room({CPU: need}, f"Learning the links of {g.num_nodes:,} nodes", _WAY_OUT)
+    node, edge = _RECOMMENDING
+    _check(_FIXED + g.num_nodes * node + g.num_edges * edge, "Learning", g)
 
 
 def check_predicting(g: Graph, x: Any, suggestions: int) -> None:
     """The same for a process that has only loaded a run."""
-    need = _bytes(g, x, *_PREDICTING) + _SUGGESTION * suggestions
-    check_room({CPU: need}, f"Predicting the links of {g.num_nodes:,} nodes", _WAY_OUT)
+    _check(_bytes(g, x, *_PREDICTING) + _SUGGESTION * suggestions, "Predicting", g)
+
+
+def _check(need: float, work: str, g: Graph) -> None:
+    check_room({CPU: need}, f"{work} the links of {g.num_nodes:,} nodes", "Use part of the graph, or find more memory.")
 
 
 def _bytes(g: Graph, x: Any, node: int, position: int, entry: int, feature: int) -> float:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lapwave.data.dataset import EDGE, Dataset
 from lapwave.data.inputs import Inputs
+from lapwave.devices import CPU
 from lapwave.graph import Graph
 from lapwave.learn.links.evidence import Description
 from lapwave.learn.links.given import as_given
@@ -55,7 +56,7 @@ class Judged(NamedTuple):
 class HeldOutLinks(CaseInputs):
     """The validation and test `parts`, and the graphs by which they are judged."""
 
-    device = torch.device("cpu")
+    device = CPU
 
     def __init__(self, data: Dataset, options: Any, worker: torch.device, target: Links) -> None:
         self.data = data

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from lapwave.learn.candidates.contrast import unit_rows
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.links.evidence import Evidence
 from lapwave.learn.links.history import EdgeHistory
-from lapwave.learn.links.pairs import PairSpace
+from lapwave.learn.links.neighbors import Neighbors, best_neighbors
+from lapwave.learn.links.pairs import PairSpace, pieces
 from lapwave.learn.links.ranker import Ranker
 from lapwave.learn.recipes import Recipe
 from lapwave.sparse import SparseMatrix
@@ -45,8 +47,11 @@ class LinkModel:
     is_dated: bool = False  # whether the ranker reads each node's recent activity
 
     def log_odds(self, evidence: Evidence, pairs: np.ndarray) -> np.ndarray:
-        pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
-        return np.concatenate([self.ranker.log_odds(evidence.describe(piece)) for piece in pieces])
+        described = map(evidence.describe, pieces(pairs, _PAIRS_AT_ONCE))
+        return np.concatenate([self.ranker.log_odds(each) for each in described])
+
+    def neighbors(self, evidence: Evidence, nodes: np.ndarray, top: int) -> Neighbors:
+        return best_neighbors(evidence, partial(self.log_odds, evidence), nodes, top)
 
     def state(self) -> dict[str, Any]:
         return {

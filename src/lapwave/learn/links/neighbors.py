@@ -9,6 +9,7 @@ import torch
 from lapwave.deferred import expit
 from lapwave.errors import InputError
 from lapwave.learn.links.evidence import Evidence
+from lapwave.learn.links.pairs import PairSpace, pieces
 
 MOST_TOP = 1000
 MOST_NEIGHBORS = 100_000_000
@@ -25,6 +26,10 @@ class Neighbors(NamedTuple):
     nodes: np.ndarray
     probabilities: np.ndarray
 
+    @classmethod
+    def empty(cls, count: int, top: int) -> "Neighbors":
+        return cls(np.full((count, top), -1), np.full((count, top), np.nan))
+
 
 def check_top(top: int, nodes: int) -> None:
     if not isinstance(top, int | np.integer) or not 0 < top <= MOST_TOP:
@@ -40,11 +45,14 @@ def best_neighbors(
     evidence: Evidence, log_odds: Callable[[np.ndarray], np.ndarray], nodes: np.ndarray, top: int
 ) -> Neighbors:
     """Score the nodes that short walks reach most often and those with the closest vectors, and keep the best."""
-    space, count = evidence.space, 2 * top + 20
-    found = Neighbors(np.full((len(nodes), top), -1), np.full((len(nodes), top), np.nan))
-    for side in ([1] if space.one_way else [1, -1]) if space.bipartite else [0]:
-        rows, pool = np.flatnonzero(space.sides[nodes] == side), _busiest(evidence, space.sides == -side)
-        for block in _pieces(rows, _PAIRS_AT_ONCE // (2 * count)):
+    space = evidence.space
+    count = 2 * top + 20
+    found = Neighbors.empty(len(nodes), top)
+    for side in _served_sides(space):
+        if not len(rows := np.flatnonzero(space.sides[nodes] == side)):
+            continue
+        pool = _busiest(evidence, space.sides == -side)
+        for block in pieces(rows, _PAIRS_AT_ONCE // (2 * count)):
             sources = nodes[block]
             candidates = [evidence.nearby(sources, count), _closest(evidence, sources, pool, count)]
             if evidence.activity is not None:
@@ -59,8 +67,15 @@ def best_neighbors(
     return found
 
 
+def _served_sides(space: PairSpace) -> list[int]:
+    if not space.bipartite:
+        return [0]
+    return [1] if space.one_way else [1, -1]
+
+
 def _busiest(evidence: Evidence, is_eligible: np.ndarray) -> np.ndarray:
-    nodes, most = np.flatnonzero(is_eligible), max(_MOST_PRODUCTS // max(len(is_eligible), 1), _FEWEST_COMPARED)
+    nodes = np.flatnonzero(is_eligible)
+    most = max(_MOST_PRODUCTS // max(len(is_eligible), 1), _FEWEST_COMPARED)
     return nodes[np.argsort(-evidence.degrees[nodes], kind="stable")[:most]]
 
 
@@ -74,18 +89,18 @@ def _most_active(evidence: Evidence, sources: np.ndarray, is_eligible: np.ndarra
 
 def _closest(evidence: Evidence, sources: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:
     """The `count` nodes of the pool whose vectors are closest to each source's, without itself and its neighbours."""
-    vectors, found = torch.from_numpy(evidence.vectors[0]), []
-    others, places = vectors[pool], np.full(len(vectors), -1)
+    vectors = torch.from_numpy(evidence.vectors[0])
+    others = vectors[pool]
+    places = np.full(len(vectors), -1)
     places[pool] = np.arange(len(pool))
     room = vectors.new_empty(_PRODUCTS_AT_ONCE // len(pool), len(pool))
-    for block in _pieces(sources, len(room)):
-        products, known = torch.mm(vectors[block], others.T, out=room[: len(block)]), evidence.links[block].tocoo()
-        rows, columns = np.append(known.row, np.arange(len(block))), places[np.append(known.col, block)]
+    found = []
+    for block in pieces(sources, len(room)):
+        products = torch.mm(vectors[block], others.T, out=room[: len(block)])
+        known = evidence.links[block].tocoo()
+        rows = np.append(known.row, np.arange(len(block)))
+        columns = places[np.append(known.col, block)]
         products[rows[columns >= 0], columns[columns >= 0]] = -torch.inf
         values, best = products.topk(min(count, len(pool)), sorted=False)
         found.append(np.where(values.isfinite(), pool[best.numpy()], -1))
     return np.vstack(found)
-
-
-def _pieces(items: np.ndarray, size: int) -> list[np.ndarray]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

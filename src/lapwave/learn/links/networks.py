@@ -13,7 +13,6 @@ from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.links.evidence import COUNTS, Evidence, cosines, path_weights
 from lapwave.learn.links.held_out import HeldOutLinks, Part
 from lapwave.learn.links.model import Encoder, LinkModel, rarity
-from lapwave.learn.links.neighbors import best_neighbors
 from lapwave.learn.links.pairs import both_ways, edges_of, unordered
 from lapwave.learn.links.ranker import Ranker
 from lapwave.learn.links.splits import Examples
@@ -28,7 +27,7 @@ from lapwave.learn.recommendations.tuning import RECENT
 from lapwave.learn.training import History, Validation
 
 _DIMENSIONS = 64
-_CONTRAST = Contrast(walks=2, steps=1, negatives=8, power=0.0, sharpness=3.0)
+_CONTRAST = Contrast(walks=2, steps=1, negatives=8, power=0.0, inverse_temperature=3.0)
 _MOST_RANKER_EDGES = 8000
 _MOST_VALIDATED = 10_000
 
@@ -66,7 +65,7 @@ class NetworkWithRanker(Candidate):
         def answer(part: Part) -> tuple[np.ndarray, np.ndarray]:
             evidence = evidence_at(held, model, part)
             held.descriptions.append(described := evidence.describe(part.stage.examples.pairs))
-            return lists_of(model, evidence, part.queries), model.ranker.log_odds(described)
+            return model.neighbors(evidence, part.queries, K).nodes, model.ranker.log_odds(described)
 
         judged = held.judged(model, answer)
         return Member(self, judged, judged.outputs, history)
@@ -85,7 +84,8 @@ class Count(Candidate):
         return Member(self, None, judged.outputs)
 
     def _lists(self, part: Part) -> np.ndarray:
-        graph, space, _, history = part.stage[:4]
+        graph = part.stage.graph
+        history = part.stage.history
         links = both_ways(edges_of(graph), graph.num_nodes).astype(np.float32)
         known = Interactions(links, activity=history.recent() if history else None)
         if self.name in COUNTS:
@@ -94,17 +94,13 @@ class Count(Candidate):
             filter = Factors(weights if steps == 2 else weights @ links @ weights, links)
         else:
             filter = popularity(known, is_recent=self.name == RECENT)
-        histories = replace(known.of_users(part.queries), is_offered=space.among)
+        histories = replace(known.of_users(part.queries), is_offered=part.stage.space.among)
         own = histories.matrix + sp.eye_array(graph.num_nodes, format="csr")[part.queries]
         return Recommender.of(known, [Term(self.name, filter)]).rank(histories, K, excluded=own).rows.places
 
 
 def evidence_at(held: HeldOutLinks, model: LinkModel, part: Part) -> Evidence:
     return model.encoder.evidence(*held.encoded(part.stage.graph), part.stage.space, part.stage.history)
-
-
-def lists_of(model: LinkModel, evidence: Evidence, nodes: np.ndarray) -> np.ndarray:
-    return best_neighbors(evidence, lambda pairs: model.log_odds(evidence, pairs), nodes, K).nodes
 
 
 def _fit_ranker(evidence: Evidence, held: HeldOutLinks) -> Ranker:

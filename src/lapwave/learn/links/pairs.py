@@ -18,6 +18,11 @@ def edges_of(g: Graph) -> np.ndarray:
     return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
+def count_links(g: Graph) -> int:
+    """How many pairs of nodes an edge joins, in either direction."""
+    return len(np.unique(unordered(edges_of(g))))
+
+
 def without_edges(g: Graph, is_dropped: np.ndarray) -> Graph:
     """`is_dropped` has a place for each of `edges_of(g)`, so self-loops stay."""
     if not is_dropped.any():
@@ -32,6 +37,11 @@ def both_ways(pairs: np.ndarray, num_nodes: int) -> sp.csr_array:
     """True at each of the pairs and at its reverse."""
     ends = np.vstack([pairs, pairs[:, ::-1]]).T
     return sp.csr_array((np.ones(2 * len(pairs), bool), tuple(ends)), shape=(num_nodes, num_nodes))
+
+
+def pieces(items: np.ndarray, size: int) -> list[np.ndarray]:
+    """Runs of up to `size` rows. There is always one, so that the results can be joined."""
+    return np.split(items, range(size, len(items), size))
 
 
 def ordered(pairs: np.ndarray) -> np.ndarray:
@@ -79,7 +89,8 @@ class PairSpace:
 
     @classmethod
     def of(cls, g: Graph) -> Self:
-        edges, count = edges_of(g), g.num_nodes
+        edges = edges_of(g)
+        count = g.num_nodes
         sends, receives = (np.bincount(ends, minlength=count) > 0 for ends in edges.T)
         if not (sends & receives).any():
             sides = sends.astype(np.int8) - receives
@@ -133,8 +144,10 @@ class PairSpace:
         """`nodes[i]` pairs with all of `nodes[firsts[i]:]`, and those pairs are numbered from `offsets[i]`."""
         among = np.ones(len(self.sides), bool) if self.among is None else self.among
         if self.bipartite:
-            left, right = np.flatnonzero(among & (self.sides > 0)), np.flatnonzero(among & (self.sides < 0))
-            nodes, firsts = np.concatenate([left, right]), np.full(len(left), len(left))
+            left = np.flatnonzero(among & (self.sides > 0))
+            right = np.flatnonzero(among & (self.sides < 0))
+            nodes = np.concatenate([left, right])
+            firsts = np.full(len(left), len(left))
         else:
             nodes = np.flatnonzero(among)
             firsts = np.arange(len(nodes)) + 1

@@ -54,8 +54,10 @@ def _count(
     """Spread two steps from each first end, and gather one step from each second end."""
     nodes, kinds = weights.shape
     # Marks name the node whose turn it is, so nothing has to be cleared between turns.
-    neighbor_of, reached_from = np.full(nodes, -1), np.full(nodes, -1)
-    reach, source = np.zeros((nodes, kinds)), -1
+    neighbor_of = np.full(nodes, -1)
+    reached_from = np.full(nodes, -1)
+    reach = np.zeros((nodes, kinds))
+    source = -1
     for pair in order:
         if first[pair] != source:
             source = first[pair]
@@ -79,10 +81,14 @@ def _count(
 @serial
 def _search(offsets: Array, columns: Array, sides: Array, nodes: Array, found: Array) -> None:
     """Push each node's walk two steps, push the largest shares one step further, and keep the best ends."""
-    mass, reached = np.zeros(len(sides)), np.zeros(len(sides) + 1, np.int64)
-    beam, shares, scores = np.zeros(_BEAM, np.int64), np.zeros(_BEAM), np.zeros(found.shape[1])
+    mass = np.zeros(len(sides))
+    reached = np.zeros(len(sides) + 1, np.int64)
+    beam = np.zeros(_BEAM, np.int64)
+    shares = np.zeros(_BEAM)
+    scores = np.zeros(found.shape[1])
     for row, source in enumerate(nodes):
-        neighbors, size = columns[offsets[source] : offsets[source + 1]], 0
+        neighbors = columns[offsets[source] : offsets[source + 1]]
+        size = 0
         for a in neighbors:
             size = _push(offsets, columns, np.int64(a), 1 / (offsets[a + 1] - offsets[a]), mass, reached, size)
         shares.fill(0)

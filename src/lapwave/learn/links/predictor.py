@@ -23,7 +23,7 @@ from lapwave.learn.links.explanation import LinkExplanation, by_filters, by_walk
 from lapwave.learn.links.held_out import HeldOutLinks
 from lapwave.learn.links.history import EdgeHistory, listed_relation
 from lapwave.learn.links.model import LinkModel
-from lapwave.learn.links.neighbors import Neighbors, best_neighbors, check_top
+from lapwave.learn.links.neighbors import Neighbors, check_top
 from lapwave.learn.links.pairs import are_edges, both_ways, checked_nodes, edges_of
 from lapwave.learn.links.recommenders import BestRecommender
 from lapwave.learn.links.scores import NDCG
@@ -111,7 +111,7 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
         if self.recommends:
             return self.visit(g, x, times, ids).neighbors(sources, top, among=g.num_nodes)
         model, _, evidence = self._read(g, x, keys, listed_relation(g, times, ids))
-        return best_neighbors(evidence, lambda pairs: model.log_odds(evidence, pairs), sources, top)
+        return model.neighbors(evidence, sources, top)
 
     def predict_proba(
         self, g: Graph, x: Any, pairs: Any, *, times: Any = None, ids: Iterable[Any] | None = None
@@ -246,14 +246,12 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
         self.known_sides_ = None
 
     def _network_recipe(self) -> Recipe:
-        recipe = (
-            self._recipe("appnp", _AUTO, **_TRAINING)
-            if self.model in ("auto", *FAMILIES)
-            else self._recipe(self.model, {}, **_TRAINING)
-        )
-        if recipe.architecture.get("layers") == 1 and (
-            idle := given(self, NetworkOptions).keys() & {"hidden", "dropout"}
-        ):
+        if self.model in ("auto", *FAMILIES):
+            recipe = self._recipe("appnp", _AUTO, **_TRAINING)
+        else:
+            recipe = self._recipe(self.model, **_TRAINING)
+        idle = given(self, NetworkOptions).keys() & {"hidden", "dropout"}
+        if idle and recipe.architecture.get("layers") == 1:
             raise InputError(
                 f"This network has no hidden layer for {option(min(idle))} to change. "
                 f"Set {option('layers')} to 2 or more."

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from lapwave.devices import seeded
+from lapwave.devices import CPU, seeded
 from lapwave.learn.links.evidence import Description
 from lapwave.learn.optimizers import Adam
 from lapwave.learn.training import train
@@ -42,12 +42,16 @@ class Ranker(nn.Module):
     @classmethod
     def fit(cls, described: Description, is_edge: np.ndarray, missing: float) -> Self:
         """`missing` is the number of missing edges for each known one."""
-        ranker, inputs = cls(described.inputs.shape[1]), torch.from_numpy(described.inputs)
-        prior, spread = math.log(is_edge.sum() / max((~is_edge).sum(), 1)), inputs.std(0, correction=0)
+        ranker = cls(described.inputs.shape[1])
+        inputs = torch.from_numpy(described.inputs)
+        ranker.center = inputs.mean(0)
+        spread = inputs.std(0, correction=0)
         # An input that never varied must not count when it does.
-        ranker.center, ranker.scale = inputs.mean(0), torch.where(spread > 1e-3, 1 / spread, 0)
+        ranker.scale = torch.where(spread > 1e-3, 1 / spread, 0)
+        prior = math.log(is_edge.sum() / max((~is_edge).sum(), 1))
         ranker.offset.fill_(prior + math.log(missing))
-        x, truth = ranker._standardized(described), torch.from_numpy(is_edge).float()
+        x = ranker._standardized(described)
+        truth = torch.from_numpy(is_edge).float()
 
         def loss(_: None) -> Tensor:
             return binary_cross_entropy_with_logits(ranker.layers(x) + prior, truth)
@@ -65,7 +69,7 @@ class Ranker(nn.Module):
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
-        with seeded(0, torch.device("cpu")):
+        with seeded(0, CPU):
             ranker = cls(len(state["center"]))
         ranker.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
         return ranker

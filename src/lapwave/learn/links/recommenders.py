@@ -9,7 +9,8 @@ from lapwave.errors import InputError
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.links.held_out import HeldOutLinks, Judged, Part
-from lapwave.learn.links.networks import NetworkWithRanker, evidence_at, lists_of
+from lapwave.learn.links.networks import NetworkWithRanker, evidence_at
+from lapwave.learn.noise import standard_error
 from lapwave.learn.problem import Problem
 from lapwave.learn.recommendations.calibration import calibrated
 from lapwave.learn.recommendations.model import Recommender
@@ -78,10 +79,10 @@ class BestRecommender(Candidate):
         places = held.users.places
         sample = np.random.default_rng(0).permutation(len(self.tuning.users))[:_MOST_RANKED_USERS]
         tuning = Tuning(self.tuning.known, self.tuning.hidden, self.tuning.users[sample])
-        lists = lists_of(model, evidence_at(held, model, held.parts[0]), places.users[tuning.users])
+        lists = model.neighbors(evidence_at(held, model, held.parts[0]), places.users[tuning.users], K).nodes
         gains = tuning.ndcg(np.where(lists < 0, -1, places.numbers[1, lists])) - best.by_user[sample]
         self.tried.append(Tried(self.network.name, max(best.ndcg + float(gains.mean()), 0.0)))
-        is_clear = gains.mean() > _CLEAR_ERRORS * gains.std() / len(gains) ** 0.5
+        is_clear = gains.mean() > _CLEAR_ERRORS * standard_error(gains)
         return self.network.member(held, model, history) if is_clear else None
 
 

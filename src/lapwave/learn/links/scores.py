@@ -54,9 +54,9 @@ def hits(scores: np.ndarray, is_edge: np.ndarray, k: int) -> Score:
     0.25
     """
     others = scores[~is_edge]
-    return (
-        float(np.mean(scores[is_edge] > np.partition(others, -k)[-k])) if len(others) >= k and is_edge.any() else None
-    )
+    if len(others) < k or not is_edge.any():
+        return None
+    return float(np.mean(scores[is_edge] > np.partition(others, -k)[-k]))
 
 
 def hits_interval(scores: np.ndarray, is_edge: np.ndarray, k: int) -> list[float] | None:
@@ -64,7 +64,8 @@ def hits_interval(scores: np.ndarray, is_edge: np.ndarray, k: int) -> list[float
 
     Each of the best other pairs enters a sample a Poisson number of times, so the k-th to enter has a Gamma rank.
     """
-    edges, others = np.sort(scores[is_edge]), np.sort(scores[~is_edge])[::-1]
+    edges = np.sort(scores[is_edge])
+    others = np.sort(scores[~is_edge])[::-1]
     if len(others) < k or not len(edges):
         return None
     rng = np.random.default_rng(0)

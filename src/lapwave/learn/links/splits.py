@@ -7,7 +7,7 @@ import numpy as np
 from lapwave.errors import InputError
 from lapwave.graph import Graph
 from lapwave.graph.checks import check_graph
-from lapwave.learn.links.pairs import PairSpace, edges_of, ordered, unordered
+from lapwave.learn.links.pairs import PairSpace, count_links, edges_of, ordered, unordered
 
 FEWEST_LINKS = 10
 VALIDATION_SHARE = 0.05
@@ -54,8 +54,9 @@ def split_edges(
     check_graph(g)
     if not (validation > 0 and test > 0 and validation + test <= 0.8):
         raise InputError(f"The shares held out must be above 0 and at most 0.8 together, not {validation} and {test}.")
-    rng, space, edges = np.random.default_rng(seed), PairSpace.of(g), edges_of(g)
-    links = len(np.unique(unordered(edges)))
+    rng = np.random.default_rng(seed)
+    space = PairSpace.of(g)
+    links = count_links(g)
     if links < FEWEST_LINKS:
         raise InputError(
             f"The graph links {links} pairs of nodes, and predicting links takes at least {FEWEST_LINKS}. Add edges."
@@ -83,7 +84,8 @@ def hold_out(g: Graph, counts: list[int], rng: np.random.Generator) -> tuple[Gra
     edges = edges if g.directed else np.sort(edges, axis=1)
     # Sorted, so that the order of the user's rows decides nothing.
     order = np.argsort(ordered(edges))
-    edges, weight = edges[order], weight[order]
+    edges = edges[order]
+    weight = weight[order]
     is_link = edges[:, 0] != edges[:, 1]
     keys, pair_of_edge = np.unique(unordered(edges[is_link]), return_inverse=True)
     parts = np.full(len(edges), len(counts))

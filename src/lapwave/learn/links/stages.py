@@ -8,7 +8,7 @@ import numpy as np
 
 from lapwave.graph import Graph
 from lapwave.learn.links.history import EdgeHistory
-from lapwave.learn.links.pairs import PairSpace, edges_of, unordered, without_edges
+from lapwave.learn.links.pairs import PairSpace, count_links, edges_of, unordered, without_edges
 from lapwave.learn.links.splits import (
     FEWEST_LINKS,
     TEST_SHARE,
@@ -50,8 +50,7 @@ def at_random(g: Graph, space: PairSpace, seed: int, rng: np.random.Generator, h
     """For users, the test knows the validation links, which would otherwise fill the lists and count as misses."""
     train, validation, test = split_edges(g, _validation_share(has_users), seed=seed)
     before_test = without_edges(g, np.isin(unordered(edges_of(g)), unordered(test.positive))) if has_users else train
-    links = len(np.unique(unordered(edges_of(train))))
-    smaller, (edges,) = hold_out(train, [math.ceil(_RANKER_SHARE * links)], rng)
+    smaller, (edges,) = hold_out(train, [math.ceil(_RANKER_SHARE * count_links(train))], rng)
     ranker = Stage(smaller, space, Examples(edges, edges[:0]))
     return Stages(ranker, Stage(train, space, validation), Stage(before_test, space, test))
 

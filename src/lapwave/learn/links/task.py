@@ -77,10 +77,8 @@ class LinkTask(Task[HeldOutLinks]):
     def obstacle(self, target: Target, predictions: np.ndarray) -> str | None:
         test = self.inputs.parts[1]
         cases, unit = (test.stage.examples.pairs, "pairs") if target.metric == "roc_auc" else (test.queries, self._unit)
-        if (
-            len(cases) < FEWEST_COMPARED
-            or target.score(predictions[self.split.test], self.truth[self.split.test]) is None
-        ):
+        score = target.score(predictions[self.split.test], self.truth[self.split.test])
+        if len(cases) < FEWEST_COMPARED or score is None:
             return f"It takes {FEWEST_COMPARED} test {unit} to tell the model from the simple methods."
         return None
 

@@ -69,7 +69,8 @@ class Places:
         source, target, weights = (part.numpy(force=True) for part in g.edges())
         pairs = self.locate(np.column_stack([source, target]))
         keys, edges = np.unique(ordered(pairs), return_index=True)
-        keys, edges = keys[keys >= 0], edges[keys >= 0]
+        edges = edges[keys >= 0]
+        keys = keys[keys >= 0]
         shape = len(self.users), len(self.items)
         matrix = sp.csr_array((np.ones(len(edges), np.float32), tuple(pairs[edges].T)), shape)
         values = {WEIGHT: weights[edges].astype(float)} if (weights != 1).any() else {}
@@ -110,7 +111,7 @@ class UsersAndItems:
         }
         self._names: Sequence[str] | None = None
         self._known: dict[int, Interactions] = {}
-        self.at(first)
+        self.at(first)  # The first stage alone decides which of the edges' numbers are read.
 
     def at(self, stage: Stage) -> Interactions:
         if id(stage.graph) not in self._known:
@@ -120,16 +121,14 @@ class UsersAndItems:
             elif stage.history and self.relation.times is not None:
                 rows = np.flatnonzero(in_order(self.relation.times) <= stage.history.times[-1])
             known = self._read(stage.graph, self.relation.rows(rows), stage.history)
-            among = stage.space.among
-            self._known[id(stage.graph)] = (
-                known if among is None else replace(known, is_offered=among[self.places.items])
-            )
+            if stage.space.among is not None:
+                known = replace(known, is_offered=stage.space.among[self.places.items])
+            self._known[id(stage.graph)] = known
         return self._known[id(stage.graph)]
 
     def in_the_end(self) -> Interactions:
-        return self._read(
-            self.graph, self.relation, EdgeHistory.of(self.graph, self.relation) if self.is_dated else None
-        )
+        history = EdgeHistory.of(self.graph, self.relation) if self.is_dated else None
+        return self._read(self.graph, self.relation, history)
 
     def _read(self, g: Graph, relation: Relation, history: EdgeHistory | None) -> Interactions:
         known = self.places.interactions(g, relation)

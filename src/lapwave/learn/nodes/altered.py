@@ -45,7 +45,8 @@ class Altered(Views):
     @classmethod
     def within(cls, whole: Views, nodes: np.ndarray) -> Self:
         """The part of `whole` that consists of these nodes and the edges between them."""
-        g, x = whole.graph, whole.features
+        g = whole.graph
+        x = whole.features
         graph = Graph.from_adjacency(g.to_scipy()[nodes][:, nodes], g.directed).to(g.device)
         features = x[nodes] if isinstance(x, Tensor) else SparseMatrix.from_matrix(x.to_scipy()[nodes]).to(g.device)
         return cls(whole, graph=graph, features=features, nodes=nodes)

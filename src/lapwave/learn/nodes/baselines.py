@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from lapwave.data.inputs import as_array
-from lapwave.data.targets import Quantity
 from lapwave.learn.candidates import tabular
 from lapwave.learn.candidates.baselines import (
     MOST_BOOSTED_OUTPUTS,
@@ -26,6 +25,7 @@ from lapwave.learn.candidates.pipeline import (
     ForwardPropagation,
     Propagation,
     Surroundings,
+    averageable,
     link_of,
     spread,
 )
@@ -34,7 +34,7 @@ from lapwave.learn.problem import Problem
 
 _STRENGTHS = (0.3, 0.6, 0.8, 0.9, 0.97)
 # Where few labels arrive, they are weak evidence. The prior may weigh this share of what arrives at a usual node.
-_TRUST_IN_PRIOR = (0.0, 0.3, 1.0)
+_PRIOR_SHARES = (0.0, 0.3, 1.0)
 _POSITIONS = 48
 
 
@@ -65,7 +65,7 @@ class LabelPropagation(Candidate):
     """The training labels, spread along the edges at the strength and with the prior's weight that do best."""
 
     strengths: tuple[float, ...] = _STRENGTHS
-    trusts: tuple[float, ...] = _TRUST_IN_PRIOR
+    prior_shares: tuple[float, ...] = _PRIOR_SHARES
     name = "label propagation"
     remembers = True
     is_random = False
@@ -77,9 +77,7 @@ class LabelPropagation(Candidate):
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
         graph = problem.inputs.graph
         target = problem.target
-        values = torch.from_numpy(target.as_predictions(problem.truth[problem.split.train]))
-        if isinstance(target, Quantity):
-            values = target.outputs(values)
+        values = averageable(target, torch.from_numpy(target.as_predictions(problem.truth[problem.split.train])))
         prior = values.mean(0)
         labels = values.new_full((graph.num_nodes, target.width), torch.nan)
         labels[problem.split.train] = values
@@ -91,16 +89,16 @@ class LabelPropagation(Candidate):
         usual = problem.split.validation if len(problem.split.validation) else problem.split.train
         all_totals = spread(labels.to(graph.device), prior.to(graph.device), kind.operator(graph), self.strengths)
         for strength, totals in zip(self.strengths, all_totals.cpu(), strict=True):
-            for trust in self.trusts:
-                stage = kind(prior=prior, strength=strength, prior_weight=trust * totals[usual, -1].mean())
+            for share in self.prior_shares:
+                stage = kind(prior=prior, strength=strength, prior_weight=share * totals[usual, -1].mean())
                 estimates = stage.estimate(totals[problem.held_out])
-                fits[strength, trust] = tabular.Fit(link[0](estimates, graph) if link else estimates, stage)
+                fits[strength, share] = tabular.Fit(link[0](estimates, graph) if link else estimates, stage)
         truth = problem.truth[problem.split.validation]
         if len(truth):
-            strength, trust = max(fits, key=lambda key: tabular.merit(target, fits[key].outputs[: len(truth)], truth))
-        best = fits[strength, trust]
+            strength, share = max(fits, key=lambda key: tabular.merit(target, fits[key].outputs[: len(truth)], truth))
+        best = fits[strength, share]
         network = NamedNetwork.of_stages([best.stage, *link], {"labels_or_gaps": target.width})
-        tuned = LabelPropagation((strength,), (trust,))
+        tuned = LabelPropagation((strength,), (share,))
         return Member(self, network if problem.inputs.memory else None, best.outputs.to(graph.device), refit=tuned.fit)
 
 

@@ -55,7 +55,7 @@ def score_new_components(
         return
     problem = Problem.of(views, truth, Split(train, validation, test))
     members = [candidate.fit(problem, deadline) for candidate in candidates[:_MOST_REFITTED]]
-    if any(member.history.is_cut_short or member.history.is_interrupted for member in members):
+    if any(member.history.is_unfinished for member in members):
         return
     outputs = [member.outputs for member in members]
     with torch.no_grad():

@@ -40,9 +40,11 @@ class EchoState(Candidate):
 
     @torch.no_grad()
     def fit(self, problem: Problem[Views], deadline: float) -> Member:
-        views, split = problem.inputs, problem.split
+        views = problem.inputs
+        split = problem.split
         offset, wanted, gains = _regression_targets(problem)
-        best, lowest, chosen = None, math.inf, (0.0, 0.0)
+        best = None
+        lowest = math.inf
         for radius, drive in product(_RADII, _DRIVES):
             options = {"radius": radius, "input_scaling": drive / _typical_drive(views), **self.recipe.architecture}
             recipe = replace(self.recipe, architecture=options)
@@ -55,11 +57,13 @@ class EchoState(Candidate):
                 loss = problem.brier_score(network.shifted(functional.linear(states[split.validation], **scaled)))
                 if best is None or loss < lowest:
                     module.head.load_state_dict(scaled)
-                    best, lowest, chosen = network, loss, (penalty, gain)
+                    best = network
+                    lowest = loss
+                    refit = partial(self._refit, network, penalty, gain)
             if working_time() > deadline:
                 break
         assert best is not None
-        return Member(self, best, views.outputs(best, problem.held_out), refit=partial(self._refit, best, *chosen))
+        return Member(self, best, views.outputs(best, problem.held_out), refit=refit)
 
     @torch.no_grad()
     def _refit(self, network: NamedNetwork, penalty: float, gain: float, problem: Problem[Views], _: float) -> Member:

@@ -22,7 +22,7 @@ from lapwave.learn.nodes.explanation import Explanation, explain_node
 from lapwave.learn.nodes.later import describe_memory, informed
 from lapwave.learn.nodes.layerwise import LayerwiseViews, goes_by_layers
 from lapwave.learn.nodes.memory import Memory
-from lapwave.learn.nodes.serving.request import Model, Request
+from lapwave.learn.nodes.serving.request import NodeModel, Request
 from lapwave.learn.nodes.serving.server import server_of
 from lapwave.learn.nodes.task import NodeTask
 from lapwave.learn.nodes.views import Views
@@ -85,7 +85,7 @@ class NodeEstimator(SamplingOptions, SupervisedEstimator):
             return np.asarray(self.estimate_dataset(_dataset(g, x, ids, y, times)))
         check_is_fitted(self)
         check_graph(g)
-        model = Model(self.ensemble_, self.inputs_, self.target_, self.memory_, self.held_out_)
+        model = NodeModel(self.ensemble_, self.inputs_, self.target_, self.memory_, self.held_out_)
         request = Request.of(g, x, y, _times(ids, times), ids, choose_device(self.device))
         with explaining_memory(request.device), torch.no_grad():
             return server_of(self, model).estimate(request, nodes, self.estimate)

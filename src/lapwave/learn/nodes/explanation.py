@@ -19,7 +19,7 @@ from lapwave.data.labels import Labels
 from lapwave.data.targets import LabelSets, Quantity
 from lapwave.deferred import breadth_first_order, normalize
 from lapwave.errors import InputError
-from lapwave.learn.evaluation.effects import answer, as_answer, chosen_output
+from lapwave.learn.evaluation.effects import answer, as_answer, check_listed, chosen_output, least_effect
 from lapwave.learn.nodes.altered import Altered, with_added
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.selection.ensemble import Ensemble
@@ -29,8 +29,6 @@ _MOST_NODES = 100_000
 # Candidates of each kind times the graph's edges. A small graph can afford to try many more than are shown.
 _WORK = 1_000_000
 _MOST_CANDIDATES = 40
-# Below this share of the outputs' scale, an effect is rounding.
-_NEGLIGIBLE = 1e-4
 _TINY = 1e-30
 
 
@@ -95,18 +93,20 @@ def explain_node(
     """The `top` findings of each kind for the node with this id. Beyond 100,000 nodes, the nearest so many stand in
     for the graph.
     """
-    if top < 1:
-        raise InputError(f"`top` is how many causes to list, so it must be at least 1, not {top}.")
+    check_listed(top)
     if str(node) not in views.ids:
         raise InputError(f"There is no node {str(node)!r}. The ids are such as {', '.join(map(repr, views.ids[:3]))}.")
-    center, nodes = views.ids.index(str(node)), np.arange(views.graph.num_nodes)
+    center = views.ids.index(str(node))
+    nodes = np.arange(views.graph.num_nodes)
     if len(nodes) > _MOST_NODES:
         nodes = breadth_first_order(views.graph.incoming().to_scipy(), center, return_predecessors=False)[:_MOST_NODES]
-        views, center = Altered.within(views, nodes), 0
+        views = Altered.within(views, nodes)
+        center = 0
     probe = _Probe(ensemble, views, center, explained)
     tried = max(top + 3, min(_WORK // (views.graph.num_edges + len(nodes)), _MOST_CANDIDATES))
     edges, senders = _edges_into(views, center)
-    x, (by_edge, by_own, by_others) = as_array(views.features), probe.slopes(columns)
+    x = as_array(views.features)
+    by_edge, by_own, by_others = probe.slopes(columns)
 
     def label_of(number: int) -> Any:
         return None if labels is None else _label(labels, nodes[number])
@@ -125,7 +125,7 @@ def explain_node(
             yield Cause(column.name, column.describe(nodes[described]), *probe.effect(changed))
         if views.memory is not None:
             given = np.isin(described, views.known[0].numpy(force=True)).sum()
-            value = "given in training" + f" for {given:,} of {len(described):,}" * (not rows[center])
+            value = "given in training" if rows[center] else f"given in training for {given:,} of {len(described):,}"
             yield Cause("known label", value, *probe.effect(Altered(views, forgotten=np.flatnonzero(rows))))
 
     def strongest(findings: Iterable[Finding]) -> list[Finding]:
@@ -150,14 +150,17 @@ class _Probe:
     """Reads one output at one node: `value` as the user sees it, and `evidence`, which does not saturate."""
 
     def __init__(self, ensemble: Ensemble, views: Views, node: int, explained: Any) -> None:
-        self.ensemble, self.views, self.node, target = ensemble, views, node, views.target
+        self.ensemble = ensemble
+        self.views = views
+        self.node = node
+        target = views.target
         with torch.no_grad():
             row = ensemble.predict(views)[node]
         self.prediction = answer(target, row.numpy(force=True))
         self.output, self.explained = chosen_output(target, row.numpy(force=True), explained)
         self.value = row[self.output].item()
         self.evidence = self._evidence(row)
-        self.negligible = _NEGLIGIBLE * target.units[self.output]
+        self.negligible = least_effect(target, self.output)
 
     def _evidence(self, row: Tensor) -> Tensor:
         value = row[self.output]
@@ -177,7 +180,8 @@ class _Probe:
 
     def slopes(self, columns: Sequence[Column]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """First-order estimates of the effect of each edge, of each input at the node, and of each elsewhere."""
-        g, x = self.views.graph, self.views.features
+        g = self.views.graph
+        x = self.views.features
         weights = g.edges()[2].clone().requires_grad_()
         values = (x if isinstance(x, Tensor) else x.values).clone().requires_grad_()
         with torch.enable_grad():
@@ -186,7 +190,8 @@ class _Probe:
             # Trees have no gradient, and torch refuses a result that has none.
             evidence = self._evidence(row[self.node]) + 0 * weights.sum()
             grads = torch.autograd.grad(evidence, [weights, values], materialize_grads=True)
-        inputs, slopes = as_array(x), as_array(grads[1] if isinstance(x, Tensor) else x.with_values(grads[1]))
+        inputs = as_array(x)
+        slopes = as_array(grads[1] if isinstance(x, Tensor) else x.with_values(grads[1]))
         numbers = [place for column in columns if column.is_number for place in column.places]
         typical = inputs.mean(axis=0) * np.isin(np.arange(x.shape[1]), numbers)
         effects = slopes * inputs - slopes * typical

@@ -21,6 +21,7 @@ from lapwave.learn.training import Validation
 # At each step, the loss is taken on this share of the training nodes, whose labels the network is not shown.
 HIDDEN_SHARE = 0.3
 _VALIDATED_EVERY = 5
+# To learn from more labels, a trained network repeats this share of its epochs, and warms up over so many steps.
 _REPEATED_SHARE = 0.4
 _FEWEST_REPEATED = 15
 _RESUMING_STEPS = 4

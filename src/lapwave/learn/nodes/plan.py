@@ -17,7 +17,7 @@ from lapwave.learn.selection.folds import cost_of_folds
 from lapwave.learn.selection.search import Plan
 from lapwave.nn.reach import needs_undirected
 
-# The default budget is a second for so many nodes, within these bounds. More gained little on the graphs of design.
+# The default budget is a second for so many nodes, within these bounds. More gained little where it was tried.
 _NODES_PER_SECOND = 170
 _LEAST_BUDGET = 4.0  # for each fold
 _MOST_BUDGET = 45.0
@@ -41,14 +41,9 @@ class _Training(NamedTuple):
 
 
 def plan_search(
-    problem: Problem[Views],
-    narrow: Callable[[], Columns],
-    seed: int,
-    most_epochs: int | None,
-    is_dated: bool = False,
-    **settings: Any,
+    problem: Problem[Views], narrow: Callable[[], Columns], estimator: Any, has_features: bool, is_dated: bool
 ) -> Plan:
-    """Families of `NodeNetwork` with these `settings`, and tables of the `narrow` features.
+    """Families of `NodeNetwork`, and tables of the `narrow` features, with the `estimator`'s options.
 
     Batch norm and consistency learn from all nodes, later ones too, so dated nodes go without them.
     """
@@ -68,14 +63,21 @@ def plan_search(
                 architecture=options | {"layers": layers, "hidden": hidden},
                 learning_rate=training.learning_rate,
                 weight_decay=training.weight_decay,
-                epochs=min(epochs, most_epochs or epochs),
+                epochs=min(epochs, estimator.epochs or epochs),
                 # Consistency gains weight slowly, and pays late.
                 patience=epochs if training.consistency else max(40, epochs // 3),
             )
             for layers, hidden, epochs in sizes
         ]
         return [
-            NodeNetwork(each, inputs, is_searched=True, consistency=training.consistency, **settings)
+            NodeNetwork(
+                each,
+                inputs,
+                has_features,
+                is_searched=True,
+                consistency=training.consistency,
+                progress=estimator.progress,
+            )
             for each in recipes
         ]
 
@@ -101,8 +103,9 @@ def plan_search(
         networks.insert(5, family("gcnii", unit, deepest, _Training(0.01, 2e-3, 0.6, 0.5, 0.7)))
     if graph.directed:
         networks = [each for each in networks if not needs_undirected(each[0].recipe.sketch())]
-    tables = [[each] for each in _tables(problem, narrow, seed, uses_labels, settings["has_features"], is_dated)]
-    sized = min(max(graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET * max(len(problem.folds), 1)), _MOST_BUDGET)
+    tables = [[each] for each in _tables(problem, narrow, estimator.seed, uses_labels, has_features, is_dated)]
+    sized = min(max(graph.num_nodes / _NODES_PER_SECOND, _LEAST_BUDGET * len(problem.each_fold)), _MOST_BUDGET)
+    # However large the graph, the first two networks must fit in the budget.
     least = 1.5 * sum(cost_of_folds(each[0], problem) for each in (convolution, networks[0]))
     return Plan([convolution, networks[0], *tables, *networks[1:]], max(sized, least), _REPEATS)
 

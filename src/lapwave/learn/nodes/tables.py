@@ -9,12 +9,11 @@ import numpy as np
 import torch
 
 from lapwave.data.inputs import as_array
-from lapwave.data.targets import Quantity
 from lapwave.learn.candidates import tabular
 from lapwave.learn.candidates.baselines import Columns, fit_table
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.candidates.extra_trees import extra_trees
-from lapwave.learn.candidates.pipeline import Context
+from lapwave.learn.candidates.pipeline import Context, averageable
 from lapwave.learn.nodes.views import REMEMBERED, Views
 from lapwave.learn.problem import Problem
 
@@ -23,7 +22,7 @@ _LEADING_COORDINATES = 32
 _TRAITS = {"roles": "roles", "labels_or_gaps": "known labels", "position": "position"}
 
 
-class Learner(NamedTuple):
+class TableLearner(NamedTuple):
     """A `method` for tables, and the `nanoseconds` that its first fit takes for a cell, and for a cell and output."""
 
     name: str
@@ -31,18 +30,19 @@ class Learner(NamedTuple):
     nanoseconds: tuple[float, float]
 
 
-EXTRA_TREES = Learner("extra trees", extra_trees, (1800, 30))
-BOOSTED_TREES = Learner("boosted trees", tabular.trees, (700, 150))
-LINEAR = Learner("linear model", partial(tabular.standardized, partial(tabular.linear, by_loss=True)), (300, 30))
+EXTRA_TREES = TableLearner("extra trees", extra_trees, (1800, 30))
+BOOSTED_TREES = TableLearner("boosted trees", tabular.trees, (700, 150))
+LINEAR = TableLearner("linear model", partial(tabular.standardized, partial(tabular.linear, by_loss=True)), (300, 30))
 
 
 @dataclass(frozen=True)
 class NodeTable(Candidate):
-    """A `learner` on some `Views`, which `Context` turns into columns. The first are the `narrow` features, filtered,
-    or if it `is_spectral` all the coordinates.
+    """A `learner` on the `Views` that `inputs` names, which `Context` turns into columns.
+
+    The first input stands for the `narrow` features and their filtered forms or, if it `is_spectral`, is read as it is.
     """
 
-    learner: Learner
+    learner: TableLearner
     inputs: tuple[str, ...]
     narrow: Callable[[], Columns]
     seed: int
@@ -74,15 +74,13 @@ class NodeTable(Candidate):
 
     def _columns(self, problem: Problem[Views]) -> Columns:
         views = problem.inputs
-        target = problem.target
-        prior = torch.from_numpy(problem.prior)
         others = self.inputs[1:]
         context = Context(
             is_filtered=not self.is_spectral,
             both_ways=views.graph.directed and not views.is_forward,
             most=_LEADING_COORDINATES,
             labels_at=others.index("labels_or_gaps") if "labels_or_gaps" in others else -1,
-            prior=target.outputs(prior) if isinstance(target, Quantity) else prior,
+            prior=averageable(problem.target, torch.from_numpy(problem.prior)),
         )
         first = Columns(as_array(views[self.inputs[0]])) if self.is_spectral else self.narrow()
         x = torch.from_numpy(np.asarray(first.rows)).to(views.device)

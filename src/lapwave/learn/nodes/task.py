@@ -120,14 +120,12 @@ class NodeTask(LabelledTask[Views]):
     def plan(self, problem: Problem[Views]) -> Plan:
         if self.sampled:
             return Plan([[self.sampled]])
-        settings = {"has_features": self.has_features, "progress": self.options.progress}
+        options = self.options
         if self.named and self.named.build is GESN:
             return Plan([[EchoState(self.named)]])
         if self.named:
-            return Plan([[NodeNetwork(self.named, **settings)]])
-        return plan_search(
-            problem, self._narrow, self.options.seed, self.options.epochs, self.early is not None, **settings
-        )
+            return Plan([[NodeNetwork(self.named, has_features=self.has_features, progress=options.progress)]])
+        return plan_search(problem, self._narrow, options, self.has_features, is_dated=self.early is not None)
 
     def baselines(self, problem: Problem[Views], will_stand_in: bool) -> list[Candidate]:
         if self.sampled and not will_stand_in:
@@ -165,7 +163,9 @@ class NodeTask(LabelledTask[Views]):
                     f"same time, train with {option('time', 'none')}."
                 )
 
-    def probe(self, summary: Summary, candidates: Sequence[Candidate], target: Target, deadline: float) -> None:
+    def add_further_scores(
+        self, summary: Summary, candidates: Sequence[Candidate], target: Target, deadline: float
+    ) -> None:
         if self.components is not None and self.has_features:
             score_new_components(
                 summary, self.components, candidates, self.inputs, self.truth, self.split, target, deadline

@@ -15,6 +15,7 @@ from lapwave.data.roles import roles
 from lapwave.data.targets import Quantity, Target
 from lapwave.graph import Graph
 from lapwave.learn.candidates.network import NamedNetwork
+from lapwave.learn.candidates.pipeline import averageable
 from lapwave.learn.nodes.memory import Known, Memory, Recollection
 from lapwave.learn.problem import CaseInputs
 from lapwave.nn.features import as_dense
@@ -155,8 +156,7 @@ class Views(CaseInputs, Mapping[str, Any]):
     def labels_or_gaps(self) -> Tensor:
         """The known labels, with a quantity in the unit of a network's outputs, and NaN for all others."""
         nodes, values = self.known
-        if isinstance(self.target, Quantity):
-            values = self.target.outputs(values)
+        values = averageable(self.target, values)
         return values.new_full((self.graph.num_nodes, values.shape[1]), torch.nan).index_copy(0, nodes, values)
 
     @cached_property
@@ -182,7 +182,7 @@ class Views(CaseInputs, Mapping[str, Any]):
 
     @property
     def has_news(self) -> bool:
-        """Whether the later labels are other than those that training had, and held out in part."""
+        """Whether the graph or its later labels differ from those of training, which held some of the labels out."""
         assert self.memory is not None and self.later is not None
         found, _, is_changed, _ = self.recollection
         return len(self.later.nodes) != self.memory.labelled or bool(is_changed.any() or (found < 0).any())

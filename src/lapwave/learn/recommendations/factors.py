@@ -20,7 +20,7 @@ _RIDGE = 50.0
 _ROUNDS = 12
 _NEGATIVES = 256
 _HIDDEN_SHARE = 0.5
-_SHARPNESS = 10.0
+_INVERSE_TEMPERATURE = 10.0
 _LEARNING_RATE = 0.03
 
 
@@ -68,7 +68,7 @@ def lightgcn(known: Interactions, epochs: int) -> Factors:
         is_hidden = torch.rand(pattern.num_entries) < _HIDDEN_SHARE
         links = matrix.with_values(matrix.values * ~is_hidden / (1 - _HIDDEN_SHARE))
         vectors = items(links)
-        users = _SHARPNESS * normalize(spmm(links, vectors))
+        users = _INVERSE_TEMPERATURE * normalize(spmm(links, vectors))
         vectors = normalize(vectors)
         others = users @ vectors[torch.randint(len(vectors), (_NEGATIVES,))].T
         return (softplus(others.logsumexp(1)[pattern.rows] - sddmm(pattern, users, vectors)) * is_hidden).mean()

@@ -73,9 +73,8 @@ class Normalized:
     @cached_property
     def array(self) -> sp.csr_array:
         entries = power(self.known.sizes, -self.user_power).repeat(self.known.sizes)
-        matrix = self.known.with_entries(
-            entries * power(self.known.counts, -self.item_power)[self.known.matrix.indices]
-        )
+        entries *= power(self.known.counts, -self.item_power)[self.known.matrix.indices]
+        matrix = self.known.with_entries(entries)
         vector = np.ones(matrix.shape[1], np.float32)
         for _ in range(_POWER_STEPS):
             vector = matrix.T @ (matrix @ (vector / np.linalg.norm(vector)))
@@ -188,12 +187,12 @@ class Ease(Spectral):
         return cls(known.matrix, user_power, item_power, ridge, np.ascontiguousarray(inverse.T))
 
     def apply(self, x: sp.csr_array, weights: Sequence[float], transposed: bool = False) -> Tensor:
-        before, after = self._scales[:: -1 if transposed else 1]
+        before, after = reversed(self._scales) if transposed else self._scales
         x = sp.csr_array(x * before)
         if self._is_of_items:
             filtered = columns(x).sub_(torch.from_numpy(x @ self.inverse).T, alpha=self.ridge)
         else:
-            filtered = spmm(self.normalized.backward, self._solved(x)[1])
+            filtered = spmm(self.normalized.backward, self._solved(x))
         return filtered.mul_(torch.from_numpy(after * np.float32(weights[0]))[:, None])
 
     def response(self, weights: Sequence[float]) -> Curve:
@@ -204,9 +203,8 @@ class Ease(Spectral):
     def _is_of_items(self) -> bool:
         return len(self.inverse) == self.links.shape[1]
 
-    def _solved(self, x: sp.csr_array) -> tuple[Tensor, Tensor]:
-        users = spmm(self.normalized.forward, columns(x))
-        return users, torch.from_numpy(self.inverse) @ users
+    def _solved(self, x: sp.csr_array) -> Tensor:
+        return torch.from_numpy(self.inverse) @ spmm(self.normalized.forward, columns(x))
 
     @cached_property
     def _scales(self) -> tuple[np.ndarray, np.ndarray]:
@@ -315,7 +313,8 @@ def least_squares(
         step = size / (direction * change).sum(1, keepdim=True).clamp(min=_TINY)
         found.addcmul_(step, direction)
         residual = residual.addcmul(step, change, value=-1)
-        last, size = size, residual.square().sum(1, keepdim=True)
+        last = size
+        size = residual.square().sum(1, keepdim=True)
         direction = residual.addcmul(size / last.clamp(min=_TINY), direction)
     return found
 

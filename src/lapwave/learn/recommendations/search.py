@@ -79,7 +79,7 @@ class Search:
         extras = list(self._extras()) if self.family == "auto" else []
         lists = self._shortlists(reference, extras)
         finalists = []
-        if len(lists.taught) >= _FEWEST_USERS:
+        if len(lists.with_hits) >= _FEWEST_USERS:
             if (emphasis := self._emphasis(lists, reference)) is not None:
                 reference = replace(reference, emphasis=emphasis)
                 lists = self._shortlists(reference, extras)
@@ -151,7 +151,8 @@ class Search:
         (term,) = reference.terms
         weights = torch.tensor(term.weights, dtype=torch.float32)
         scores = torch.stack([lists.gather(term.filter, x) @ weights for x in signals], 2)
-        plain, weighted = lists.whitened(scores[..., :1]), lists.whitened(scores)
+        plain = lists.whitened(scores[..., :1])
+        weighted = lists.whitened(scores)
         if not lists.prefers(lists.trial([weighted]), lists.trial([plain])):
             return None
         found = np.array(lists.weights([weighted]).bands[0])

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from lapwave.learn.noise import standard_error
 from lapwave.learn.optimizers import LBFGS
 from lapwave.learn.recommendations.filters import Filter, blocks
 from lapwave.learn.recommendations.ranking import K, are_hits, list_scores
@@ -20,7 +21,7 @@ _RIDGE = (1e-3, 10)
 _MARGIN = (0.002, 2)
 # The precisions of normal priors on the whitened weights and on the exponents.
 _PRIORS = (1.0, 10.0)
-_FIRST_SHARPNESS = 1.8
+_FIRST_SLOPE = 1.8
 # A user with n links to find weighs n^¼ in the loss: NDCG weighs users equally, but more links say more.
 _LINK_POWER = 0.75
 
@@ -54,14 +55,14 @@ class Trial(NamedTuple):
 class _Fit:
     weights: list[Tensor]
     exponents: Tensor
-    sharpness: Tensor
+    log_slope: Tensor
 
 
 class Shortlists:
     """The `(users, listed)` `items` that compete for the top, with −1 for none, and the links `wanted` among them.
 
     A user's scores are measured in units of a `reference` model's. The loss is the cross-entropy of a softmax over
-    sharpness · asinh(score): the scores have heavy tails, and chances grow as a power of them.
+    slope · asinh(score): the scores have heavy tails, and chances grow as a power of them.
     """
 
     def __init__(self, items: np.ndarray, reference: np.ndarray, wanted: sp.csr_array, traits: np.ndarray) -> None:
@@ -76,7 +77,8 @@ class Shortlists:
         # Where the reference finds next to nothing, other filters' scores would be blown up.
         self.units = units.clamp(min=1e-12 + 0.02 * float(units.mean()))
         self.reference = scores / self.units
-        self.taught = torch.from_numpy(np.flatnonzero(self.hits.any(axis=1)))
+        # Only the users who have a link on their shortlist say anything of the weights.
+        self.with_hits = torch.from_numpy(np.flatnonzero(self.hits.any(axis=1)))
 
     def gather(self, filter: Filter, x: sp.csr_array) -> Tensor:
         """`(users, listed, bands)`."""
@@ -101,8 +103,8 @@ class Shortlists:
         ndcg = np.zeros(len(self.items))
         loss = 0.0
         for half in (0, 1):
-            users = self.taught[half::2]
-            fit = self._fit(filters, self.taught[1 - half :: 2])
+            users = self.with_hits[half::2]
+            fit = self._fit(filters, self.with_hits[1 - half :: 2])
             with torch.no_grad():
                 logits = _logits(
                     fit, [bands.scores[users] for bands in filters], self.traits[users], self.is_listed[users]
@@ -116,12 +118,10 @@ class Shortlists:
     def prefers(self, larger: Trial, smaller: Trial) -> bool:
         """The loss must fall. NDCG is noisier, and must not fall by more than its standard error."""
         gains = larger.by_user - smaller.by_user
-        return gains.mean() >= -gains.std() / len(gains) ** 0.5 and larger.loss < smaller.loss - self._by_links(
-            *_MARGIN
-        )
+        return larger.loss < smaller.loss - self._by_links(*_MARGIN) and gains.mean() >= -standard_error(gains)
 
     def weights(self, filters: Sequence[Bands]) -> Weights:
-        fit = self._fit(filters, self.taught)
+        fit = self._fit(filters, self.with_hits)
         bands = [(each.whitening @ weights).tolist() for each, weights in zip(filters, fit.weights, strict=True)]
         return Weights(bands, fit.exponents.T.tolist())
 
@@ -138,15 +138,15 @@ class Shortlists:
         # The bands are whitened, so this is the regression of the reference on each filter.
         reference = self.reference[users].flatten()
         starts = [reference @ each.flatten(0, 1) / len(reference) / len(scores) for each in scores]
-        fit = _Fit(starts, traits.new_zeros(traits.shape[2], len(scores)), traits.new_full((), _FIRST_SHARPNESS).log())
-        parameters = [each.requires_grad_() for each in (*fit.weights, fit.exponents, fit.sharpness)]
+        fit = _Fit(starts, traits.new_zeros(traits.shape[2], len(scores)), traits.new_full((), _FIRST_SLOPE).log())
+        parameters = [each.requires_grad_() for each in (*fit.weights, fit.exponents, fit.log_slope)]
         optimizer = LBFGS(parameters, max_iter=_STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe")
 
         def loss() -> Tensor:
             optimizer.zero_grad()
             sizes = torch.cat(fit.weights).square().sum(), fit.exponents.square().sum()
             prior = sum(precision * size for precision, size in zip(_PRIORS, sizes, strict=True))
-            prior = prior + fit.sharpness.square()
+            prior = prior + fit.log_slope.square()
             total = prior / (2 * links) - (_logits(fit, scores, traits, is_listed).log_softmax(1) * targets).sum()
             total.backward()
             return total
@@ -162,4 +162,4 @@ def _logits(fit: _Fit, scores: Sequence[Tensor], traits: Tensor, is_listed: Tens
     assert isinstance(total, Tensor)
     # This is asinh, whose own kernel is several times slower.
     damped = total.sign() * (total.abs() + (total.square() + 1).sqrt()).log()
-    return torch.where(is_listed, fit.sharpness.clamp(max=5).exp() * damped, -1e4)
+    return torch.where(is_listed, fit.log_slope.clamp(max=5).exp() * damped, -1e4)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from lapwave.deferred import minimize
-from lapwave.learn.candidates.candidate import Member
+from lapwave.learn.candidates.candidate import Candidate, Member
+from lapwave.learn.noise import standard_error
 from lapwave.learn.problem import Problem
 from lapwave.learn.selection.ensemble import Blend, Ensemble
 
@@ -19,9 +20,10 @@ _RESAMPLES = 30
 # A lighter member is not worth its time at every prediction.
 _SMALLEST_WEIGHT = 0.03
 _SMALLEST_FITTED_WEIGHT = 0.05
+# A member is clearly worse than the best from so many standard errors on.
 _CLEAR_ERRORS = 3
 # Beside the loss summed over the cases: a normal prior that lets a weight move by about 0.13.
-_ANCHOR = 30
+_WEIGHT_PENALTY = 30
 _SPREADS = (0.5, 0.8)
 _SMOOTHINGS = (0.0, 0.3, 0.6, 1.0)
 _LAST_TEMPERATURES = tuple(2 ** (step / 8) for step in range(-16, 17))
@@ -35,8 +37,7 @@ def combine(members: Sequence[Member], problem: Problem[Any]) -> Ensemble:
 
         @cache
         def for_all(fold: int, place: int) -> Tensor:
-            member = (members[place].folds or [members[place]])[fold]
-            return (problem.folds or [problem])[fold].inputs.outputs(member.predictor)
+            return problem.each_fold[fold].inputs.outputs(members[place].each_fold[fold].predictor)
 
         blends.append(best_blend([member.outputs for member in members], problem, for_all))
     used = [place for place in range(len(members)) if any(blend.weights[place] for blend in blends)]
@@ -63,8 +64,23 @@ def choose_weights(outputs: Sequence[Tensor], problem: Problem[Any]) -> tuple[li
     counts = bagged_counts(products)
     if problem.refits:
         counts = counts / counts.sum() + _equal_shares(products.diagonal(axis1=1, axis2=2))
-    counts[counts < min(_SMALLEST_WEIGHT * counts.sum(), counts.max())] = 0
-    return (counts / counts.sum()).tolist(), temperatures
+    return pruned(counts, _SMALLEST_WEIGHT).tolist(), temperatures
+
+
+def pruned(weights: np.ndarray, smallest: float) -> np.ndarray:
+    """Shares that add up to 1, without the weights below the `smallest` share. The largest always stays.
+
+    >>> pruned(np.array([30.0, 1.0, 10.0]), 0.05).tolist()
+    [0.75, 0.0, 0.25]
+    """
+    kept = np.where(weights < min(smallest * weights.sum(), weights.max()), 0, weights)
+    return kept / kept.sum()
+
+
+def heaviest_first(members: Sequence[Member], weights: Sequence[float]) -> list[Candidate]:
+    """The candidates of the members that have any weight."""
+    ranked = sorted(zip(weights, members, strict=True), key=lambda pair: -pair[0])
+    return [member.candidate for weight, member in ranked if weight]
 
 
 def bagged_counts(products: np.ndarray) -> np.ndarray:
@@ -88,7 +104,7 @@ def _equal_shares(scores: np.ndarray) -> np.ndarray:
     After a refit, the luck that a member had on the validation cases is gone, so the blend leans towards these.
     """
     gaps = scores - scores[:, [np.nanargmin(scores.mean(axis=0))]]
-    is_near = gaps.mean(axis=0) <= _CLEAR_ERRORS * gaps.std(axis=0) / len(gaps) ** 0.5
+    is_near = gaps.mean(axis=0) <= _CLEAR_ERRORS * standard_error(gaps)
     return is_near / is_near.sum()
 
 
@@ -109,21 +125,22 @@ def _stacked(
     @torch.enable_grad()
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         tried = torch.from_numpy(values).requires_grad_()
-        loss = problem.target.loss(tempered @ tried, truth) + _ANCHOR / len(truth) * (tried - start).square().sum()
+        penalty = _WEIGHT_PENALTY / len(truth) * (tried - start).square().sum()
+        loss = problem.target.loss(tempered @ tried, truth) + penalty
         return loss.item(), torch.autograd.grad(loss, tried)[0].numpy()
 
     found = minimize(objective, weights, jac=True, bounds=[(0, None if each else 0) for each in is_finite]).x
     if not (total := found.sum()):
         return weights, temperatures
-    found[found < min(_SMALLEST_FITTED_WEIGHT * total, found.max())] = 0
-    return (found / found.sum()).tolist(), (np.array(temperatures) / total).tolist()
+    return pruned(found, _SMALLEST_FITTED_WEIGHT).tolist(), (np.array(temperatures) / total).tolist()
 
 
 def best_blend(
     outputs: Sequence[Tensor | None], problem: Problem[Any], for_all: Callable[[int, int], Tensor] | None = None
 ) -> Blend:
-    """The blend of these held-out outputs, of which None gets no weight. Given their outputs `for_all` cases, by the
-    number of a fold and a place among them, it may be smoothed.
+    """The blend of these held-out outputs, of which None gets no weight.
+
+    It may be smoothed along the edges if `for_all(fold, place)` gives each member's outputs for all cases.
     """
     allowed = {place: each for place, each in enumerate(outputs) if each is not None}
     weights = np.zeros(len(outputs))
@@ -145,13 +162,13 @@ def best_blend(
     scores, temperature = problem.calibrate(blended, _LAST_TEMPERATURES)
     # One free number always lowers the score a little. It must do so by more than chance.
     gains = problem.calibrate(blended, (1.0,))[0] - scores
-    is_clear = len(gains) > 1 and gains.mean() > gains.std() / len(gains) ** 0.5
+    is_clear = len(gains) > 1 and gains.mean() > standard_error(gains)
     return replace(blend, temperature=temperature) if is_clear else blend
 
 
 def _smoothed(blend: Blend, for_all: Callable[[int, int], Tensor], problem: Problem[Any]) -> tuple[Blend, Tensor]:
     """The blend with the smoothing that does best, and its predictions for the validation cases."""
-    folds = problem.folds or [problem]
+    folds = problem.each_fold
     starts = [blend.apply(partial(for_all, number), fold.inputs) for number, fold in enumerate(folds)]
     plain = torch.cat([start[fold.split.validation] for start, fold in zip(starts, folds, strict=True)])
     tried: dict[tuple[float, float], Tensor] = {}

@@ -44,8 +44,7 @@ def fit_folds(candidate: Candidate, problem: Problem[Any], deadline: float) -> M
 
 def cost_of_folds(candidate: Candidate, problem: Problem[Any], member: Member | None = None) -> float:
     """The seconds that `fit_folds` may take, or those that it took to give the `member`."""
-    folds = problem.folds or [problem]
     if member is None:
-        return sum(candidate.cost(fold) for fold in folds)
-    fits = zip(folds, member.folds or [member], strict=True)
+        return sum(candidate.cost(fold) for fold in problem.each_fold)
+    fits = zip(problem.each_fold, member.each_fold, strict=True)
     return sum(candidate.cost(fold, len(fit.history.losses)) for fold, fit in fits)

@@ -37,7 +37,7 @@ class Refitter:
         if id(member) not in self._fitted:
             refit = self._earlier.get(id(member), member).refit or member.refit
             fitted = refit(self.problem, deadline)
-            if fitted.history.is_cut_short or fitted.history.is_interrupted:
+            if fitted.history.is_unfinished:
                 member.history.is_interrupted |= fitted.history.is_interrupted
                 raise OutOfTimeError
             self._fitted[id(member)] = fitted

@@ -10,7 +10,7 @@ from torch import Tensor
 from lapwave.kernels.clock import working_time
 from lapwave.learn.candidates.candidate import Candidate, Member
 from lapwave.learn.problem import Problem
-from lapwave.learn.selection.blending import choose_weights
+from lapwave.learn.selection.blending import choose_weights, heaviest_first
 from lapwave.learn.selection.folds import cost_of_folds, fit_folds
 
 # Of a time limit. The rest is for blending, and for machines slower than the one that costs describe.
@@ -76,7 +76,7 @@ def edges_matter_little(members: Sequence[Member], problem: Problem[Any]) -> boo
 
 def outputs_without_edges(member: Member, problem: Problem[Any]) -> Tensor:
     """The member's outputs for the validation cases, once the edges are taken away."""
-    fits = zip(member.folds or [member], problem.folds or [problem], strict=True)
+    fits = zip(member.each_fold, problem.each_fold, strict=True)
     return torch.cat([fold.inputs.without_edges().outputs(fit.predictor, fold.split.validation) for fit, fold in fits])
 
 
@@ -102,12 +102,12 @@ class _Search:
 
     def try_without_memory(self) -> None:
         """The model must also serve graphs in which it remembers no node."""
-        self.fit_beyond_budget(self.weightiest()[0].candidate.without_memory())
+        self.fit_beyond_budget(heaviest_first(self.members, self.weights())[0].without_memory())
 
     def try_without_edges(self) -> None:
-        """The edges may be of no use. The weightiest member's like shows that, and if so the next ones get theirs."""
-        for member in self.weightiest()[:_MOST_WITHOUT_EDGES]:
-            self.fit_beyond_budget(member.candidate.without_edges())
+        """Fit the heaviest candidate without edges. If that does nearly as well, do the same for the next ones."""
+        for candidate in heaviest_first(self.members, self.weights())[:_MOST_WITHOUT_EDGES]:
+            self.fit_beyond_budget(candidate.without_edges())
             if not edges_matter_little(self.members, self.problem):
                 return
 
@@ -128,17 +128,12 @@ class _Search:
         return not self.is_over() and cost_of_folds(candidate, self.problem) + reserve <= self.left
 
     def affords_twice(self, candidate: Candidate) -> bool:
-        """With what it would take to fit it without memory too."""
+        """Whether the budget covers the candidate, and then the same without memory."""
         twin = candidate.without_memory()
         return self.affords(candidate, cost_of_folds(twin, self.problem) if twin else 0.0)
 
     def weights(self) -> list[float]:
         return choose_weights([member.outputs for member in self.members], self.problem)[0]
-
-    def weightiest(self) -> list[Member]:
-        """The members that have any weight in the blend, the heaviest first."""
-        ranked = sorted(zip(self.weights(), self.members, strict=True), key=lambda pair: -pair[0])
-        return [member for weight, member in ranked if weight]
 
     def tried(self, family: int) -> list[Member]:
         return [member for member, other in zip(self.members, self.families, strict=True) if other == family]

@@ -17,7 +17,7 @@ from lapwave.graph.neighborhoods import EdgeFilter, Neighborhood
 from lapwave.graph.rows import read_rows
 from lapwave.learn.candidates.network import NamedNetwork
 from lapwave.learn.distributed import current_group
-from lapwave.learn.nodes.serving.request import Model, Request
+from lapwave.learn.nodes.serving.request import NodeModel, Request
 from lapwave.learn.nodes.views import Views
 from lapwave.learn.recipes import OWN
 from lapwave.models.layerwise import works_by_blocks
@@ -35,7 +35,7 @@ _FEW_ENTRIES = 1 << 12
 _MOST_ENTRIES = 1 << 23
 
 
-def reach_of(model: Model) -> float:
+def reach_of(model: NodeModel) -> float:
     """How many edges away a prediction reads.
 
     What is remembered counts only while most of the whole graph bears it out, and so reads all of that.
@@ -53,7 +53,7 @@ def _reach(network: NamedNetwork) -> float:
     return hops_of(network.module)
 
 
-def from_neighborhood(model: Model, request: Request, nodes: np.ndarray) -> np.ndarray | None:
+def from_neighborhood(model: NodeModel, request: Request, nodes: np.ndarray) -> np.ndarray | None:
     """The final model's predictions for these nodes, or None if the whole graph is needed, or is the better way."""
     inputs = model.inputs
     graph = request.graph
@@ -83,7 +83,7 @@ def from_neighborhood(model: Model, request: Request, nodes: np.ndarray) -> np.n
     return views.predict(model.ensemble)[np.searchsorted(rows, nodes)]
 
 
-def _loses_repeats(model: Model, graph: Graph) -> bool:
+def _loses_repeats(model: NodeModel, graph: Graph) -> bool:
     """Whether the model could tell that a graph which is turned forward in time merges its repeated edges.
 
     That happens only if some edge of the whole graph runs backward.
@@ -102,7 +102,7 @@ def _forward_in(given: Any, graph: Graph) -> EdgeFilter:
     return is_forward
 
 
-def _encoded_rows(model: Model, request: Request, rows: np.ndarray) -> Tensor | SparseMatrix:
+def _encoded_rows(model: NodeModel, request: Request, rows: np.ndarray) -> Tensor | SparseMatrix:
     x = request.x
     count = request.graph.num_nodes
     if isinstance(x, Encoded):

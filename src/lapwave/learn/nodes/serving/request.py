@@ -12,7 +12,7 @@ from lapwave.learn.selection.ensemble import Ensemble
 from lapwave.learn.selection.refitting import HeldOut
 
 
-class Model(NamedTuple):
+class NodeModel(NamedTuple):
     ensemble: Ensemble
     inputs: Inputs
     target: Target

@@ -11,7 +11,7 @@ from lapwave.graph import Graph
 from lapwave.learn.nodes.serving.choosing import Chooser
 from lapwave.learn.nodes.serving.digests import digest
 from lapwave.learn.nodes.serving.nearby import from_neighborhood
-from lapwave.learn.nodes.serving.request import Model, Request
+from lapwave.learn.nodes.serving.request import NodeModel, Request
 
 # Of a prediction's size: far more than sums in another order move it.
 _ROUNDING = 1e-4
@@ -32,7 +32,7 @@ class _Kept(NamedTuple):
 class Server:
     """Serves one fitted model. What it keeps of a graph goes when the graph does."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: NodeModel) -> None:
         self.model = model
         self._chooser = Chooser()
         self._kept: weakref.WeakKeyDictionary[Graph, _Kept] = weakref.WeakKeyDictionary()
@@ -95,7 +95,7 @@ class Server:
 _servers: weakref.WeakKeyDictionary[Any, Server] = weakref.WeakKeyDictionary()
 
 
-def server_of(estimator: Any, model: Model) -> Server:
+def server_of(estimator: Any, model: NodeModel) -> Server:
     """The one that has served this estimator since it was last fitted."""
     server = _servers.get(estimator)
     if server is None or any(now is not before for now, before in zip(model, server.model, strict=True)):
