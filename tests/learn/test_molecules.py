@@ -11,7 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import lapwave as lw
 from lapwave.errors import InputError
-from lapwave.jobs.explain import describe, explain_run
+from lapwave.jobs.explain import explain_run
+from lapwave.jobs.explanation_text import describe
 from lapwave.jobs.predicting import predict_from_run
 from lapwave.jobs.sources import source_of
 from lapwave.jobs.training import train_run

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lapwave.cli.arguments import Command, Group, typed
+from lapwave.cli.command import Command, typed
 from lapwave.cli.demo import demo
 from lapwave.cli.embed import embed
 from lapwave.cli.explain import explain
@@ -23,16 +23,16 @@ from lapwave.wording import for_the_command
 
 app = typer.Typer(
     name="lapwave",
-    cls=Group,
     help="Learn from graphs. To see it work, run: lapwave demo",
+    epilog="For a command's examples and options: lapwave COMMAND --help",
+    rich_markup_mode=None,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, inspect, train, predict, explain, embed, fill, denoise, forecast, reproduce):
-    app.command(cls=Command)(with_flags(command))
-app.command("import", cls=Command)(with_flags(import_))
+for command in (demo, inspect, train, predict, explain, embed, fill, denoise, forecast, import_, reproduce):
+    app.command(command.__name__.rstrip("_"), cls=Command)(with_flags(command))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -45,5 +45,6 @@ def main(arguments: list[str] | None = None) -> None:
         with for_the_command():
             app(arguments, prog_name="lapwave")
     except (InputError, MemoryError) as error:
-        say(f"Error: {str(error) or 'Out of memory. Use a smaller graph or a larger machine.'}", aside=True)
+        message = str(error) or "Out of memory. Use a smaller graph or a larger machine."
+        say(f"Error: {message}", *getattr(error, "__notes__", ()), aside=True)
         raise SystemExit(1) from None

@@ -18,7 +18,10 @@ def demo(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier demo wrote.")] = False,
     device: options.Device = None,
 ) -> None:
-    """Recognise handwritten digits from ten training labels each, through tables that you can imitate."""
+    """Recognise handwritten digits from a few labels, offline.
+
+    lapwave demo
+    """
     from lapwave.devices import choose_device
     from lapwave.io.demo import demo_tables
 

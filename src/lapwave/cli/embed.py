@@ -10,7 +10,7 @@ import typer
 
 from lapwave.cli.flags import Flags, Given
 from lapwave.cli.options import FILES, READING, RUN, AsJson, OutTable
-from lapwave.cli.output import say
+from lapwave.cli.output import STATUS, say
 from lapwave.learn.options import EmbeddingOptions
 
 
@@ -25,10 +25,15 @@ def embed(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE, and the run in RUN.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Give each node a vector, such that nodes close together in the graph get similar ones."""
+    """Give each node a vector; nearby nodes get similar ones.
+
+    lapwave embed --edges edges.csv --out vectors.csv
+    lapwave embed --edges edges.csv --nodes nodes.csv --out vectors.csv --save run
+    """
     from lapwave.jobs.embeddings import embed_nodes
 
     settings["progress"] = sys.stderr.isatty()
+    STATUS.announce("Embedding")
     result = embed_nodes(data, settings, out, save, overwrite, partial(say, aside=as_json))
     if as_json:
-        print(json.dumps(result))
+        say(json.dumps(result))

@@ -9,11 +9,13 @@ import typer
 
 from lapwave.cli.flags import Given
 from lapwave.cli.options import FILES, SEVERAL, AsJson, Device
-from lapwave.cli.output import say
+from lapwave.cli.output import STATUS, say
 
 
 def explain(
-    run: Annotated[Path, typer.Argument(help="The folder that lapwave train wrote.", metavar="RUN")],
+    run: Annotated[
+        Path, typer.Argument(help="The folder that lapwave train wrote. It knows where its tables are.", metavar="RUN")
+    ],
     node: Annotated[
         str,
         typer.Argument(
@@ -35,12 +37,19 @@ def explain(
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Name the neighbours and columns behind a node's prediction. The tables are those of training, unless given."""
-    from lapwave.jobs.explain import describe, explain_run
+    """Name the neighbours and columns behind one prediction.
 
+    lapwave explain run customer-17
+    lapwave explain run customer-17 --edges new-edges.csv --nodes new-nodes.csv
+    lapwave explain run "CC(=O)Oc1ccccc1C(=O)O"
+    """
+    from lapwave.jobs.explain import explain_run
+    from lapwave.jobs.explanation_text import describe
+
+    STATUS.announce("Explaining")
     explanation, warnings = explain_run(run, node, data, device, label=label, top=top)
     say(*(f"Warning: {warning}" for warning in warnings), aside=True)
     if as_json:
-        print(json.dumps(asdict(explanation) | {"warnings": warnings}))
+        say(json.dumps(asdict(explanation) | {"warnings": warnings}))
     else:
         say(*describe(explanation))

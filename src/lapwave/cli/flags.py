@@ -17,10 +17,14 @@ Given = dict[str, Any]
 
 @dataclass(frozen=True)
 class Flags:
-    """A flag for each option of a `group` that has a type, listed in the help under `panel`."""
+    """A flag for each option of a `group` that has a type. The short help only names those in a `panel`.
+
+    The `leading` ones stay out of it.
+    """
 
     group: type
     panel: str | None = None
+    leading: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
 
     def without(self, *names: str) -> Self:
@@ -36,8 +40,9 @@ class Flags:
             if self._is_on(name):
                 flag = f"no-{flag}"
                 text = f"Do not {text[0].lower()}{text[1:]}"
+            panel = None if name in self.leading else self.panel
             option = typer.Option(
-                f"--{flag}", help=text, metavar=declared.metavar, rich_help_panel=self.panel, show_default=False
+                f"--{flag}", help=text, metavar=declared.metavar, rich_help_panel=panel, show_default=False
             )
             annotation = Annotated[declared.type | None, option]  # type: ignore[name-defined]
             yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -94,10 +94,10 @@ class LaterTableOptions:
 
 
 READING_PANEL = "Reading the tables"
-FILES = Flags(FileOptions)
-SEVERAL = Flags(SeveralTableOptions)
-TARGET = Flags(TargetOptions)
-WHOLE_GRAPHS = Flags(WholeGraphOptions, READING_PANEL)
+FILES = Flags(FileOptions, READING_PANEL, leading=("edges", "nodes", "dataset"))
+SEVERAL = Flags(SeveralTableOptions, READING_PANEL, leading=("tables", "labels"))
+TARGET = Flags(TargetOptions, READING_PANEL, leading=("target", "split"))
+WHOLE_GRAPHS = Flags(WholeGraphOptions, READING_PANEL, leading=("graphs",))
 READING = Flags(GraphTableOptions, READING_PANEL)
 LATER = Flags(LaterTableOptions, READING_PANEL)
 RUN = Flags(RunOptions)

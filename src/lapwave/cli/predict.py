@@ -7,7 +7,7 @@ import typer
 
 from lapwave.cli.flags import Flags, Given
 from lapwave.cli.options import FILES, LATER, READING, SETTLED, SEVERAL, WHOLE_GRAPHS, Device, OutTable, flag
-from lapwave.cli.output import say
+from lapwave.cli.output import STATUS, say
 from lapwave.learn.options import declare, with_options
 
 
@@ -25,7 +25,13 @@ def predict(
     device: Device = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file named by --out.")] = False,
 ) -> None:
-    """Predict from a saved run, on a graph that may be new or have new nodes."""
+    """Predict from a saved run, on data that may be new.
+
+    lapwave predict run --edges edges.csv --nodes nodes.csv --out may.csv
+    lapwave predict run --tables shop --labels today.csv --out risks.csv
+    lapwave predict run --edges ratings.csv --top 20 --out lists.csv
+    """
     from lapwave.jobs.predicting import predict_from_run
 
+    STATUS.announce("Predicting")
     predict_from_run(run, data, questions, device, out, overwrite, say)

@@ -8,7 +8,7 @@ import typer
 
 from lapwave.cli.flags import Flags, Given
 from lapwave.cli.options import READING_PANEL, RUN, AsJson, OutTable, TableOptions, flag
-from lapwave.cli.output import say
+from lapwave.cli.output import STATUS, say
 from lapwave.learn.options import with_options
 
 if TYPE_CHECKING:
@@ -68,7 +68,10 @@ def fill(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fill the gaps in a table of sensors' readings. Measured cells stay as they are."""
+    """Fill the gaps in sensors' readings. Measured cells stay as they are.
+
+    lapwave fill --signals rain.csv --coordinates stations.csv --out filled.csv
+    """
     _clean("fill", signals, out, data, settings, overwrite, as_json)
 
 
@@ -80,15 +83,19 @@ def denoise(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove noise and spikes from a table of sensors' readings, and fill its gaps."""
+    """Remove noise and spikes from sensors' readings, and fill gaps.
+
+    lapwave denoise --signals speeds.csv --edges roads.csv --out clean.csv
+    """
     _clean("denoise", signals, out, data, settings, overwrite, as_json)
 
 
 def _clean(task: str, signals: Path, out: Path, data: Given, settings: Given, overwrite: bool, as_json: bool) -> None:
     from lapwave.jobs.signals import clean_tables, describe
 
+    STATUS.announce("Cleaning the readings")
     flags = settings.pop("flags", None)
     summary = clean_tables(task, *sensor_inputs(signals, data), out, flags, overwrite, **settings)
     say(*describe(summary), aside=as_json)
     if as_json:
-        print(json.dumps(summary))
+        say(json.dumps(summary))

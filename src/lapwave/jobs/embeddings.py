@@ -12,6 +12,7 @@ from lapwave.errors import InputError
 from lapwave.io.predictions import check_output, input_files
 from lapwave.io.source import Source
 from lapwave.jobs.job import FROM_POSITION, Job, Say
+from lapwave.jobs.rescue import rescuing
 from lapwave.jobs.sources import named_files, source_of
 from lapwave.learn.embeddings.embedder import NodeEmbedder
 from lapwave.learn.evaluation.summary import Summary
@@ -58,13 +59,13 @@ def embed_nodes(
     say(*notes)
 
     job = EmbeddingJob.fit(data, source, settings)
-    table = job.predict()
-    if run:
-        if is_spectral and job.estimator.tables_:
-            job.estimator.tables_["columns"] = {}  # It used none, so later tables need none.
-        # First, since it deletes the earlier run's files, and --out may name one of them.
-        job.estimator.save(run, overwrite=overwrite)
-    write_table(table, out, overwrite)
+    if is_spectral and job.estimator.tables_:
+        job.estimator.tables_["columns"] = {}  # It used none, so later tables need none.
+    with rescuing("the fitted model", "run", job.estimator.save):
+        table = job.predict()
+        if run:  # First, since it deletes the earlier run's files, and --out may name one of them.
+            job.estimator.save(run, overwrite=overwrite)
+        write_table(table, out, overwrite)
 
     summary: Summary = job.estimator.summary_
     if summary["inputs_from_graph"] and not is_spectral:

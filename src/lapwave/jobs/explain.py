@@ -1,6 +1,6 @@
-"""Explain one node's prediction from a saved run, on the run's own tables or on others."""
+"""Explain one prediction from a saved run, on the run's own tables or on others."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,30 +8,28 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.column_types import describe_unlearnt
+from lapwave.data.dataset import Dataset
 from lapwave.data.rules import Rules
+from lapwave.devices import choose_device
 from lapwave.errors import InputError
 from lapwave.io.predictions import PREDICTIONS_FILE
 from lapwave.io.source import ROLES, Source
 from lapwave.jobs import job_for
-from lapwave.jobs.explain_rows import explain_named_row, row_tables
+from lapwave.jobs.explanation_text import AnyExplanation
 from lapwave.jobs.links import LinkJob
 from lapwave.jobs.sources import later_source
 from lapwave.learn import load
 from lapwave.learn.estimator import Estimator
+from lapwave.learn.evaluation.effects import as_answer
 from lapwave.learn.graphs.estimators import GraphEstimator
-from lapwave.learn.graphs.explanation import MoleculeExplanation
-from lapwave.learn.links.explanation import LinkExplanation
 from lapwave.learn.links.predictor import LinkPredictor
 from lapwave.learn.nodes.estimators import NodeEstimator
-from lapwave.learn.nodes.explanation import Explanation
 from lapwave.learn.tables.estimators import TableEstimator
-from lapwave.learn.tables.explanation import RowExplanation
+from lapwave.learn.tables.explanation import RowExplanation, explain_row
 from lapwave.notes import collecting
 from lapwave.tables.ids import id_keys
 from lapwave.tables.readers import is_there
-from lapwave.wording import count
-
-AnyExplanation = Explanation | RowExplanation | MoleculeExplanation | LinkExplanation
+from lapwave.wording import listing
 
 
 def explain_run(
@@ -52,7 +50,7 @@ def explain_run(
         with collecting() as notes:
             return job.explain(node, **options), [note.text for note in notes if note.is_warning]
     if isinstance(estimator, TableEstimator):
-        row = explain_named_row(estimator, data, node, **options)
+        row = _explain_named_row(estimator, data, node, **options)
         return row, _describe_held_out(estimator, row.label)
     explanation = estimator.explain(
         data.graph,
@@ -118,77 +116,30 @@ def _has_changed(now: pl.DataFrame, saved: Path) -> bool:
     return old.shape != new.shape or not np.allclose(old, new, rtol=1e-4, atol=1e-3 * new.std())
 
 
-def describe(explanation: AnyExplanation) -> Iterator[str]:
-    """The explanation as lines of text."""
-    if isinstance(explanation, LinkExplanation):
-        yield from _describe_link(explanation)
-        return
-    is_one_of_several = isinstance(explanation.prediction, dict)
-    is_quantity = explanation.explained is None or is_one_of_several
-    name = _written(explanation.explained)
-    value = _written if is_quantity else "{:.1%}".format
-    label = None if isinstance(explanation, MoleculeExplanation) else explanation.label
-    known = "" if label is None else f" Its known label is {_written(label)}."
-    chance = "" if is_quantity else f" The probability of {name} is {value(explanation.value)}."
-    gone = "as usual" if isinstance(explanation, RowExplanation) else "taken away"
-    yield f"{_case(explanation)}: predicted {_written(explanation.prediction)}.{chance}{known}"
-    if is_quantity:
-        what = f"the prediction of {name}" if is_one_of_several else "the prediction"
-        yield f"An effect is what a thing adds to {what}; 'without' is the prediction once it is {gone}."
-    else:
-        yield f"An effect above 0 speaks for {name}, in log-odds; 'without' is the probability once it is {gone}."
-
-    def table(title: str, header: Sequence[str], rows: list[tuple[str, str, Any]]) -> Iterator[str]:
-        yield ""
-        yield title if rows else f"{title} none has an effect."
-        width = max((len(row[0]) for row in [header, *rows]), default=0)
-        if rows:
-            yield f"  {'effect':>10}  {'without':>10}  {header[0]:{width}}  {header[1]}".rstrip()
-        for first, second, finding in rows:
-            effect = f"{finding.effect:+.4g}" if is_quantity else f"{finding.effect:+.3f}"
-            yield f"  {effect:>10}  {value(finding.without):>10}  {first:{width}}  {second}".rstrip()
-
-    if isinstance(explanation, MoleculeExplanation):
-        atoms = [(f"{atom.element} {atom.number}", atom.where, atom) for atom in explanation.atoms]
-        yield from table("Its atoms:", ["atom", "where"], atoms)
-        return
-    if isinstance(explanation, RowExplanation):
-        for parts in row_tables(explanation):
-            yield from table(*parts)
-        return
-    own = [(cause.column, cause.value, cause) for cause in explanation.columns]
-    yield from table("Its own columns:", ["column", "value"], own)
-    if not explanation.degree:
-        yield from ("", "It has no neighbours.")
-        return
-    neighbors = [(each.id, _written(each.label), each) for each in explanation.neighbors]
-    yield from table(f"Its {count(explanation.degree, 'neighbour')}:", ["id", "known label"], neighbors)
-    around = [(cause.column, cause.value, cause) for cause in explanation.neighbor_columns]
-    yield from table("Columns of the nodes around it:", ["column", "among its neighbours"], around)
+def _explain_named_row(estimator: TableEstimator, data: Dataset, name: str, label: Any, top: int) -> RowExplanation:
+    """`name` is a row's id, or its first cells with commas between. Of several such rows, the latest is explained."""
+    assert data.cases.subjects
+    names = data.cases.subjects.names
+    cells = pl.DataFrame([id_keys(column).fill_null("") for column in names])
+    starts = cells.select(
+        pl.concat_str(cells.columns[:width], separator=",").alias(str(width)) for width in range(1, cells.width + 1)
+    )
+    wanted = id_keys(pl.Series([name.strip()]))[0]
+    if not len(rows := np.flatnonzero(starts.select(pl.any_horizontal(pl.all() == wanted)).to_series())):
+        raise InputError(f"No row is called {name!r}. Give its {listing(names.columns)}, as in {starts[0, -1]!r}.")
+    cases = data.rows.numbers[rows]
+    place = len(cases) - 1 if data.cases.times is None else int(data.cases.times[cases].argmax())
+    case = int(cases[place])
+    inputs = estimator.encode(data, choose_device(estimator.device))
+    known = _known_label(data.cases.labels, data.cases.target_type, case)
+    return explain_row(inputs, estimator.ensemble_, case, starts[int(rows[place]), -1], known, label, top)
 
 
-def _describe_link(explanation: LinkExplanation) -> Iterator[str]:
-    yield f"{explanation.suggested} for {explanation.node}: the probability of a link is {explanation.probability:.1%}."
-    if explanation.is_exact:
-        yield f"Shares of its score, from the {count(explanation.degree, 'item')} of the history; below 0 is against."
-    else:
-        yield f"Shares of the short walks to it, by their first step among {count(explanation.degree, 'neighbour')}."
-    yield ""
-    causes = [*explanation.neighbors, *explanation.others]
-    yield from (f"  {cause.share:+7.1%}  {cause.id}" for cause in causes)
-    if not causes:
-        yield "No neighbour has a share."
-
-
-def _case(explanation: Explanation | RowExplanation | MoleculeExplanation) -> str:
-    if isinstance(explanation, MoleculeExplanation):
-        return f"Molecule {explanation.smiles}"
-    return f"Node {explanation.node}" if isinstance(explanation, Explanation) else f"Row {explanation.row}"
-
-
-def _written(label: Any) -> str:
-    if isinstance(label, dict):
-        return ", ".join(f"{name} {_written(value)}" for name, value in label.items())
-    if isinstance(label, list):
-        return ", ".join(map(str, label)) or "no label"
-    return "" if label is None else f"{label:.7g}" if isinstance(label, float) else str(label)
+def _known_label(labels: Any, kind: str | None, case: int) -> Any:
+    if labels is None:
+        return None
+    if isinstance(labels, pl.DataFrame):
+        row = labels[case].to_numpy()[0]
+        return None if np.isnan(row).all() else as_answer(row, kind, labels.columns)
+    (label,) = labels[case : case + 1].tolist()
+    return label if label == label else None

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lapwave import __version__
 from lapwave.data.rules import Rules
 from lapwave.errors import InputError
 from lapwave.io.predictions import PREDICTIONS_FILE, check_output
@@ -17,15 +16,17 @@ from lapwave.io.sensors.forecasts import forecast_table, times_of
 from lapwave.io.sensors.relations import Connections
 from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_for_graph, read_sensor_tables
 from lapwave.jobs.job import Say
-from lapwave.jobs.reporting import REPORT_FILE
+from lapwave.jobs.reporting import REPORT_FILE, draw_page, run_section
+from lapwave.jobs.rescue import rescuing
+from lapwave.jobs.sources import flag_of
 from lapwave.learn.evaluation.summary import part_sizes
 from lapwave.learn.forecasts.forecaster import Forecast, Forecaster
 from lapwave.learn.loading import load
 from lapwave.notes import collecting, note, warn
 from lapwave.report import forecasts as report
-from lapwave.report.page import render
 from lapwave.report.section import Section
 from lapwave.storage.runs import RUN, understanding
+from lapwave.storage.switching import Content
 from lapwave.tables.ids import caseless_keys, locate
 from lapwave.tables.writing import in_pieces, write_table
 from lapwave.wording import count, listing
@@ -55,34 +56,26 @@ def forecast_tables(
         times = times_of(tables)
     say(*map(str, notes))
     model = Forecaster(**settings).fit(tables.geometry, tables.readings, times=times)
-    with collecting() as later:
-        ahead = model.forecast(tables.geometry, tables.readings, times=times)
-        _warn_of_silence(tables.readings, tables.columns)
+    model.tables_ = {
+        "ids": tables.ids,
+        "has_ids": tables.has_ids,
+        "options": {name: getattr(files, name) for name in ("time", "ignore", "missing")},
+        "decimal": rules.decimal,
+        "date_order": rules.date_order or tables.date_order,
+    }
     summary = model.summary_
-    summary["warnings"] += [each.text for each in later if each.text not in summary["warnings"]]
-    write_table(_table(tables, ahead, slice(None), out), out, overwrite)
-    say(*describe(model), f"Wrote {_extent(tables, model)} to {out}")
-
-    if save:
-        model.tables_ = {
-            "ids": tables.ids,
-            "has_ids": tables.has_ids,
-            "options": {name: getattr(files, name) for name in ("time", "ignore", "missing")},
-            "decimal": rules.decimal,
-            "date_order": rules.date_order or tables.date_order,
-        }
-        again = ["lapwave", "forecast", "--run", str(save), "--signals", str(files.signals), "--out", "newer.csv"]
-        commands = [("Command", shlex.join(["lapwave", *command])), ("Next step: newer readings", shlex.join(again))]
-        facts = [
-            ("Results", f"The forecasts are in {PREDICTIONS_FILE}, beside this page."),
-            ("Version", f"lapwave {__version__}"),
-        ]
-        opening = [*report.sections(model, ahead, tables.columns), Section("This run", facts=facts, commands=commands)]
-        goal = f"Forecasts {_extent(tables, model)}."
-        page = render(report.without_leads(summary), map(str, notes), goal=goal, opening=opening)
-        table = _table(tables, ahead, slice(None), Path(PREDICTIONS_FILE))
-        model.save(save, overwrite=overwrite, reports={PREDICTIONS_FILE: in_pieces(table), REPORT_FILE: page})
-        say(f"Saved the run in {save}. Report: {save / REPORT_FILE}", f"For newer readings: {shlex.join(again)}")
+    with rescuing("the fitted model", "run", model.save):
+        with collecting() as later:
+            ahead = model.forecast(tables.geometry, tables.readings, times=times)
+            _warn_of_silence(tables.readings, tables.columns)
+        summary["warnings"] += [each.text for each in later if each.text not in summary["warnings"]]
+        write_table(_table(tables, ahead, slice(None), out), out, overwrite)
+        say(*describe(model), f"Wrote {_extent(tables, model)} to {out}")
+        if save:
+            again = ["lapwave", "forecast", "--run", str(save), "--signals", str(files.signals), "--out", "newer.csv"]
+            run = run_section(command, ("For newer readings", shlex.join(again)))
+            model.save(save, overwrite=overwrite, reports=_reports(model, tables, ahead, list(map(str, notes)), run))
+            say(f"Saved the run in {save}. Report: {save / REPORT_FILE}", f"For newer readings: {shlex.join(again)}")
     return {
         **summary,
         "periods": model.periods_,
@@ -90,6 +83,20 @@ def forecast_tables(
         "run": save and str(save),
         "notes": list(map(str, notes)),
     }
+
+
+def _reports(
+    model: Forecaster, tables: SensorTables, ahead: Forecast, notes: Sequence[str], run: Section
+) -> dict[str, Content]:
+    page = draw_page(
+        report.without_leads(model.summary_),
+        notes,
+        f"Forecasts {_extent(tables, model)}.",
+        f"each sensor's forecasts, with bounds that should hold {100 * model.level:g}% of the readings",
+        lambda: report.sections(model, ahead, tables.columns),
+        [run],
+    )
+    return {PREDICTIONS_FILE: in_pieces(_table(tables, ahead, slice(None), Path(PREDICTIONS_FILE))), REPORT_FILE: page}
 
 
 def forecast_from_run(
@@ -104,8 +111,8 @@ def forecast_from_run(
         raise InputError(f"{run} was not fitted on tables, so it knows no ids. Use lapwave.load in Python.")
     for name, value in settings.items():
         if name != "device" and value != getattr(model, name, None):
-            flag = ("no-" if value is False else "") + name.replace("_", "-")
-            raise InputError(f"--{flag} is for fitting a model, and {run} holds a fitted one. Leave it out.")
+            flag = flag_of(name, value)
+            raise InputError(f"{flag} is for fitting a model, and {run} holds a fitted one. Leave it out.")
     with understanding(run):
         saved = model.tables_
         ids = pl.Series(saved["ids"], dtype=pl.String)

@@ -18,7 +18,7 @@ def make_store(
     parts: int,
     device: str | None,
     overwrite: bool,
-    report: Callable[[str], None],
+    announce: Callable[[str], None],
 ) -> list[str]:
     """Import the tables that are `given`, and say what the store holds."""
     unused = stay_on_cpu("import", device)
@@ -31,5 +31,5 @@ def make_store(
     else:
         source = source_of(given)
         inputs = None
-    import_tables(source, out, inputs=inputs, parts=parts, overwrite=overwrite, report=report)
+    import_tables(source, out, inputs=inputs, parts=parts, overwrite=overwrite, report=announce)
     return [*map(str, describe_store(out)), *unused]

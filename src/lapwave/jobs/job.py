@@ -10,9 +10,9 @@ import polars as pl
 from lapwave.data.column_types import describe_unlearnt
 from lapwave.data.dataset import Dataset, Unit
 from lapwave.devices import CPU, explaining_memory
-from lapwave.errors import InputError
 from lapwave.io.reading import read
 from lapwave.io.source import Source
+from lapwave.jobs.sources import flag_of, refuse
 from lapwave.learn.estimator import Estimator
 from lapwave.learn.evaluation.summary import Summary, part_sizes
 from lapwave.learn.options import declarations
@@ -42,7 +42,7 @@ class Job(ABC):
     @classmethod
     def check_options(cls, given: Mapping[str, Any]) -> None:
         """Refuse what is meant for another task."""
-        _refuse(name for name in _TASKS_OPTIONS if given.get(name) and name not in cls.options)
+        refuse([flag_of(name) for name in _TASKS_OPTIONS if given.get(name) and name not in cls.options], "this task")
 
     @classmethod
     def read(cls, source: Source) -> Dataset:
@@ -59,7 +59,7 @@ class Job(ABC):
         """Fit an estimator with the settings that the user gave, and let it remember how the data were read."""
         kind = cls.estimator_for(data, source)
         foreign = sorted(settings.keys() - declarations(kind).keys())
-        _refuse(f"no_{name}" if settings[name] is False else name for name in foreign)
+        refuse([flag_of(name, settings[name]) for name in foreign], "this task")
         if data.rules and data.rules.as_given:
             settings = {**settings, "as_given": True}
         estimator = kind(**settings).fit_dataset(data)
@@ -86,6 +86,10 @@ class Job(ABC):
         what = listing(target, len(target)) if target else "the data set's target"
         return f"Predicts {what} for each {self.unit}."
 
+    def contents(self) -> str:
+        """What the table of predictions has, as the end of a sentence."""
+        return f"a row for each {self.unit}"
+
     def sections(self) -> Iterable[Section]:
         """The task's own part of the report."""
         return ()
@@ -111,8 +115,3 @@ class Job(ABC):
 
 def describe_parts(summary: Summary) -> str:
     return ", ".join(f"{size:,} for {part}" for part, size in part_sizes(summary).items())
-
-
-def _refuse(options: Iterable[str]) -> None:
-    for name in options:
-        raise InputError(f"--{name.replace('_', '-')} does not apply to this task. Leave it out.")

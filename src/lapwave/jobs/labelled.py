@@ -62,6 +62,11 @@ class LabelledJob(Job):
 
         return make
 
+    def contents(self) -> str:
+        if self.data.cases.target_type == "quantity":
+            return f"the prediction for each {self.unit}"
+        return f"the prediction for each {self.unit}, and the probability of each answer"
+
     def describe(self) -> Iterator[str]:
         summary: Summary = self.estimator.summary_
         unit = self.unit

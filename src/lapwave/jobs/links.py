@@ -92,6 +92,9 @@ class LinkJob(Job):
             return f"Predicts which links are missing between {_both(sides)}."
         return f"Predicts which links are missing among {count(self.data.graph.num_nodes, 'node')}."
 
+    def contents(self) -> str:
+        return f"up to {self.top} suggestions for each id in its first column, the likeliest first"
+
     def sections(self) -> list[Section]:
         suggested = self._table
         header = list(self._side_sizes()) or ["Node", "Neighbour"]

@@ -1,7 +1,8 @@
 """What is said of a trained run: on the terminal, and in its report."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lapwave import __version__
@@ -13,33 +14,53 @@ from lapwave.io.source import Source
 from lapwave.jobs.job import Job
 from lapwave.learn.evaluation.remarks import describe_each
 from lapwave.learn.evaluation.summary import Summary, judged_part, part_sizes
+from lapwave.report import columns
 from lapwave.report.page import render
-from lapwave.report.section import Section, Table
+from lapwave.report.section import Section
 
 REPORT_FILE = "report.html"
 
 
 def report_page(job: Job, source: Source, command: Sequence[str], next_command: str) -> bytes:
-    summary: Summary = job.estimator.summary_
     # A store or a data set may bring the target and the split of another task.
     cases = job.data.cases if job.data.cases.unit == job.unit else Cases()
-    facts = [
-        ("Split", _describe_split(job, cases)),
-        ("Results", f"The predictions are in {PREDICTIONS_FILE}, beside this page."),
-        ("Version", f"lapwave {__version__}"),
-    ]
-    commands = [("Command", shlex.join(["lapwave", *command]))] if command else []
-    commands.append(("Next step: predict on new data", next_command))
-    opening = [Section("This run", facts=facts, commands=commands)]
-    has_columns = not source.several and not source.molecules
-    columns = _column_sections(job.data.rules, cases, source) if job.data.rules and has_columns else []
+    plain = [run_section(command, ("To predict on new data", next_command), ("Split", _describe_split(job, cases)))]
+    if job.data.rules and not source.several and not source.molecules:
+        plain += columns.sections(_column_uses(job.data.rules, cases, source))
     # The page has a row for each column, in place of the terminal's lists.
     notes = [str(note) for note in job.data.notes if note.topic != "columns"]
+    return draw_page(job.estimator.summary_, notes, job.goal(), job.contents(), job.sections, plain)
+
+
+def draw_page(
+    summary: Summary,
+    notes: Sequence[str],
+    goal: str,
+    contents: str,
+    draw: Callable[[], Iterable[Section]],
+    plain: Sequence[Section],
+) -> bytes:
+    """The report, in which `contents` says what the predictions' file holds.
+
+    The model is worth more than the figures, so if those that `draw` gives fail, the page has only the `plain` sections.
+    """
+    results = f"{PREDICTIONS_FILE}, beside this page, has {contents}."
     try:
-        return render(summary, notes, [*job.sections(), *columns], job.goal(), opening)
+        return render(summary, notes, [*draw(), *plain], goal, results)
     except KeyboardInterrupt:  # Whoever meant to stop the search cannot see that it has just ended.
-        warnings = [*summary["warnings"], "Ctrl-C cut this report short, so it lacks most figures."]
-        return render({**summary, "warnings": warnings}, notes, columns, job.goal(), opening)
+        warning = "Ctrl-C cut this report short, so it has no figures."
+    except Exception as error:
+        warning = f"The report has no figures, since drawing them failed: {error!r}. The run is not affected."
+        warnings.warn(warning, RuntimeWarning, stacklevel=1)
+    undrawn: Summary = {**summary, "comparisons": [], "warnings": [*summary["warnings"], warning]}
+    return render(undrawn, notes, plain, goal, results)
+
+
+def run_section(command: Sequence[str], next_step: tuple[str, str], *facts: tuple[str, str]) -> Section:
+    """`command` holds the arguments as they were typed, if they were. `next_step` is a purpose and its command."""
+    commands = [("Command", shlex.join(["lapwave", *command]))] if command else []
+    version = ("Version", f"lapwave {__version__}")
+    return Section("This run", facts=[*facts, version], commands=[*commands, next_step])
 
 
 def _describe_split(job: Job, cases: Cases) -> str:
@@ -54,8 +75,8 @@ def _describe_split(job: Job, cases: Cases) -> str:
     return f"{method}. {job.unit.capitalize()}s: {sizes.format_map(part_sizes(job.estimator.summary_))}."
 
 
-def _column_sections(rules: Rules, cases: Cases, source: Source) -> list[Section]:
-    roles = [
+def _column_uses(rules: Rules, cases: Cases, source: Source) -> list[tuple[str | None, str]]:
+    return [
         *((name, "the target") for name in cases.target),
         (rules.graph_id, "the graph's id"),
         (rules.id, "the node's id"),
@@ -65,17 +86,9 @@ def _column_sections(rules: Rules, cases: Cases, source: Source) -> list[Section
         (rules.edge_time, "the time of each edge"),
         (cases.split_column, "the split"),
         (cases.group_column, "the groups of the split"),
-        *((name, use if use.startswith("left out") else f"used: {use}") for name, use in rules.column_uses.items()),
+        *((name, columns.describe_use(use)) for name, use in rules.column_uses.items()),
         *((name, "left out: named with --ignore") for name in source.ignore),
     ]
-    # Two tables may each have a column of one name.
-    uses: dict[str, dict[str, None]] = {}
-    for name, use in roles:
-        if name:
-            uses.setdefault(name, {})[use] = None
-    table = Table(["Column", "Use"], [(name, "; ".join(each)) for name, each in uses.items()], layout="words")
-    text = "How each column was read. To leave one out, train again with --ignore and its name."
-    return [Section("Columns", text, tables=[table])] if uses else []
 
 
 def predict_command(source: Source, out: Path) -> str:

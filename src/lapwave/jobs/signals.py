@@ -13,6 +13,7 @@ from lapwave.errors import InputError
 from lapwave.io.predictions import check_output
 from lapwave.io.sensors.rewriting import rewritten
 from lapwave.io.sensors.sensor_tables import SensorFiles, SensorTables, read_sensor_tables
+from lapwave.jobs.rescue import rescuing
 from lapwave.notes import collecting, note
 from lapwave.signal import Cleaned, denoise_with_details, fill_with_details
 from lapwave.storage.files import write_file
@@ -52,7 +53,9 @@ def clean_tables(
         cleaned = clean(tables.geometry, tables.readings, times=tables.times, **settings)
         note(*_describe_reading(tables, cleaned))
     frame = rewritten(tables, cleaned.values, as_text=out.suffix.lower() != ".parquet")
-    write_file(out, to_bytes(frame, out.suffix, header=tables.has_header), overwrite)
+    content = to_bytes(frame, out.suffix, header=tables.has_header)
+    with rescuing("the cleaned readings", out.name, lambda path: write_file(path, content, overwrite=False)):
+        write_file(out, content, overwrite)
     flagged = _flag_table(tables, cleaned)
     if flags:
         write_file(flags, to_bytes(flagged, flags.suffix), overwrite)

@@ -1,6 +1,6 @@
 """From the flags that name data to a `Source`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,22 +18,19 @@ _FOR_SEVERAL = (
     *("ignore", "decimal", "dates", "as_given", "encoding", "scale"),
 )
 _FOR_MOLECULES = (
-    "graphs",
-    "smiles",
-    "graph_id",
-    "target",
-    "target_type",
-    "split",
-    "group",
-    "decimal",
-    "as_given",
-    "encoding",
+    *("graphs", "smiles", "graph_id", "target", "target_type", "split", "group"),
+    *("decimal", "as_given", "encoding"),
 )
 
 
-def _allow_only(given: Mapping[str, Any], allowed: tuple[str, ...], what: str) -> None:
-    if foreign := [name for name in given if name not in allowed]:
-        raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to {what}. Leave it out.")
+def flag_of(name: str, value: Any = None) -> str:
+    """The flag by which the user gave an option this value."""
+    return f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+
+
+def refuse(flags: Sequence[str], what: str) -> None:
+    if flags:
+        raise InputError(f"{flags[0]} does not apply to {what}. Leave it out.")
 
 
 def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) -> Source:
@@ -44,9 +41,10 @@ def source_of(given: Mapping[str, Any], rules: Mapping[str, Any] | None = None) 
         if given.keys() - allowed:
             raise InputError("--dataset brings its own graph, features and labels. Leave out the options for tables.")
     elif "tables" in given:
-        _allow_only(given, _FOR_SEVERAL, "--tables")
+        refuse([flag_of(name) for name in given if name not in _FOR_SEVERAL], "--tables")
     elif "graphs" in given and "edges" not in given:
-        _allow_only(given, _FOR_MOLECULES, "molecules, which --graphs without --edges means")
+        foreign = [flag_of(name) for name in given if name not in _FOR_MOLECULES]
+        refuse(foreign, "molecules, which --graphs without --edges means")
     elif "smiles" in given:
         raise InputError("--smiles goes with --graphs alone: the molecules' bonds are their edges.")
     elif "group" in given and given.keys() & {"graphs", "graph_id"}:

@@ -1,7 +1,7 @@
 """From named data to a saved run, for any task."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from lapwave.io.source import Source
 from lapwave.jobs import job_for
 from lapwave.jobs.job import Say
 from lapwave.jobs.reporting import REPORT_FILE, describe_scores, predict_command, report_page
+from lapwave.jobs.rescue import rescuing
 from lapwave.jobs.sources import named_files, source_of
 from lapwave.learn.checkpoints import CHECKPOINT_FOLDER, discard_checkpoint
 from lapwave.learn.distributed import cooperating, place_in
@@ -40,11 +41,13 @@ def train_run(
     overwrite: bool,
     command: Sequence[str],
     say: Say,
+    announce: Callable[[str], None] = lambda step: None,
 ) -> dict[str, Any] | None:
     """Read what is `given`, fit with `settings`, and save. Gives the result as JSON, in the first process alone.
 
-    `command` holds the arguments as they were typed, for the report.
+    `command` holds the arguments as they were typed, for the report. `announce` hears of each step as it begins.
     """
+    announce("Reading the data")
     source = source_of(given)
     task = task or _task_of(source)
     if task != "node" and source.several:
@@ -77,19 +80,22 @@ def train_run(
             say(*notes)
             if overwrite and not settings.get("resume"):
                 discard_checkpoint(checkpoint)
+        announce("Training")
         job = kind.fit(data, source, settings)
         if not is_first and not data.graph.parts:
             return None
 
-        # The report and the table both read predictions, of which each part holds some.
+        announce("Writing the report and the predictions")
         next_command = predict_command(source, out)
-        page = report_page(job, source, command, next_command)
-        pieces = job.predict_in_pieces()
-        if not is_first:
-            deque(pieces, 0)
-            return None
-        reports = {PREDICTIONS_FILE: in_pieces(pieces), REPORT_FILE: page, **job.files()}
-        job.estimator.save(out, overwrite=overwrite, reports=reports)
+        with rescuing("the fitted model", "run", job.estimator.save):
+            # The report and the table both read predictions, of which each part holds some.
+            page = report_page(job, source, command, next_command)
+            pieces = job.predict_in_pieces()
+            if not is_first:
+                deque(pieces, 0)
+                return None
+            reports = {PREDICTIONS_FILE: in_pieces(pieces), REPORT_FILE: page, **job.files()}
+            job.estimator.save(out, overwrite=overwrite, reports=reports)
     summary: Summary = job.estimator.summary_
     # A run on the whole graph wrote no checkpoint, so one that is there belongs to another training.
     if summary["sampling"] and not summary["interrupted"]:

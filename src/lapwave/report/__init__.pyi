@@ -1,3 +1,4 @@
+from . import columns as columns
 from . import forecasts as forecasts
 from . import graphs as graphs
 from . import links as links

@@ -38,7 +38,8 @@ def training_curves(histories: Mapping[str, History], validated_by: str = "loss"
     `validated_by` names the validation loss, for its axis.
     """
     shown = dict(islice(histories.items(), _CURVES))
-    (left, training), (right, validation) = new_axes("epoch", "loss"), new_axes("epoch", validated_by)
+    left, training = new_axes("epoch", "loss")
+    right, validation = new_axes("epoch", validated_by)
     for history, colour in zip(shown.values(), COLOURS, strict=False):
         held_out = [epoch.loss for epoch in history.validations]
         for ax, losses in ((training, history.losses), (validation, held_out)):
@@ -65,7 +66,8 @@ def confusion_matrix(predicted: np.ndarray, truth: np.ndarray, classes: Sequence
 
     Up to 12 classes get a table of counts; more get a picture, and a list of the commonest mistakes.
     """
-    names, known = list(map(str, classes)), truth >= 0
+    names = list(map(str, classes))
+    known = truth >= 0
     counts = sp.csr_array((np.ones(known.sum(), int), (truth[known], predicted[known])), shape=(len(names),) * 2)
     by_class = _precision_and_recall("Class", names, counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1))
     text = "A row holds the cases of one true class, spread over the predicted classes: off the diagonal are mistakes."
@@ -76,7 +78,8 @@ def confusion_matrix(predicted: np.ndarray, truth: np.ndarray, classes: Sequence
 
 def label_scores(predicted: np.ndarray, truth: np.ndarray, labels: Sequence[Any]) -> Section:
     """For several labels a case: `predicted` and `truth` are (cases, labels) truth values."""
-    predicted, truth = predicted > 0, truth > 0
+    predicted = predicted > 0
+    truth = truth > 0
     counts = (predicted & truth).sum(axis=0), predicted.sum(axis=0), truth.sum(axis=0)
     text = "A label with few cases is both hard to learn and hard to score."
     return Section("Each label", text, tables=[_precision_and_recall("Label", list(map(str, labels)), *counts)])
@@ -119,8 +122,9 @@ def _reliability(stated: np.ndarray, truth: np.ndarray, caption: str) -> tuple[C
     # Cutting by value keeps equal probabilities together, so the order of the cases does not matter.
     edges = np.quantile(stated, np.arange(1, bins) / bins)
     members = np.unique(np.searchsorted(edges, stated), return_inverse=True)[1]
-    sizes, hits = np.bincount(members), np.bincount(members, happened).astype(int)
-    means, shares = np.bincount(members, stated) / sizes, hits / sizes
+    sizes = np.bincount(members)
+    means = np.bincount(members, stated) / sizes
+    shares = np.bincount(members, happened) / sizes
     ranges = list(map(share_interval, shares, sizes))
 
     figure, ax = new_axes("stated probability", "share that came true", height=3.4)
@@ -135,8 +139,10 @@ def _reliability(stated: np.ndarray, truth: np.ndarray, caption: str) -> tuple[C
 
 def predicted_against_true(predicted: np.ndarray, truth: np.ndarray) -> Section:
     """For a quantity: a dot for each of up to 3,000 cases, and the spread of all the errors."""
-    predicted, truth = predicted.ravel(), truth.ravel()
-    shown, errors = sample(len(truth)), predicted - truth
+    predicted = predicted.ravel()
+    truth = truth.ravel()
+    errors = predicted - truth
+    shown = sample(len(truth))
     dots, ax = new_axes("true value", "predicted value", height=3.4, left=0.9)
     ax.scatter(truth[shown], predicted[shown], _dot_size(len(shown)), ACCENT, alpha=0.5, linewidths=0, rasterized=True)
     ends = [truth[shown].min(), truth[shown].max()]
@@ -157,7 +163,8 @@ def embedding_map(vectors: np.ndarray, truth: np.ndarray, classes: Sequence[Any]
     `truth` holds positions in `classes`, of which the nine commonest get a colour, or else it is a quantity.
     """
     shown = sample(len(truth))
-    (across, up), truth = _principal_plane(vectors[shown]).T, truth[shown]
+    across, up = _principal_plane(vectors[shown]).T
+    truth = truth[shown]
     figure, ax = new_axes("", "", height=3.8, left=0.1)
     ax.set_axis_off()
     ax.set_position((0, 0, 1, 1))
@@ -172,7 +179,8 @@ def embedding_map(vectors: np.ndarray, truth: np.ndarray, classes: Sequence[Any]
         colours = dict(zip(present[np.argsort(-sizes, kind="stable")].tolist(), COLOURS, strict=False))
         ax.scatter(across, up, c=[colours.get(each, GREY) for each in truth.tolist()], **style)
         legend = [(colour, str(classes[position])) for position, colour in colours.items()]
-        legend += [] if np.isin(truth, list(colours)).all() else [(GREY, "others")]
+        if not np.isin(truth, list(colours)).all():
+            legend.append((GREY, "others"))
     text = (
         "Each dot is a held-out case as the model sees it, flattened to two dimensions and coloured by the truth. "
         "Colours that lie apart are told apart; those that overlap may still differ in the dimensions not shown."
@@ -240,7 +248,8 @@ def _count_picture(counts: sp.csr_array) -> Chart:
     order = np.argsort(-cases, kind="stable")[:_DRAWN_CLASSES]
     shares = counts[order][:, order].toarray() / np.maximum(cases[order], 1)[:, None]
     figure, ax = new_axes("predicted class", "true class", height=3.7)
-    blues, ends = LinearSegmentedColormap.from_list("", ["white", ACCENT]), (0.5, len(order) + 0.5)
+    blues = LinearSegmentedColormap.from_list("", ["white", ACCENT])
+    ends = (0.5, len(order) + 0.5)
     image = ax.imshow(shares, blues, vmin=0, vmax=1, interpolation="nearest", extent=(*ends, *ends[::-1]))
     ax.grid(False)
     ax.locator_params(integer=True)

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart, and then three of Paul Tol's.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255")
-ACCENT, GREY, INK = COLOURS[0], "#9aa3ad", "#424a53"
+ACCENT = COLOURS[0]
+GREY = "#9aa3ad"
+INK = "#424a53"
 
 _WIDTH = 4.4
 _SVG: dict[Any, Any] = {

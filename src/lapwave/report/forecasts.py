@@ -8,12 +8,12 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from lapwave.data.metrics import format_score
-from lapwave.learn.evaluation.judging import MODEL
-from lapwave.learn.evaluation.summary import Scores, Summary
+from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.forecasts.forecaster import Forecast, Forecaster
 from lapwave.learn.forecasts.readings import Readings
 from lapwave.report.drawing import ACCENT, COLOURS, INK, new_axes
 from lapwave.report.section import Chart, Section, Table
+from lapwave.report.summary import methods
 from lapwave.wording import count
 
 _MOST_LEADS = 24
@@ -25,11 +25,11 @@ _BAND = "#b8d8ea"
 
 def errors_by_lead(summary: Summary, horizon: int) -> tuple[list[str], list[list[str]]]:
     """A header, and a row of test errors for each lead, or for some of many, and for all together."""
-    methods = _methods(summary)
+    by_method = _test_scores(summary)
     leads = np.unique(np.linspace(0, horizon, _MOST_LEADS + 1).round().clip(1)).astype(int)
     keys = {**{str(lead): f"rmse@{lead}" for lead in leads}, "all": "rmse"}
-    rows = [[name, *(format_score("rmse", each[key]) for each in methods.values())] for name, key in keys.items()]
-    return ["lead", *methods], rows
+    rows = [[name, *(format_score("rmse", each[key]) for each in by_method.values())] for name, key in keys.items()]
+    return ["lead", *by_method], rows
 
 
 def describe_coverage(model: Forecaster) -> str:
@@ -68,29 +68,29 @@ def sections(model: Forecaster, ahead: Forecast, sensors: Mapping[str, int]) -> 
         future.append(_course(readings, row, length - recent, coming, np.stack(ahead[:3])[:, row], caption))
         past.append(_course(readings, row, targets[shown][0], targets[shown], tested[:, row, shown], caption))
     text = f"Each forecast was made {count(lead, 'step')} earlier, by a model that had seen none of the test's times."
+    promise = f"The band should hold {100 * model.level:g}% of the readings to come."
     return [
-        Section("The forecast", f"The band should hold {100 * model.level:g}% of the readings to come.", future),
+        Section("The forecast", promise, future, leads=True),
         _by_lead(model),
         Section("The backtest", f"{text} {describe_coverage(model)}", past),
     ]
 
 
-def _methods(summary: Summary) -> dict[str, dict[str, float | None]]:
-    methods: dict[str, Scores] = {MODEL: summary, **summary["baselines"]}
-    return {name: each["scores"]["test"] for name, each in methods.items()}
+def _test_scores(summary: Summary) -> dict[str, dict[str, float | None]]:
+    return {name: each["scores"]["test"] for name, each in methods(summary).items()}
 
 
 def _by_lead(model: Forecaster) -> Section:
-    methods = _methods(model.summary_)
+    by_method = _test_scores(model.summary_)
     figure, ax = new_axes("steps ahead", "test RMSE")
     leads = range(1, model.horizon + 1)
-    for rank, (scores, colour) in enumerate(zip(methods.values(), COLOURS, strict=False)):
+    for rank, (scores, colour) in enumerate(zip(by_method.values(), COLOURS, strict=False)):
         errors = np.array([scores[f"rmse@{lead}"] for lead in leads], float)
         ax.plot(leads, errors, "o-", color=colour, markersize=3 * (len(leads) <= _MOST_LEADS), zorder=9 - rank)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     ax.set_ylim(bottom=0)
     header, rows = errors_by_lead(model.summary_, model.horizon)
-    chart = Chart(figure, legend=list(zip(COLOURS, methods, strict=False)))
+    chart = Chart(figure, legend=list(zip(COLOURS, by_method, strict=False)))
     text = "The root-mean-square error over all sensors, in the readings' unit. Lower is better."
     return Section("The error at each lead", text, [chart], [Table([name.capitalize() for name in header], rows)])
 
@@ -99,7 +99,8 @@ def _course(readings: Readings, row: int, start: int, steps: np.ndarray, forecas
     """A sensor's readings from the step `start` on, and `(3, steps)` forecasts with their bounds."""
     figure, ax = new_axes("time" if readings.clock else "step", "reading")
     known = np.arange(start, readings.values.shape[1])
-    times, known_times = (readings.times_at(each) if readings.clock else each + 1 for each in (steps, known))
+    times = readings.times_at(steps) if readings.clock else steps + 1
+    known_times = readings.times_at(known) if readings.clock else known + 1
     values, lower, upper = forecasts
     ax.fill_between(times, lower, upper, color=_BAND, linewidth=3 * (len(steps) == 1))
     ax.plot(known_times, readings.values[row, known], ".-", color=INK, linewidth=0.9, markersize=2)

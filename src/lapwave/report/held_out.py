@@ -1,12 +1,12 @@
 """The sections on any estimator that has learnt a target: how it did on held-out cases, and how it was trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lapwave.data.metrics import format_score
+from lapwave.data.metrics import format_score, metric_name
 from lapwave.data.targets import Classes, LabelSets, Quantities, Quantity, Target
 from lapwave.learn.evaluation.remarks import rare_class
 from lapwave.learn.evaluation.summary import RareClass
@@ -34,6 +34,27 @@ def sections(estimator: Any) -> Iterator[Section]:
     if trained := [row["model"] for row in estimator.summary_["leaderboard"] if row["epochs"]]:
         measure = "squared error / variance" if isinstance(target, Quantity) else "Brier score"
         yield diagnostics.training_curves({name: estimator.histories_[name] for name in trained}, measure)
+
+
+def scores_by_range(
+    estimator: Any, cases: np.ndarray, values: np.ndarray, groups: int, header: Sequence[str], write: Callable[..., str]
+) -> Table | None:
+    """The cases' score in up to so many ranges of their `values`, of about equal size. None if there is only one.
+
+    `header` names the range and the cases, and `write` gives a value as text.
+    """
+    starts = np.unique(np.sort(values)[np.arange(groups) * len(values) // max(groups, 1)])
+    if len(starts) < 2:
+        return None
+    places = np.searchsorted(starts, values, "right") - 1
+    target = estimator.target_
+    metric = target.group_metric
+    rows = []
+    for place, start in enumerate(starts):
+        group = cases[places == place]
+        score = format_score(metric, target.score(estimator.predictions_[group], estimator.truth_[group], metric))
+        rows.append((f"{write(start)} to {write(values[places == place].max())}", len(group), score))
+    return Table([*header, f"Score ({metric_name(metric)})"], rows)
 
 
 def _finding(rare: RareClass, cutoff: float | None) -> Section:

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from lapwave.data.metrics import format_score, metric_name
-from lapwave.learn.evaluation.summary import Scores, Summary
+from lapwave.learn.evaluation.summary import Summary
 from lapwave.learn.links.scores import NDCG, RECALL
 from lapwave.learn.recommendations.model import Recommender
 from lapwave.learn.training import History
 from lapwave.report.diagnostics import training_curves
 from lapwave.report.drawing import COLOURS, INK, new_axes
 from lapwave.report.section import Chart, Section, Table
+from lapwave.report.summary import methods
 
 _SHOWN = 20
 
@@ -35,12 +36,11 @@ def sections(
 
 def _top_of_ranking(summary: Summary) -> Section:
     intervals = {metric: ends for metric, ends in summary["hits_intervals"].items() if ends}
-    methods: dict[str, Scores] = {"this model": summary, **summary["baselines"]}
 
     def table(metrics: Sequence[str], caption: str = "") -> Table:
         rows = [
             [name, *(format_score(metric, method["scores"]["test"][metric]) for metric in metrics)]
-            for name, method in methods.items()
+            for name, method in methods(summary).items()
         ]
         return Table(["Method", *map(metric_name, metrics)], rows, caption, marked=0)
 
@@ -97,4 +97,5 @@ def _likeliest(neighbors: pl.DataFrame, header: Sequence[str], is_dated: bool) -
         else "supposes that the graph lacks one link in ten, at random"
     )
     text = f"Found with all known edges. A probability {meaning}."
-    return Section("Likeliest new links", text, tables=[Table([*header, "Probability"], [*rows.values()][:_SHOWN])])
+    table = Table([*header, "Probability"], [*rows.values()][:_SHOWN])
+    return Section("Likeliest new links", text, tables=[table], leads=True)

@@ -20,13 +20,13 @@ def render(
     notes: Iterable[str] = (),
     sections: Iterable[Section] = (),
     goal: str = "",
-    opening: Iterable[Section] = (),
+    results: str = "",
 ) -> bytes:
     """The page, in UTF-8, for an estimator's `summary_`, the `notes` on what was read, and a task's own `sections`.
 
     It shows the summary's score, interval, verdict, warnings, baselines and leaderboard by itself, and leaves out
-    whichever is empty. `lapwave.report.diagnostics` has sections that suit any task. The `goal` and the `opening`
-    sections say what only the command knows.
+    whichever is empty. `lapwave.report.diagnostics` has sections that suit any task. The `goal`, and where the
+    `results` are, only the command knows.
 
     >>> from lapwave.learn.evaluation.summary import blank_summary
     >>> b"91.0%" in render(blank_summary("node_classification") | {"metric": "accuracy", "test": 0.91})
@@ -41,12 +41,20 @@ def render(
     )
     templates.filters.update(address=_address, cell=_cell_text)
     templates.tests["shaded"] = lambda cell: isinstance(cell, Shaded)
+    sections = list(sections)
+    ordered = [
+        *(section for section in sections if section.leads),
+        *summary_sections(summary),
+        *(section for section in sections if not section.leads),
+        Section("Terms", facts=terms(summary)),
+    ]
     page = templates.get_template("page.html").render(
         headline=headline(summary),
         goal=goal,
+        results=results,
         summary=summary,
         notes=list(notes),
-        sections=[*opening, *summary_sections(summary), *sections, Section("Terms", facts=terms(summary))],
+        sections=ordered,
     )
     # A file's name may hold bytes that are not UTF-8.
     return page.encode(errors="backslashreplace")

@@ -50,7 +50,8 @@ class Table:
 class Section:
     """A heading, a sentence on how to read what follows, and then figures and tables. All text is plain text.
 
-    `facts` and `commands` are pairs of a name and a text, which is never shortened.
+    `facts` and `commands` are pairs of a name and a text, which is never shortened. A section that `leads` shows the
+    results themselves, and comes before the scores.
     """
 
     title: str
@@ -59,3 +60,4 @@ class Section:
     tables: Sequence[Table] = ()
     facts: Sequence[tuple[str, str]] = ()
     commands: Sequence[tuple[str, str]] = ()
+    leads: bool = False

@@ -38,9 +38,13 @@ def headline(summary: Summary) -> dict[str, str]:
 
 def _cases(summary: Summary, part: str) -> str:
     """How many cases the score rests on."""
-    counted = {"nodes": summary["nodes"], "graphs": summary["graphs"], "hidden links": summary["edges"]}
-    counted["rows"] = summary["rows"]
-    counted["times"] = summary["times"]
+    counted = {
+        "nodes": summary["nodes"],
+        "graphs": summary["graphs"],
+        "hidden links": summary["edges"],
+        "rows": summary["rows"],
+        "times": summary["times"],
+    }
     sizes = [f"on {parts[part]:,} {noun}" for noun, parts in counted.items() if parts]
     if rare := summary["rare_class"]:
         sizes.append(f"{rare['cases']:,} of them {str(rare['name'])!r}")
@@ -71,15 +75,19 @@ def summary_sections(summary: Summary) -> Iterator[Section]:
         yield _leaderboard(summary)
 
 
+def methods(summary: Summary) -> dict[str, Scores]:
+    """The model and then its baselines, by name."""
+    return {MODEL: summary, **summary["baselines"]}
+
+
 def _baselines(summary: Summary) -> Section:
     metric = summary["metric"]
     # Comparisons between two baselines are shown where the verdict may rest on them.
     comparisons = [each for each in summary["comparisons"] if each["method"] == MODEL or outcome(each) > 0]
     findings = {each["against"]: _OUTCOMES[outcome(each)][0] for each in comparisons if each["method"] == MODEL}
-    methods: dict[str, Scores] = {MODEL: summary, **summary["baselines"]}
     rows = [
         [name, format_score(metric, method["validation"]), format_score(metric, method["test"]), findings.get(name)]
-        for name, method in methods.items()
+        for name, method in methods(summary).items()
     ]
     table = Table(["Method", "Validation", "Test", "This model is"], rows, marked=0)
     text = "Simpler methods, fitted and scored on the same split; “Terms”, below, says what each is."

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from lapwave.data.dataset import Dataset
-from lapwave.data.metrics import format_score, metric_name
 from lapwave.data.targets import Quantity
 from lapwave.data.times import describe_time
 from lapwave.io.database.schema import SCHEMA_FILE, Schema, describe_roles
 from lapwave.learn.tables.estimators import TableEstimator
 from lapwave.learn.tables.explanation import input_groups, predict_altered
-from lapwave.report import held_out
+from lapwave.report import columns, held_out
 from lapwave.report.section import Section, Shaded, Table
 
 _SHOWN = 12
@@ -42,7 +41,7 @@ def _reliance(estimator: TableEstimator) -> Iterator[Section]:
     by_path = {path: change(places) for path, column, places in groups if not column}
     paths = sorted(by_path, key=by_path.__getitem__, reverse=True)[:_SHOWN]
     by_column = {(path, column): change(places) for path, column, places in groups if column and path in paths[:3]}
-    columns = sorted(by_column, key=by_column.__getitem__, reverse=True)[:_SHOWN]
+    leading = sorted(by_column, key=by_column.__getitem__, reverse=True)[:_SHOWN]
     if not (most := max(by_path.values())):
         return
 
@@ -56,31 +55,20 @@ def _reliance(estimator: TableEstimator) -> Iterator[Section]:
     )
     tables = [
         Table(["Path", "Change"], [(path, cell(by_path[path])) for path in paths]),
-        Table(["Column", "Along", "Change"], [(each[1], each[0], cell(by_column[each])) for each in columns]),
+        Table(["Column", "Along", "Change"], [(each[1], each[0], cell(by_column[each])) for each in leading]),
     ]
     yield Section("What the model relies on", text, tables=tables)
 
 
 def _by_period(estimator: TableEstimator, data: Dataset) -> Iterator[Section]:
     cases = estimator.split_.test
-    if data.cases.times is None or len(cases) < 2 * _FEWEST_IN_A_PERIOD:
+    if data.cases.times is None:
         return
     times = data.cases.times[cases]
     periods = min(_PERIODS, len(cases) // _FEWEST_IN_A_PERIOD)
-    starts = np.unique(np.sort(times)[np.arange(periods) * len(cases) // periods])
-    places = np.searchsorted(starts, times, "right") - 1
-    target = estimator.target_
-    metric = target.group_metric
-    rows = []
-    for place, start in enumerate(starts):
-        group = cases[places == place]
-        score = format_score(metric, target.score(estimator.predictions_[group], estimator.truth_[group], metric))
-        rows.append((f"{describe_time(start)} to {describe_time(times[places == place].max())}", len(group), score))
-    if len(rows) > 1:
+    if table := held_out.scores_by_range(estimator, cases, times, periods, ["Test rows from", "Rows"], describe_time):
         text = "Whether the score holds as time passes after training. Each rests on fewer rows, so it is noisier."
-        yield Section(
-            "By period", text, tables=[Table(["Test rows from", "Rows", f"Score ({metric_name(metric)})"], rows)]
-        )
+        yield Section("By period", text, tables=[table])
 
 
 def _tables(data: Dataset) -> Iterator[Section]:
@@ -93,11 +81,8 @@ def _tables(data: Dataset) -> Iterator[Section]:
     ]
     text = f"To change these keys and dates, edit {SCHEMA_FILE}, beside this page, and pass it as --schema."
     yield Section("Tables", text, facts=facts)
-    rows = [
-        (f"{name}.{column}", use if use.startswith("left out") else f"used: {use}")
+    yield from columns.sections(
+        (f"{name}.{column}", columns.describe_use(use))
         for name, rules in data.rules.table_rules.items()
         for column, use in rules["column_uses"].items()
-    ]
-    if rows:
-        text = "How each other column was read. To leave one out, train again with --ignore and its name."
-        yield Section("Columns of the tables", text, tables=[Table(["Column", "Use"], rows, layout="words")])
+    )
