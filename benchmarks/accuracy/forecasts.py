@@ -1,10 +1,10 @@
 """Errors of `lw.Forecaster` with its defaults on later readings, beside simple rivals that are computed here.
 
-    python -m benchmarks.accuracy.forecasts DATA [NAME ...]
+    python -m benchmarks.accuracy.forecasts [NAME ...]
     python -m benchmarks.accuracy.forecasts --sweep [--seeds 500 501] [--kinds KIND ...]
     python -m benchmarks.accuracy.forecasts --scaling
 
-DATA is a folder of the public data sets. The model is fitted on the times before the test, once, and then forecasts
+LAPWAVE_DATA holds the public sets. The model is fitted on the times before the test, once, and then forecasts
 from every origin of the test. The sweep does the same on made-up series of each kind in KINDS, with their last quarter
 as the test. The method was designed on seeds below 500.
 """
@@ -19,6 +19,8 @@ import numpy as np
 import polars as pl
 
 import lapwave as lw
+from benchmarks.accuracy.folder import data_folder
+from benchmarks.accuracy.output import Row, print_table, progress
 
 
 class Series(NamedTuple):
@@ -32,7 +34,20 @@ class Series(NamedTuple):
     times: np.ndarray | None = None
 
 
-NAMES = ("los-loop", "influenza", "aqi36")
+class Display(NamedTuple):
+    """How a public set is shown. One lead is `step` of the `unit`."""
+
+    title: str
+    step: int
+    unit: str
+    decimals: int
+
+
+PUBLIC = {
+    "los-loop": Display("Los-loop, mph", 5, "min", 2),
+    "aqi36": Display("Beijing's PM2.5", 1, "h", 1),
+    "influenza": Display("US influenza", 1, "weeks", 0),
+}
 # The times, the period and the horizon.
 KINDS = {
     "noise": (60, 12, 4),
@@ -50,6 +65,7 @@ KINDS = {
     "gaps": (300, 24, 12),
     "waves": (300, 24, 3),
 }
+SCALING_SHAPES = (20, 500), (200, 500), (2000, 500), (20, 5000), (20, 50_000)
 
 
 def load(data: Path, name: str) -> Series:
@@ -161,41 +177,63 @@ def best_rival(errors: dict[str, float]) -> str:
     return min(errors.keys() - {"lapwave"}, key=errors.__getitem__)
 
 
+def public_rows(name: str, model: str) -> Iterator[Row]:
+    """A row for each lead. The first also has what holds for all leads."""
+    series = load(data_folder(), name)
+    display = PUBLIC[name]
+    fitted, errors, coverage, seconds = judge(series, model=model)
+    progress(fitted.summary_["verdict"])
+    for lead, each in zip(series.leads, errors, strict=True):
+        shown = {method: f"{error:,.{display.decimals}f}" for method, error in each.items()}
+        row = {
+            "Data": "",
+            "Lead": f"{lead * display.step} {display.unit}",
+            "lapwave": shown["lapwave"],
+            "Last value": shown["last value"],
+            "Last season": shown["last season"],
+            "Best simple method": f"{shown[best_rival(each)]}, {best_rival(each)}",
+        }
+        if lead == series.leads[0]:
+            row |= {"Data": display.title, "Coverage": f"{coverage:.1%}", "Processor seconds": f"{seconds:.0f}"}
+        yield row
+
+
+def sweep_row(kind: str, seeds: list[int], model: str) -> Row:
+    _, errors, coverages, seconds = zip(*(judge(make(kind, seed), model=model) for seed in seeds), strict=True)
+    ratios = np.array([[each["lapwave"] / each[best_rival(each)] for each in run] for run in errors])
+    return {
+        "Kind": kind.capitalize(),
+        "RMSE over the best simple method's, by lead": ", ".join(f"{ratio:.2f}" for ratio in ratios.mean(0)),
+        "At worst": f"{ratios.max():.2f}",
+        "Coverage, by seed": ", ".join(f"{coverage:.0%}" for coverage in coverages),
+        "Processor seconds": f"{np.mean(seconds):.1f}",
+    }
+
+
+def scaling_row(sensors: int, times: int, model: str) -> Row:
+    series = make("waves", 500, sensors, times)
+    start = time.process_time()
+    lw.Forecaster(3, model=model).fit(series.graph, series.x).predict(series.graph, series.x)
+    seconds = time.process_time() - start
+    return {"Sensors": f"{sensors:,}", "Times": f"{times:,}", "Processor seconds": f"{seconds:.0f}"}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("names", nargs="*", default=NAMES)
-    parser.add_argument("--sweep", action="store_true")
-    parser.add_argument("--scaling", action="store_true")
+    parser.add_argument("names", nargs="*", default=PUBLIC)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--sweep", action="store_true")
+    mode.add_argument("--scaling", action="store_true")
     parser.add_argument("--seeds", type=int, nargs="+", default=[500, 501])
     parser.add_argument("--kinds", nargs="+", default=KINDS)
     parser.add_argument("--model", default="auto")
     given = parser.parse_args()
-    for name in given.names if given.data else ():
-        series = load(given.data, name)
-        start = time.perf_counter()
-        model, errors, coverage, seconds = judge(series, model=given.model)
-        wall = time.perf_counter() - start
-        print(f"{name}: coverage {coverage:.1%}; {seconds:.0f} processor s to fit, {wall:.0f} s in all")
-        print(
-            " ", model.summary_["verdict"], {e["model"]: round(e["weight"], 2) for e in model.summary_["leaderboard"]}
-        )
-        for lead, each in zip(series.leads, errors, strict=True):
-            shown = dict.fromkeys(["lapwave", "last value", "last season", best_rival(each)])
-            print(f"  lead {lead}: " + ", ".join(f"{method} {each[method]:.4g}" for method in shown), flush=True)
-    for kind in given.kinds if given.sweep else ():
-        runs = [judge(make(kind, seed), model=given.model) for seed in given.seeds]
-        ratios = np.array([[each["lapwave"] / each[best_rival(each)] for each in run[1]] for run in runs])
-        print(
-            f"{kind:12} RMSE over the best rival's, by lead {ratios.mean(0).round(2)}, at worst {ratios.max():.2f}; "
-            f"coverage {' '.join(f'{run[2]:.0%}' for run in runs)}; {np.mean([run[3] for run in runs]):.1f} s",
-            flush=True,
-        )
-    for sensors, times in ((20, 500), (200, 500), (2000, 500), (20, 5000), (20, 50_000)) if given.scaling else ():
-        series = make("waves", 500, sensors, times)
-        start = time.process_time()
-        lw.Forecaster(3, model=given.model).fit(series.graph, series.x).predict(series.graph, series.x)
-        print(f"{sensors} sensors, {times} times: {time.process_time() - start:.1f} processor s", flush=True)
+    if given.sweep:
+        print_table(sweep_row(kind, given.seeds, given.model) for kind in given.kinds)
+    elif given.scaling:
+        print_table(scaling_row(*shape, given.model) for shape in SCALING_SHAPES)
+    else:
+        print_table(row for name in given.names for row in public_rows(name, given.model))
 
 
 if __name__ == "__main__":

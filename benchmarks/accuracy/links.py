@@ -1,12 +1,11 @@
 """Test scores of link prediction and of embeddings, with defaults, on public graphs.
 
-    python -m benchmarks.accuracy.links DATA {links,embeddings} [NAME ...] [--seeds 0 1 2]
+    python -m benchmarks.accuracy.links {links,embeddings} [NAME ...] [--seeds 0 1 2]
 
-DATA is a folder of the public data sets. Each seed gives its own split, and the means are printed.
+LAPWAVE_DATA holds the public sets. Each seed gives its own split, and the means are printed.
 """
 
 import argparse
-import json
 import time
 from pathlib import Path
 
@@ -15,11 +14,21 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
 import lapwave as lw
+from benchmarks.accuracy.folder import data_folder
+from benchmarks.accuracy.output import Row, print_table
 from lapwave.io.datasets import load_dataset
 from lapwave.io.datasets.tabular import read_tables
 from lapwave.learn.links.pairs import both_ways
 
 TOP = 10
+TITLES = {
+    "cora": "Cora",
+    "citeseer": "Citeseer",
+    "facebook": "Facebook pages",
+    "facebook-edges": "Facebook pages, no features",
+    "lastfm": "LastFM Asia, no features",
+    "wiki-vote": "wiki-Vote, directed",
+}
 
 
 def read(data: Path, name: str) -> tuple[lw.Graph, sp.csr_array | None, np.ndarray | None]:
@@ -41,22 +50,41 @@ def numbered(edges: np.ndarray, directed: bool = False) -> lw.Graph:
 
 
 def links(g: lw.Graph, x: sp.csr_array | None, _: object, seed: int) -> dict[str, float]:
-    """`found` is the share of test edges whose end is among their start's top ten, given the training graph."""
+    """`Found` is the share of test edges whose end is among their start's top ten, given the training graph."""
     model = lw.LinkPredictor(seed=seed).fit(g, x)
-    summary, (train, _, test) = model.summary_, model.split_
+    train, _, test = model.split_
+    scores = model.summary_["scores"]["test"]
+    baselines = {name: each["scores"]["test"] for name, each in model.summary_["baselines"].items()}
     starts, ends = (test.positive if g.directed else np.vstack([test.positive, test.positive[:, ::-1]])).T
     top = model.predict(train, x, top=TOP).nodes
     return {
-        **summary["scores"]["test"],
-        "roc_auc, attached": summary["test_attached"],
-        "found": (top[starts] == ends[:, None]).any(axis=1).mean(),
-        "found by resource allocation": found_by_resource_allocation(train, starts, ends),
-        **{
-            f"{metric}, {name}": scores["scores"]["test"][metric]
-            for name, scores in summary["baselines"].items()
-            for metric in ("ndcg@20", "roc_auc")
-        },
+        "NDCG@20": scores["ndcg@20"],
+        **{f"NDCG@20, {name}": each["ndcg@20"] for name, each in baselines.items()},
+        "ROC AUC": scores["roc_auc"],
+        **{f"ROC AUC, {name}": each["roc_auc"] for name, each in baselines.items()},
+        "Hits@50": scores["hits@50"],
+        "Found": (top[starts] == ends[:, None]).any(axis=1).mean(),
+        "Found by resource allocation": found_by_resource_allocation(train, starts, ends),
     }
+
+
+def link_cells(means: dict[str, float]) -> Row:
+    def best_baseline(metric: str) -> str:
+        best = max((key for key in means if key.startswith(f"{metric}, ")), key=means.__getitem__)
+        return f"{shown[best]}{best.removeprefix(metric)}"
+
+    shown = percentages(means)
+    return {
+        "NDCG@20": shown["NDCG@20"],
+        "Best baseline's NDCG": best_baseline("NDCG@20"),
+        "ROC AUC": shown["ROC AUC"],
+        "Best baseline's AUC": best_baseline("ROC AUC"),
+        **{key: shown[key] for key in ("Hits@50", "Found", "Found by resource allocation")},
+    }
+
+
+def percentages(means: dict[str, float]) -> Row:
+    return {key: f"{100 * mean:.1f}" for key, mean in means.items()}
 
 
 def found_by_resource_allocation(g: lw.Graph, starts: np.ndarray, ends: np.ndarray) -> float:
@@ -73,34 +101,39 @@ def found_by_resource_allocation(g: lw.Graph, starts: np.ndarray, ends: np.ndarr
 def embeddings(g: lw.Graph, x: sp.csr_array | None, y: np.ndarray, seed: int) -> dict[str, float]:
     """The accuracy of scikit-learn's default logistic regression, on the last fifth of a 60/20/20 split."""
     train, _, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) * 3 // 5, len(y) * 4 // 5])
-    inputs = {method: lw.NodeEmbedder(method, seed=seed).fit_transform(g, x) for method in ("sage", "spectral")}
+    inputs = {f"`{method}`": lw.NodeEmbedder(method, seed=seed).fit_transform(g, x) for method in ("sage", "spectral")}
     return {
         name: LogisticRegression(max_iter=1000).fit(z[train], y[train]).score(z[test], y[test])
-        for name, z in {"features": x, **inputs}.items()
+        for name, z in {"Raw features": x, **inputs}.items()
         if z is not None
     }
 
 
+# The scores of one seed, the cells that their means give, and the default data sets.
 TASKS = {
-    "links": (links, ["cora", "citeseer", "lastfm", "wiki-vote", "facebook", "facebook-edges"]),
-    "embeddings": (embeddings, ["cora", "facebook"]),
+    "links": (links, link_cells, list(TITLES)),
+    "embeddings": (embeddings, percentages, ["cora", "facebook"]),
 }
+
+
+def row(task: str, name: str, seeds: list[int]) -> Row:
+    measure, cells, _ = TASKS[task]
+    data = read(data_folder(), name)
+    started = time.process_time()
+    runs = [measure(*data, seed) for seed in seeds]
+    seconds = (time.process_time() - started) / len(seeds)
+    means = {key: np.mean([run[key] for run in runs]) for key in runs[0]}
+    return {"Data": TITLES.get(name, name), **cells(means), "Processor seconds": f"{seconds:.0f}"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
-    measure, names = TASKS[options.task]
-    for name in options.names or names:
-        graph, started = read(options.data, name), time.process_time()
-        runs = [measure(*graph, seed) for seed in options.seeds]
-        means = {key: round(100 * np.mean([run[key] for run in runs]), 1) for key in runs[0]}
-        sizes = {"data": name, "nodes": graph[0].num_nodes, "edges": graph[0].num_edges}
-        print(json.dumps(sizes | means | {"processor seconds": round(time.process_time() - started)}), flush=True)
+    *_, names = TASKS[options.task]
+    print_table(row(options.task, name, options.seeds) for name in options.names or names)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,19 @@
 """Our defaults on OGB's scaffold splits, beside Chemprop's, and a forest and boosted trees on all that RDKit gives.
 
-Run as `python -m benchmarks.accuracy.molecules DATA_FOLDER [esol lipo bbbp] [--seeds 0 1] [--methods lapwave]`.
-For Chemprop, install it in an environment of its own, and add `--methods chemprop --chemprop ENVIRONMENT/bin/chemprop`.
+    python -m benchmarks.accuracy.molecules [esol lipo bbbp] [--seeds 0 1] [--methods lapwave] [--chemprop COMMAND]
+
+LAPWAVE_DATA holds the public sets. Install Chemprop in an environment of its own, and put its command on the PATH or
+name it with --chemprop.
 
 All learn from the training part alone. The validation part chooses our blend, and Chemprop's epoch.
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import tempfile
-import time
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +26,14 @@ from sklearn import ensemble
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
 import lapwave as lw
+from benchmarks.accuracy.folder import data_folder
+from benchmarks.accuracy.output import Row, print_table, progress
 
 PARTS = {"train": "train", "valid": "validation", "test": "test"}
+TITLES = {"esol": "ESOL", "lipo": "Lipophilicity", "bbbp": "BBBP"}
+HEADINGS = {"lapwave": "lapwave", "chemprop": "Chemprop", "forest": "Random forest", "boosted": "Boosted trees"}
+# These also show their spread and their time. The trees share their descriptors, so they have no time of their own.
+COMPARED = ("lapwave", "chemprop")
 
 
 class Molecules(NamedTuple):
@@ -87,32 +96,42 @@ def processor_seconds() -> float:
     return sum(os.times()[:4])
 
 
+def row(name: str, methods: dict[str, Callable[[Molecules, int], np.ndarray]], seeds: list[int]) -> Row:
+    data = load(data_folder(), name)
+    metric, score = ("ROC AUC", roc_auc_score) if data.kind == "Classifier" else ("RMSE", root_mean_squared_error)
+    cells = {"Data": TITLES.get(name, name), "Score": metric}
+    times = {}
+    for method, predict in methods.items():
+        heading = HEADINGS[method]
+        started = processor_seconds()
+        scores = []
+        for seed in seeds:
+            scores.append(score(data.y[data.split == "test"], predict(data, seed)))
+            progress(f"{name}, {method}, seed {seed}: {scores[-1]:.3f}")
+        cells[heading] = f"{np.mean(scores):.3f}"
+        if method in COMPARED:
+            cells[heading] += f" ± {np.std(scores):.3f}"
+            times[f"{heading}, processor seconds"] = f"{(processor_seconds() - started) / len(seeds):.0f}"
+    return cells | times
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=["esol", "lipo", "bbbp"])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=TITLES)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
-    parser.add_argument("--methods", nargs="+", default=["lapwave", "forest", "boosted"])
+    parser.add_argument("--methods", nargs="+", choices=HEADINGS, default=HEADINGS)
     parser.add_argument("--chemprop", default="chemprop", help="its command")
     given = parser.parse_args()
+    if "chemprop" in given.methods and not shutil.which(given.chemprop):
+        parser.error(f"There is no command {given.chemprop}. Name it with --chemprop, or leave it out of --methods.")
     methods = {
         "lapwave": ours,
+        "chemprop": partial(chemprop, given.chemprop),
         "forest": partial(trees, "RandomForest", n_estimators=300),
         "boosted": partial(trees, "HistGradientBoosting", max_iter=300),
-        "chemprop": partial(chemprop, given.chemprop),
     }
-    for name in given.names:
-        data = load(given.folder, name)
-        score = roc_auc_score if data.kind == "Classifier" else root_mean_squared_error
-        for method in given.methods:
-            scores = []
-            for seed in given.seeds:
-                started = time.perf_counter()
-                spent = processor_seconds()
-                scores.append(score(data.y[data.split == "test"], methods[method](data, seed)))
-                times = f"{time.perf_counter() - started:.0f} s, {processor_seconds() - spent:.0f} s of processor time"
-                print(f"{name}, {method}, seed {seed}: {scores[-1]:.3f} in {times}", flush=True)
-            print(f"{name}, {method}: {np.mean(scores):.3f} ± {np.std(scores):.3f}", flush=True)
+    chosen = {method: methods[method] for method in given.methods}
+    print_table(row(name, chosen, given.seeds) for name in given.names)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def score(scores: np.ndarray, y: np.ndarray) -> float:
     return roc_auc_score(y, scores[:, 1]) if scores.shape[1] == 2 else (scores.argmax(axis=1) == y).mean()
 
 
-def run(method: Method, trial: Trial, seed: int) -> float:
+def run_peer(method: Method, trial: Trial, seed: int) -> float:
     torch.manual_seed(seed)
     given = np.random.default_rng(seed).permutation(np.flatnonzero(trial.given))
     validation, train = np.split(given, [len(given) // 4])

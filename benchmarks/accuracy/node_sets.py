@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import lapwave as lw
+from benchmarks.accuracy.folder import data_folder
 from lapwave.io.datasets import load_dataset
 
 DATASETS = {
@@ -35,6 +36,21 @@ TABLES = {
 }
 FAMILIES = ("communities", "roles", "heterophily", "no features", "few labels", "directed")
 NAMES = (*DATASETS, *TABLES, "football", *FAMILIES)
+# Where a capital letter does not make a name readable. The names themselves seed the splits.
+_TITLES = {
+    "cora-ml": "Cora-ML",
+    "dblp": "DBLP citations",
+    "photo": "Amazon Photo",
+    "computers": "Amazon Computers",
+    "coauthors": "Coauthor CS",
+    "chameleon": "Chameleon, filtered",
+    "squirrel": "Squirrel, filtered",
+    "blogcatalog": "BlogCatalog",
+    "facebook": "Facebook pages",
+    "twitch": "Twitch ENGB",
+    "lastfm": "LastFM Asia",
+    **{family: f"Synthetic: {family}" for family in FAMILIES},
+}
 _GIVEN_SHARE = 0.5
 _FEW_GIVEN_SHARE = 0.05
 
@@ -56,10 +72,14 @@ class Trial(NamedTuple):
         return shown
 
 
-def trial(data: Path, name: str, seed: int) -> Trial:
+def title(name: str) -> str:
+    return _TITLES.get(name, name.capitalize())
+
+
+def trial(name: str, seed: int) -> Trial:
     """Half of the labels, or a twentieth where they are few. A synthetic family draws a new graph for each seed."""
     rng = np.random.default_rng([seed, *name.encode()])
-    graph, x, y = synthetic(name, rng) if name in FAMILIES else _public(data, name)
+    graph, x, y = synthetic(name, rng) if name in FAMILIES else _public(data_folder(), name)
     share = _FEW_GIVEN_SHARE if "few labels" in name else _GIVEN_SHARE
     is_given = rng.permutation(len(y)) < share * len(y)
     is_labelled = (y >= 0).reshape(len(y), -1).all(axis=1)

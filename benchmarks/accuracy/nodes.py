@@ -1,13 +1,15 @@
 """The default search for nodes against what a practitioner gets from PyG and scikit-learn, given the same labels.
 
-    python -m benchmarks.accuracy.nodes DATA [NAME ...] [--seeds 0 1 2 3 4] [--log FILE]
+    python -m benchmarks.accuracy.nodes [NAME ...] [--seeds 0 1 2 3 4] [--log FILE]
 
-DATA is a folder of the public data sets. Results that are in the log already are not measured again.
+LAPWAVE_DATA holds the public sets. With a log, each run is added to it, and those already there are not measured again.
 """
 
 import argparse
 import json
+import os
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,20 +18,23 @@ import numpy as np
 import torch
 
 import lapwave as lw
-from benchmarks.accuracy.node_peers import PEERS, run, score
-from benchmarks.accuracy.node_sets import FAMILIES, NAMES, Trial, trial
+from benchmarks.accuracy.node_peers import PEERS, run_peer, score
+from benchmarks.accuracy.node_sets import FAMILIES, NAMES, Trial, title, trial
+from benchmarks.accuracy.output import Row, print_table, progress
 
 # The plan was designed on these sets and on the synthetic families, with another seed.
 DESIGNED_ON = ("cora", "cora, few labels", "photo", "chameleon", "texas", "actor", "twitch", "lastfm", "tolokers")
 # Candidates by the first words of their names. A variant of the plan leaves one of them out of the blend.
 KINDS = ("linear model on", "extra trees", "boosted trees on", "label propagation", "gcn", "sage", "gprgnn", "appnp")
+Run = dict[str, Any]
+"""All that is measured on one set with one seed: a line of the log."""
 
 
 def measure(case: Trial, seed: int) -> dict[str, Any]:
     """The score with the defaults, that of each variant, and the model's own estimate and interval."""
-    clock, processor = time.perf_counter(), time.process_time()
+    started = time.process_time()
     model = lw.NodeClassifier(seed=seed, progress=False).fit(case.graph, case.x, case.shown)
-    seconds = {"seconds": time.perf_counter() - clock, "processor": time.process_time() - processor}
+    seconds = time.process_time() - started
     views = model.views(case.graph, case.x)
     blend = model.ensemble_.leading_blend
     with torch.no_grad():
@@ -52,21 +57,30 @@ def measure(case: Trial, seed: int) -> dict[str, Any]:
         "test": model.summary_["test"],
         "interval": model.summary_["interval"],
         "fresh": fresh,
-        **seconds,
+        "processor": seconds,
     }
 
 
-def summarize(rows: list[dict[str, Any]]) -> None:
-    sets = {name: [row for row in rows if row["name"] == name] for name in dict.fromkeys(row["name"] for row in rows)}
+def table(runs: list[Run]) -> Iterator[Row]:
     leads = {}
-    print("| Graph | lapwave | Best peer | Lead | Processor seconds |\n|---|--:|---|--:|--:|")
-    for name, runs in sets.items():
-        peers = {peer: 100 * np.mean([row["peers"][peer] for row in runs]) for peer in PEERS}
-        ours = {kind: 100 * np.mean([row["variants"][kind] for row in runs]) for kind in ("all", *KINDS)}
+    for name in dict.fromkeys(run["name"] for run in runs):
+        own = [run for run in runs if run["name"] == name]
+        peers = {peer: 100 * np.mean([run["peers"][peer] for run in own]) for peer in PEERS}
+        ours = {kind: 100 * np.mean([run["variants"][kind] for run in own]) for kind in ("all", *KINDS)}
         best = max(peers, key=peers.__getitem__)
         leads[name] = {kind: each - peers[best] for kind, each in ours.items()}
-        seconds = np.mean([row["processor"] for row in runs])
-        print(f"| {name} | {ours['all']:.1f} | {peers[best]:.1f}, {best} | {leads[name]['all']:+.1f} | {seconds:.0f} |")
+        yield {
+            "Graph": f"{title(name)} †" if name in DESIGNED_ON or name in FAMILIES else title(name),
+            "lapwave": f"{ours['all']:.1f}",
+            "Best peer": f"{peers[best]:.1f}, {best}",
+            "Lead": f"{leads[name]['all']:+.1f}",
+        }
+    yield from medians(leads)
+    yield from coverages(runs)
+
+
+def medians(leads: dict[str, dict[str, float]]) -> Iterator[Row]:
+    """`leads` are by set, and then by variant."""
 
     def left_out(name: str) -> float:
         """The lead of the variant that does best on all other sets."""
@@ -74,39 +88,50 @@ def summarize(rows: list[dict[str, Any]]) -> None:
         return leads[name][max(leads[name], key=lambda kind: sum(each[kind] for each in others))]
 
     public = [name for name in leads if name not in FAMILIES]
-    groups = {"all": list(leads), "public": public, "not designed on": [n for n in public if n not in DESIGNED_ON]}
-    for group, names in groups.items():
-        if found := [leads[name]["all"] for name in names]:
-            print(f"{group}, {len(names)} sets: median lead {np.median(found):.2f}, least {min(found):.2f}")
-    print(f"leaving one set out: median lead {np.median(list(map(left_out, leads))):.2f}")
-    for group, names in {"synthetic": FAMILIES, "public": public}.items():
-        runs = [row for row in rows if row["name"] in names and row["interval"]]
-        covered = sum(row["interval"][0] <= row["fresh"] <= row["interval"][1] for row in runs)
-        print(f"{group}: the test's interval covers the score on the hidden nodes in {covered} of {len(runs)} runs")
+    groups = {
+        "graphs": [each["all"] for each in leads.values()],
+        "public graphs": [leads[name]["all"] for name in public],
+        "graphs without †": [leads[name]["all"] for name in public if name not in DESIGNED_ON],
+        "graphs, each with the plan chosen on the others": list(map(left_out, leads)),
+    }
+    for group, found in groups.items():
+        if found:
+            yield {"Graph": f"**Median** of {len(found)} {group}", "Lead": f"**{np.median(found):+.1f}**"}
+
+
+def coverages(runs: list[Run]) -> Iterator[Row]:
+    """How often the test's interval holds the score on the hidden nodes."""
+    for group, is_synthetic in (("public", False), ("synthetic", True)):
+        if judged := [run for run in runs if run["interval"] and (run["name"] in FAMILIES) == is_synthetic]:
+            covered = sum(run["interval"][0] <= run["fresh"] <= run["interval"][1] for run in judged)
+            yield {"Graph": f"**Coverage** in {group} runs", "lapwave": f"{covered} / {len(judged)}"}
+
+
+def logged_or_measured(name: str, seed: int, log: Path) -> Run:
+    run: Run = {"name": name, "seed": seed}
+    for logged in map(json.loads, log.read_text().splitlines()):
+        if (logged["name"], logged["seed"]) == (name, seed):
+            run |= logged
+    if not {"peers", "variants"} <= run.keys():
+        case = trial(name, seed)
+        if "peers" not in run:
+            run["peers"] = {peer: float(run_peer(method, case, seed)) for peer, method in PEERS.items()}
+        if "variants" not in run:
+            run |= measure(case, seed)
+        with log.open("a") as file:
+            print(json.dumps(run), file=file)
+    progress(f"{name}, seed {seed}: {100 * run['variants']['all']:.1f} in {run['processor']:.0f} processor s")
+    return run
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--log", type=Path, default=Path("nodes.jsonl"))
-    arguments = parser.parse_args()
-    arguments.log.touch()
-    rows = []
-    for seed in arguments.seeds:
-        for name in arguments.names:
-            row = {"name": name, "seed": seed}
-            for logged in map(json.loads, arguments.log.read_text().splitlines()):
-                row |= logged if (logged["name"], logged["seed"]) == (name, seed) else {}
-            if not {"peers", "variants"} <= row.keys():
-                case = trial(arguments.data, name, seed)
-                row["peers"] = row.get("peers") or {peer: float(run(each, case, seed)) for peer, each in PEERS.items()}
-                row |= {} if "variants" in row else measure(case, seed)
-                with arguments.log.open("a") as log:
-                    print(json.dumps(row), file=log)
-            rows.append(row)
-    summarize(rows)
+    parser.add_argument("--log", type=Path, default=os.devnull)
+    given = parser.parse_args()
+    given.log.open("a").close()
+    print_table(table([logged_or_measured(name, seed, given.log) for seed in given.seeds for name in given.names]))
 
 
 if __name__ == "__main__":

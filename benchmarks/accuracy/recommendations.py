@@ -1,18 +1,17 @@
 """Recall@20 and NDCG@20 of recommenders, with defaults, and the time to fit and to make all users' lists.
 
-    python -m benchmarks.accuracy.recommendations DATA {gowalla,lastfm,lastfm-all,FILE} [--methods ...] [--seeds 0 ...]
-    python -m benchmarks.accuracy.recommendations DATA scaling
+    python -m benchmarks.accuracy.recommendations [NAME ...] [--methods lapwave ease als] [--seed 0]
+    python -m benchmarks.accuracy.recommendations --scaling
 
-DATA is a folder of the public data sets. A FILE has no header and rows of user, item and rating, as MovieLens's u.data
-has; a fifth of them, at random, are its test. No method sees the test, and all lists are scored here. The peers are
-tuned on a tenth of the training pairs, and their time is that of the last fit alone. `als` needs `implicit`.
+LAPWAVE_DATA holds the public sets. A NAME is one of TITLES, or a file. The files in RATINGS, and any other, have no
+header and rows of user, item and rating, as MovieLens's u.data has; a fifth of them, at random, are the test.
+No method sees the test, and all lists are scored here. The peers are tuned on a tenth of the training pairs, and
+ALS's time is that of the last fit alone. `als` needs `implicit`.
 """
 
 import argparse
-import json
-import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -21,9 +20,23 @@ import numpy as np
 import scipy.sparse as sp
 
 import lapwave as lw
+from benchmarks.accuracy.folder import data_folder
+from benchmarks.accuracy.output import Row, print_table, progress
 
 TOP = 20
 TUNED_USERS = 4000
+TITLES = {
+    "gowalla": "Gowalla",
+    "lastfm": "LastFM",
+    "movielens": "MovieLens 100K",
+    "filmtrust": "FilmTrust",
+    "jester": "Jester, a sample",
+}
+RATINGS = {"movielens": "movielens_100k/u.data", "filmtrust": "filmtrust/ratings.txt", "jester": "jester/ratings.txt"}
+HEADINGS = {"lapwave": "lapwave", "ease": "EASE", "als": "ALS"}
+# Tuning EASE inverts 17 dense matrices of items × items.
+MOST_EASE_ITEMS = 10_000
+SCALING_SIZES = 1200, 12_000
 # A method takes the training matrix and some users, and gives their lists.
 Method = Callable[[sp.csr_array, np.ndarray], np.ndarray]
 
@@ -40,7 +53,9 @@ def read(data: Path, name: str, seed: int) -> tuple[sp.csr_array, sp.csr_array]:
         parts = [[(user, item) for user, *items in map(str.split, lines) for item in items] for lines in files]
         train, test = (np.array(pairs, int) for pairs in parts)
         return tuple(sp.csr_array((np.ones(len(each)), each.T), (1885, 17388)) for each in (train, test))
-    users, items, ratings = np.loadtxt(name, usecols=(0, 1, 2), unpack=True)
+    users, items, ratings = np.loadtxt(
+        data / RATINGS[name] if name in RATINGS else name, usecols=(0, 1, 2), unpack=True
+    )
     ends = [np.unique(ids, return_inverse=True)[1] for ids in (users, items)]
     # A matrix cannot hold a rating of 0, nor a graph one below it.
     return divide(sp.csr_array((ratings - ratings.min() + 1, ends)), 0.2, seed)
@@ -67,7 +82,7 @@ def lapwave(train: sp.csr_array, users: np.ndarray, seed: int) -> np.ndarray:
     pairs = train.tocoo()
     g = lw.Graph.from_edges(pairs.row, pairs.col + train.shape[0], pairs.data, sum(train.shape))
     model = lw.LinkPredictor(seed=seed, device="cpu").fit(g)
-    print(f"Chose {model.summary_['model']}. {model.summary_['verdict']}")
+    progress(f"Chose {model.summary_['model']}. {model.summary_['verdict']}")
     return model.predict(g, top=TOP, nodes=users).nodes - train.shape[0]
 
 
@@ -109,14 +124,12 @@ def choose(name: str, train: sp.csr_array, seed: int) -> partial:
     return partial(lapwave, seed=seed)
 
 
-def timed(method: Method, train: sp.csr_array) -> tuple[np.ndarray, dict[str, float]]:
-    wall, processor = time.perf_counter(), time.process_time()
+def timed(method: Method, train: sp.csr_array) -> tuple[np.ndarray, str]:
+    """All users' lists, and the processor seconds that they took."""
+    started = time.process_time()
     lists = method(train, np.arange(train.shape[0]))
-    return lists, {
-        "seconds": round(time.perf_counter() - wall, 1),
-        "processor seconds": round(time.process_time() - processor, 1),
-        "peak GB so far": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
-    }
+    seconds = time.process_time() - started
+    return lists, f"{seconds:.0f}" if seconds >= 10 else f"{seconds:.1f}"
 
 
 def tastes(users: int, items: int) -> sp.csr_array:
@@ -128,30 +141,41 @@ def tastes(users: int, items: int) -> sp.csr_array:
     return sp.csr_array((np.ones(len(rows), bool), (rows, columns)), (users, items)).astype(float)
 
 
-def scaling() -> None:
-    timed(partial(lapwave, seed=0), tastes(200, 200))  # The kernels are compiled.
-    for users, items in product((1200, 12_000), repeat=2):
-        print(
-            json.dumps({"users": users, "items": items} | timed(partial(lapwave, seed=0), tastes(users, items))[1]),
-            flush=True,
-        )
+def scaling_rows() -> Iterator[Row]:
+    method = partial(lapwave, seed=0)
+    timed(method, tastes(200, 200))  # The kernels are compiled.
+    for users, items in product(SCALING_SIZES, repeat=2):
+        _, seconds = timed(method, tastes(users, items))
+        yield {"Users": f"{users:,}", "Items": f"{items:,}", "Processor seconds": seconds}
+
+
+def row(name: str, methods: list[str], seed: int) -> Row:
+    train, test = read(data_folder(), name, seed)
+    users, items = train.shape
+    cells = {"Data": TITLES.get(name, name), "Users × items": f"{users:,} × {items:,}"}
+    times = {}
+    for each in methods:
+        heading = HEADINGS[each]
+        if each == "ease" and items > MOST_EASE_ITEMS:
+            cells[heading] = ""
+            continue
+        method = choose(each, train, seed)
+        lists, seconds = timed(method, train)
+        cells[heading] = " / ".join(f"{score:.4f}" for score in scores(lists, test).values())
+        progress(f"{name}, {each} with {method.keywords}: {cells[heading]} in {seconds} processor s")
+        if each != "ease":  # Its time is that of five lines of NumPy, which nobody has tuned.
+            times[f"{heading}, processor seconds"] = seconds
+    return cells | times
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("name")
-    parser.add_argument("--methods", nargs="+", choices=["lapwave", "ease", "als"], default=["lapwave"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    options = parser.parse_args()
-    if options.name == "scaling":
-        scaling()
-        return
-    for name, seed in product(options.methods, options.seeds):
-        train, test = read(options.data, options.name, seed)
-        method = choose(name, train, seed)
-        lists, costs = timed(method, train)
-        print(json.dumps({"method": name, "seed": seed, **method.keywords} | scores(lists, test) | costs), flush=True)
+    parser.add_argument("names", nargs="*", default=TITLES)
+    parser.add_argument("--methods", nargs="+", choices=HEADINGS, default=HEADINGS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--scaling", action="store_true")
+    given = parser.parse_args()
+    print_table(scaling_rows() if given.scaling else (row(name, given.methods, given.seed) for name in given.names))
 
 
 if __name__ == "__main__":

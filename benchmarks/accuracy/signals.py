@@ -1,9 +1,9 @@
 """Errors of `lapwave denoise` and `lapwave fill` on Molène's temperatures and Los-loop's speeds.
 
-    python -m benchmarks.accuracy.signals DATA [NAME ...] [--seeds 0 1 2] [--python]
+    python -m benchmarks.accuracy.signals [NAME ...] [--seeds 0 1 2] [--python]
     python -m benchmarks.accuracy.signals --sweep [--seeds 500 501 502]
 
-DATA is a folder of the public data sets. For each seed s, the noise is `default_rng(s).normal`, and the missing
+LAPWAVE_DATA holds the public sets. For each seed s, the noise is `default_rng(s).normal`, and the missing
 sensors are the first 30% of `default_rng(s).permutation(n)`. The command gets the sensors' coordinates, or for
 los-loop-roads the adjacency matrix. With --python, `lapwave.signal` gets a 5-nearest-neighbour graph instead.
 
@@ -17,6 +17,7 @@ import io
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,26 +25,30 @@ import polars as pl
 import scipy.io
 
 import lapwave as lw
+from benchmarks.accuracy.folder import data_folder
+from benchmarks.accuracy.output import Row, print_table
 from lapwave.cli import app
 
 NOISE = {"molene": 1.0, "los-loop": 5.0, "los-loop-roads": 5.0}
-CASES = ("noise", "throughout", "second-half")
+TITLES = {"molene": "Molène, °C", "los-loop": "Los-loop, mph", "los-loop-roads": "Los-loop with its road graph, mph"}
+CASES = {"noise": "Noise", "throughout": "Missing throughout", "second-half": "Missing in the second half"}
 MERCATOR_METRES = 6_378_137
-KINDS = (
-    "smooth",
-    "rain",
-    "bursts",
-    "counts",
-    "overdispersed",
-    "switches",
-    "flicker",
-    "walk",
-    "gusts",
-    "shares",
-    "daylight",
-    "regions",
-    "ripples",
-)
+# A kind's place seeds its signals.
+KINDS = {
+    "smooth": "Smooth",
+    "rain": "Rain",
+    "bursts": "Bursts on a smooth signal",
+    "counts": "Poisson counts",
+    "overdispersed": "Overdispersed counts",
+    "switches": "On and off, slowly",
+    "flicker": "On and off, at random",
+    "walk": "Random walks",
+    "gusts": "Gusts",
+    "shares": "Counts out of 20",
+    "daylight": "Daylight",
+    "regions": "Regions",
+    "ripples": "Waves of 2 to 6 steps",
+}
 SHAPES = (8, 100), (12, 1000), (30, 200), (60, 48), (150, 12), (600, 1)
 # In standard deviations of the signal. 0 is a clean signal.
 NOISE_LEVELS = 0, 0.03, 0.1, 0.3, 1
@@ -96,7 +101,8 @@ def by_python(task: str, readings: np.ndarray, graph: lw.Graph) -> tuple[np.ndar
     return cleaned.values, cleaned.error
 
 
-def measure(data: Path, name: str, seeds: list[int], in_python: bool, folder: Path) -> None:
+def public_rows(name: str, seeds: list[int], in_python: bool, folder: Path) -> Iterator[Row]:
+    data = data_folder()
     ids, truth, places = load(data, name)
     if name == "los-loop-roads":
         network = ["--edges", data / "los_loop/los_adj.csv"]
@@ -105,7 +111,7 @@ def measure(data: Path, name: str, seeds: list[int], in_python: bool, folder: Pa
         network = ["--coordinates", folder / "places.csv"]
         pl.DataFrame({"id": ids, "latitude": places[:, 0], "longitude": places[:, 1]}).write_csv(network[1])
         graph = lw.Graph.from_points(places, 5, metric="haversine")
-    for case in CASES:
+    for case, damage in CASES.items():
         task, rows = "denoise" if case == "noise" else "fill", []
         for seed in seeds:
             readings, start = damaged(truth, case, NOISE[name], seed), time.process_time()
@@ -115,12 +121,18 @@ def measure(data: Path, name: str, seeds: list[int], in_python: bool, folder: Pa
             errors = (cleaned - truth)[readings != truth]
             rows.append([np.sqrt(np.mean(errors**2)), estimate, time.process_time() - start])
         error, estimate, seconds = np.mean(rows, axis=0)
-        print(f"{name:15} {case:12} RMSE {error:6.3f}  its estimate {estimate:6.3f}  {seconds:4.1f} CPU s", flush=True)
+        yield {
+            "Data": TITLES[name],
+            "Damage": damage,
+            "RMSE": f"{error:.2f}",
+            "Its own estimate": f"{estimate:.2f}",
+            "Processor seconds": f"{seconds:.1f}",
+        }
 
 
 def made_up(kind: str, seed: int) -> tuple[lw.Graph, np.ndarray, np.ndarray]:
     """A graph, a signal of this kind, and the signal with noise."""
-    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    rng = np.random.default_rng([seed, list(KINDS).index(kind)])
     shape = SHAPES[rng.integers(len(SHAPES))]
     points = rng.random((shape[0], 2))
     layout = rng.choice(["nearest", "nearest", "ring", "random"])
@@ -163,34 +175,32 @@ def is_harm(before: float, after: float) -> bool:
     return after > 1.02 * before + 0.005
 
 
-def sweep(seeds: list[int]) -> None:
-    for kind in KINDS:
-        before, after = np.transpose([sweep_errors(kind, seed) for seed in seeds])
-        harmed = [seed for seed, *errors in zip(seeds, before, after, strict=True) if is_harm(*errors)]
-        ratios = after[before > 0] / before[before > 0]
-        print(
-            f"{kind:14} error over that of doing nothing: mean {ratios.mean():.2f}, worst {ratios.max():.2f}; "
-            f"worst on clean signals {after[before == 0].max(initial=0):.3f}; harmed: {harmed}",
-            flush=True,
-        )
+def sweep_row(kind: str, seeds: list[int]) -> Row:
+    before, after = np.transpose([sweep_errors(kind, seed) for seed in seeds])
+    is_noisy = before > 0
+    ratios = after[is_noisy] / before[is_noisy]
+    return {
+        "Kind": KINDS[kind],
+        "Mean ratio": f"{ratios.mean():.2f}",
+        "Worst ratio": f"{ratios.max():.2f}",
+        "Runs made worse": f"{sum(map(is_harm, before, after))} / {len(seeds)}",
+        "Largest change to a clean signal": f"{after[~is_noisy].max(initial=0):.1%}",
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("names", nargs="*", default=list(NOISE))
+    parser.add_argument("names", nargs="*", default=TITLES)
     parser.add_argument("--seeds", nargs="+", type=int)
     parser.add_argument("--python", action="store_true")
     parser.add_argument("--sweep", action="store_true")
     options = parser.parse_args()
     if options.sweep:
-        sweep(options.seeds or list(range(500, 540)))
+        print_table(sweep_row(kind, options.seeds or list(range(500, 540))) for kind in KINDS)
         return
-    if not options.data:
-        parser.error("Name the folder DATA, or pass --sweep.")
+    seeds = options.seeds or list(range(10))
     with tempfile.TemporaryDirectory() as folder:
-        for name in options.names:
-            measure(options.data, name, options.seeds or list(range(10)), options.python, Path(folder))
+        print_table(row for name in options.names for row in public_rows(name, seeds, options.python, Path(folder)))
 
 
 if __name__ == "__main__":

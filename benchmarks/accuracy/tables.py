@@ -1,6 +1,6 @@
 """Scores, time and memory of the default command on several tables, dated edges and kinds of node.
 
-    python benchmarks/accuracy/tables.py [--seed N] [NAME ...]
+    python -m benchmarks.accuracy.tables [--seed N] [NAME ...]
 
 LAPWAVE_DATA holds the public sets. `payments-N` and `churn-N` are made up, with N rows in three tables.
 """
@@ -11,48 +11,80 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score
 
-DATA = Path(os.environ.get("LAPWAVE_DATA", "."))
+from benchmarks.accuracy.folder import data_folder
+from benchmarks.accuracy.output import Row, print_table, progress
+from lapwave.data.metrics import format_score, metric_name
+
+# The title, and the score that others report.
 PUBLIC = {
-    "f1-dnf": ["--tables", DATA / "f1_ergast", "--labels", DATA / "f1_tasks/driver-dnf.csv", "--target", "target"],
-    "f1-position": [
-        *("--tables", DATA / "f1_ergast"),
-        *("--labels", DATA / "f1_tasks/driver-position.csv", "--target", "target"),
-    ],
-    "dblp": ["--dataset", DATA / "hgb_dblp/DBLP.zip"],
-    "imdb": ["--dataset", DATA / "hgb_imdb/IMDB.zip"],
+    "f1-dnf": ("Formula One: fails to finish", "roc_auc"),
+    "f1-position": ("Formula One: position", "mae"),
+    "dblp": ("DBLP", "accuracy"),
+    "imdb": ("IMDB", "micro_f1"),
 }
+BITCOIN = {"bitcoin": "Bitcoin OTC, one by one", "bitcoin-open": "Bitcoin OTC, all at once"}
 
 
-def train(name: str, arguments: list, folder: Path, seed: int) -> pl.DataFrame:
-    """Run the command in a process of its own, print its figures, and give its predictions."""
+class Run(NamedTuple):
+    summary: dict[str, Any]
+    processor_seconds: float
+    peak_gigabytes: float
+
+    def scores(self, metric: str) -> Row:
+        """On the run's own test."""
+        blind = self.summary["baselines"]["no graph"]["scores"]["test"][metric]
+        return compared(metric, self.summary["scores"]["test"][metric], blind, "no graph")
+
+    def memory(self) -> Row:
+        return {"GB": f"{self.peak_gigabytes:.1f}"}
+
+    def costs(self) -> Row:
+        return {"Processor seconds": f"{self.processor_seconds:.0f}"} | self.memory()
+
+
+def compared(metric: str, ours: float, theirs: float, baseline: str) -> Row:
+    return {
+        "Score": metric_name(metric),
+        "lapwave": format_score(metric, ours),
+        "Baseline": f"{format_score(metric, theirs)}, {baseline}",
+    }
+
+
+def train(arguments: list, folder: Path, seed: int) -> Run:
+    """Run the command in a process of its own."""
     command = [sys.executable, "-m", "lapwave", "train", *arguments, "--seed", seed, "--out", folder / "run", "--json"]
-    started = time.perf_counter()
     with (folder / "said").open("w") as said:
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=said)
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit((folder / "said").read_text())
-    summary = json.loads(printed)
-    scores = ", ".join(f"{metric} {score:.4f}" for metric, score in summary["scores"]["test"].items() if score)
-    effort = f"{time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB"
-    effort += f", {len(summary['leaderboard'])} models tried"
-    print(f"{name}: {scores}; no graph {summary['baselines']['no graph']['test']:.4f}; {effort}", flush=True)
-    return pl.read_csv(folder / "run/predictions.csv")
+    run = Run(json.loads(printed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+    progress(f"{len(run.summary['leaderboard'])} models were tried in {run.processor_seconds:.0f} processor s.")
+    return run
 
 
-def bitcoin(folder: Path, seed: int, are_open: bool) -> None:
+def public(name: str, data: Path) -> list:
+    if name.startswith("f1-"):
+        labels = data / f"f1_tasks/driver-{name.removeprefix('f1-')}.csv"
+        return ["--tables", data / "f1_ergast", "--labels", labels, "--target", "target"]
+    return ["--dataset", data / f"hgb_{name}/{name.upper()}.zip"]
+
+
+def bitcoin(title: str, folder: Path, seed: int, are_open: bool) -> Iterator[Row]:
     """Whether a rating is negative. The last fifth are rated one by one or, if they `are_open`, all at once."""
     columns = ["rater", "rated", "rating", "seconds"]
-    ratings = pl.read_csv(DATA / "bitcoin_otc/soc-sign-bitcoinotc.csv.gz", has_header=False, new_columns=columns)
+    file = data_folder() / "bitcoin_otc/soc-sign-bitcoinotc.csv.gz"
+    ratings = pl.read_csv(file, has_header=False, new_columns=columns)
     ratings = ratings.sort("seconds").with_columns(negative=(pl.col("rating") < 0).cast(pl.Int64))
     truth = ratings["negative"].to_numpy()
     first = int(0.8 * len(ratings))
@@ -60,13 +92,16 @@ def bitcoin(folder: Path, seed: int, are_open: bool) -> None:
         ratings = ratings.with_columns(pl.when(pl.int_range(pl.len()) < first).then(pl.col("rating", "negative")))
     ratings.drop("rating").write_csv(folder / "ratings.csv")
     arguments = ["--edges", folder / "ratings.csv", "--target", "negative", "--time", "seconds"]
-    ours = train("bitcoin", arguments, folder, seed)["probability_1"].to_numpy()
+    run = train(arguments, folder, seed)
+    ours = pl.read_csv(folder / "run/predictions.csv")["probability_1"].to_numpy()
 
     # The rival also knows the sizes of the earlier ratings, and learns from the validation rows too.
     x = past_means_and_counts(ratings)
     rival = HistGradientBoostingClassifier(random_state=seed).fit(x[:first], truth[:first]).predict_proba(x)[:, 1]
     ours, rival = (average_precision_score(truth[first:], each[first:]) for each in (ours, rival))
-    print(f"  average precision {ours:.4f}; trees on past means and counts {rival:.4f}")
+    yield {"Data": title} | compared("average_precision", ours, rival, "trees") | run.costs()
+    if are_open:
+        yield {"Data": "The same run, on its own earlier test"} | run.scores("average_precision")
 
 
 def past_means_and_counts(ratings: pl.DataFrame) -> np.ndarray:
@@ -129,19 +164,27 @@ def made_up(task: str, rows: int, folder: Path) -> list:
     return ["--tables", folder / "tables", "--labels", folder / "labels.csv", "--target", "gone"]
 
 
+def measure(name: str, seed: int) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        if name in BITCOIN:
+            yield from bitcoin(BITCOIN[name], folder, seed, name.endswith("open"))
+        elif name in PUBLIC:
+            title, metric = PUBLIC[name]
+            run = train(public(name, data_folder()), folder, seed)
+            yield {"Data": title} | run.scores(metric) | run.costs()
+        else:
+            task, _, rows = name.partition("-")
+            run = train(made_up(task, int(rows), folder), folder, seed)
+            yield {"Data": f"{task.capitalize()}, {int(rows):,} rows"} | run.scores("roc_auc") | run.memory()
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*PUBLIC, "bitcoin", "bitcoin-open", "payments-1000000"])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=[*PUBLIC, *BITCOIN])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    for name in options.names:
-        with tempfile.TemporaryDirectory() as place:
-            folder = Path(place)
-            if name.startswith("bitcoin"):
-                bitcoin(folder, options.seed, name.endswith("open"))
-            else:
-                task, _, rows = name.partition("-")
-                train(name, PUBLIC.get(name) or made_up(task, int(rows), folder), folder, options.seed)
+    print_table(row for name in options.names for row in measure(name, options.seed))
 
 
 if __name__ == "__main__":

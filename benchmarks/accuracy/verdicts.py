@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 
 import lapwave as lw
+from benchmarks.accuracy.output import print_table, progress
 
 KINDS = ("product", "digits", "teacher", "sphere", "linear", "clusters", "friedman", "waves")
 
@@ -54,8 +55,8 @@ def main() -> None:
         estimator = lw.NodeRegressor if y.dtype == float else lw.NodeClassifier
         verdict = estimator(seed=seed).fit(g, x, y).summary_["verdict"]
         outcomes[verdict.partition(":")[0]] += 1
-        print(f"{seed}, {kind}, {len(x)} nodes, {edges} edges. {verdict}", flush=True)
-    print(dict(outcomes))
+        progress(f"{seed}, {kind}, {len(x)} nodes, {edges} edges. {verdict}")
+    print_table({"Verdict": verdict, "Tasks": str(count)} for verdict, count in outcomes.most_common())
 
 
 if __name__ == "__main__":
