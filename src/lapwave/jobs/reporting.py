@@ -42,7 +42,7 @@ def draw_page(
 ) -> bytes:
     """The report, in which `contents` says what the predictions' file holds.
 
-    The model is worth more than the figures, so if those that `draw` gives fail, the page has only the `plain` sections.
+    The model is worth more than the figures, so if `draw` fails, the page has only the `plain` sections.
     """
     results = f"{PREDICTIONS_FILE}, beside this page, has {contents}."
     try:

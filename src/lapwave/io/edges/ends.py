@@ -101,7 +101,8 @@ def find_ends(table: Table, nodes: Table | None, columns: list[str], rules: Rule
     if len(keys) == 2:
         return keys[0], keys[1]
     raise InputError(
-        f"{table.file} has the columns {listing(table.columns)}. Name the two that hold node ids with {_endpoints_option()}."
+        f"{table.file} has the columns {listing(table.columns)}. "
+        f"Name the two that hold node ids with {_endpoints_option()}."
     )
 
 

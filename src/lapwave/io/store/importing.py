@@ -229,9 +229,7 @@ def _number_edges(
     note(first.describe(rows))
     first.describe_unused(first.others, replace(rules, columns=None) if is_training else rules)
     if first.others and is_training:
-        note(
-            f"A store holds a plain graph. To learn from those columns, train on the tables, with {option('batch_size')}."
-        )
+        note(f"A store holds a plain graph. To use those columns, train on the tables, with {option('batch_size')}.")
     note(*describe_unknown(dropped=met - edges.length, added=len(ids) - len(nodes)))
     return ids, Profile.fit(np.concatenate(samples), unit).state() if is_learning else first.weight_profile
 
