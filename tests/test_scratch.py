@@ -70,7 +70,7 @@ def test_runs_of_rows_make_one_matrix_of_the_first_ones_kind(monkeypatch, is_on_
     x = np.arange(33.0).reshape(11, 3)
     with scratch.using_disk(is_on_disk):
         whole = scratch.by_rows(
-            11, 3, lambda run: sp.csr_array(x[run]) if is_first_sparse != bool(run.start) else x[run]
+            (11, 3), lambda run: sp.csr_array(x[run]) if is_first_sparse != bool(run.start) else x[run]
         )
     assert sp.issparse(whole) == is_first_sparse
     np.testing.assert_array_equal(sp.csr_array(whole).toarray(), x)

@@ -73,7 +73,7 @@ def taken(values: Any, rows: np.ndarray | slice) -> Any:
         return by_column(values, lambda frame: frame[rows])
     if not uses_disk() or not isinstance(values, np.ndarray) or isinstance(rows, slice) or values.dtype == object:
         return values[rows]
-    return by_rows(len(rows), math.prod(values.shape[1:]), lambda run: values[rows[run]])
+    return by_rows((len(rows), *values.shape[1:]), lambda run: values[rows[run]])
 
 
 def runs(size: int, width: int) -> list[slice]:
@@ -82,12 +82,13 @@ def runs(size: int, width: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, max(size, 1), step)]
 
 
-def by_rows(size: int, width: int, make: Callable[[slice], Any]) -> Any:
+def by_rows(read: tuple[int, ...], make: Callable[[slice], Any]) -> Any:
     """The matrix of which `make` gives any run of rows. It is dense or sparse as the first run is.
 
-    `width` is about the number of cells that it takes to make a row.
+    `read` is the shape of what the rows are made from, or about that.
     """
-    first_run, *later_runs = runs(size, width)
+    size = read[0]
+    first_run, *later_runs = runs(size, math.prod(read[1:]))
     first = make(first_run)
     if sp.issparse(first):
         return kept(sp.vstack([first, *(kept(sp.csr_array(make(run))) for run in later_runs)], format="csr"))

@@ -73,6 +73,7 @@ def read_graph_tables(source: Source, unit: Unit = "node", tables: OpenedTables 
     data = replace(data, cases=replace(data.cases, unit=unit))
     if scratch.uses_disk() and (unit == "row" or has_rich_edges(data)):
         return data
+    assert data.rules is not None
     weights = data.relations[EDGE].weights
     graph = Graph.from_edges(ends[0], ends[1], weights, data.graph.num_nodes, data.rules.directed)
     describe_graph(graph, Counts.of(ends, graph.num_nodes), data.rows.ids)

@@ -133,7 +133,9 @@ def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[
     goes with the rest. The choice rests on the `fitted` rows, by default all.
     """
     if x.shape[1] <= _KEPT_COLUMNS + _COMPONENTS:
-        return x if isinstance(x, np.ndarray) else scratch.by_rows(*x.shape, lambda run: x[run].toarray()), []
+        if isinstance(x, np.ndarray):
+            return x, []
+        return scratch.by_rows(x.shape, lambda run: x[run].toarray()), []
     sample = x if fitted is None else scratch.taken(x, fitted)
     filled = (sample != 0).mean(axis=0)
     fullest = np.argsort(-filled, kind="stable")[:_KEPT_COLUMNS]
@@ -144,7 +146,7 @@ def narrowed(x: Features, seed: int, fitted: np.ndarray | None = None) -> tuple[
     projection = np.zeros((x.shape[1], len(kept) + len(directions)), np.float32)
     projection[kept, np.arange(len(kept))] = 1
     projection[~is_kept, len(kept) :] = directions.T
-    rows = scratch.by_rows(x.shape[0], projection.shape[1], lambda run: x[run] @ projection)
+    rows = scratch.by_rows((x.shape[0], projection.shape[1]), lambda run: x[run] @ projection)
     return rows, [Affine(weight=projection, bias=torch.zeros(projection.shape[1]))]
 
 

@@ -249,7 +249,7 @@ class LinkPredictor(SearchOptions, NetworkOptions, TrainingOptions, Estimator):
         if self.model in ("auto", *FAMILIES):
             recipe = self._recipe("appnp", _AUTO, **_TRAINING)
         else:
-            recipe = self._recipe(self.model, **_TRAINING)
+            recipe = self._recipe(self.model, {}, **_TRAINING)
         idle = given(self, NetworkOptions).keys() & {"hidden", "dropout"}
         if idle and recipe.architecture.get("layers") == 1:
             raise InputError(

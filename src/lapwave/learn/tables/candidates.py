@@ -163,7 +163,7 @@ class PathRegression(Candidate):
 
         def scaled(linear: tabular.Method, x: Any, rows: tabular.Rows) -> tabular.Fit:
             fit = linear(
-                scratch.by_rows(*x.shape, lambda run: stage(torch.from_numpy(x[run])).mul_(scales).numpy()), rows
+                scratch.by_rows(x.shape, lambda run: stage(torch.from_numpy(x[run])).mul_(scales).numpy()), rows
             )
             fit.stage.get_buffer("weight").mul_(scales[:, None])
             return fit._replace(tuned=fit.tuned and partial(scaled, fit.tuned))

@@ -56,7 +56,7 @@ class TableInputs(CaseInputs):
             chosen = np.flatnonzero(np.concatenate([columns.is_boosted for columns in self.preprocessing.paths]))
         if len(chosen) == self.features.shape[1]:
             return Columns(self.features)
-        rows = scratch.by_rows(*self.features.shape, lambda cases: self.features[cases][:, chosen])
+        rows = scratch.by_rows(self.features.shape, lambda cases: self.features[cases][:, chosen])
         return Columns(rows, [Selection(columns=chosen)])
 
     def own_table(self) -> Columns:

@@ -170,8 +170,8 @@ class EncodedRows:
             x = self.wide(rows) if projection is None else self.wide(rows) @ projection
             return x if isinstance(x, np.ndarray) else x.toarray()
 
-        dense = scratch.by_rows(len(self.frame), WIDE_CELLS, projected)
-        by_component = scratch.by_rows(dense.shape[1], len(dense), lambda run: dense[:, run].T)
+        dense = scratch.by_rows((len(self.frame), WIDE_CELLS), projected)
+        by_component = scratch.by_rows(dense.T.shape, lambda run: dense[:, run].T)
         column = ", ".join(dict.fromkeys(step.columns[0] if step.columns else "features" for step in self.steps))
         return [Field(column, f"component {j + 1}", "component", values) for j, values in enumerate(by_component)]
 

@@ -85,7 +85,9 @@ class History:
         return np.unique(lengths).tolist()
 
     def _place(self, parents: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        return scratch.by_rows(len(parents), 4, lambda run: self._keys.searchsorted(_pairs(parents[run], moments[run])))
+        return scratch.by_rows(
+            (len(parents), 4), lambda run: self._keys.searchsorted(_pairs(parents[run], moments[run]))
+        )
 
 
 def _pairs(parents: np.ndarray, times: np.ndarray) -> np.ndarray:

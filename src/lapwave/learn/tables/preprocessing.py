@@ -200,7 +200,7 @@ class Preprocessing:
             paths = zip(self.paths, by_path, strict=True)
             return np.vstack([columns.scaled([each[cases] for each in values]) for columns, values in paths]).T
 
-        features = scratch.by_rows(size, sum(self.widths), scaled)
+        features = scratch.by_rows((size, sum(self.widths)), scaled)
         starts = np.cumsum([0, *self.widths])
         own_paths = [(start, each) for start, each in zip(starts, self.paths, strict=False) if each.is_own]
         wides = [figures.wide(columns.path) for _, columns in own_paths]
@@ -213,7 +213,7 @@ class Preprocessing:
                 blocks += [np.where(narrow == GAP, 0, narrow), *wide(cases)]
             return join_blocks(blocks)
 
-        return Encoded(features, scratch.by_rows(size, WIDE_CELLS, own))
+        return Encoded(features, scratch.by_rows((size, WIDE_CELLS), own))
 
 
 class _Figures:
