@@ -88,7 +88,7 @@ def test_a_kept_model_gives_the_predictions_that_were_lost(lapwave, monkeypatch,
 def test_a_fit_that_fails_spares_the_earlier_run(lapwave):
     lapwave(*TRAIN)
     earlier = files_of("run")
-    assert "loss became" in lapwave(*TRAIN, "--epochs", 20, "--learning-rate", 1e30, status=1)
+    assert "lower the learning rate" in lapwave(*TRAIN, "--epochs", 20, "--learning-rate", 1e30, status=1)
     assert files_of("run") == earlier
 
 

@@ -71,7 +71,7 @@ def undated_ratings(folder):
 def edges_alone(folder):
     ratings(folder)
     pl.read_csv("edges.csv").with_columns(gone=pl.col("film") % 3 == 0).write_csv("edges.csv")
-    return "--edges", "edges.csv", "--kinds", "user", "film"
+    return "--edges", "edges.csv"
 
 
 def assert_same(path, expected):
@@ -86,7 +86,8 @@ def assert_same(path, expected):
 @pytest.mark.parametrize("write", [shop_folder, shop_database, ratings, undated_ratings, edges_alone])
 def test_batches_from_disk_give_the_predictions_of_memory(lapwave, tmp_path, shrink, write):
     data = write(tmp_path)
-    options = ("--target", "gone", *(("--time", "date") if write is ratings else ()), *QUICK)
+    reading = {ratings: ("--time", "date"), edges_alone: ("--kinds", "user", "film")}.get(write, ())
+    options = "--target", "gone", *reading, *QUICK
     assert "on disk" not in lapwave("train", *data, *options, "--out", "memory")
     sizes = shrink()
     assert "on disk" in lapwave("train", *data, *options, "--batch-size", 64, "--out", "disk")

@@ -59,7 +59,7 @@ def test_a_loss_that_is_not_finite_stops_training():
 
 
 def test_a_validation_of_nan_is_refused():
-    with pytest.raises(InputError, match="cannot be compared"):
+    with pytest.raises(InputError, match="validation loss or score became NaN"):
         run([(1, torch.nan), (0.5, 0.9)], Patience(3))
 
 

@@ -20,6 +20,8 @@ from lapwave.storage.runs import understanding
 
 Batch = TypeVar("Batch")
 
+_DIVERGED = "Check the features for NaN or huge values, or lower the learning rate."
+
 
 class Validation(NamedTuple):
     """How a model does on held-out data: a loss to lower and a score to raise."""
@@ -153,17 +155,14 @@ def train(
                 batches.set_epoch(epoch)
             mean_loss = _run_epoch(model, optimizer, batches, loss, group)
             if not math.isfinite(mean_loss):
-                raise InputError(
-                    f"The training loss became {mean_loss} in epoch {epoch + 1}. Check the features "
-                    "for NaN or huge values, or lower the learning rate."
-                )
+                raise InputError(f"The training loss became {mean_loss} in epoch {epoch + 1}. {_DIVERGED}")
             history.losses.append(mean_loss)
             status = f"loss {mean_loss:.3f}"
             if validate is not None:
                 with torch.no_grad():
                     history.validations.append(from_first(Validation(*map(float, validate())), group))
                 if any(map(math.isnan, history.validations[-1])):
-                    raise InputError(f"Epoch {epoch + 1} gave {history.validations[-1]}, so epochs cannot be compared.")
+                    raise InputError(f"The validation loss or score became NaN in epoch {epoch + 1}. {_DIVERGED}")
                 status += f", validation {history.validations[-1].score:.3f}"
             if scheduler is not None:
                 scheduler.step()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lapwave.errors import InputError, check_choice
 from lapwave.kernels.reference.attention import LARGEST_EXPONENT
 from lapwave.kernels.reference.products import aligned
+from lapwave.kernels.torch_internals import assert_async, cannot_read_values
 from lapwave.messages.ends import End
 from lapwave.messages.evaluation import TYPES, reduced
 from lapwave.messages.rules import rowwise, sample_of
@@ -268,12 +269,12 @@ class Edges(Derived):
         """The edges grouped by receiver and type, given one of `count` types for each listed edge."""
         types = as_tensor(types).to(self._target.ids.device)
         last: list[Any] = self.cached("types", list)
-        if (
-            last
-            and last[1] == count
-            and (is_symbolic() or (last[0].dtype == types.dtype and torch.equal(last[0], types)))
-        ):
-            return last[2]
+        if last and last[1] == count and last[0].shape == types.shape and not types.is_floating_point():
+            if is_symbolic() and cannot_read_values():
+                assert_async((types == last[0]).all(), "The types of edges are not those with which this was traced.")
+                return last[2]
+            if torch.equal(last[0], types):
+                return last[2]
         if types.shape != (self.num_listed,) or types.is_floating_point():
             raise InputError(
                 f"Expected a whole number for each of the {self.num_listed:,} listed edges, but the types are "
@@ -281,6 +282,8 @@ class Edges(Derived):
             )
         if len(strays := types[(types < 0) | (types >= count)]):
             raise InputError(f"The types of edges count from 0 to {count - 1}, but one is {int(strays[0])}.")
+        if is_symbolic():  # A transform's tensors must not outlive it.
+            return self._relations(types.long(), count)
         last[:] = outside_inference_mode(lambda: (types.clone(), count, self._relations(types.long(), count)))
         return last[2]
 

@@ -11,18 +11,18 @@ from lapwave.reproduce.experiment import Experiment
 # By name, with a summary. A module is imported only when it is run, so that listing them is instant.
 EXPERIMENTS = {
     "gcn": "Kipf and Welling's GCN on Cora and Citeseer",
-    "propagation": "Kipf and Welling's seven propagation rules, from Chebyshev filters to no graph",
+    "propagation": "Kipf and Welling's seven propagation rules",
     "sgc": "The simplified graph convolution on Cora and Citeseer",
     "appnp": "Personalised PageRank after an MLP on Cora and Citeseer",
     "chebnet": "The pooled ChebNet on MNIST",
-    "chebnet-filters": "Free, spline and Chebyshev filters in one layer on MNIST",
+    "chebnet-filters": "Free, spline and Chebyshev filters on MNIST",
     "bernnet": "Five filters learned from images on a grid",
     "gat": "The graph attention network on Cora and Citeseer",
     "gesn": "The graph echo-state network on Actor",
     "sgformer": "A graph transformer with linear attention on Cora",
     "depth": "2 to 64 layers on Cora: the GCN, DropEdge and GCNII",
-    "minesweeper": "A deep residual GCN on a graph whose neighbours differ in class",
-    "nci1": "Classifying molecules, with the model chosen inside each of ten folds",
+    "minesweeper": "A deep residual GCN where neighbours differ in class",
+    "nci1": "Classifying molecules, in ten folds",
 }
 
 

@@ -153,11 +153,12 @@ def test_random_edges_do_not_help_where_a_network_finds_the_answer_in_single_nod
     assert summary["baselines"]["no edges"]["test"] > 0.8 and "helped" not in summary["verdict"]
 
 
-def test_norms_keep_up_with_a_short_second_fit():
-    """With their running statistics as training left them, R² was 0.1."""
-    paths = [lw.graph.path(nodes) for nodes in range(2, 42)]
-    model = lw.GraphRegressor("gin", layers=1, epochs=40, seed=3, baselines=False).fit(paths, None, range(1, 41))
-    assert model.summary_["test"] > 0.85
+@pytest.mark.parametrize("seed", range(3))
+def test_norms_describe_the_final_network(seed):
+    """Long paths are all alike but for their size. With the statistics that training left, R² was as low as −17."""
+    paths = [lw.graph.path(nodes) for nodes in range(20, 60)]
+    model = lw.GraphRegressor("gin", layers=1, epochs=40, seed=seed, baselines=False).fit(paths, None, range(40))
+    assert model.summary_["validation"] > 0.8 and model.summary_["test"] > 0.8
 
 
 def test_a_quantity_with_few_test_values_is_named():

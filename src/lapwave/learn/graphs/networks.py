@@ -1,9 +1,11 @@
 """A network with a read-out as a candidate for whole graphs, trained by batches of them."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -114,25 +116,37 @@ class ReadoutNetwork(Candidate):
             keeps_last=self.keeps_last,
             progress=self.progress,
         )
-        if not len(validation):
-            _measure_again(norms, batches, partial(collection.batch_outputs, network))
+        if norms:
+            with _measuring(norms):
+                collection.outputs(network, np.concatenate(list(batches)))
         return Member(
             self, network, collection.outputs(network, problem.held_out), history, partial(self._refit, network)
         )
 
 
-@torch.no_grad()
-def _measure_again(norms: list[torch.nn.BatchNorm1d], batches: "_Batches", run: Callable[[np.ndarray], Tensor]) -> None:
-    """Give the norms the statistics of the final weights (Wu and Johnson 2021).
+@contextmanager
+def _measuring(norms: list[torch.nn.BatchNorm1d]) -> Iterator[None]:
+    """The norms take their statistics afresh from what passes through them in evaluation (Wu and Johnson 2021).
 
-    Their running means trail the last steps, and without validation nothing would notice the harm.
+    Their running means trail the last steps, and describe inputs that earlier norms scaled by each batch's own
+    statistics. A feature that hardly varies magnifies either difference.
     """
-    for count, chosen in enumerate(batches if norms else (), start=1):
+    seen = dict.fromkeys(norms, 0)
+
+    def measure(norm: Any, inputs: tuple[Tensor, ...]) -> None:
+        rows = inputs[0]
+        if rows.dim() != 2 or not len(rows) or not norm.track_running_stats:
+            return
+        variance, mean = torch.var_mean(rows, 0, correction=0)
+        seen[norm] += len(rows)
+        share = len(rows) / seen[norm]
+        norm.running_var.lerp_(variance + (1 - share) * (mean - norm.running_mean).square(), share)
+        norm.running_mean.lerp_(mean, share)
+
+    with ExitStack() as hooks:
         for norm in norms:
-            norm.train().momentum = 1 / count
-        run(chosen)
-    for norm in norms:
-        norm.eval()
+            hooks.enter_context(norm.register_forward_pre_hook(measure))
+        yield
 
 
 @dataclass(frozen=True)
