@@ -1,10 +1,11 @@
 """How long whole commands take on the demo's tables, beside importing torch: `python -m benchmarks.commands`.
 
-The commands take turns, and the best of each counts. The first demo starts with no compiled kernel.
+The commands take turns, and the best of each counts. A first time starts with no compiled kernel.
 """
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,17 +14,23 @@ from pathlib import Path
 
 TURNS = 3
 _TABLES = "--edges demo/edges.csv --nodes demo/nodes.csv"
+_ONE_NETWORK = f"-m lapwave train {_TABLES} --target digit --split split --model appnp --out run --overwrite"
 COMMANDS = {
     '`python -c "import torch"`': '-c "import torch"',
     "`lapwave demo`, the first time": "-m lapwave demo --out demo --overwrite",
     "`lapwave demo`, again": "-m lapwave demo --out demo --overwrite",
+    "`lapwave train --model appnp`, the first time": _ONE_NETWORK,
+    "`lapwave train --model appnp`, again": _ONE_NETWORK,
     "`lapwave inspect`": f"-m lapwave inspect {_TABLES}",
     "`lapwave predict`": f"-m lapwave predict demo/run {_TABLES} --out predictions.csv --overwrite",
 }
 
 
-def seconds(arguments: str, folder: Path) -> float:
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+def seconds(arguments: str, folder: Path, is_first: bool) -> float:
+    kernels = folder / "kernels"
+    if is_first:
+        shutil.rmtree(kernels, ignore_errors=True)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(kernels)}
     start = time.perf_counter()
     subprocess.run(
         [sys.executable, *shlex.split(arguments)], cwd=folder, env=environment, check=True, capture_output=True
@@ -36,9 +43,10 @@ def main() -> None:
     for _ in range(TURNS):
         with tempfile.TemporaryDirectory() as folder:
             for name, arguments in COMMANDS.items():
-                # Only the first demo is meant to compile.
-                calls = 1 if "first" in name else 2
-                best[name] = min(best[name], *(seconds(arguments, Path(folder)) for _ in range(calls)))
+                is_first = "first" in name
+                # These are quick, and their first call may compile.
+                calls = 1 if is_first or "again" in name else 2
+                best[name] = min(best[name], *(seconds(arguments, Path(folder), is_first) for _ in range(calls)))
     torch, *_ = best.values()
     print("| Command | Seconds | Imports of torch |\n| --- | --: | --: |")
     for name, taken in best.items():

@@ -1,12 +1,13 @@
 """Time and memory on a synthetic graph the size of ogbn-products, in one process and in parts.
 
-    python -m benchmarks.scale FOLDER [--share 0.1] [--steps whole per-node parts cap epochs]
+    python -m benchmarks.scale FOLDER [--share 0.1] [--steps whole per-node parts cap epochs tables]
 
 whole      import, a sampled epoch with full inference, and predict, in one process
 per-node   the private bytes for each node, by the difference from a graph with a quarter of the nodes and edges
 parts      the same commands on four parts: each process's memory as a share of one process's, less the libraries
 cap        training on four parts and on one, under a limit on each process's address space
 epochs     the time of an epoch with one core for each process, and the bytes that they send
+tables     training on three dated tables with 4 million rows, in memory and on disk
 
 Tables and stores are written to FOLDER, unless they are there already. Needs Linux, for its account of memory.
 """
@@ -31,9 +32,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from benchmarks.accuracy.tables import made_up
+
 NODES, EDGES, FEATURES, CLASSES = 2_400_000, 62_400_000, 100, 47
 LABELLED = {"train": 200_000, "validation": 40_000, "test": 40_000}
 _PIECE = 4_000_000
+TABLE_ROWS = 4_000_000
 
 
 def edge_rows(classes: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
@@ -232,7 +236,19 @@ def epochs(size: Size) -> None:
         size.report("epochs", processes=processes, parts=count, **result)
 
 
-STEPS = {"whole": whole, "per-node": per_node, "parts": parts, "cap": cap, "epochs": epochs}
+def tables(size: Size) -> None:
+    rows = round(TABLE_ROWS * size.share)
+    if not (size.folder / "tables").exists():
+        size.folder.mkdir(parents=True, exist_ok=True)
+        made_up("payments", rows, size.folder)
+    for place, option in ("memory", ""), ("disk", "--batch-size 1024"):
+        result = measure(
+            size.folder, f"lapwave train --tables tables --target fraud {option} --out {place} --overwrite"
+        )
+        size.report("tables", rows=rows, place=place, **result)
+
+
+STEPS = {"whole": whole, "per-node": per_node, "parts": parts, "cap": cap, "epochs": epochs, "tables": tables}
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -158,10 +160,13 @@ def test_a_run_is_not_overwritten_unasked_and_a_truncated_one_is_named(lapwave, 
     assert not tensors.exists()
 
 
-def test_the_demo_learns_and_replaces_only_its_own_files(lapwave):
-    accuracy = lapwave("demo", "--overwrite").partition("Test: accuracy ")[2][:4]
-    assert float(accuracy) > 88
+def test_the_demo_beats_its_baselines_and_replaces_only_its_own_files(lapwave, monkeypatch):
+    said = lapwave("demo", "--overwrite")
+    baselines = said.partition("Baselines, test accuracy: ")[2].splitlines()[0]
+    assert "--model" not in said
+    assert float(said.partition("Test: accuracy ")[2][:4]) >= max(map(float, re.findall(r"([\d.]+)%", baselines))) > 90
     assert "--overwrite" in lapwave("demo", status=1)
+    monkeypatch.setattr(import_module("lapwave.cli.demo"), "train", lambda **_: None)
     Path("lapwave-demo/mine.txt").write_text("mine")
     lapwave("demo", "--overwrite")
     Path("lapwave-demo/nodes.csv").write_text("mine")

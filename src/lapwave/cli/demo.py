@@ -28,7 +28,7 @@ def demo(
     choose_device(device)  # A wrong one is refused before any table is written.
     with demo_tables(out, overwrite) as (edges, nodes, run):
         tables = ["--edges", str(edges), "--nodes", str(nodes)]
-        command = ["lapwave", "train", *tables, "--target", "digit", "--split", "split", "--model", "appnp"]
+        command = ["lapwave", "train", *tables, "--target", "digit", "--split", "split"]
         if device:
             command += ["--device", device]
         say(
@@ -37,9 +37,5 @@ def demo(
             f"$ {shlex.join([*command, '--out', str(run)])}",
         )
         data = {"edges": edges, "nodes": nodes, "target": ["digit"], "split": "split"}
-        train(out=run, data=data, settings={"model": "appnp", "device": device}, overwrite=overwrite)
-    say(
-        "",
-        "For your own data, write two such tables and run that command. Without --model, it takes a minute or two",
-        "to search for the best networks. More: lapwave train --help",
-    )
+        train(out=run, data=data, settings={"device": device}, overwrite=overwrite)
+    say("", "For your own data, write two such tables and run that command. More: lapwave train --help")
