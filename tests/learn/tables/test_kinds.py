@@ -58,3 +58,10 @@ def test_labels_spread_to_others_but_never_to_their_own_row():
         unlabelled = lw.read_graph(edges, users.drop("y"), rules=model.tables_)
         np.testing.assert_allclose(model.estimate(unlabelled), model.predictions_, atol=1e-6)
     assert min(scores[0]) > 0.95 and max(scores[1]) < 0.65
+
+
+def test_the_trees_are_tried_whatever_the_network_costs(monkeypatch):
+    """On a million rows the network used up the budget, and the test's ROC AUC was 0.903 in place of 0.919."""
+    monkeypatch.setattr("lapwave.learn.tables.task._BUDGET", 0.0)
+    model = lw.TableClassifier(epochs=3, baselines=False).fit(lw.read_graph(*signed_graph(), target="y"))
+    assert "boosted trees" in [row["model"] for row in model.summary_["leaderboard"]]

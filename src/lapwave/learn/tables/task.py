@@ -1,5 +1,6 @@
 """The task of predicting something of each row of a table, from the rows that its keys lead to."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -95,7 +96,9 @@ class TableTask(LabelledTask[TableInputs]):
             families.insert(1, [PathTrees(settings={"max_features": 0.15, "max_depth": 8})])
             shallow = {"max_features": 0.1, "max_depth": 3, "min_samples_leaf": max(len(self.split.train) // 200, 5)}
             families.append([PathTrees("shallow boosted trees", shallow)])
-        return Plan(families, _BUDGET, _REPEATS)
+        # However many the cases and the epochs, the first two families must fit in the budget.
+        least = perceptron.cost(problem, perceptron.recipe.epochs) + families[1][0].cost(problem)
+        return Plan(families, max(_BUDGET, math.ceil(least)), _REPEATS)
 
     def baselines(self, problem: Problem[TableInputs], will_stand_in: bool) -> list[Candidate]:
         own = self.inputs.own_table()
