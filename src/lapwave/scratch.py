@@ -21,6 +21,7 @@ from lapwave.errors import InputError
 CELLS_AT_ONCE = 1 << 23
 # A smaller value is not worth a file.
 FEWEST_BYTES = 1 << 20
+_UNKNOWN_TO_ARROW = {pl.Int128(), pl.UInt128()}
 
 Value = TypeVar("Value")
 _uses_disk: ContextVar[bool] = ContextVar("uses_disk", default=False)
@@ -52,7 +53,7 @@ def kept(value: Value) -> Value:
     if isinstance(value, np.ndarray) and value.nbytes >= FEWEST_BYTES and value.dtype != object:
         moved = _mapped_array([value], value.shape, value.dtype)
     elif isinstance(value, pl.DataFrame) and value.estimated_size() >= FEWEST_BYTES:
-        moved = _mapped_frame(value)
+        moved = value if _UNKNOWN_TO_ARROW & set(value.dtypes) else _mapped_frame(value)
     elif isinstance(value, sp.csr_array):
         moved = sp.csr_array((kept(value.data), kept(value.indices), kept(value.indptr)), value.shape)
     elif isinstance(value, pl.Series):
@@ -73,6 +74,7 @@ def taken(values: Any, rows: np.ndarray | slice) -> Any:
         return by_column(values, lambda frame: frame[rows])
     if not uses_disk() or not isinstance(values, np.ndarray) or isinstance(rows, slice) or values.dtype == object:
         return values[rows]
+    assert rows.dtype != bool
     return by_rows((len(rows), *values.shape[1:]), lambda run: values[rows[run]])
 
 
@@ -131,13 +133,13 @@ def _mapped(write: Callable[[IO[bytes]], object]) -> Any:
     import pyarrow as pa  # Only work on disk needs it.
 
     try:
-        with tempfile.NamedTemporaryFile(prefix="lapwave-") as file:
+        with tempfile.TemporaryFile() as file:
             write(file)
             file.flush()
-            with pa.memory_map(file.name, "r+") as mapping:
+            with pa.memory_map(f"/dev/fd/{file.fileno()}", "r+") as mapping:
                 return mapping.read_buffer()
     except OSError as error:
         raise InputError(
             f"The tables are worked on in {tempfile.gettempdir()}, which failed: {error.strerror or error}. "
-            "Set TMPDIR to a folder on a disk with more room."
+            "Set TMPDIR to a folder on a disk with more room, and lift any `ulimit -v`, which counts mapped files."
         ) from None

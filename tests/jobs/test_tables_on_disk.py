@@ -1,6 +1,7 @@
 """Tables, kinds, and the edges' columns and times, by way of the disk, give what they give in memory."""
 
 import json
+import os
 import sqlite3
 from pathlib import Path
 
@@ -128,3 +129,53 @@ def test_a_plain_graph_is_still_sampled(lapwave, tmp_path, shrink):
     options = "--target", "y", "--batch-size", 64, "--epochs", 1, "--json", "--out", "run"
     assert json.loads(lapwave("train", "--edges", "edges.csv", "--nodes", "nodes.csv", *options))["sampling"]
     assert not sizes
+
+
+def first_row_like_counts(edges):
+    edges[0] = 200, 200, 2
+    np.savetxt("edges.csv", edges, "%d", ",")
+    return "--edges", "edges.csv", "--target", 3
+
+
+def konect(edges):
+    np.savetxt("out.ratings", edges, "%d", header="% bip weighted", comments="")
+    return "--edges", "out.ratings", "--target", 3
+
+
+@pytest.mark.parametrize("write", [first_row_like_counts, konect])
+def test_edges_with_no_header_keep_their_order_and_names_on_disk(lapwave, shrink, write):
+    ends = np.random.default_rng(0).integers(1, 200, (1500, 2))
+    data = write(np.column_stack([ends, 1 + (ends[:, 1] % 3 == 0)]))
+    lapwave("train", *data, *QUICK, "--out", "memory")
+    shrink()
+    lapwave("train", *data, *QUICK, "--batch-size", 64, "--out", "disk")
+    assert_same("disk/predictions.csv", "memory/predictions.csv")
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_matrix_or_a_pipe_is_still_sampled(lapwave, is_piped):
+    nodes = np.arange(60)
+    pl.DataFrame({"id": nodes, "x": np.cos(nodes), "y": nodes < 30}).write_csv("nodes.csv")
+    np.savetxt("matrix.csv", abs(nodes - nodes[:, None]) == 1, "%d", ",")
+    reading, writing = os.pipe()
+    os.write(writing, pl.DataFrame({"from": nodes[1:], "to": nodes[:-1]}).write_csv().encode())
+    os.close(writing)
+    edges = f"/dev/fd/{reading}" if is_piped else "matrix.csv"
+    options = "--target", "y", "--batch-size", 16, "--epochs", 1, "--no-baselines", "--out", "run"
+    assert "59 undirected edges" in lapwave("train", "--edges", edges, "--nodes", "nodes.csv", *options)
+    os.close(reading)
+
+
+def test_files_have_no_names_even_while_they_are_written(tmp_path, monkeypatch, shrink):
+    shrink()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with scratch.using_disk():
+        counts = scratch.by_rows((50_000, 1), lambda run: np.full(run.stop - run.start, len(list(tmp_path.iterdir()))))
+    assert not counts.flags.owndata and not counts.any()
+
+
+def test_numbers_that_arrow_lacks_stay_in_memory(shrink):
+    shrink()
+    numbers = pl.Series("wide", range(1000), pl.Int128)
+    with scratch.using_disk():
+        assert scratch.kept(numbers).equals(numbers)

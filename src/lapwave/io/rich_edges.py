@@ -8,7 +8,7 @@ from lapwave import scratch
 from lapwave.io.edges.kinds import ONE_KIND, find_kinds
 from lapwave.io.graph_files.graph_file import is_graph_file
 from lapwave.io.source import Files, Source
-from lapwave.io.store.edge_pieces import read_edge_pieces
+from lapwave.io.store.edge_pieces import open_edge_pieces
 from lapwave.notes import collecting, keep
 from lapwave.tables.pieces import joined, read_whole
 from lapwave.tables.table import Table
@@ -19,8 +19,10 @@ def rich_files_on_disk(source: Source) -> Files | None:
     files = source.files
     if files is None or not isinstance(files.edges, Path) or is_graph_file(files.edges):
         return None
+    if files.edges.is_fifo():  # Looking at its first rows would use them up.
+        return None
     with collecting() as notes:
-        pieces = read_edge_pieces(files.edges, files.encodings.get("edges"), source.rules, bool(files.endpoints))
+        pieces = open_edge_pieces(files.edges, files.encodings.get("edges"), source.rules, bool(files.endpoints))
         first = next(pieces)
     if not _is_rich(first, source):
         return None

@@ -35,7 +35,8 @@ _SUGGESTIONS = {
 def find_facts(given: Mapping[str, Any], device: str | None) -> dict[str, Any]:
     """What was read, the graph's facts and the target's, as plain JSON. An undefined figure is None."""
     unused = stay_on_cpu("inspect", device)
-    data = read(source_of(given))
+    source = source_of(given)
+    data = read(source.for_paths(None) if source.several else source)
     cases = data.cases
     if cases.subjects or (data.rules and data.rules.schema):
         return find_table_facts(data)

@@ -32,15 +32,14 @@ def read_whole(path: Path | Table, encoding: str | None) -> Table:
     """As `read_table`. On disk, memory holds one piece at a time."""
     if not scratch.uses_disk():
         return read_table(path, encoding)
-    return replace(joined(read_pieces(path, encoding)), is_piece=False)
+    return joined(read_pieces(path, encoding))
 
 
 def joined(pieces: Iterator[Table]) -> Table:
     """One table, of which each piece is `kept` as it comes."""
     named = named_like(next(pieces), pieces)
-    return concat_tables(
-        [replace(each, cells=scratch.kept(each.cells), lines=scratch.kept(each.lines)) for each in named]
-    )
+    kept = [replace(each, cells=scratch.kept(each.cells), lines=scratch.kept(each.lines)) for each in named]
+    return replace(concat_tables(kept), is_piece=False)
 
 
 def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:

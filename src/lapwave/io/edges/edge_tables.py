@@ -49,11 +49,7 @@ def open_text(path: Path, text: str, rules: Rules, has_endpoints: bool) -> Table
         return _described(edges, rules)
     text = text.replace("\t", " ") if is_konect(text) else without_wide_counts(str(path), text)
     table = read_delimited(str(path), text).nonempty()
-    # KONECT numbers each side of a bipartite network from 1. A run keeps the reading of its training.
-    is_bipartite = (header := KONECT.match(text)) and header[1] == "bip"
-    if is_bipartite and (not rules.endpoints or kinds_of(rules.endpoints)):
-        table = table.renamed(["user", "item", *table.columns[2:]][: len(table.columns)])
-    return as_konect(table, text) or table
+    return as_konect(table, text, rules) or table
 
 
 def is_konect(text: str) -> bool:
@@ -61,11 +57,14 @@ def is_konect(text: str) -> bool:
     return bool(KONECT.match(text))
 
 
-def as_konect(table: Table, text: str) -> EdgeTable | None:
+def as_konect(table: Table, text: str, rules: Rules) -> EdgeTable | None:
     """The table with what KONECT's first line says of it, if the text has one."""
     if not (header := KONECT.match(text)):
         return None
     form, weights = header.groups()
+    # KONECT numbers each side of a bipartite network from 1. A run keeps the reading of its training.
+    if form == "bip" and (not rules.endpoints or kinds_of(rules.endpoints)):
+        table = table.renamed(["user", "item", *table.columns[2:]][: len(table.columns)])
     return EdgeTable(
         **vars(table), is_undirected=form == "sym", is_weighted=weights in _KONECT_WEIGHTED, is_bipartite=form == "bip"
     )

@@ -52,8 +52,8 @@ class EndSample:
         return self._cells.to_series(0), self._cells.to_series(1)
 
 
-def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Iterator[Table]:
-    """Only a table with a row for each edge comes in several pieces. Other forms are known only as a whole."""
+def open_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Iterator[Table]:
+    """What `open_edges` gives, in pieces. A format that only its text shows comes whole."""
     check_is_table(source)
     if isinstance(source, Path) and is_delimited(source):
         blocks = read_blocks(source, encoding)
@@ -61,8 +61,7 @@ def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, h
         while head.count("\n") <= HEAD_ROWS and (block := next(blocks, None)) is not None:
             head += block
         if find_reader(head, extension(source), has_endpoints):
-            whole = open_text(source, "".join([head, *blocks]), rules, has_endpoints)
-            return iter([replace(reshaped(whole, rules, has_endpoints), is_piece=True)])
+            return iter([open_text(source, "".join([head, *blocks]), rules, has_endpoints)])
         if is_konect(head):
             blocks = (block.replace("\t", " ") for block in chain([head], blocks))
         else:
@@ -72,8 +71,15 @@ def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, h
         head = ""
         pieces = read_pieces(source, encoding)
     first = next(pieces)
-    if konect := as_konect(first, head):
-        return chain([konect], pieces)
+    return chain([as_konect(first, head, rules) or first], pieces)
+
+
+def read_edge_pieces(source: Path | Table, encoding: str | None, rules: Rules, has_endpoints: bool) -> Iterator[Table]:
+    """Only a table with a row for each edge comes in several pieces. Other forms are known only as a whole."""
+    pieces = open_edge_pieces(source, encoding, rules, has_endpoints)
+    first = next(pieces)
+    if isinstance(first, EdgeTable):
+        return chain([replace(first, is_piece=True)], pieces)
     if len(first) < 2 * len(first.columns) or may_be_list(first):
         return iter([_reshaped_whole(first, pieces, rules, has_endpoints)])
     if stated := counts_in(first):
