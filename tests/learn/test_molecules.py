@@ -227,3 +227,9 @@ def test_what_only_the_edges_columns_tell_is_learnt_from_a_data_set(tmp_path, la
     settings = {"model": "gine", "hidden": 8, "layers": 1, "epochs": 15, "learning_rate": 0.03, "baselines": False}
     train_run({"dataset": str(tmp_path / "set")}, None, settings, tmp_path / "run", False, [], print)
     assert pl.read_csv(tmp_path / "run/predictions.csv")["prediction"].to_list() == kinds.max(1).tolist()
+
+
+def test_molecules_without_rings_are_not_counted_as_scaffolds(tmp_path):
+    pl.DataFrame({"smiles": [*SMILES[:30], "CCCO", "CCCCN"], "y": CHLORINES[:32]}).write_csv(tmp_path / "m.csv")
+    notes = " ".join(map(str, read_molecules(source_of({"graphs": tmp_path / "m.csv", "target": ["y"]})).notes))
+    assert "Found 3 scaffolds" in notes and "split at random: 2 molecules" in notes

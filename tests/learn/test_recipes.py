@@ -49,3 +49,10 @@ def test_the_perceptron_keeps_every_option_that_needs_no_edge():
     recipe = changed_recipe("gat", {"activation": "elu", "heads": 2}, {}, RECIPES)
     options = recipe.perceptron(RECIPES["mlp"]).architecture
     assert options["activation"] == "elu" and "heads" not in options
+
+
+def test_pooling_has_a_lower_rate_unless_one_is_given():
+    """At 0.01, four residual layers that pool scored 13% and 32% on Cora's validation nodes. At 0.003, 76% and 80%."""
+    pooling = {"aggregator": "max_pool"}
+    assert changed_recipe("sage", pooling, {}, RECIPES).learning_rate == 0.003
+    assert changed_recipe("sage", pooling, {"learning_rate": 0.01}, RECIPES).learning_rate == 0.01

@@ -1,6 +1,7 @@
 """From a table with a column of SMILES to whole graphs."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -52,9 +53,16 @@ def read_molecules(source: Source) -> Dataset:
         note(f"Not used, since a molecule's inputs come from its structure: {listing(unused)}.")
     data = as_dataset([molecule for molecule in molecules if molecule is not None], cases)
     if data.cases.groups is not None and cases.groups is None:
-        note(f"Found {count(int(data.cases.groups.max()) + 1, 'scaffold')}. The split keeps each in one part.")
+        _describe_scaffolds([molecule for molecule in molecules if molecule is not None], data.cases.groups)
     rows = Rows(table[ids].cast(pl.String), np.where(is_read, is_read.cumsum() - 1, -1))
     return replace(data, rows=rows, rules=replace(source.rules, columns={}, smiles=column, graph_id=ids))
+
+
+def _describe_scaffolds(molecules: list[Any], groups: np.ndarray) -> None:
+    has_rings = np.array([molecule.GetRingInfo().NumRings() > 0 for molecule in molecules])
+    note(f"Found {count(len(np.unique(groups[has_rings])), 'scaffold')}. The split keeps each in one part.")
+    if chains := np.count_nonzero(~has_rings):
+        note(f"With no ring and so no scaffold, and split at random: {count(chains, 'molecule')}.")
 
 
 def _smiles_column(table: Table, source: Source) -> str:

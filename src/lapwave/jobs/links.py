@@ -120,7 +120,7 @@ class LinkJob(Job):
             recommender = self.estimator.model_.recommender
             yield f"Chose {summary['model']}. {used}"
             if signals := recommender.emphasis.names:
-                yield f"A history's items count by {' and '.join(signals)}."
+                yield f"A history's items count by {', '.join(signals)}."
             if summary["split_by"] == "time":
                 yield (
                     "The lists are of what users will take next, so they favour what is taken now. For pairs that are "
@@ -272,7 +272,7 @@ def _with_ratings_named(data: Dataset, source: Source) -> Dataset:
         return replace(data, notes=notes)
     types = data.rules.edge_columns or {}
     others = [name for name, use in data.rules.column_uses.items() if use == UNUSED_EDGE_COLUMN]
-    if not (ratings := [name for name in others if types.get(name_key(name)) == "number"]):
+    if not (ratings := [name for name in others if types.get(name_key(name)) in ("number", "boolean")]):
         return data
     unused = [name for name in others if name not in ratings]
     rest = f" Edge columns not used: {listing(unused)}." if unused else ""

@@ -17,6 +17,8 @@ from lapwave.wording import option
 
 # The name under which a user's own module is trained and saved.
 OWN = "own module"
+# At the usual rate, four layers that pool learn nothing on Cora.
+_POOLING_RATE = 0.003
 
 
 @dataclass(frozen=True)
@@ -165,4 +167,6 @@ def changed_recipe(
             raise InputError(
                 f"The model {name!r} has no {option(key)} to set." + (takers and f" These have: {takers}.")
             )
+    if architecture.get("aggregator") == "max_pool":
+        recipe = replace(recipe, learning_rate=_POOLING_RATE)
     return replace(recipe, architecture={**recipe.architecture, **architecture}, **training)

@@ -67,7 +67,7 @@ def _filters(recommender: Recommender) -> Section:
         "users share have a large eigenvalue, or low frequency; those of a few users, and noise, have a small one."
     )
     if signals := recommender.emphasis.names:
-        text += f" A history's items count by {' and '.join(signals)}."
+        text += f" A history's items count by {', '.join(signals)}."
     curves = {term.name: curve for term in recommender.terms if (curve := term.filter.response(term.weights))}
     if not curves:
         return Section("The chosen filters", "None of them is a function of the eigenvalues.")

@@ -46,7 +46,7 @@ def _cases(summary: Summary, part: str) -> str:
         "times": summary["times"],
     }
     sizes = [f"on {parts[part]:,} {noun}" for noun, parts in counted.items() if parts]
-    if rare := summary["rare_class"]:
+    if (rare := summary["rare_class"]) and rare["cases"]:
         sizes.append(f"{rare['cases']:,} of them {str(rare['name'])!r}")
     return ", ".join(sizes)
 

@@ -162,3 +162,17 @@ def test_customers_are_not_dated_by_the_hiring_of_their_agent():
     agents = pl.DataFrame({"agent_id": [1, 2, 3], "hired": START - np.array([400, 700, 900])})
     customers = CUSTOMERS.drop("joined").with_columns(agent_id=ID % 3 + 1)
     assert times(read(customers=customers, agents=agents)) == times(plain()) | {"customers": "", "agents": "hired"}
+
+
+def test_a_table_of_pairs_names_both_tables_although_one_key_is_its_id():
+    codes = [f"T{number}" for number in range(60)]
+    pairs = pl.DataFrame({"customer_id": CUSTOMERS["customer_id"].gather(np.arange(60) // 2), "territory_id": codes})
+    territories = pl.DataFrame({"territory_id": codes, "size": range(60)})
+    data = read(options={"time": "customer_territories.none"}, customer_territories=pairs, territories=territories)
+    assert data.schema["tables"]["customer_territories"]["keys"]["territory_id"] == "territories"
+    assert "No keys lead" not in " ".join(map(str, data.dataset.notes))
+
+
+def test_a_table_that_no_keys_lead_to_is_named():
+    data = read(shippers=pl.DataFrame({"shipper_id": [1, 2, 3], "fleet": [5.5, 7.5, 9.5]}))
+    assert "No keys lead from the target to 'shippers'." in " ".join(map(str, data.dataset.notes))

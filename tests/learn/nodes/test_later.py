@@ -55,7 +55,7 @@ def test_the_training_tables_give_the_runs_predictions(lapwave, run, has_target)
     labels = np.where(np.arange(N) % 10, BEFORE, -1) if has_target else None
     chances, said = predict(lapwave, run, np.eye(3)[BEFORE] + NOISE, labels)
     np.testing.assert_array_equal(chances, pl.read_csv(run / "run/predictions.csv").to_numpy()[:, 2:-1].astype(float))
-    assert "have changed" not in said and ("The run was trained on 486 of them" in said) == has_target
+    assert "have changed" not in said and ("The training part held 486 of them" in said) == has_target
 
 
 def test_later_labels_serve_the_empty_cells_and_are_scored_without_themselves(lapwave, run):

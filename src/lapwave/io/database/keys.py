@@ -240,8 +240,12 @@ def _find_parent(
     column: Column, ids: Mapping[str, Column], namesakes: Collection[str], must_name_rows: bool
 ) -> str | None:
     is_id = column is ids.get(column.table)
-    if is_id and (column.words == ["id"] or _mentions(column, column.table)):
+    if is_id and column.words == ["id"]:
         return None
+    if is_id and _mentions(column, column.table):
+        # As `territory_id` is in `employee_territories`. Row numbers could lie among another table's by chance.
+        exact = [name for name in namesakes if name in ids and column.stem == "".join(_words(name))]
+        return next((name for name in exact if not column.are_counts and _share(column, ids[name]) == 1), None)
     # Of two tables with the same ids, the one that is called after them or has more of them is named by the other.
     possible = {
         name: id

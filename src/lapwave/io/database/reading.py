@@ -74,6 +74,8 @@ def read_database(source: Source) -> Dataset:
         table = reader.tables[home]
         cases, reader.rules[home] = read_row_cases(table, target, split, group, source, reader.rules[home])
         subjects = reader.subjects(home)
+        if not source.rules.settled and (unused := _unreached(reader.schema, home)):
+            warn(f"No keys lead from the target to {listing(unused)}. To use such a table, add its key to the schema.")
         cases = replace(cases, subjects=subjects, times=reader.case_times(home))
         cases = with_all_times(cases, [each.times for each in nodes.values()])
         if cases.times is not None and not source.rules.settled:
@@ -85,6 +87,16 @@ def read_database(source: Source) -> Dataset:
     if not source.rules.settled:
         rules = replace(rules, target=target, target_type=data.cases.target_type)
     return replace(data, rules=rules)
+
+
+def _unreached(schema: Schema, home: str) -> list[str]:
+    keys = {name: part.keys for name, part in schema.tables.items()}
+    keys.setdefault(home, schema.target.keys)
+    links = [{name, parent} for name, own in keys.items() for parent in own.values()]
+    reached = {home}
+    while found := [link for link in links if len(link - reached) == 1 and link & reached]:
+        reached = reached.union(*found)
+    return [name for name in schema.tables if name not in reached]
 
 
 def _given_schema(several: Several, rules: Rules) -> Schema | None:

@@ -98,7 +98,7 @@ def describe_decisions(
         name = str(rare["name"])
         remarks.append(f"The rarest {kind}, {name!r}, has {rare['cases']:,} of the {len(truth):,} {cases}.")
         remarks += _describe_ranking(rare)
-        if not rule:
+        if not rule and (rare["cases"] or target.width == 2):
             when = "its probability passes the cut-off of 50%" if target.width == 2 else "it is the likeliest class"
             rule = [f"The answer is {name!r} wherever {when}."]
     remarks += rule
@@ -186,7 +186,7 @@ def describe_score(
         yield "Any of them that the run was trained on make that score too good."
     elif (is_fitted := np.isin(cases, trained_on)).any():
         rest = "" if is_fitted.all() else f" On the others: {scores(~is_fitted)}."
-        yield f"The run was trained on {is_fitted.sum():,} of them, which makes that score too good.{rest}"
+        yield f"The training part held {is_fitted.sum():,} of them, which makes that score too good.{rest}"
 
 
 def _against_commonest(target: Classes, predictions: np.ndarray, truth: np.ndarray) -> list[str]:

@@ -8,12 +8,13 @@ from lapwave.data.inputs import as_blocks
 from lapwave.devices import CPU
 from lapwave.learn.tables.preprocessing import most_inputs
 
-# Peaks in bytes, from runs on made-up payments. In memory, the inputs are held up to four times.
+# Bytes, by `benchmarks.scale --steps tables`. In memory, a million rows took 12 for each input, so this leaves a margin.
 _FOR_AN_INPUT = 16
 _FOR_A_CELL = 12
 _FOR_AN_EDGE = 100
+# Four million rows, nearly all of them cases, took 330 each. A refusal should be sure, so these come to less.
 _ON_DISK_FOR_A_ROW = 100
-_ON_DISK_FOR_A_CASE = 300
+_ON_DISK_FOR_A_CASE = 200
 
 
 def needs_disk(data: Dataset, by_batches: bool) -> bool:
