@@ -8,7 +8,7 @@ from lapwave.data.inputs import as_blocks
 from lapwave.devices import CPU
 from lapwave.learn.tables.preprocessing import most_inputs
 
-# Bytes, by `benchmarks.scale --steps tables`. In memory, a million rows took 12 for each input, so this leaves a margin.
+# Bytes, by `benchmarks.scale --steps tables`. In memory, a million rows took 12 for each input.
 _FOR_AN_INPUT = 16
 _FOR_A_CELL = 12
 _FOR_AN_EDGE = 100
