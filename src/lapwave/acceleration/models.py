@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, TypeVar
 
 import torch
@@ -83,7 +84,7 @@ class Forward:
     @property
     def __wrapped__(self) -> Callable[..., Any]:
         """The original, whose signature `inspect` then shows."""
-        return self.replaced or type(self._module).forward.__get__(self._module)
+        return self.replaced or MethodType(type(self._module).forward, self._module)
 
     def __getattr__(self, name: str) -> Any:
         """Export and TorchScript read a `forward` as they would a function."""

@@ -54,7 +54,9 @@ def product_type(x: Tensor | Values, weights: Sequence[Tensor]) -> torch.dtype:
             raise InputError(f"One weight is {tuple(weight.shape)} and another {tuple(other.shape)}. They must agree.")
         check_device(weight.device, other)
     device = device_type(weight)
-    if weight.dtype != torch.float64 and torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+    # The compiler of torch 2.11 cannot follow the question.
+    has_autocast = device in ("cpu", "cuda") or torch.amp.is_autocast_available(device)
+    if weight.dtype != torch.float64 and has_autocast and torch.is_autocast_enabled(device):
         return torch.get_autocast_dtype(device)
     return weight.dtype
 
