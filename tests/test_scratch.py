@@ -16,7 +16,7 @@ SIZE = 300_000
 
 def mapped_files():
     gc.collect()
-    return {each.path for each in psutil.Process().memory_maps() if "lapwave-" in each.path}
+    return {each.path for each in psutil.Process().memory_maps() if each.path.startswith(tempfile.gettempdir())}
 
 
 @pytest.fixture

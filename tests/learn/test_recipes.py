@@ -21,7 +21,8 @@ GRAPH = lw.graph.block_model([30] * 3, 0.01 + 0.2 * np.eye(3))
     ],
 )
 def test_a_model_learns_and_is_saved_with_its_options(name, options, tmp_path):
-    model = lw.NodeClassifier(name, hidden=16, epochs=40, baselines=False, device="cpu", **options).fit(GRAPH, X, Y)
+    training = {"epochs": 40, "learning_rate": 0.01 if name == "sage" else None}  # Pooling's own rate takes longer.
+    model = lw.NodeClassifier(name, hidden=16, baselines=False, device="cpu", **training, **options).fit(GRAPH, X, Y)
     assert model.summary_["test"] > 0.8
     model.save(tmp_path)
     loaded = lw.load(tmp_path, device="cpu")

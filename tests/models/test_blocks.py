@@ -101,6 +101,7 @@ def test_what_reads_one_hop_is_exact(build):
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="Its compiler cannot hand a module to a constant function")
 def test_an_undeclared_layer_compiles_on_blocks():
     network = stack(DotAttention)
     assert_close(on_blocks(torch.compile(network, fullgraph=True, backend="eager")), network(X, GRAPH)[WANTED])

@@ -135,7 +135,7 @@ def never_compiled(method: Method) -> Method:
     return method
 
 
-def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:
+def constant_when_compiled(function: Callable[..., bool]) -> Callable[..., bool]:
     """`torch.compiler.assume_constant_result`, without its import of the compiler, which takes seconds."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function

@@ -4,7 +4,6 @@ from torch import Tensor, nn
 
 from lapwave.errors import InputError
 from lapwave.graph import Graph
-from lapwave.kernels.torch_internals import constant_when_compiled
 from lapwave.models.probe import reads_one_hop
 from lapwave.nn.norms import apply_norm
 from lapwave.nn.reach import GLOBAL, declared_hops, needs_undirected
@@ -34,9 +33,8 @@ def norm_hops(norm: nn.Module, width: int) -> float:
     return hops
 
 
-@constant_when_compiled
 def _obstacle(layer: nn.Module, norm: nn.Module | None, width: int, hidden: int) -> str:
-    """Why a block will not do for a layer and its norm, or nothing. Compiled code holds the answer alone."""
+    """Why a block will not do for a layer and its norm, or nothing."""
     name = type(layer).__name__
     if layer_hops(layer, width) > 1:
         if declared_hops(layer) is None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lapwave.graph import Block, Graph
+from lapwave.kernels.torch_internals import constant_when_compiled
 
 Call = Callable[[nn.Module, Tensor, Graph], Tensor]
 
@@ -21,6 +22,7 @@ _FAR_SCALES = 1.0, 100.0
 _verdicts: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 
 
+@constant_when_compiled
 def reads_one_hop(layer: nn.Module, width: int, call: Call) -> bool:
     """Whether a copy of the layer, given `width` features by `call`, is exact on a block of a small graph.
 

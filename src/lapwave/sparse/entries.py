@@ -49,7 +49,7 @@ def _sum_entries(values: Tensor, pattern: Pattern, by_column: bool) -> Tensor:
 
 
 def _gather(pattern: Pattern, x: Tensor, by_column: bool) -> Tensor:
-    check_signal(x, pattern.shape[by_column], pattern.device)
+    check_signal(x, pattern.shape[int(by_column)], pattern.device)
     index = pattern.columns if by_column else pattern.rows
     if runs_plain(x):
         return x.index_select(0, index)

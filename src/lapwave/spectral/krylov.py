@@ -93,7 +93,8 @@ def _spectral_quantile(matrix: SparseMatrix, count: int) -> float | None:
     for diagonal, off_diagonal in islice(fast_lanczos(matrix, 1.0, _STRIDE), _LONGEST_SKETCH // _STRIDE):
         if len(diagonal) % _STRIDE:  # Few distinct eigenvalues: most of them repeat.
             return None
-        levels, vectors = scipy.linalg.eigh_tridiagonal(diagonal, off_diagonal)
+        # The default driver of SciPy 1.15 fails where levels crowd together.
+        levels, vectors = scipy.linalg.eigh_tridiagonal(diagonal, off_diagonal, lapack_driver="stev")
         below = int(np.searchsorted(np.cumsum(vectors[0] ** 2), count / matrix.shape[0])) + 1
         if 5 <= below < len(levels):
             return float(np.clip(levels[below], 1e-15, 0.999))
