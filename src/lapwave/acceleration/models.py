@@ -93,6 +93,8 @@ class Forward:
         return getattr(self.__wrapped__, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() and not self.replaced:  # The compiler of torch 2.11 cannot bind a method.
+            return type(self._module).forward(self._module, *args, **kwargs)
         if torch.compiler.is_compiling() or is_symbolic():
             return self.__wrapped__(*args, **kwargs)
         if _running.mode is not None:
