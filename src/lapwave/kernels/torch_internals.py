@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _python_dispatch, _pytree
 
 register_pytree_node = _pytree.register_pytree_node
@@ -85,7 +85,7 @@ def is_symbolic() -> bool:
     if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
     if is_dynamo_compiling():
-        return is_exporting()
+        return torch.compiler._is_exporting_flag  # To the compiler of torch 2.11, `is_exporting()` is always true.
     if _is_tracing():
         return True
     # Export and `make_fx` always have a function mode on, and fake tensors a dispatch mode. Counting those is quick.
