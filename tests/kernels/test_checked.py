@@ -13,6 +13,7 @@ import lapwave as lw
 from lapwave.kernels import checked, reference, trials
 from lapwave.kernels.checked import Checked
 from lapwave.kernels.epilogue import ELU
+from lapwave.kernels.torch_internals import COMPILES_KERNELS
 from lapwave.sparse import backends, use_backend
 
 NODES = 12
@@ -207,7 +208,7 @@ def test_the_check_is_unseen_by_autocast_dispatch_modes_and_the_compiler(device,
     with torch.no_grad():
         found = torch.compile(layer, backend="eager", fullgraph=True)(x, graph)
     torch.testing.assert_close(found, graph.gcn_operator().to_dense().float() @ x @ layer.weight.T + layer.bias)
-    assert caplog.text.count("wrong numbers") == 1
+    assert caplog.text.count("wrong numbers") == (1 if COMPILES_KERNELS else 0)
 
 
 def test_a_very_wide_signal_is_checked_on_a_narrower_one():

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.utils import _python_dispatch, _pytree
 
 register_pytree_node = _pytree.register_pytree_node
@@ -80,12 +80,16 @@ def without_hooks(tensors: Iterable[Tensor]) -> Iterator[None]:
             table.update(hooks)
 
 
+# The compiler of torch 2.11 gives GATv2 wrong gradients through our kernels, and that of 2.12 has not been tried.
+COMPILES_KERNELS = torch.__version__ >= "2.13"
+
+
 def is_symbolic() -> bool:
     """Whether export, tracing, `torch.func` or forward-mode autograd is running: these need plain torch."""
     if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
     if is_dynamo_compiling():
-        return torch.compiler._is_exporting_flag  # To the compiler of torch 2.11, `is_exporting()` is always true.
+        return not COMPILES_KERNELS or is_exporting()
     if _is_tracing():
         return True
     # Export and `make_fx` always have a function mode on, and fake tensors a dispatch mode. Counting those is quick.
